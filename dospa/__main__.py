@@ -1,0 +1,3 @@
+from dospa.cli import main
+
+main()

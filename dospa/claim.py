@@ -1,0 +1,112 @@
+"""One writer for a folder at a time, on disks and on object storage.
+
+A writer creates the file `.claim-N`, with N past every existing one, and rewrites it every second.
+A claim is dead if its process is gone or, seen from another machine, if it stops changing.
+"""
+
+import contextlib
+import json
+import os
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import psutil
+
+from dospa.errors import DospaError
+from dospa.folder import CLAIM, Folder
+
+_BEAT_SECONDS = 1.0
+_SILENCE_SECONDS = 10.0
+
+
+class Claim:
+    def __init__(self, folder: Folder, number: int) -> None:
+        self.folder, self._number = folder, number
+        self.name = _name(number)
+        self._beats = 0
+
+    def content(self) -> bytes:
+        self._beats += 1
+        process = {"pid": os.getpid(), "started": psutil.Process().create_time()}
+        return json.dumps({"machine": _machine(), **process, "beat": self._beats}).encode()
+
+    def check(self) -> None:
+        """Stop a writer that fell silent for so long that another took its place."""
+        if max(_numbers(self.folder), default=None) != self._number:
+            raise DospaError(f"another dospa process has taken over {self.folder}")
+
+    def beat(self, until: threading.Event) -> None:
+        while not until.wait(_BEAT_SECONDS):
+            with contextlib.suppress(DospaError):  # the writer will meet the same fault and say so
+                self.check()
+                self.folder.write(self.name, self.content())
+
+
+@contextlib.contextmanager
+def claimed(folder: Folder) -> Iterator[Claim]:
+    """Hold the folder. If it is new and stays empty, it is removed again."""
+    is_new = folder.is_local and not folder.exists()
+    earlier = _numbers(folder)
+    claim = Claim(folder, max(earlier, default=0) + 1)
+    busy = DospaError(f"another dospa process is writing to {folder}; wait for it, or stop it")
+    if earlier and _is_alive(folder, _name(max(earlier))):
+        raise busy
+    try:
+        folder.create(claim.name, claim.content())
+    except FileExistsError:
+        raise busy from None
+    released = threading.Event()
+    heart = threading.Thread(target=claim.beat, args=(released,), daemon=True)
+    heart.start()
+    try:
+        for number in earlier:
+            folder.remove(_name(number))
+        yield claim
+    finally:
+        released.set()
+        heart.join()
+        with contextlib.suppress(DospaError, OSError):
+            folder.remove(claim.name)
+            if is_new:
+                os.rmdir(folder.url)
+
+
+def _name(number: int) -> str:
+    return f".claim-{number}"
+
+
+def _numbers(folder: Folder) -> list[int]:
+    return [int(match[1]) for match in map(CLAIM.fullmatch, folder.names()) if match]
+
+
+def _machine() -> str:
+    # Containers can share a host name and still number their processes apart.
+    namespace = "/proc/self/ns/pid"
+    return socket.gethostname() + (os.readlink(namespace) if os.path.exists(namespace) else "")
+
+
+def _read(folder: Folder, name: str) -> dict[str, Any] | None:
+    try:
+        return json.loads(folder.read(name))
+    except FileNotFoundError:
+        return None
+    except json.JSONDecodeError:  # being created, or its writer died at that moment
+        return {}
+
+
+def _is_alive(folder: Folder, name: str) -> bool:
+    first = _read(folder, name)
+    if first and first["machine"] == _machine():
+        try:
+            process = psutil.Process(first["pid"])
+            same = abs(process.create_time() - first["started"]) < 2
+            return same and process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+    deadline = time.monotonic() + _SILENCE_SECONDS
+    while (latest := _read(folder, name)) == first is not None and time.monotonic() < deadline:
+        time.sleep(_BEAT_SECONDS / 4)
+    return latest is not None and latest != first

@@ -1,0 +1,34 @@
+"""The command line: arguments, progress and messages around calls of the library."""
+
+import signal
+import sys
+
+import click
+
+from dospa.errors import DospaError
+
+_INTERRUPTED = 130
+
+
+def main() -> None:
+    from dospa.cli.commands import dospa
+
+    # A batch system ends a job with SIGTERM: save and shut down as for Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        sys.exit(dospa.main(prog_name="dospa", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.ClickException as error:
+        _fail(error.format_message(), error.exit_code)
+    except DospaError as error:
+        _fail(str(error), 1)
+    except click.Abort:
+        click.echo("Interrupted. The same command goes on from what was saved.", err=True)
+        sys.exit(_INTERRUPTED)
+
+
+def _fail(message: str, status: int) -> None:
+    click.echo(f"Error: {message}", err=True)
+    sys.exit(status)

@@ -1,0 +1,192 @@
+"""The commands. Each is a few lines around one call of the library, which loads on first use."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+import dospa as library
+from dospa.cli.output import print_facts, print_json, print_scores, print_summary
+from dospa.cli.progress import showing_progress
+
+_ORDER_OF_USE = (
+    ["run", "generate", "import", "export", "inspect", "verify", "report", "evaluate", "merge", "predict", "init"]
+)
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(self.commands, key=_ORDER_OF_USE.index)
+
+
+def _split(_context: click.Context, _parameter: click.Parameter, value: str | None) -> Any:
+    return value and [item.strip() for item in value.split(",")]
+
+
+def _on_cluster(command: Callable[..., Any]) -> Callable[..., Any]:
+    where = "A scheduler's address or file, or a PROFILE.toml."
+    command = click.option("--cluster", metavar="WHERE", help=where)(command)
+    return click.option(
+        "--workers", type=int, help="Local worker processes.  [default: one a core]"
+    )(command)
+
+
+_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+_runs = click.argument("runs", nargs=-1, required=True, metavar="RUN...")
+_some_learners = click.option(
+    "--learners", metavar="NAMES", callback=_split, help="Only these learners."
+)
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(library.__version__, message="dospa %(version)s")
+def dospa() -> None:
+    """Online learning experiments on data larger than memory. Start with `dospa run`."""
+
+
+@dospa.command()
+@click.argument("spec", required=False, metavar="[SPEC.toml]")
+@click.option(
+    "--data",
+    metavar="STORE|infimnist",
+    help="A store, or digits made on the fly.  [default: a new store in RUN]",
+)
+@click.option(
+    "--examples",
+    metavar="N",
+    help="Such as 1800000, 1.8M or 1e8.  [default: 2M, or the whole store]",
+)
+@click.option(
+    "--learners",
+    metavar="NAMES",
+    help="Such as linear,dos-8,svm.  [default: linear,dos-2,dos-8,dos-16]",
+)
+@click.option(
+    "--features", metavar="pixels|pca|gradient", help="What learners see.  [default: pixels]"
+)
+@click.option("--seed", type=int, help="For the learners' random starts.  [default: 0]")
+@click.option("--pairs", metavar="PAIRS", help="Such as 4-9,3-5.  [default: all]")
+@click.option(
+    "--certificates",
+    is_flag=True,
+    default=None,
+    help="Look for proof that pairs are not linearly separable.",
+)
+@click.option(
+    "--out", metavar="RUN", help="The run folder.  [default: in runs/, named from the spec]"
+)
+@click.option("--pairs-per-task", type=int, help="Pairs that share one read.  [default: balanced]")
+@_on_cluster
+@click.option(
+    "--dry-run", is_flag=True, help="Show the plan with its disk and memory needs, and stop."
+)
+@_json
+def run(spec: str | None, dry_run: bool, as_json: bool, **keys: Any) -> None:
+    """Train learners on every pair of classes, and write a report.
+
+    Flags override the spec. The same command again resumes.
+    """
+    if dry_run:
+        return print_facts(library.dry_run(spec, **keys), as_json)
+    with showing_progress() as progress:
+        results = library.run(spec, progress=progress, **keys)
+    print_summary(library.summarize(results), as_json)
+    click.echo(f"\nReport: {results.attrs['folder']}/report.html", err=as_json)
+
+
+@dospa.command()
+@click.argument("recipe", required=False, metavar="[RECIPE.toml]")
+@click.option("--out", metavar="STORE", help="A folder or a URL.")
+@click.option("--examples", metavar="N", help="Such as 1800000, 1.8M or 1e8.")
+@click.option("--official", metavar="DIR", help="The folder of the authors' two deformation files.")
+@_on_cluster
+@_json
+def generate(as_json: bool, **arguments: Any) -> None:
+    """Write INFIMNIST digits to a store, or extend or repair one."""
+    with showing_progress() as progress:
+        store = library.generate(progress=progress, **arguments)
+    print_facts(library.inspect(store), as_json)
+
+
+@dospa.command()
+@click.argument("location", metavar="STORE|RUN")
+@_json
+def inspect(location: str, as_json: bool) -> None:
+    """Show what a store or a run holds."""
+    facts = library.inspect(location)
+    (print_summary if facts["kind"] == "run" else print_facts)(facts, as_json)
+
+
+@dospa.command()
+@click.argument("location", metavar="STORE|RUN")
+@_on_cluster
+@_json
+def verify(location: str, as_json: bool, **where: Any) -> None:
+    """Check every file of a store, or the certificates of a run."""
+    if library.inspect(location)["kind"] == "run":
+        verdicts = library.check_certificates(location)
+        faults = [
+            f"the certificate of {pair} does not hold" for pair, ok in verdicts.items() if not ok
+        ]
+        success = f"Certificates checked against the data: {len(verdicts)}. None failed."
+    else:
+        with showing_progress() as progress:
+            faults = library.verify(location, progress=progress, **where)
+        success = "The store is sound."
+    if as_json:
+        print_json({"sound": not faults, "faults": faults})
+    else:
+        click.echo("\n".join(faults) or success)
+    if faults:
+        raise library.DospaError(f"{location} has {len(faults)} fault{'s' * (len(faults) > 1)}")
+
+
+@dospa.command()
+@_runs
+@click.option("--out", metavar="FILE.html", help="[default: RUN/report.html, or comparison.html]")
+@click.option("--pdf", is_flag=True, help="Write every figure as PDF too.")
+@_json
+def report(runs: tuple[str, ...], out: str | None, pdf: bool, as_json: bool) -> None:
+    """Write the report of a run, finished or not, or compare several."""
+    with showing_progress() as progress:
+        page = library.write_report(runs, out, pdf=pdf, progress=progress)
+    print_facts({"report": page}, as_json)
+
+
+@dospa.command()
+@_runs
+@click.option("--data", required=True, metavar="STORE", help="The store to score on.")
+@click.option("--group", type=click.Choice(["test", "train"]), default="test", show_default=True)
+@_some_learners
+@_on_cluster
+@_json
+def evaluate(as_json: bool, **arguments: Any) -> None:
+    """Score saved models on a store of any size."""
+    with showing_progress() as progress:
+        scores = library.evaluate(progress=progress, **arguments)
+    print_scores(scores, as_json)
+
+
+@dospa.command()
+@_runs
+@_some_learners
+@click.option("--model", default="average", show_default=True, help="Which model of each learner.")
+@click.option("--out", metavar="FILE.safetensors", help="Save the merged models.")
+@_on_cluster
+@_json
+def merge(as_json: bool, **arguments: Any) -> None:
+    """Merge the models of several seeds or runs, and score them."""
+    with showing_progress() as progress:
+        scores = library.merge(progress=progress, **arguments)
+    print_scores(scores, as_json)
+
+
+@dospa.command()
+@click.argument("folder", metavar="DIR")
+@_json
+def init(folder: str, as_json: bool) -> None:
+    """Copy the starting recipes, specs, profiles and scripts to DIR."""
+    print_facts({"folder": folder, "files": len(library.init(folder))}, as_json)

@@ -1,0 +1,97 @@
+"""Results on standard output, for people or as JSON."""
+
+import json
+import math
+from typing import Any
+
+import click
+
+
+def print_json(value: Any) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+def _percent(rate: float | None) -> str:
+    return "-" if rate is None else f"{100 * rate:.2f}%"
+
+
+def _print_table(lines: list[list[str]]) -> None:
+    """Plain aligned text, which no terminal width can cut short."""
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for label, *cells in lines:
+        numbers = (cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True))
+        click.echo("  ".join([label.ljust(widths[0]), *numbers]))
+
+
+def print_facts(facts: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        return print_json(facts)
+    lines = [_fact(key, value) for key, value in facts.items() if value is not None]
+    width = max(len(label) for label, _ in lines)
+    for label, text in lines:
+        click.echo(f"{label:<{width}}  {text}")
+
+
+def _fact(key: str, value: Any) -> tuple[str, str]:
+    label = key.replace("_", " ")
+    if key.endswith("_bytes"):
+        size = f"{value / 1e9:,.1f} GB" if value >= 1e9 else f"{value / 1e6:,.0f} MB"
+        disk = "" if "memory" in key else " on disk"
+        return label.removesuffix(" bytes") + disk, f"about {size}" if value else "nothing new"
+    if isinstance(value, list | tuple):
+        return label, (" x " if key == "image_shape" else ", ").join(map(str, value))
+    if isinstance(value, bool):
+        return label, "yes" if value else "no"
+    return label, f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def print_summary(summary: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        return print_json(summary)
+    learners = summary["learners"]
+    key = next(
+        key for key in next(iter(learners.values())) if key in ("test_error", "validation_error")
+    )
+    models = list(dict.fromkeys(model for learner in learners.values() for model in learner[key]))
+    state = "" if summary["complete"] else f" of {summary['planned_examples']:,} (unfinished)"
+    click.echo(f"{summary['examples']:,}{state} examples from {summary['source']}")
+    whose = "each model" if summary["scored_by"] == "vote" else "each model, pooled over the pairs"
+    click.echo(f"Cumulative error, then {key.replace('_', ' ')} of {whose}:\n")
+    rows = [
+        [
+            name,
+            _percent(learner["cumulative_error"]),
+            *(_percent(learner[key].get(m)) for m in models),
+        ]
+        for name, learner in learners.items()
+    ]
+    _print_table([["learner", "cumulative", *models], *rows])
+    if best := summary.get("best"):
+        click.echo(f"\nBest on validation: {best['learner']} ({best['model']})")
+    if (certified := summary.get("not_linearly_separable")) is not None:
+        click.echo(
+            f"\nCertified as not linearly separable: {len(certified)} of {summary['pairs']} pairs"
+        )
+
+
+def print_scores(scores: Any, as_json: bool) -> None:
+    """What `evaluate` and `merge` return."""
+    models = [str(model) for model in scores.model.values]
+    learners: dict[str, Any] = {
+        str(name): {
+            "examples": int(size),
+            "error": {
+                m: float(e) for m, e in zip(models, errors, strict=True) if not math.isnan(e)
+            },
+        }
+        for name, size, errors in zip(
+            scores.learner.values, scores["size"].values, scores.error.values, strict=True
+        )
+    }
+    if as_json:
+        return print_json(scores.attrs | {"learners": learners})
+    rows = [
+        [name, f"{learner['examples']:,}", *(_percent(learner["error"].get(m)) for m in models)]
+        for name, learner in learners.items()
+    ]
+    _print_table([["learner", "examples", *models], *rows])

@@ -1,0 +1,1 @@
+"""Opening a Dask cluster, checking its workers, and running tasks on them."""

@@ -1,0 +1,79 @@
+"""The cluster that dospa starts on the user's own machine."""
+
+import contextlib
+import logging
+import signal
+import sys
+from collections.abc import Iterator
+from importlib.machinery import ModuleSpec
+from multiprocessing import resource_tracker
+from typing import Any
+
+import dask
+from dask.system import CPU_COUNT
+from distributed import LocalCluster
+
+from dospa.errors import DospaError
+
+MOST_LOCAL_WORKERS = 1024
+LOOPBACK = "127.0.0.1"
+_CONFIG = {
+    "distributed.worker.profile.enabled": False,
+    # dospa reports lost workers and failed tasks itself, once.
+    "logging": {"distributed": "critical"},
+    # By default Dask makes glibc return every large array to the system, so each block of
+    # examples would pay for fresh pages.
+    "distributed.nanny.pre-spawn-environ": {
+        "MALLOC_TRIM_THRESHOLD_": 2**27,
+        "MALLOC_MMAP_THRESHOLD_": 2**22,
+        **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), 1),
+    },
+}
+
+
+def count_local_workers(workers: int | None, useful_threads: int) -> int:
+    if workers is not None and not 1 <= workers <= MOST_LOCAL_WORKERS:
+        raise DospaError(f"the number of workers must be from 1 to {MOST_LOCAL_WORKERS}")
+    return workers or max(1, min(CPU_COUNT, useful_threads))
+
+
+@contextlib.contextmanager
+def local_cluster(**options: Any) -> Iterator[LocalCluster]:
+    """Single-threaded worker processes that listen on loopback only."""
+    defaults = {
+        "host": LOOPBACK,
+        # Dask serves HTTP even without a dashboard, and on every interface unless told otherwise.
+        "dashboard_address": f"{LOOPBACK}:0",
+        "scheduler_kwargs": {"dashboard": "dashboard_address" in options},
+        "threads_per_worker": 1,
+        "memory_limit": 0,  # state cannot usefully spill, and a paused worker would stall the run
+        "silence_logs": logging.CRITICAL,
+    }
+    if str(options.get("dashboard_address") or ":").startswith(":"):
+        options["dashboard_address"] = LOOPBACK + (options.get("dashboard_address") or ":0")
+    with dask.config.set(_CONFIG), _main_script_hidden(), contextlib.ExitStack() as stack:
+        with _interrupts_held():
+            cluster = stack.enter_context(LocalCluster(**(defaults | options)))
+        yield cluster
+
+
+@contextlib.contextmanager
+def _main_script_hidden() -> Iterator[None]:
+    """Keep new workers from running the caller's script again, so it needs no `__main__` guard."""
+    main = sys.modules["__main__"]
+    spec, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)
+    try:
+        yield
+    finally:
+        main.__spec__ = spec
+
+
+@contextlib.contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """Workers inherit this mask, so Ctrl-C reaches only the driver, which saves their state."""
+    resource_tracker.ensure_running()  # starting it later would lift the mask
+    usual = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, usual)

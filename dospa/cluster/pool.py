@@ -1,0 +1,216 @@
+"""Tasks on workers that have been checked, with the loss of a worker as an exception.
+
+Every task is pinned to a worker. That keeps state where it is and unchecked workers idle, and it
+leaves recovery to the caller, who has a checkpoint, rather than to Dask, which would replay.
+"""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import time
+import uuid
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from distributed import Client, Future, KilledWorker
+
+from dospa.cluster.connect import Target
+from dospa.cluster.preflight import require_same_software, software
+from dospa.cluster.task import guarded
+from dospa.errors import DospaError
+from dospa.progress import Event, Progress
+
+Item = TypeVar("Item")
+Shared = TypeVar("Shared")
+# Runs on a new worker; raises `DospaError` if that worker cannot do the job.
+Check = Callable[[], None]
+
+RETRIES = 2
+MOST_LOSSES = 6  # in a row, with no progress between them
+LOSS_CAUSE = f"its worker died {MOST_LOSSES} times in a row; it may be out of memory"
+_POLL_SECONDS = 0.5
+
+
+class WorkersLostError(Exception):
+    """A worker went away with tasks or state."""
+
+
+class Pool:
+    def __init__(self, client: Client, checks: Sequence[Check], trusted: bool, progress: Progress):
+        self.client, self.progress = client, progress
+        self._checks, self._trusted = checks, trusted
+        self._checked: set[str] = set()
+        self._census: dict[str, int] = {}
+        self._census_time = -_POLL_SECONDS
+
+    def _present(self, fresh: bool = False) -> dict[str, int]:
+        if fresh or time.monotonic() - self._census_time > _POLL_SECONDS:
+            try:
+                self._census = self.client.nthreads()
+            except Exception as error:
+                raise DospaError(f"lost the connection to the scheduler: {error}") from error
+            self._census_time = time.monotonic()
+        return self._census
+
+    def count_threads(self) -> int:
+        """How many threads the cluster has now, checked or not."""
+        return sum(self._present().values())
+
+    def threads(self) -> list[str]:
+        """The worker of every usable thread, interleaved. Waits until there is one."""
+        for attempt in range(2**62):
+            present = self._present(fresh=attempt > 0)
+            with contextlib.suppress(WorkersLostError):
+                self._check([worker for worker in present if worker not in self._checked])
+                if present:
+                    break
+            if attempt == 2:
+                self.progress(Event("Waiting for workers to join the cluster"))
+            time.sleep(_POLL_SECONDS)
+        slots = sorted((slot, worker) for worker, count in present.items() for slot in range(count))
+        return [worker for _, worker in slots]
+
+    def _check(self, workers: list[str]) -> None:
+        if workers and not self._trusted:
+            running = self.client.run(software, workers=workers, asynchronous=True)
+            for worker, theirs in self._finish(running, workers).items():
+                require_same_software(theirs, f"the worker {worker}")
+        checks = [(w, self.submit(w, "checking", check)) for w in workers for check in self._checks]
+        for worker, check in checks:
+            try:
+                self.gather(check, [worker])
+            except DospaError as error:
+                raise DospaError(f"the worker {worker} cannot take part: {error}") from None
+        self._checked.update(workers)
+
+    def submit(
+        self, worker: str, what: str, function: Callable[..., Any], *args: Any, priority: int = 0
+    ) -> Future:
+        """Run `function(*args)`. `what` completes "… failed" in the message if it keeps failing."""
+        key = f"{what.split()[0]}-{uuid.uuid4().hex}"
+        options = {"workers": [worker], "retries": RETRIES, "priority": priority}
+        return self.client.submit(guarded, what, function, *args, key=key, **options)
+
+    def scatter(self, worker: str, value: Any) -> Future:
+        """Send bulk data past the task graph."""
+        sending = self.client.scatter([value], [worker], hash=False, asynchronous=True)
+        return self._finish(sending, [worker])[0]
+
+    def gather(self, futures: Any, workers: Iterable[str]) -> Any:
+        """The results, unless one of the workers that they rest on is lost first."""
+        return self._finish(self.client.gather(futures, asynchronous=True), workers)
+
+    def _start(self, awaitable: Any) -> concurrent.futures.Future[Any]:
+        async def watched() -> Any:
+            try:
+                return await awaitable
+            # Tasks' own errors arrive as DospaError, so these all come from Dask.
+            except (concurrent.futures.CancelledError, KilledWorker, OSError, KeyError) as error:
+                raise WorkersLostError from error
+
+        return asyncio.run_coroutine_threadsafe(watched(), self.client.loop.asyncio_loop)
+
+    def _finish(self, awaitable: Any, workers: Iterable[str]) -> Any:
+        running, needed = self._start(awaitable), set(workers)
+        try:
+            while not concurrent.futures.wait([running], _POLL_SECONDS).done:
+                if not needed <= self._present().keys():
+                    raise WorkersLostError
+            return running.result()
+        except WorkersLostError:
+            self._present(fresh=True)
+            raise
+        finally:
+            running.cancel()
+
+    def map(
+        self,
+        function: Callable[[Shared, Item], Any],
+        shared: Shared,
+        items: Iterable[Item],
+        what: Callable[[Item], str],
+    ) -> Iterator[tuple[Item, Any]]:
+        """Yield each item with `function(shared, item)`, as they finish.
+
+        `shared` goes to each worker once. A lost worker's items are done again.
+        """
+        copies: dict[str, Future] = {}
+        waiting = deque(enumerate(items))
+        running: dict[concurrent.futures.Future[Any], tuple[int, Item, str]] = {}
+        losses: Counter[int] = Counter()
+        try:
+            while waiting or running:
+                threads = self.threads()
+                busy = Counter(worker for *_, worker in running.values())
+                # A second task on each thread hides the round trip, until the work runs short.
+                for worker in threads * (2 if len(waiting) > 2 * len(threads) else 1):
+                    busy[worker] -= 1
+                    if waiting and busy[worker] < 0:
+                        try:
+                            if worker not in copies:
+                                copies[worker] = self.scatter(worker, _Box(shared))
+                        except WorkersLostError:
+                            break
+                        number, item = waiting.popleft()
+                        task = self.submit(
+                            worker, what(item), _Call(function, item), copies[worker]
+                        )
+                        fetching = self._start(self.client.gather(task, asynchronous=True))
+                        running[fetching] = number, item, worker
+                concurrent.futures.wait(running, _POLL_SECONDS, concurrent.futures.FIRST_COMPLETED)
+                for fetching, (number, item, worker) in list(running.items()):
+                    if fetching.done() and not isinstance(fetching.exception(), WorkersLostError):
+                        del running[fetching]
+                        yield item, fetching.result()
+                    elif fetching.done() or worker not in self._present():
+                        del running[fetching]
+                        fetching.cancel()
+                        waiting.appendleft((number, item))
+                        losses[number] += 1
+                        if losses[number] == MOST_LOSSES:
+                            raise DospaError(f"{what(item)} failed: {LOSS_CAUSE}")
+        finally:
+            for fetching in running:
+                fetching.cancel()
+
+    def call(
+        self, what: str, function: Callable[[Shared, Item], Any], shared: Shared, item: Item
+    ) -> Any:
+        """One task on any worker."""
+        ((_, result),) = self.map(function, shared, [item], lambda _: what)
+        return result
+
+
+@dataclass(frozen=True)
+class _Box:
+    """Hides a value from Dask, which would take a tuple, a list or a dict apart."""
+
+    value: Any
+
+
+@dataclass(frozen=True)
+class _Call:
+    function: Callable[[Any, Any], Any]
+    item: Any
+
+    def __call__(self, shared: _Box) -> Any:
+        return self.function(shared.value, self.item)
+
+
+@contextlib.contextmanager
+def open_pool(
+    target: Target, useful_threads: int, checks: Callable[[], Sequence[Check]], progress: Progress
+) -> Iterator[Pool]:
+    """A pool whose first workers have passed the checks. Later ones are checked as they join.
+
+    Workers that dospa starts on this machine need no checks.
+    """
+    needs = () if target.is_local else checks()
+    with target.connect(useful_threads) as client:
+        if not target.is_local:
+            require_same_software(client.run_on_scheduler(software), "the scheduler")
+        pool = Pool(client, needs, target.is_local, progress)
+        pool.threads()
+        yield pool

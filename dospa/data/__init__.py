@@ -1,0 +1,1 @@
+"""Sources of blocks of examples, and the features made from them."""

@@ -1,0 +1,174 @@
+"""A Zarr store as a source. docs/formats.md describes the layout.
+
+Every block has a *receipt*, written last: a stamp that ties it to its data set, place and length,
+and the CRC of each of its chunks. Nothing is decoded before it matches the receipt.
+"""
+
+import os
+from dataclasses import dataclass
+
+import numpy as np
+
+from dospa.data import shards
+from dospa.data.source import BLOCK, DataInfo, Examples, Group, Wanted
+from dospa.errors import DospaError
+from dospa.folder import Folder
+
+STORE_VERSION = 1
+CHUNK = 1024
+CHUNKS_PER_BLOCK = BLOCK // CHUNK
+# The places in a receipt.
+STAMP, LABEL, POSITION, INDEX, FIRST_CHUNK = range(5)
+RECEIPT_LENGTH = FIRST_CHUNK + CHUNKS_PER_BLOCK
+
+
+class DamageError(DospaError):
+    """A block is missing, cut short or altered."""
+
+
+@dataclass(frozen=True)
+class Store:
+    folder: Folder
+    info: DataInfo
+    n_train: int
+    n_test: int
+    compression: shards.Compression = "zstd"
+    complete: bool = False
+
+    def __hash__(self) -> int:
+        return hash((self.folder, self.info.identity, self.n_train))
+
+    @classmethod
+    def find(cls, folder: Folder) -> "Store | None":
+        """The store in the folder, whole or not, or None if the folder holds no dospa store."""
+        root = folder.read_json("zarr.json") if "zarr.json" in folder.names() else None
+        attributes = root.get("attributes", {}) if isinstance(root, dict) else {}
+        if attributes.get("format") != "dospa store":
+            return None
+        if attributes.get("format_version") != STORE_VERSION:
+            raise DospaError(f"{folder} was written by a newer dospa; upgrade to read it")
+        try:
+            sizes = attributes["n_train"], attributes["n_test"]
+            info = DataInfo.parse(attributes["data"], folder.path("zarr.json"))
+            return cls(folder, info, *sizes, attributes["compression"], attributes["complete"])
+        except KeyError as error:
+            raise DospaError(f"{folder.path('zarr.json')} is damaged: {error} is missing") from None
+
+    @classmethod
+    def open(cls, location: str | os.PathLike[str], unfinished_too: bool = False) -> "Store":
+        folder = Folder.at(location)
+        store = cls.find(folder)
+        if store is None:
+            state = "is not a dospa store" if folder.exists() else "does not exist"
+            raise DospaError(
+                f"the store {folder} {state}; make one with `dospa generate` or `import`"
+            )
+        if not (store.complete or unfinished_too):
+            raise DospaError(f"the store {folder} is unfinished; {store.remedy}")
+        return store
+
+    @property
+    def remedy(self) -> str:
+        if self.info.generator is None:
+            return "import it again"
+        return "`dospa generate` with this store as --out completes and repairs it"
+
+    def length(self, group: Group) -> int:
+        return self.n_train if group == "train" else self.n_test
+
+    def block_length(self, group: Group, block: int) -> int:
+        return min(BLOCK, self.length(group) - block * BLOCK)
+
+    def stamp(self, group: Group, block: int) -> int:
+        place = f"{self.info.identity}/{group}/{block}/{self.block_length(group, block)}"
+        return shards.crc(place.encode())
+
+    def read(self, group: Group, block: int, wanted: Wanted | None = None) -> Examples:
+        reader = BlockReader(self, group, block)
+        label, position = reader.labels_and_positions()
+        stored = np.flatnonzero(wanted(label, position)) if wanted else np.arange(len(label))
+        needed = np.bincount(stored // CHUNK, minlength=CHUNKS_PER_BLOCK) > 0
+        x = np.empty((needed.sum(), CHUNK, self.info.n_features), self.info.dtype)
+        for content, out in zip(reader.chunks(np.flatnonzero(needed)), x, strict=True):
+            shards.decode_chunk(content, out, self.compression)
+
+        by_position = np.full(BLOCK, -1)
+        by_position[position[stored] % BLOCK] = stored
+        stored = by_position[by_position >= 0]
+        row = stored - CHUNK * np.cumsum(~needed)[stored // CHUNK]
+        return Examples(x.reshape(-1, x.shape[-1]), row, label[stored], position[stored])
+
+    def damage(self, group: Group, block: int) -> str | None:
+        """What is wrong with a block, if anything."""
+        try:
+            reader = BlockReader(self, group, block)
+            reader.labels_and_positions()
+            reader.chunks(np.arange(-(-self.block_length(group, block) // CHUNK)))
+        except DamageError as error:
+            return str(error)
+        return None
+
+
+def file_name(group: Group, array: str, block: int) -> str:
+    if array == "receipt":
+        return f"receipts/{group}/c/{block}/0"
+    return f"{group}/{array}/c/{block}" + ("/0" if array == "x" else "")
+
+
+class BlockReader:
+    """Fetches the files of one block and checks them against its receipt."""
+
+    def __init__(self, store: Store, group: Group, block: int) -> None:
+        self._store, self._group, self._block = store, group, block
+        self._receipt = np.frombuffer(self._unseal("receipt", self._fetch("receipt")[0]), "<u4")
+        if len(self._receipt) != RECEIPT_LENGTH or self._receipt[STAMP] != store.stamp(
+            group, block
+        ):
+            raise self._damage("receipt", "belongs to other data")
+
+    def _damage(self, array: str, problem: str) -> DamageError:
+        name = file_name(self._group, array, self._block)
+        block = f"{self._group} block {self._block} of {self._store.folder}"
+        return DamageError(f"{block} is damaged: {name} {problem}; {self._store.remedy}")
+
+    def _fetch(self, array: str, *ranges: tuple[int, int | None]) -> list[bytes]:
+        folder, name = self._store.folder, file_name(self._group, array, self._block)
+        try:
+            return folder.read_ranges(name, ranges) if ranges else [folder.read(name)]
+        except FileNotFoundError:
+            raise self._damage(array, "is missing") from None
+        except DospaError:
+            # Object stores refuse a range that lies past the end of a file that was cut short.
+            if ranges and len(folder.read(name)) < max(abs(start) + 1 for start, _ in ranges):
+                raise self._damage(array, "is cut short") from None
+            raise
+
+    def _unseal(self, array: str, sealed: bytes, place: int | None = None) -> bytes:
+        content = shards.unseal(sealed, None if place is None else int(self._receipt[place]))
+        if content is None:
+            raise self._damage(array, "is cut short or altered")
+        return content
+
+    def _column(self, array: str, place: int, dtype: str) -> np.ndarray:
+        content = self._unseal(array, self._fetch(array)[0], place)
+        column = shards.decode_chunk(content, np.empty(BLOCK, dtype), self._store.compression)
+        return column[: self._store.block_length(self._group, self._block)]
+
+    def labels_and_positions(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._column("label", LABEL, "<i2"), self._column("position", POSITION, "<i8")
+
+    def chunks(self, numbers: np.ndarray) -> list[bytes]:
+        """The compressed chunks of `x`. Each run of neighbours is one request."""
+        (sealed,) = self._fetch("x", (-shards.index_size(CHUNKS_PER_BLOCK), None))
+        index = shards.decode_index(self._unseal("x", sealed, INDEX))
+        if len(numbers) == 0:
+            return []
+        runs = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
+        parts = self._fetch("x", *((index[run[0]][0], sum(index[run[-1]])) for run in runs))
+        contents = []
+        for run, part in zip(runs, parts, strict=True):
+            for number in run:
+                start = index[number][0] - index[run[0]][0]
+                sealed = part[start : start + index[number][1]]
+                contents.append(self._unseal("x", sealed, FIRST_CHUNK + number))
+        return contents

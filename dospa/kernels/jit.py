@@ -1,0 +1,53 @@
+"""The numba options of every kernel, and where compiled code is kept."""
+
+import contextlib
+import hashlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import locket
+import numba
+import platformdirs
+from numba.core.caching import FunctionCache
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Without numba's runtime (`_nrt`) a kernel cannot allocate, and pays no atomic reference count
+# each time it hands an array to a helper.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
+
+
+def _cache_folder() -> str:
+    # Numba notices edits to a kernel's own file only, not to the helpers inlined from others.
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("dospa")
+    return os.path.join(root, f"kernels-{hashlib.sha256(sources).hexdigest()[:12]}")
+
+
+_CACHE_FOLDER = _cache_folder()
+
+
+class _SharedCache(FunctionCache):
+    """A cache that many workers can fill at once: numba's index update is not atomic."""
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with contextlib.suppress(OSError), locket.lock_file(os.path.join(self.cache_path, "lock")):
+            super().save_overload(sig, data)
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls, and keep the result on disk where that is possible."""
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    usual_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE_FOLDER
+    with contextlib.suppress(RuntimeError):  # nowhere to write: compile in each process
+        dispatcher._cache = _SharedCache(function)
+    numba.config.CACHE_DIR = usual_folder
+    return cast(Function, dispatcher)
+
+
+def inline(function: Function) -> Function:
+    """Compile a helper that only kernels call."""
+    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(**_OPTIONS, **options)(function))

@@ -1,0 +1,204 @@
+"""A vector of 16 float32 lanes for numba. All of dospa's LLVM code is here.
+
+The vectors are generic: LLVM maps one to an AVX-512 register, two AVX2 ones or four NEON ones.
+They support `+`, `-` and `*`, which are never fused or reordered. Arrays must be C-contiguous and
+are addressed by flat offset, without bounds checks.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+LANES = 16
+
+_INT = ir.IntType(32)
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_INTS = ir.VectorType(_INT, LANES)
+_BYTES = ir.VectorType(ir.IntType(8), LANES)
+
+
+class _VectorType(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name="float32x16")
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _FLOATS)
+
+
+_VECTOR = _VectorType()
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
+    if array_type.layout != "C":
+        raise TypeError("kernels need C-contiguous arrays")
+    return builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
+
+
+def _read(builder: Any, address: Any, vector_type: Any) -> Any:
+    return builder.load(builder.bitcast(address, vector_type.as_pointer()), align=1)
+
+
+def _write(builder: Any, address: Any, vector: Any) -> None:
+    builder.store(vector, builder.bitcast(address, vector.type.as_pointer()), align=1)
+
+
+def _call(builder: Any, name: str, result_type: Any, *arguments: Any) -> Any:
+    signature = ir.FunctionType(result_type, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(_INT, len(lanes))(lanes))
+
+
+def _repeat(builder: Any, scalar: Any) -> Any:
+    single = builder.insert_element(ir.VectorType(scalar.type, LANES)(None), scalar, _INT(0))
+    return _shuffle(builder, single, single, [0] * LANES)
+
+
+def _lanewise(arity: int, emit: Callable[..., Any]) -> Any:
+    def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return emit(builder, *arguments)
+
+    typed = _VECTOR(*[_VECTOR] * arity), codegen
+    by_arity = {1: lambda _, a: typed, 2: lambda _, a, b: typed, 3: lambda _, a, b, c: typed}
+    return intrinsic(by_arity[arity])
+
+
+def _define_operator(symbol: Any, emit: Callable[..., Any]) -> None:
+    operation = _lanewise(2, emit)
+
+    @overload(symbol, jit_options={"forceinline": True})
+    def implement(a, b):  # type: ignore[no-untyped-def]  # numba compares the two signatures
+        return (lambda a, b: operation(a, b)) if a == b == _VECTOR else None
+
+
+_define_operator(operator.add, ir.IRBuilder.fadd)
+_define_operator(operator.sub, ir.IRBuilder.fsub)
+_define_operator(operator.mul, ir.IRBuilder.fmul)
+
+# a·b + c, fused where the processor can.
+multiply_add = _lanewise(3, lambda ll, *abc: _call(ll, "llvm.fmuladd.v16f32", _FLOATS, *abc))
+maximum = _lanewise(2, lambda ll, a, b: ll.select(ll.fcmp_ordered(">", a, b), a, b))
+minimum = _lanewise(2, lambda ll, a, b: ll.select(ll.fcmp_ordered("<", a, b), a, b))
+
+
+@intrinsic
+def splat(_: Any, scalar: Any) -> Any:
+    """The same number in every lane."""
+
+    def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _repeat(builder, arguments[0])
+
+    return _VECTOR(types.float32), codegen
+
+
+@intrinsic
+def item(_: Any, array: Any, offset: Any) -> Any:
+    """`array.flat[offset]`, without the test for a negative offset."""
+
+    def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, array, *arguments))
+
+    return array.dtype(array, types.int64), codegen
+
+
+@intrinsic
+def load(_: Any, array: Any, offset: Any) -> Any:
+    """Sixteen consecutive items of a float32 or uint8 array."""
+
+    def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, array, *arguments)
+        if array.dtype == types.uint8:
+            return builder.uitofp(_read(builder, address, _BYTES), _FLOATS)
+        return _read(builder, address, _FLOATS)
+
+    return (_VECTOR(array, types.int64), codegen) if array.dtype in _STORABLE else None
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """The inverse of `load`. Bytes are truncated, and must already lie in 0..255."""
+
+    def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes = arguments[2]
+        if array.dtype == types.uint8:
+            lanes = builder.trunc(builder.fptosi(lanes, _INTS), _BYTES)
+        _write(builder, _address(context, builder, array, *arguments[:2]), lanes)
+
+    return (types.void(array, types.int64, vector), codegen) if array.dtype in _STORABLE else None
+
+
+_STORABLE = (types.float32, types.uint8)
+
+
+@intrinsic
+def gather(_: Any, array: Any, index: Any, offset: Any) -> Any:
+    """`array[index[offset:offset + 16]]`."""
+
+    def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes = _FLOATS(None)
+        first = _address(context, builder, index, arguments[1], arguments[2])
+        for lane in map(_INT, range(LANES)):
+            at = builder.zext(builder.load(builder.gep(first, [lane])), ir.IntType(64))
+            number = builder.load(_address(context, builder, array, arguments[0], at))
+            lanes = builder.insert_element(lanes, number, lane)
+        return lanes
+
+    return _VECTOR(array, index, types.int64), codegen
+
+
+@intrinsic
+def store_nonzero(_: Any, index: Any, value: Any, offset: Any, first_index: Any, lanes: Any) -> Any:
+    """Append the non-zero lanes to `value` and their numbers to `index`; return how many.
+
+    Both arrays need room for sixteen items at `offset`.
+    """
+
+    def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        indices, values, at, first, vector = arguments
+        keep = builder.fcmp_unordered("!=", vector, _FLOATS(None))
+        numbers = builder.add(_repeat(builder, first), _INTS(list(range(LANES))))
+        compress = "llvm.experimental.vector.compress.v16"
+        numbers = _call(builder, compress + "i32", _INTS, numbers, keep, _INTS(ir.Undefined))
+        vector = _call(builder, compress + "f32", _FLOATS, vector, keep, _FLOATS(ir.Undefined))
+        numbers = builder.trunc(numbers, ir.VectorType(ir.IntType(index.dtype.bitwidth), LANES))
+        _write(builder, _address(context, builder, index, indices, at), numbers)
+        _write(builder, _address(context, builder, value, values, at), vector)
+        return builder.zext(builder.ctpop(builder.bitcast(keep, ir.IntType(LANES))), ir.IntType(64))
+
+    return types.int64(index, value, types.int64, types.int32, lanes), codegen
+
+
+@intrinsic
+def even_and_odd_sums(_: Any, vector: Any) -> Any:
+    """The sum of the even lanes and the sum of the odd lanes."""
+
+    def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes = arguments[0]
+        for half in (8, 4, 2):
+            low = _shuffle(builder, lanes, lanes, list(range(half)))
+            lanes = builder.fadd(low, _shuffle(builder, lanes, lanes, list(range(half, 2 * half))))
+        sums = [builder.extract_element(lanes, _INT(lane)) for lane in (0, 1)]
+        return context.make_tuple(builder, signature.return_type, sums)
+
+    return types.UniTuple(types.float32, 2)(vector), codegen
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start loading the cache line of `array.flat[offset]`. Any offset is safe."""
+
+    def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = builder.bitcast(_address(context, builder, array, *arguments), cgutils.voidptr_t)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(3), _INT(1))
+
+    return types.void(array, types.int64), codegen

@@ -1,0 +1,1 @@
+"""Learners behind one protocol, with their symmetries, averages and voting."""

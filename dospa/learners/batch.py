@@ -1,0 +1,75 @@
+"""What a learner trains on: a stretch of the stream, dealt out to pairs of classes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+
+from dospa.kernels.rows import Rows
+from dospa.kernels.steps import Steps, deal_steps
+
+Pair = tuple[int, int]
+
+
+def all_pairs(n_classes: int) -> tuple[Pair, ...]:
+    return tuple(combinations(range(n_classes), 2))
+
+
+class Pairs:
+    """Pairs `(i, j)` of class numbers with `i < j`. Class `i` has `y = +1`."""
+
+    def __init__(self, pairs: tuple[Pair, ...]) -> None:
+        self.array = np.array(pairs, np.int64).reshape(-1, 2)
+        self.classes = np.unique(self.array)
+        memberships = np.bincount(self.array.ravel())
+        self._seats = np.full((len(memberships), memberships.max()), -1)
+        self._seat_y = np.zeros(self._seats.shape, np.float32)
+        for label in self.classes:
+            pair, side = np.nonzero(self.array == label)
+            self._seats[label, : len(pair)] = pair
+            self._seat_y[label, : len(pair)] = 1 - 2 * side
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def deal(self, labels: np.ndarray, first_row: int) -> Steps:
+        """The steps for consecutive rows with these labels, which must all be among `classes`."""
+        per_class = np.bincount(labels, minlength=len(self._seats))
+        offsets = np.zeros(len(self) + 1, np.int64)
+        np.cumsum(per_class[self.array].sum(axis=1), out=offsets[1:])
+        steps = Steps(offsets, np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.float32))
+        deal_steps(labels, first_row, self._seats, self._seat_y, offsets[:-1].copy(), steps)
+        return steps
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The examples at stream positions `start` to `stop` that belong to one of `pairs`.
+
+    Example `k` has the label `labels[k]` and is row `first_row + k` of `rows`.
+    """
+
+    rows: Rows
+    labels: np.ndarray  # int16
+    positions: np.ndarray  # int64, rising
+    pairs: Pairs
+    start: int
+    stop: int
+    first_row: int = 0
+
+    @cached_property
+    def steps(self) -> Steps:
+        return self.pairs.deal(self.labels, self.first_row)
+
+    def between(self, start: int, stop: int) -> "Batch":
+        if (start, stop) == (self.start, self.stop):
+            return self
+        low, high = self.positions.searchsorted((start, stop))
+        labels, positions = self.labels[low:high], self.positions[low:high]
+        return Batch(self.rows, labels, positions, self.pairs, start, stop, self.first_row + low)
+
+    def of_pair(self, pair: int) -> tuple[np.ndarray, np.ndarray]:
+        """The row numbers and the signs `y` for the `pair`-th pair, in stream order."""
+        own = slice(*self.steps.offsets[pair : pair + 2])
+        return self.steps.row[own], self.steps.y[own]

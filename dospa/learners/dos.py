@@ -1,0 +1,57 @@
+"""Difference-of-squares PA (Saul, 2021). A model is the factors (2, rank, width) of each pair."""
+
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from dospa.kernels.dos import subtract_energies, train_dos
+from dospa.kernels.rows import Rows, aligned_empty, aligned_zeros, padded
+from dospa.kernels.simd import LANES
+from dospa.learners import symmetry
+from dospa.learners.averaging import PassiveAggressive
+from dospa.learners.batch import Batch, Pairs
+from dospa.learners.protocol import Arrays, Setup
+from dospa.learners.rows import as_tiles, products
+
+MOST_RANK = 1024
+
+
+class DoS(PassiveAggressive):
+    rank: Annotated[int, Field(ge=1, le=MOST_RANK)] = 8
+    # About the starting size of ‖Uz‖ and ‖Vz‖: by default 1, or 0.5 on centred features.
+    scale: Annotated[float, Field(ge=0)] | None = None
+
+    def step_cost(self, setup: Setup) -> float:
+        return 0.2 + 0.8 * padded(2 * self.rank) / LANES
+
+    def _first_weights(self, setup: Setup, pairs: Pairs) -> np.ndarray:
+        scale = self.scale if self.scale is not None else 0.5 if setup.centred else 1.0
+        deviation = scale / np.sqrt(self.rank * (1 + setup.bias**2))
+        weights = aligned_zeros((len(pairs), padded(setup.width), padded(2 * self.rank)))
+        for factors, pair in zip(self._unpad(setup, weights), pairs.array, strict=True):
+            # RandomState, because NumPy promises never to change its stream.
+            random = np.random.RandomState([self.seed, *pair, self.rank])
+            factors[:] = random.normal(0, deviation, factors.shape)
+        return weights
+
+    def _unpad(self, setup: Setup, weights: np.ndarray) -> np.ndarray:
+        by_side = weights.reshape(*weights.shape[:2], -1, 2)
+        return by_side[:, : setup.width, : self.rank].transpose(0, 3, 2, 1)
+
+    def _step(self, state: Arrays, batch: Batch, counts: np.ndarray) -> None:
+        weights, lag, age = state["weights"], state["lag"], state["age"]
+        scratch = aligned_empty(weights.shape[-1:])
+        train_dos(weights, lag, age, batch.rows, batch.steps, *self.costs, counts, scratch)
+
+    def _canonical(self, models: np.ndarray) -> np.ndarray:
+        return symmetry.canonical(models)
+
+    def _align(self, models: np.ndarray, reference: np.ndarray) -> np.ndarray:
+        return symmetry.align(models.astype(np.float64, copy=False), reference.astype(np.float64))
+
+    def score(self, setup: Setup, weights: np.ndarray, pairs: Pairs, rows: Rows) -> np.ndarray:
+        scores = np.empty((len(rows.squared_norm), len(weights)), np.float32)
+        for part, projections in products(as_tiles(weights.reshape(-1, setup.width)), rows):
+            subtract_energies(projections, weights.shape[2], scores[part])
+        return scores

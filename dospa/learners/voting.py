@@ -1,0 +1,28 @@
+"""From pairs' scores to classes.
+
+Each pair gives one vote, to its first class if the score is 0 or more. A tie goes to the larger
+sum of signed s/(1 + |s|), and then to the lower class.
+"""
+
+import numpy as np
+
+from dospa.kernels.votes import cast_votes
+from dospa.learners.batch import Pairs
+
+
+def tally_votes(scores: np.ndarray, pairs: Pairs) -> np.ndarray:
+    """The tally (example, class) for `pairs.classes`. The largest entry of a row wins."""
+    tally = np.zeros((len(scores), len(pairs.classes)), np.int64)
+    columns = pairs.classes.searchsorted(pairs.array)
+    cast_votes(np.ascontiguousarray(scores, np.float32), columns, tally)
+    return tally
+
+
+def count_pair_errors(scores: np.ndarray, pairs: Pairs, labels: np.ndarray) -> np.ndarray:
+    """For each pair, how many examples of its own two classes it gets wrong."""
+    errors = np.zeros(len(pairs), np.int64)
+    for label in pairs.classes:
+        own, side = np.nonzero(pairs.array == label)
+        says_second = scores[labels == label][:, own] < 0
+        errors[own] += np.count_nonzero(says_second != side, axis=0)
+    return errors

@@ -1,0 +1,143 @@
+"""What a report holds, in which order, and its HTML."""
+
+import base64
+import shlex
+from dataclasses import dataclass, field
+from importlib import resources
+from typing import Any
+
+import jinja2
+
+from dospa.report import curves, images, pair_figures, tables
+from dospa.report.canvas import Picture, house_style
+from dospa.report.study import Run, Study
+from dospa.report.table import Table, percent
+
+# Tables longer than this are in the CSV files only, which keeps the page small.
+_MOST_ROWS_SHOWN = 1000
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    pictures: list[Picture] = field(default_factory=list)
+    table: Table | None = None
+    folded: bool = False
+
+
+def _sections(study: Study) -> list[Section]:
+    sections = [
+        Section("Results", table=tables.headline(study)),
+        Section("Over seeds", table=tables.repeats(study)),
+    ]
+    if any(run.results.sizes["point"] for run in study.runs):
+        sections.append(Section("Online error", list(curves.training_curves(study))))
+    if study.best:
+        row, model = study.best
+        results = row.run.results
+        families = [family for family in study.families if family.results is results]
+        by_pair = [*pair_figures.class_maps(row, model), *images.misread(row, model)]
+        by_pair += pair_figures.pair_curves(row, families)
+        sections += [
+            Section(f"{study.scored_on.capitalize()} error", list(curves.test_curves(study))),
+            Section("Rank and time", list(curves.trade_offs(study))),
+            Section("Paired tests", table=tables.paired_tests(study)),
+            Section("Merging seeds", table=tables.merges(study)),
+            Section("Pairs and classes", by_pair, tables.pairs(study), folded=True),
+            Section("Linear separability", table=tables.certificates(study)),
+            Section("Data and weights", [*images.samples(results), *images.factors(results)]),
+        ]
+    return [
+        section
+        for section in sections
+        if section.pictures or (section.table and section.table.rows)
+    ]
+
+
+def _lead(study: Study) -> str:
+    if study.best is None:
+        return "No model has been scored yet."
+    row, model = study.best
+    estimate, results = row.estimate(model), row.run.results
+    assert estimate
+    how = f"by the vote of {results.sizes['pair']} pairs on {int(results.test_size):,} examples"
+    if results.attrs["scored_by"] == "pairs" or results.sizes["pair"] == 1:
+        how = f"over {int(results.test_size):,} decisions of the chosen pairs on their own classes"
+    scored_on = results.attrs["scored_on"]
+    return f"The lowest {scored_on} error is {percent(estimate.value)}, from {row.label} ({model}), {how}."
+
+
+def repeat_command(about: dict[str, Any]) -> str:
+    """A command with flags where they suffice, and otherwise with the run's spec file."""
+    spec = about["spec"]
+    if not about["flags_suffice"]:
+        return "dospa run spec.toml"
+    flags = {
+        "data": spec.get("data"),
+        "examples": spec["examples"],
+        "learners": ",".join(spec["learners"]),
+        "features": spec["features"]["kind"],
+        "seed": spec["seed"],
+        "pairs": ",".join(spec.get("pairs", ())) or None,
+    }
+    words = [
+        f"--{flag} {shlex.quote(str(value))}" for flag, value in flags.items() if value is not None
+    ]
+    return " ".join(["dospa run", *words, *["--certificates"] * spec["certificates"]])
+
+
+def _provenance(run: Run) -> dict[str, Any]:
+    about = run.results.attrs
+    facts = {
+        "Data": about["data"]["description"],
+        "Examples": f"{about['examples']:,}",
+        "Hardware": f"{about['threads']} worker threads; {', '.join(about['cpus']) or 'not yet recorded'}",
+        "Wall time": f"{about['seconds']:,.0f} s",
+        "Versions": ", ".join(f"{name} {version}" for name, version in about["versions"].items()),
+    }
+    digests = {
+        str(n): d
+        for n, d in zip(run.results.learner.values, run.results.model_sha256.values, strict=True)
+        if d
+    }
+    return {
+        "title": run.title,
+        "facts": facts,
+        "digests": digests,
+        "command": repeat_command(about),
+        "spec": about["spec_toml"],
+        "uses_mnist": about["data"]["generator"] is not None,
+    }
+
+
+def render(study: Study, assets: str, pdf: bool = False) -> tuple[str, dict[str, bytes]]:
+    """The page, and the files that go in the folder `assets` beside it."""
+    files = {}
+    with house_style():
+        sections = _sections(study)
+        for picture in (picture for section in sections for picture in section.pictures):
+            for file_format in ("svg", "pdf") if pdf else ("svg",):
+                files[f"{picture.name}.{file_format}"] = picture.render(file_format)
+    for table in (section.table for section in sections if section.table):
+        files[f"{table.name}.csv"] = table.csv().encode()
+        if table.name == "headline":
+            files |= {
+                "headline.md": table.markdown().encode(),
+                "headline.tex": table.latex().encode(),
+            }
+
+    template = (resources.files("dospa.report") / "page.html.j2").read_text("utf-8")
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+    )
+    page = environment.from_string(template).render(
+        title=" and ".join(run.title for run in study.runs),
+        lead=_lead(study),
+        notes=study.notes(),
+        sections=sections,
+        runs=[_provenance(run) for run in study.runs],
+        embed=lambda name: base64.b64encode(files[f"{name}.svg"]).decode(),
+        assets=assets,
+        most_rows=_MOST_ROWS_SHOWN,
+    )
+    return page, files

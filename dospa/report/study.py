@@ -1,0 +1,164 @@
+"""The runs of one report, as learners and as families of repeats with a style each."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from dospa.report.statistics import Estimate, wilson
+
+# Okabe and Ito's colours and then Paul Tol's, which colour-blind readers can tell apart.
+_RANK_COLOURS = (
+    "#E69F00",
+    "#56B4E9",
+    "#009E73",
+    "#0072B2",
+    "#D55E00",
+    "#CC79A7",
+    "#882255",
+    "#999933",
+)
+_LINEAR_COLOUR, _OTHER_COLOUR = "#222222", "#332288"
+_DASHES = ("-", "--", ":", "-.", (0, (6, 1, 1, 1, 1, 1)), (0, (1, 3)))
+_MARKERS = "os^vDP"
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    title: str
+    results: xr.Dataset
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    """One learner of one run."""
+
+    label: str
+    name: str
+    run: Run
+    number: int
+
+    def __getitem__(self, variable: str) -> Any:
+        return self.run.results[variable].values[self.number]
+
+    def final(self, variable: str) -> float | None:
+        series = self[variable]
+        measured = series[np.isfinite(series)]
+        return float(measured[-1]) if len(measured) else None
+
+    @cached_property
+    def models(self) -> dict[str, int]:
+        """The models that have been scored, and their places on the `model` axis."""
+        scored = np.isfinite(self["test_error"]).any(axis=1)
+        return {str(m): k for k, m in enumerate(self.run.results.model.values) if scored[k]}
+
+    @property
+    def main_model(self) -> str | None:
+        """The model that stands for the learner. It is fixed beforehand, not picked by its error."""
+        return "average" if "average" in self.models else next(iter(self.models), None)
+
+    def estimate(self, model: str | None) -> Estimate | None:
+        if model not in self.models:
+            return None
+        mistakes = self["test_mistakes"][self.models[model]]
+        return wilson(int(mistakes[mistakes >= 0][-1]), int(self.run.results.test_size))
+
+    def wrong(self, model: str | None) -> np.ndarray | None:
+        """Which scored examples the model gets wrong, if the run kept its predictions."""
+        if model not in self.models:
+            return None
+        predicted = self["prediction"][self.models[model]]
+        return predicted != self.run.results.test_label.values if predicted.min() >= 0 else None
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    """Learners of one run that differ only in their seeds."""
+
+    label: str
+    rows: list[Row]
+    colour: str
+    variant: int  # tells families of one colour apart
+
+    @property
+    def results(self) -> xr.Dataset:
+        return self.rows[0].run.results
+
+    @property
+    def dash(self) -> Any:
+        return _DASHES[self.variant % len(_DASHES)]
+
+    @property
+    def marker(self) -> str:
+        return _MARKERS[(self.variant + self.variant // len(_DASHES)) % len(_MARKERS)]
+
+    def stack(self, variable: str) -> np.ndarray:
+        return np.stack([row[variable] for row in self.rows])
+
+
+def _colour(row: Row) -> str:
+    if rank := int(row["rank"]):
+        return _RANK_COLOURS[(rank.bit_length() - 1) % len(_RANK_COLOURS)]
+    return _LINEAR_COLOUR if row.name.split("/")[0] == "linear" else _OTHER_COLOUR
+
+
+class Study:
+    def __init__(self, runs: list[Run]) -> None:
+        self.runs = runs
+        self.rows: list[Row] = []
+        self.families: list[Family] = []
+        used: Counter[str] = Counter()
+        for run in runs:
+            prefix = f"{run.title}: " if len(runs) > 1 else ""
+            names = map(str, run.results.learner.values)
+            rows = [Row(prefix + name, name, run, number) for number, name in enumerate(names)]
+            self.rows += rows
+            for family in dict.fromkeys(run.results.family.values):
+                members = [row for row in rows if row["family"] == family]
+                colour = _colour(members[0])
+                self.families.append(Family(prefix + family, members, colour, used[colour]))
+                used[colour] += 1
+
+    @cached_property
+    def models(self) -> list[str]:
+        return list(dict.fromkeys(model for row in self.rows for model in row.models))
+
+    @cached_property
+    def scored_on(self) -> str:
+        return " or ".join(sorted({run.results.attrs["scored_on"] for run in self.runs}))
+
+    @cached_property
+    def best(self) -> tuple[Row, str] | None:
+        """The learner and the model with the lowest final error. Ties go to the first."""
+        finals = [(row.estimate(model), row, model) for row in self.rows for model in row.models]
+        return min(finals, key=lambda final: final[0] or ())[1:] if finals else None
+
+    def notes(self) -> list[str]:
+        """What a reader must know before trusting the numbers."""
+        notes = []
+        for run in self.runs:
+            about = run.results.attrs
+            if not about["complete"]:
+                reached = f"{int(run.results.examples.min()):,} of {about['examples']:,} examples"
+                notes.append(
+                    f"{run.title} is unfinished ({reached}). Its errors are the latest measured."
+                )
+            if len(about["cpus"]) > 1:
+                notes.append(
+                    f"{run.title} ran on several kinds of processor ({', '.join(about['cpus'])}),"
+                    " so a repeat may differ in the last bits."
+                )
+        aspects = {
+            "data": lambda run: run.results.attrs["data"]["description"],
+            "pairs": lambda run: ",".join(run.results.attrs["spec"].get("pairs", ["all"])),
+            "held-out examples": lambda run: run.results.attrs["spec"].get("validation", "none"),
+            "number of examples": lambda run: f"{run.results.attrs['examples']:,}",
+        }
+        for aspect, read in aspects.items():
+            if len(set(map(read, self.runs))) > 1:
+                values = "; ".join(f"{run.title}: {read(run)}" for run in self.runs)
+                notes.append(f"The runs differ in their {aspect} ({values}).")
+        return notes

@@ -1,0 +1,164 @@
+"""The tables of a report."""
+
+from itertools import combinations
+
+import numpy as np
+
+from dospa.report.statistics import mcnemar, wilson
+from dospa.report.study import Row, Study
+from dospa.report.table import Column, Table, percent
+
+_LEARNER = Column("learner", "Learner")
+_MERGE_TITLES = {
+    "plain": "Plain mean",
+    "invariant": "Invariant average",
+    "mean_form_cut": "Mean form, cut to rank",
+    "mean_form": "Mean form",
+}
+
+
+def _count(key: str, title: str) -> Column:
+    return Column(key, title, "{:,}".format)
+
+
+def headline(study: Study) -> Table:
+    columns = [
+        _LEARNER,
+        Column("cumulative_error", "Cumulative", percent),
+        *(Column(model, model, percent) for model in study.models),
+        _count("parameters", "Parameters"),
+        Column("train_seconds", "Training", "{:,.1f} s".format),
+    ]
+    rows = [
+        [
+            row.label,
+            row.final("cumulative_error"),
+            *(row.estimate(model) for model in study.models),
+            int(row["parameters"]) if row["parameters"] >= 0 else None,
+            row.final("train_seconds"),
+        ]
+        for row in study.rows
+    ]
+    caption = (
+        f"Cumulative error over all pairs, and the {study.scored_on} error of each model with its"
+        " 95% Wilson interval. Parameters are those of one model over all pairs. Training is the"
+        " time that all workers spent in the learner's steps and averages."
+    )
+    return Table("headline", caption, columns, rows)
+
+
+def repeats(study: Study) -> Table:
+    columns = [_LEARNER, _count("repeats", "Repeats")]
+    for key, title in (("cumulative_error", "Cumulative"), *((m, m) for m in study.models)):
+        columns += [Column(f"{key}_mean", title, percent), Column(f"{key}_sd", "±", percent)]
+    rows = []
+    for family in study.families:
+        if len(family.rows) > 1:
+            cells: list[object] = [family.label, len(family.rows)]
+            samples = [[row.final("cumulative_error") for row in family.rows]]
+            for model in study.models:
+                samples.append(
+                    [e.value if (e := row.estimate(model)) else None for row in family.rows]
+                )
+            for sample in samples:
+                values = np.array(sample, float)
+                whole = np.isfinite(values).all()
+                cells += (
+                    [float(values.mean()), float(values.std(ddof=1))] if whole else [None, None]
+                )
+            rows.append(cells)
+    return Table("repeats", "Mean and standard deviation over seeds.", columns, rows)
+
+
+def _scored_alike(first: Row, second: Row) -> bool:
+    one, other = first.run.results, second.run.results
+    same_split = one.attrs["spec"].get("validation") == other.attrs["spec"].get("validation")
+    return same_split and np.array_equal(one.test_label.values, other.test_label.values)
+
+
+def paired_tests(study: Study) -> Table:
+    wrong = {row: w for row in study.rows if (w := row.wrong(row.main_model)) is not None}
+    leader = min(wrong, key=lambda row: wrong[row].mean(), default=None)
+    rows = [
+        [f"{a.label} ({a.main_model})", f"{b.label} ({b.main_model})", *mcnemar(wrong[a], wrong[b])]
+        for a, b in combinations(wrong, 2)
+        if (leader in (a, b) or a.name == b.name) and _scored_alike(a, b)
+    ]
+    columns = [
+        Column("first", "First"),
+        Column("second", "Second"),
+        _count("only_first_wrong", "Only first wrong"),
+        _count("only_second_wrong", "Only second wrong"),
+        Column("p", "p", lambda p: f"{p:.2g}" if p >= 1e-6 else "below 1e-6"),
+    ]
+    caption = (
+        "McNemar's exact two-sided test, for the learner with the lowest error against each other"
+        " one, and for learners of one name across runs. Only learners scored on the same examples"
+        " are compared. The p-values are not corrected for the number of tests."
+    )
+    return Table("paired_tests", caption, columns, rows)
+
+
+def merges(study: Study) -> Table:
+    rows = []
+    for family in study.families:
+        results, name = family.results, family.rows[0]["family"]
+        if "merge_mistakes" in results and name in results.merge_family.values:
+            mistakes = results.merge_mistakes.sel(
+                merge_family=name, merge_method=list(_MERGE_TITLES)
+            )
+            singles = [e.value for row in family.rows if (e := row.estimate("average"))]
+            merged = [wilson(int(count), int(results.test_size)) for count in mistakes.values]
+            rows.append([family.label, len(family.rows), float(np.mean(singles)), *merged])
+    columns = [_LEARNER, _count("merged", "Merged"), Column("single", "One alone, mean", percent)]
+    columns += [Column(key, title, percent) for key, title in _MERGE_TITLES.items()]
+    caption = (
+        f"The {study.scored_on} error after merging the seeds' average models. Different seeds of DoS"
+        " find similar classifiers with unrelated factors, so the plain mean of the factors fails."
+    )
+    return Table("merges", caption, columns, rows)
+
+
+def pairs(study: Study) -> Table:
+    rows = []
+    for row in study.rows:
+        reached = np.flatnonzero(row["seen"][0] >= 0)
+        for number, pair in enumerate(row.run.results.pair.values if len(reached) else ()):
+            counts = [
+                int(row[name][number, reached[-1]]) for name in ("seen", "mistakes", "updates")
+            ]
+            errors = dict.fromkeys(study.models)
+            for model, place in row.models.items():
+                series = row["pair_test_error"][number, place]
+                errors[model] = next((float(e) for e in series[::-1] if np.isfinite(e)), None)
+            rows.append([row.label, str(pair), *counts, *errors.values()])
+    columns = [_LEARNER, Column("pair", "Pair")]
+    columns += [_count(name, name.capitalize()) for name in ("seen", "mistakes", "updates")]
+    columns += [Column(model, model, percent) for model in study.models]
+    return Table("pairs", "Every learner's counts and final errors on every pair.", columns, rows)
+
+
+def certificates(study: Study) -> Table:
+    rows = []
+    for run in study.runs:
+        results = run.results
+        for number, pair in enumerate(results.pair.values if "certificate_size" in results else ()):
+            label = f"{run.title}: {pair}" if len(study.runs) > 1 else str(pair)
+            searched = int(results.certificate_searched.values[number])
+            if size := int(results.certificate_size.values[number]):
+                residual = float(results.certificate_residual.values[number])
+                rows.append([label, "not linearly separable", searched, size, residual])
+            else:
+                rows.append([label, "no certificate found", searched, None, None])
+    columns = [
+        Column("pair", "Pair"),
+        Column("finding", "Finding"),
+        _count("positions_searched", "Positions searched"),
+        _count("examples", "Examples in proof"),
+        Column("residual", "Residual", "{:.1e}".format),
+    ]
+    caption = (
+        "A certificate is a mix of examples of one class that equals a mix of the other, which no"
+        " hyperplane can then divide. Where none was found, the question stays open."
+    )
+    return Table("certificates", caption, columns, rows)

@@ -1,0 +1,49 @@
+"""Putting a report on disk without touching anything that dospa did not make."""
+
+from collections import Counter
+
+import xarray as xr
+
+from dospa.errors import DospaError
+from dospa.folder import Folder
+from dospa.report.page import render
+from dospa.report.study import Run, Study
+
+PAGE = "report.html"
+_MARK = b'<meta name="generator" content="dospa">'
+_MANIFEST = ".dospa-report.json"
+MANIFEST_VERSION = 1
+
+
+def study_of(runs: list[tuple[Folder, xr.Dataset]]) -> Study:
+    """Runs go by their names or their folders' names, numbered if those repeat."""
+    titles = [r.attrs["spec"].get("name") or folder.url.split("/")[-1] for folder, r in runs]
+    repeated = {title for title, count in Counter(titles).items() if count > 1}
+    titles = [f"{title} ({n})" if title in repeated else title for n, title in enumerate(titles, 1)]
+    return Study([Run(title, results) for title, (_, results) in zip(titles, runs, strict=True)])
+
+
+def write_report(study: Study, folder: Folder, name: str = PAGE, pdf: bool = False) -> None:
+    """Write the page `name`, and its figures and tables to a folder named after it."""
+    if not name.lower().endswith((".html", ".htm")):
+        raise DospaError(f"a report's name must end in .html, and {name!r} does not")
+    assets_name = f"{name.rpartition('.')[0]}_files"
+    assets = folder / assets_name
+    page, files = render(study, assets_name, pdf)
+
+    ours = set((assets.read_json(_MANIFEST) or {}).get("files", ()))
+    present = set(assets.names())
+    foreign = [assets.path(file) for file in sorted((present & files.keys()) - ours)]
+    if folder.exists(name) and _MARK not in folder.read(name)[:200]:
+        foreign.insert(0, folder.path(name))
+    if foreign:
+        raise DospaError(
+            f"{foreign[0]} exists and is not from a dospa report; choose another --out"
+        )
+
+    for stale in (present & ours) - files.keys():
+        assets.remove(stale)
+    assets.write_json(_MANIFEST, {"format_version": MANIFEST_VERSION, "files": sorted(files)})
+    for file, content in files.items():
+        assets.write(file, content)
+    folder.write(name, page.encode())

@@ -1,0 +1,103 @@
+"""Validated settings: the base of specs, recipes, profiles and learner options."""
+
+import difflib
+import os
+import tomllib
+from decimal import Decimal, InvalidOperation
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import pydantic
+
+from dospa.errors import DospaError
+
+MOST_EXAMPLES = 10**12
+_SUFFIXES = {"k": 10**3, "m": 10**6, "g": 10**9, "b": 10**9}
+
+
+def parse_count(value: object) -> int:
+    """A whole number written as `1800000`, `1.8M` or `1e8`."""
+    text = str(value).strip().lower()
+    factor = _SUFFIXES.get(text[-1:], 1)
+    try:
+        number = Decimal(text[:-1] if factor > 1 else text)
+        valid = 0 <= number <= MOST_EXAMPLES // factor and number * factor % 1 == 0
+    except InvalidOperation:
+        valid = False
+    if not valid:
+        raise DospaError(f"{value!r} is not a count such as 1800000, 1.8M or 1e8 (at most 1e12)")
+    return int(number * factor)
+
+
+def format_count(count: int) -> str:
+    """A short, rounded form for people: 1.8M."""
+    for suffix, factor in (("G", 10**9), ("M", 10**6), ("k", 10**3)):
+        if count >= factor * 0.9995:
+            return f"{count / factor:.3g}{suffix}"
+    return str(count)
+
+
+Count = Annotated[int, pydantic.BeforeValidator(parse_count), pydantic.Field(gt=0)]
+Location = Annotated[
+    str,
+    pydantic.BeforeValidator(lambda v: os.fspath(v) if isinstance(v, os.PathLike) else v),
+    pydantic.Field(min_length=1),
+]
+Seed = Annotated[int, pydantic.Field(ge=0, lt=2**32)]
+
+
+class Settings(pydantic.BaseModel):
+    """Immutable, and strict about unknown keys."""
+
+    model_config = pydantic.ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True
+    )
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, values: Any) -> Any:
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in values if isinstance(values, dict) else ():
+            if key not in known:
+                raise DospaError(f"unknown key {key!r}{suggest(key, known)}")
+        return values
+
+    @classmethod
+    def parse(cls, values: dict[str, Any], where: str = "") -> Self:
+        """Validate, with the first problem as one plain message."""
+        try:
+            return cls.model_validate(values)
+        except pydantic.ValidationError as error:
+            problem = error.errors()[0]
+            cause = problem.get("ctx", {}).get("error") or problem["msg"].lower()
+            parts = (where, ".".join(map(str, problem["loc"])), str(cause))
+            raise DospaError(": ".join(part for part in parts if part)) from None
+
+    @classmethod
+    def load(cls, base: Self | str | os.PathLike[str] | None = None, **overrides: Any) -> Self:
+        """Start from settings or a TOML file. Overrides that are not None replace its keys."""
+        if isinstance(base, Settings):
+            values, where = base.model_dump(by_alias=True, exclude_unset=True), ""
+        else:
+            values, where = (read_toml(base), os.fspath(base)) if base else ({}, "")
+        given = {key: value for key, value in overrides.items() if value is not None}
+        if where:  # so that a message blames the file only for what the file says
+            cls.parse({key: value for key, value in values.items() if key not in given}, where)
+        return cls.parse(values | given)
+
+
+def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
+    try:
+        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise DospaError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise DospaError(f"{path} is not UTF-8 text, which TOML requires") from None
+    except tomllib.TOMLDecodeError as error:
+        raise DospaError(f"{path} is not valid TOML: {error}") from None
+
+
+def suggest(word: str, known: list[str]) -> str:
+    """The tail of a message about an unknown word."""
+    close = difflib.get_close_matches(str(word), known, n=1)
+    return f"; did you mean {close[0]!r}?" if close else f"; known: {', '.join(known)}"

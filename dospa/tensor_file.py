@@ -1,0 +1,66 @@
+"""Named arrays with a JSON header, as one versioned and checksummed safetensors file."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import google_crc32c
+import numpy as np
+import safetensors.numpy
+
+from dospa.errors import DospaError
+
+FORMAT_VERSION = 1
+Sections = Mapping[str, Mapping[str, np.ndarray]]
+
+
+def encode(kind: str, header: dict[str, Any], sections: Sections) -> bytes:
+    arrays = {
+        f"{section}.{name}": np.require(array, requirements="C")
+        for section, members in sections.items()
+        for name, array in members.items()
+    }
+    text = json.dumps(header)
+    metadata = {
+        "format": f"dospa {kind}",
+        "format_version": str(FORMAT_VERSION),
+        "header": text,
+        "crc32c": _checksum(text, arrays),
+    }
+    return safetensors.numpy.save(arrays, metadata)
+
+
+def decode(
+    kind: str, content: bytes, path: str
+) -> tuple[dict[str, Any], dict[str, dict[str, np.ndarray]]]:
+    """The header and the sections. `path` only names the file in messages."""
+    damaged = DospaError(f"{path} is damaged, or is not a dospa {kind}")
+    try:
+        arrays = safetensors.numpy.load(content)
+    except safetensors.SafetensorError:
+        raise damaged from None
+    metadata = _metadata(content)
+    if metadata.get("format") != f"dospa {kind}":
+        raise damaged
+    if metadata.get("format_version") != str(FORMAT_VERSION):
+        raise DospaError(f"{path} was written by a newer dospa; upgrade to read it")
+    if metadata.get("crc32c") != _checksum(metadata.get("header", ""), arrays):
+        raise damaged
+    sections: dict[str, dict[str, np.ndarray]] = {}
+    for key in sorted(arrays):
+        section, name = key.split(".", 1)
+        sections.setdefault(section, {})[name] = arrays[key]
+    return json.loads(metadata["header"]), sections
+
+
+def _metadata(content: bytes) -> dict[str, str]:
+    # The library reads metadata from local files only.
+    size = int.from_bytes(content[:8], "little")
+    return json.loads(content[8 : 8 + size]).get("__metadata__") or {}
+
+
+def _checksum(text: str, arrays: dict[str, np.ndarray]) -> str:
+    crc = google_crc32c.value(text.encode())
+    for name in sorted(arrays):
+        crc = google_crc32c.extend(crc, arrays[name].tobytes())
+    return str(crc)
