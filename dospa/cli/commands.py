@@ -9,14 +9,10 @@ import dospa as library
 from dospa.cli.output import print_facts, print_json, print_scores, print_summary
 from dospa.cli.progress import showing_progress
 
-_ORDER_OF_USE = (
-    ["run", "generate", "import", "export", "inspect", "verify", "report", "evaluate", "merge", "predict", "init"]
-)
-
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(self.commands, key=_ORDER_OF_USE.index)
+        return list(self.commands)  # in the order of use, as they stand below
 
 
 def _split(_context: click.Context, _parameter: click.Parameter, value: str | None) -> Any:

@@ -38,7 +38,9 @@ class WorkersLostError(Exception):
 
 
 class Pool:
-    def __init__(self, client: Client, checks: Sequence[Check], trusted: bool, progress: Progress):
+    def __init__(
+        self, client: Client, checks: Sequence[Check], trusted: bool, progress: Progress
+    ) -> None:
         self.client, self.progress = client, progress
         self._checks, self._trusted = checks, trusted
         self._checked: set[str] = set()
@@ -110,7 +112,8 @@ class Pool:
             except (concurrent.futures.CancelledError, KilledWorker, OSError, KeyError) as error:
                 raise WorkersLostError from error
 
-        return asyncio.run_coroutine_threadsafe(watched(), self.client.loop.asyncio_loop)
+        loop: Any = self.client.loop
+        return asyncio.run_coroutine_threadsafe(watched(), loop.asyncio_loop)
 
     def _finish(self, awaitable: Any, workers: Iterable[str]) -> Any:
         running, needed = self._start(awaitable), set(workers)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from dospa.errors import DospaError
+from dospa.kernels.jit import target_cpu
 
 
 def _software_probe() -> Callable[[], dict[str, str]]:
@@ -49,11 +50,7 @@ def require_same_software(theirs: dict[str, str], who: str) -> None:
 @functools.cache
 def cpu_name() -> str:
     """The processor, and the instruction set that the kernels are compiled for."""
-    import llvmlite.binding
-    import numba
-
     cpuinfo = Path("/proc/cpuinfo")
     lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
     models = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
-    target = numba.config.CPU_NAME or llvmlite.binding.get_host_cpu_name()
-    return f"{models[0] if models else platform.machine()} ({target})"
+    return f"{models[0] if models else platform.machine()} ({target_cpu()})"

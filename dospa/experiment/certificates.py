@@ -139,7 +139,7 @@ def load(folder: Folder) -> dict[Pair, Certificate]:
 
 
 def find_all(stream: Stream, pairs: tuple[Pair, ...], pool: Pool, folder: Folder) -> dict[str, Any]:
-    """Search where earlier sittings have not, saving each answer. Returns variables of the results."""
+    """Search where no answer is saved yet. Returns variables for the results."""
     known = load(folder)
     length = min(stream.length, stream.source.length("train") or stream.length)
     open_pairs = [

@@ -91,7 +91,7 @@ class Crew:
         ]
 
     def submit(self, start: int, stop: int, score: bool) -> Segment:
-        """Queue the next segment. Earlier segments go first, so that few states are held at once."""
+        """Queue the next segment. Earlier segments go first, so few states are held at once."""
         states = self._latest = self._each(
             "training", advance, self._latest, start, stop, priority=-stop
         )

@@ -29,9 +29,9 @@ class Exam:
     def __post_init__(self) -> None:
         for saved in self.learners:
             if saved.info.n_features != self.info.n_features:
-                widths = f"{self.info.n_features} features, and {saved.name} expects {saved.info.n_features}"
                 raise DospaError(
-                    f"the data has {widths}; for LIBSVM files, import with --n-features"
+                    f"the data has {self.info.n_features} features, and {saved.name} expects"
+                    f" {saved.info.n_features}; for LIBSVM files, import with --n-features"
                 )
             if unknown := [name for name in self.info.classes if name not in saved.info.classes]:
                 raise DospaError(

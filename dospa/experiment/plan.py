@@ -139,9 +139,10 @@ def _make_stream(spec: Spec, folder: Folder) -> Stream:
         available = source.n_train * spec.passes
         length = spec.examples or available
         if length > available:
+            remedy = "generate more" if source.info.generator else "ask for more passes"
             raise DospaError(
-                f"the run asks for {length:,} examples, but {source.folder} holds {source.n_train:,};"
-                f" {'generate more' if source.info.generator else 'ask for more passes'}, or ask for fewer"
+                f"the run asks for {length:,} examples, but {source.folder} holds"
+                f" {source.n_train:,}; {remedy}, or ask for fewer"
             )
     if spec.validation:
         if spec.validation > source.info.period // 2:

@@ -1,4 +1,4 @@
-"""The results of a run as an xarray Dataset, and as `results.zarr`. docs/formats.md has the schema."""
+"""A run's results as a Dataset and as `results.zarr`. docs/formats.md has the schema."""
 
 import os
 from collections.abc import Callable, Iterable

@@ -48,7 +48,10 @@ class Record(Settings):
     def of(cls, plan: Plan) -> "Record":
         spec = plan.spec.model_dump(mode="json", exclude=EXECUTION_KEYS, exclude_none=True)
         pass_length = plan.stream.source.length("train") if plan.spec.passes > 1 else None
-        facts = {"pass_length": pass_length, "flags_suffice": plan.spec.flags_suffice}
+        facts: dict[str, Any] = {
+            "pass_length": pass_length,
+            "flags_suffice": plan.spec.flags_suffice,
+        }
         return cls(spec=spec, data=plan.info, pairs=plan.pairs, **facts)
 
     @property

@@ -17,7 +17,7 @@ def last_value(series: np.ndarray) -> float | None:
 def summarize(results: xr.Dataset) -> dict[str, Any]:
     attributes = results.attrs
     error_key = f"{attributes['scored_on']}_error"
-    learners = {}
+    learners: dict[str, Any] = {}
     for number, name in enumerate(results.learner.values):
         errors = zip(results.model.values, results.test_error.values[number], strict=True)
         learners[str(name)] = {

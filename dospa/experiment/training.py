@@ -98,7 +98,7 @@ def advance(job: Job, share: Share, before: Advance, start: int, stop: int) -> A
 def _train(
     job: Job, share: Share, team: list[str], batch: Batch, marks: np.ndarray, after: Advance
 ) -> None:
-    first = marks.searchsorted(batch.start, "right")
+    first = int(marks.searchsorted(batch.start, "right"))
     cuts = [batch.start, *marks[first : marks.searchsorted(batch.stop)].tolist(), batch.stop]
     for mark, (start, stop) in enumerate(pairwise(cuts), first):
         part = batch.between(start, stop)

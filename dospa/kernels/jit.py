@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import llvmlite.binding
 import locket
 import numba
 import platformdirs
@@ -16,7 +17,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Without numba's runtime (`_nrt`) a kernel cannot allocate, and pays no atomic reference count
 # each time it hands an array to a helper.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
+_CONFIG: Any = numba.config  # it makes its attributes at run time
 
 
 def _cache_folder() -> str:
@@ -40,14 +42,23 @@ class _SharedCache(FunctionCache):
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the result on disk where that is possible."""
     dispatcher = numba.njit(**_OPTIONS)(function)
-    usual_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE_FOLDER
+    usual_folder, _CONFIG.CACHE_DIR = _CONFIG.CACHE_DIR, _CACHE_FOLDER
     with contextlib.suppress(RuntimeError):  # nowhere to write: compile in each process
         dispatcher._cache = _SharedCache(function)
-    numba.config.CACHE_DIR = usual_folder
+    _CONFIG.CACHE_DIR = usual_folder
     return cast(Function, dispatcher)
 
 
 def inline(function: Function) -> Function:
     """Compile a helper that only kernels call."""
-    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    options: dict[str, Any] = {
+        "forceinline": True,
+        "no_cpython_wrapper": True,
+        "no_cfunc_wrapper": True,
+    }
     return cast(Function, numba.njit(**_OPTIONS, **options)(function))
+
+
+def target_cpu() -> str:
+    """The processor that kernels are compiled for, by its LLVM name."""
+    return _CONFIG.CPU_NAME or llvmlite.binding.get_host_cpu_name()

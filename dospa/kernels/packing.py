@@ -50,7 +50,7 @@ def pack_dense(x: np.ndarray, chosen: np.ndarray, normalize: bool, bias: float, 
 @inline
 def sum_of_squares(x: np.ndarray, start: int, stop: int) -> float:
     if x.itemsize == 1:  # integer sums are exact in any order, so this loop vectorises
-        whole = 0
+        whole = np.int64(0)
         for k in range(start, stop):
             whole += np.int64(item(x, k)) * np.int64(item(x, k))
         return float(whole)

@@ -8,8 +8,6 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
-from numba.extending import overload
 
 from dospa.kernels.jit import inline, kernel
 from dospa.kernels.simd import (
@@ -56,26 +54,28 @@ def padded(count: int) -> int:
     return -(-count // LANES) * LANES
 
 
-def _feature_at(feature: Any, start: int, k: int) -> int:
-    raise NotImplementedError("only kernels can call this")
+# Numba compiles sparse and dense rows apart, so these tests of `feature` cost nothing.
 
 
-def _weights_at(weights: np.ndarray, feature: Any, start: int, k: int) -> Any:
-    raise NotImplementedError("only kernels can call this")
+@inline
+def _feature_at(feature: Any, start: int, k: int) -> Any:
+    if feature is None:
+        return k - start
+    return np.int64(item(feature, k))
 
 
-@overload(_feature_at, jit_options={"forceinline": True, "_nrt": False}, strict=False)
-def _choose_feature_at(feature: Any, start: Any, k: Any) -> Any:
-    if feature == types.none:
-        return lambda feature, start, k: k - start
-    return lambda feature, start, k: np.int64(item(feature, k))
+@inline
+def _weights_at(w: np.ndarray, feature: Any, start: int, k: int) -> Any:
+    if feature is None:
+        return load(w, k - start)
+    return gather(w, feature, k)
 
 
-@overload(_weights_at, jit_options={"forceinline": True, "_nrt": False}, strict=False)
-def _choose_weights_at(weights: Any, feature: Any, start: Any, k: Any) -> Any:
-    if feature == types.none:
-        return lambda weights, feature, start, k: load(weights, k - start)
-    return lambda weights, feature, start, k: gather(weights, feature, k)
+@inline
+def _fetch(feature: Any, value: np.ndarray, k: int) -> None:
+    prefetch(value, k)
+    if feature is not None:
+        prefetch(feature, k)
 
 
 @inline
@@ -85,23 +85,10 @@ def dot(w: np.ndarray, rows: Rows, row: int, upcoming: int) -> float:
     ahead = item(rows.offsets, upcoming) - start
     total = splat(0)
     for k in range(start, stop, LANES):
-        _fetch(rows, k + ahead)
+        _fetch(rows.feature, rows.value, k + ahead)
         total = multiply_add(_weights_at(w, rows.feature, start, k), load(rows.value, k), total)
     even, odd = even_and_odd_sums(total)
     return even + odd
-
-
-def _fetch(rows: Rows, k: int) -> None:
-    raise NotImplementedError("only kernels can call this")
-
-
-@overload(_fetch, jit_options={"forceinline": True, "_nrt": False}, strict=False)
-def _choose_fetch(rows: Any, k: Any) -> Any:
-    def sparse(rows: Rows, k: int) -> None:
-        prefetch(rows.value, k)
-        prefetch(rows.feature, k)
-
-    return (lambda rows, k: prefetch(rows.value, k)) if rows[1] == types.none else sparse
 
 
 @inline
@@ -134,7 +121,7 @@ def project(weights: np.ndarray, rows: Rows, row: int, upcoming: int, out: np.nd
     while column + 4 * LANES <= columns:
         a = b = c = d = splat(0)
         for first in range(start, stop, LANES):
-            _fetch(rows, first + ahead)
+            _fetch(rows.feature, rows.value, first + ahead)
             for lane in range(LANES):
                 a = _term(weights, column, rows, start, first + lane, a)
                 b = _term(weights, column + LANES, rows, start, first + lane, b)
@@ -148,7 +135,7 @@ def project(weights: np.ndarray, rows: Rows, row: int, upcoming: int, out: np.nd
     if column + 2 * LANES <= columns:
         a = b = c = d = splat(0)
         for first in range(start, stop, LANES):
-            _fetch(rows, first + ahead)
+            _fetch(rows.feature, rows.value, first + ahead)
             for lane in range(0, LANES, 2):
                 a = _term(weights, column, rows, start, first + lane, a)
                 b = _term(weights, column + LANES, rows, start, first + lane, b)
@@ -160,7 +147,7 @@ def project(weights: np.ndarray, rows: Rows, row: int, upcoming: int, out: np.nd
     if column < columns:
         a = b = c = d = splat(0)
         for first in range(start, stop, LANES):
-            _fetch(rows, first + ahead)
+            _fetch(rows.feature, rows.value, first + ahead)
             for lane in range(0, LANES, 4):
                 a = _term(weights, column, rows, start, first + lane, a)
                 b = _term(weights, column, rows, start, first + lane + 1, b)

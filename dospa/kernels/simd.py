@@ -10,11 +10,14 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 LANES = 16
+
+# Kernels call an intrinsic without its first parameter, which numba's own types cannot express.
+intrinsic: Callable[[Any], Any] = extending.intrinsic
 
 _INT = ir.IntType(32)
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
@@ -76,8 +79,8 @@ def _lanewise(arity: int, emit: Callable[..., Any]) -> Any:
 def _define_operator(symbol: Any, emit: Callable[..., Any]) -> None:
     operation = _lanewise(2, emit)
 
-    @overload(symbol, jit_options={"forceinline": True})
-    def implement(a, b):  # type: ignore[no-untyped-def]  # numba compares the two signatures
+    @overload(symbol, jit_options={"forceinline": True}, strict=False)
+    def implement(a: Any, b: Any) -> Any:
         return (lambda a, b: operation(a, b)) if a == b == _VECTOR else None
 
 

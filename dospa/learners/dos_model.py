@@ -36,11 +36,12 @@ class DoSModel:
 
     def score(self, Z: ArrayLike) -> np.ndarray:
         """The score of each row of `Z`. The rows already end in the bias."""
+        Z = np.asarray(Z, np.float64)
         return np.sum((Z @ self.U.T) ** 2, axis=-1) - np.sum((Z @ self.V.T) ** 2, axis=-1)
 
     def rotated(self, u_rotation: ArrayLike, v_rotation: ArrayLike) -> "DoSModel":
         """The same classifier as `(ΩU, ΛV)`, for orthogonal `Ω` and `Λ`."""
-        return DoSModel(u_rotation @ self.U, v_rotation @ self.V)
+        return DoSModel(np.matmul(u_rotation, self.U), np.matmul(v_rotation, self.V))
 
     def boosted(self, angle: float | None = None) -> "DoSModel":
         """The same classifier after a Lorentz boost: by default the one of least norm."""

@@ -7,7 +7,7 @@ import textwrap
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import matplotlib
 import numpy as np
@@ -43,7 +43,11 @@ _STYLE: dict[Any, Any] = {
 class Picture:
     name: str
     caption: str
-    figure: Figure
+    axes: Axes
+
+    @property
+    def figure(self) -> Figure:
+        return cast(Figure, self.axes.figure)
 
     def render(self, file_format: str) -> bytes:
         out = io.BytesIO()

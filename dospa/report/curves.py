@@ -14,7 +14,7 @@ _MOST_FAMILY_FIGURES = 12
 _RECENT_POINTS = 4
 _SPREAD = " A band spans the seeds, and its line is their mean."
 MODEL_STYLES: dict[str, dict[str, Any]] = {
-    "last": {"linewidth": 0.8, "marker": "o", "markersize": 2.5, "alpha": 0.55},
+    "last": {"linewidth": 0.8, "marker": "o", "markersize": 2.5, "alpha": 0.75},
     "naive": {"linewidth": 4.5, "alpha": 0.22},
     "average": {"linewidth": 1.6},
     "tail": {"linewidth": 1.4, "linestyle": "--"},
@@ -35,9 +35,9 @@ def _draw(axes: Axes, x: np.ndarray, repeats: np.ndarray, band: bool = True, **s
     """The mean over repeats, where all of them were measured, in a band from least to most."""
     measured = np.isfinite(repeats).all(axis=0)
     x, repeats = x[measured], repeats[:, measured]
-    axes.plot(
-        x, repeats.mean(axis=0), **({"marker": "o", "markersize": 4} if len(x) == 1 else {}) | style
-    )
+    if len(x) == 1:
+        style |= {"marker": "o", "markersize": 4}
+    axes.plot(x, repeats.mean(axis=0), **style)
     if band and len(repeats) > 1 and len(x):
         low, high = repeats.min(axis=0), repeats.max(axis=0)
         axes.fill_between(x, low, high, color=style["color"], alpha=0.18, linewidth=0)
@@ -64,7 +64,9 @@ def _recent(family: Family, variable: str) -> np.ndarray:
 
 
 def training_curves(study: Study) -> Iterator[Picture]:
-    spread = _SPREAD if any(len(f.rows) > 1 for f in study.families) else ""
+    remarks = _SPREAD if any(len(f.rows) > 1 for f in study.families) else ""
+    if all(run.results.attrs["data"]["generator"] for run in study.runs):
+        remarks += " Deformed digits begin at 60,000."
     window = "over about the latest sixth of the stream"
     kinds: list[tuple[str, str, str, Callable[[Family], np.ndarray]]] = [
         (
@@ -73,7 +75,7 @@ def training_curves(study: Study) -> Iterator[Picture]:
             "Mistakes so far over examples so far, judged before each update, on all pairs.",
             lambda family: family.stack("cumulative_error"),
         ),
-        ("recent_error", "Recent error", f"The same {window}.", lambda f: _recent(f, "mistakes")),
+        ("recent_error", "Recent error", f"Mistakes {window}.", lambda f: _recent(f, "mistakes")),
         (
             "aggressive_updates",
             "Share of aggressive updates",
@@ -94,7 +96,7 @@ def training_curves(study: Study) -> Iterator[Picture]:
                 linestyle=family.dash,
             )
         _over_examples(axes, "Share of examples")
-        yield Picture(name, caption + spread, axes.figure)
+        yield Picture(name, caption + remarks, axes)
 
 
 def _scored(study: Study) -> list[Family]:
@@ -118,7 +120,7 @@ def test_curves(study: Study) -> Iterator[Picture]:
             linestyle=family.dash,
         )
     _over_examples(axes, y_label)
-    yield Picture("test_error", "Each learner's average, or its only model.", axes.figure)
+    yield Picture("test_error", "Each learner's average, or its only model.", axes)
 
     several = [family for family in families if len(family.rows[0].models) > 1]
     for number, family in enumerate(several[:_MOST_FAMILY_FIGURES], 1):
@@ -134,7 +136,7 @@ def test_curves(study: Study) -> Iterator[Picture]:
             _draw(axes, family.results.test_point.values, errors, band=model == "average", **style)
         _over_examples(axes, y_label)
         seeds = " Averages are means over seeds; last is one seed." if len(family.rows) > 1 else ""
-        yield Picture(f"test_error_{number}", f"Every model of {family.label}.{seeds}", axes.figure)
+        yield Picture(f"test_error_{number}", f"Every model of {family.label}.{seeds}", axes)
 
 
 def _finals(family: Family) -> np.ndarray:
@@ -171,7 +173,9 @@ def trade_offs(study: Study) -> Iterator[Picture]:
         axes.set_xticks(sorted(set(ranks)), map(str, sorted(set(ranks))))
         log_axis(axes, "y", y_label, show_rate)
         yield Picture(
-            "error_by_rank", f"Averaged models at the end. Lines have no rank.{bars}", axes.figure
+            "error_by_rank",
+            f"Averaged models at the end. A learner without a rank is a level line.{bars}",
+            axes,
         )
 
     axes = new_axes("Error against training time", legend=family_legend(families, markers=True))
@@ -181,4 +185,4 @@ def trade_offs(study: Study) -> Iterator[Picture]:
         )
     log_axis(axes, "x", "Training time over all workers (s)", "{:.3g}".format, most=6)
     log_axis(axes, "y", y_label, show_rate)
-    yield Picture("error_by_time", f"Averaged models at the end.{bars}", axes.figure)
+    yield Picture("error_by_time", f"Averaged models at the end.{bars}", axes)

@@ -55,7 +55,7 @@ def samples(results: xr.Dataset) -> Iterator[Picture]:
             cmap="gray_r",
         )
         _label_rows(axes, names)
-        yield Picture("samples", "Some of the last examples of the run, by class.", axes.figure)
+        yield Picture("samples", "Some of the last examples of the run, by class.", axes)
 
 
 def misread(row: Row, model: str) -> Iterator[Picture]:
@@ -78,7 +78,7 @@ def misread(row: Row, model: str) -> Iterator[Picture]:
             place = number % _ACROSS + 0.46, number // _ACROSS + 0.3
             axes.text(*place, f"{names[i]}→{names[j]}", ha="center", fontsize=7, color=GREY)
         caption = f"The first {len(x)} of {wrong.sum():,}, as true class → prediction."
-        yield Picture("misread", caption, axes.figure)
+        yield Picture("misread", caption, axes)
 
 
 def factors(results: xr.Dataset) -> Iterator[Picture]:
@@ -93,8 +93,8 @@ def factors(results: xr.Dataset) -> Iterator[Picture]:
         axes = _mosaic(title, results, cells, 0.07, left, cmap="RdBu_r", vmin=-1, vmax=1)
         _label_rows(axes, names)
         caption = (
-            "The leading rows of canonical U and V for the hardest pairs, largest first, each on its"
+            "The leading rows of canonical U and V for the hardest pairs, each on its"
             " own colour scale. A strong response of either sign speaks for the pair's first class"
             " in U, and for its second in V."
         )
-        yield Picture("factors", caption, axes.figure)
+        yield Picture("factors", caption, axes)

@@ -64,7 +64,8 @@ def _lead(study: Study) -> str:
     if results.attrs["scored_by"] == "pairs" or results.sizes["pair"] == 1:
         how = f"over {int(results.test_size):,} decisions of the chosen pairs on their own classes"
     scored_on = results.attrs["scored_on"]
-    return f"The lowest {scored_on} error is {percent(estimate.value)}, from {row.label} ({model}), {how}."
+    error = percent(estimate.value)
+    return f"The lowest {scored_on} error is {error}, from {row.label} ({model}), {how}."
 
 
 def repeat_command(about: dict[str, Any]) -> str:
@@ -88,10 +89,11 @@ def repeat_command(about: dict[str, Any]) -> str:
 
 def _provenance(run: Run) -> dict[str, Any]:
     about = run.results.attrs
+    cpus = ", ".join(about["cpus"]) or "processor not yet recorded"
     facts = {
         "Data": about["data"]["description"],
         "Examples": f"{about['examples']:,}",
-        "Hardware": f"{about['threads']} worker threads; {', '.join(about['cpus']) or 'not yet recorded'}",
+        "Hardware": f"{about['threads']} worker threads; {cpus}",
         "Wall time": f"{about['seconds']:,.0f} s",
         "Versions": ", ".join(f"{name} {version}" for name, version in about["versions"].items()),
     }

@@ -37,7 +37,7 @@ def _class_map(title: str, row: Row, values: np.ndarray, text: Any, labels: tupl
         for i, j in np.argwhere(np.isfinite(values)):
             colour = "white" if values[i, j] > 0.6 * top else "black"
             axes.text(j, i, text(values[i, j]), ha="center", va="center", color=colour, fontsize=8)
-    return axes.figure
+    return axes
 
 
 def _last_scored(row: Row, model: str) -> int:
@@ -52,21 +52,21 @@ def class_maps(row: Row, model: str) -> Iterator[Picture]:
     first, second = results.first_class.values, results.second_class.values
     final = row["pair_test_error"][:, row.models[model], _last_scored(row, model)]
     errors[first, second] = errors[second, first] = 100 * final
-    figure = _class_map(
+    axes = _class_map(
         f"Error of each pair in percent: {who}", row, errors, "{:.2f}".format, ("Class", "Class")
     )
     yield Picture(
-        "pair_map", f"Each pair on the {scored_on} examples of its own two classes.", figure
+        "pair_map", f"Each pair on the {scored_on} examples of its own two classes.", axes
     )
 
     if row.wrong(model) is not None:
         confusion = np.zeros((size, size))
         np.add.at(confusion, (results.test_label.values, row["prediction"][row.models[model]]), 1)
         np.fill_diagonal(confusion, np.nan)
-        figure = _class_map(
+        axes = _class_map(
             f"Confusion matrix: {who}", row, confusion, "{:.0f}".format, ("True", "Predicted")
         )
-        yield Picture("confusion", "Counts of misread examples. Correct ones are left out.", figure)
+        yield Picture("confusion", "Counts of misread examples. Correct ones are left out.", axes)
 
 
 def _panels(
@@ -75,10 +75,10 @@ def _panels(
     x: np.ndarray,
     series: list[tuple[str, dict[str, Any], np.ndarray]],
 ) -> tuple[Any, str]:
-    """Small log-log panels with shared scales, all drawn in one axes, which is many times faster."""
+    """Small log-log panels with shared scales. Drawing all in one axes is many times faster."""
     across = min(_PANELS_ACROSS, len(names))
     down = math.ceil(len(names) / across)
-    height = max(2.0, 0.55 * down)
+    height = max(2.0, 0.8 * down)
     axes = new_axes(
         title, height, [(label, style) for label, style, _ in series], left=0.15, bottom=0.1
     )
@@ -104,8 +104,11 @@ def _panels(
         )
     for (left, bottom), name in zip(corners, names, strict=True):
         axes.text(left + 0.92, bottom + 0.76, shorten(name, 13), ha="right", fontsize=8, color=GREY)
-    scales = f"{show_count(x[0])} to {show_count(x[-1])} examples across, and {show_rate(low)} to {show_rate(high)} up"
-    return axes.figure, f"All panels share logarithmic scales: {scales}."
+    scales = (
+        f"{show_count(x[0])} to {show_count(x[-1])} examples across,"
+        f" and {show_rate(low)} to {show_rate(high)} up"
+    )
+    return axes, f"All panels share logarithmic scales: {scales}."
 
 
 def pair_curves(row: Row, families: list[Family]) -> Iterator[Picture]:
@@ -128,10 +131,10 @@ def pair_curves(row: Row, families: list[Family]) -> Iterator[Picture]:
         )
         rates = np.where(seen > 0, mistakes / np.maximum(seen, 1), np.nan).mean(axis=0)
         series.append((family.label, {"color": family.colour, "linestyle": family.dash}, rates))
-    figure, scales = _panels(
+    axes, scales = _panels(
         "Cumulative error of each pair", names, results.point.values[points], series
     )
-    yield Picture("pair_cumulative_error", scales + which, figure)
+    yield Picture("pair_cumulative_error", scales + which, axes)
 
     if results.sizes["test_point"] > 1:
         colour = next(family.colour for family in families if row in family.rows)
@@ -144,8 +147,7 @@ def pair_curves(row: Row, families: list[Family]) -> Iterator[Picture]:
             for model, alpha in (("last", 0.35), (row.main_model or "", 1.0))
             if model in row.models and (alpha == 1 or model != row.main_model)
         ]
-        title = f"{results.attrs['scored_on'].capitalize()} error of each pair: {shorten(row.label, 60)}"
-        figure, scales = _panels(title, names, results.test_point.values, series)
-        yield Picture(
-            "pair_test_error", f"{scales} No errors is drawn as the lowest rate.{which}", figure
-        )
+        scored_on = results.attrs["scored_on"].capitalize()
+        title = f"{scored_on} error of each pair: {shorten(row.label, 60)}"
+        axes, scales = _panels(title, names, results.test_point.values, series)
+        yield Picture("pair_test_error", f"{scales} Zero is drawn as the lowest rate.{which}", axes)

@@ -24,7 +24,7 @@ def wilson(mistakes: int, size: int) -> Estimate:
 
 
 def mcnemar(first_wrong: np.ndarray, second_wrong: np.ndarray) -> tuple[int, int, float]:
-    """How many examples only the first, and only the second, gets wrong; and the exact two-sided p."""
+    """The errors of the first alone and of the second alone, and the exact two-sided p."""
     only_first = int(np.count_nonzero(first_wrong & ~second_wrong))
     only_second = int(np.count_nonzero(second_wrong & ~first_wrong))
     tail = bdtr(min(only_first, only_second), only_first + only_second, 0.5)

@@ -57,7 +57,7 @@ class Row:
 
     @property
     def main_model(self) -> str | None:
-        """The model that stands for the learner. It is fixed beforehand, not picked by its error."""
+        """The model that stands for the learner. It is fixed, not picked by its error."""
         return "average" if "average" in self.models else next(iter(self.models), None)
 
     def estimate(self, model: str | None) -> Estimate | None:

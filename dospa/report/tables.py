@@ -113,7 +113,7 @@ def merges(study: Study) -> Table:
     columns = [_LEARNER, _count("merged", "Merged"), Column("single", "One alone, mean", percent)]
     columns += [Column(key, title, percent) for key, title in _MERGE_TITLES.items()]
     caption = (
-        f"The {study.scored_on} error after merging the seeds' average models. Different seeds of DoS"
+        f"The {study.scored_on} error after merging the seeds' averages. Different seeds of DoS"
         " find similar classifiers with unrelated factors, so the plain mean of the factors fails."
     )
     return Table("merges", caption, columns, rows)

@@ -1,0 +1,23 @@
+"""Helpers that several test files share."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+DOSPA = [sys.executable, "-m", "dospa"]
+
+
+def dospa_command(*arguments, **options):
+    """Run the real command line in a new process."""
+    command = [*DOSPA, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
+
+
+def digests(results):
+    return dict(zip(results.learner.values, results.model_sha256.values, strict=True))
+
+
+def files_of(folder):
+    """Every file below a folder with its content, to show that nothing changed."""
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
