@@ -66,9 +66,9 @@ class Folder:
     def _explained(self, verb: str, name: str, *expected: type[OSError]) -> Iterator[None]:
         try:
             yield
-        except (DospaError, *expected):
-            raise
         except Exception as error:  # each storage library has its own exceptions
+            if isinstance(error, (DospaError, *expected)):
+                raise
             cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
             raise DospaError(f"cannot {verb} {self.path(name)}: {cause}") from error
 

@@ -56,7 +56,7 @@ def inline(function: Function) -> Function:
         "no_cpython_wrapper": True,
         "no_cfunc_wrapper": True,
     }
-    return cast(Function, numba.njit(**_OPTIONS, **options)(function))
+    return cast(Function, numba.njit(**_OPTIONS | options)(function))
 
 
 def target_cpu() -> str:

@@ -174,7 +174,7 @@ def trade_offs(study: Study) -> Iterator[Picture]:
         log_axis(axes, "y", y_label, show_rate)
         yield Picture(
             "error_by_rank",
-            f"Averaged models at the end. A learner without a rank is a level line.{bars}",
+            f"Averaged models at the end. Level lines have no rank.{bars}",
             axes,
         )
 
