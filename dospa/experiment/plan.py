@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
+from pathlib import Path
 from typing import Any
 
 from dospa.data.infimnist import Generator, Infimnist
@@ -109,6 +110,8 @@ class Plan:
 def make_plan(spec: Spec) -> Plan:
     """Resolve and check a spec. This reads metadata and writes nothing."""
     folder = Folder.at(spec.out or spec.default_out)
+    if Path(folder.url).is_file():
+        raise DospaError(f"{folder} exists and is not a dospa run; choose another --out")
     entries = {name: make_entry(name, spec.seed) for name in spec.learners}
     stream = _make_stream(spec, folder)
     info = stream.source.info

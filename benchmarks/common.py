@@ -1,0 +1,87 @@
+"""Clocks, and a line of the table."""
+
+import contextlib
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import psutil
+
+import dospa
+
+DOSPA = [sys.executable, "-m", "dospa"]
+
+
+class Line(NamedTuple):
+    measure: str
+    value: float
+    against: float | None
+    unit: str
+    faster: bool = False  # whether the ratio reads "so many times faster"
+
+    def __str__(self) -> str:
+        def show(number: float) -> str:
+            return f"{number:,.0f} {self.unit}" if number >= 100 else f"{number:.3g} {self.unit}"
+
+        if self.against is None:
+            return f"| {self.measure} | {show(self.value)} | | |"
+        ratio = self.against / self.value if self.faster else self.value / self.against
+        verdict = f"{ratio:,.2f}×{' faster' * self.faster}"
+        return f"| {self.measure} | {show(self.value)} | {show(self.against)} | {verdict} |"
+
+
+def seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def medians(contenders: dict[str, Callable[[], object]], rounds: int = 5) -> dict[str, float]:
+    """Median seconds after a warm-up. Taking turns spreads the machine's noise over all of them."""
+    times = [{name: seconds(work) for name, work in contenders.items()} for _ in range(rounds + 1)]
+    return {name: statistics.median(turn[name] for turn in times[1:]) for name in contenders}
+
+
+def digits_store(scratch: Path, examples: int, compression: str = "zstd") -> str:
+    """One store serves all parts, and grows as they need."""
+    recipe = dospa.Recipe(compression=compression)
+    return dospa.generate(scratch / f"digits-{compression}.zarr", examples, recipe=recipe)
+
+
+class Timed(NamedTuple):
+    seconds: float  # of the whole call, up to the saved results
+    driver_seconds: float  # processor time of the driver and its scheduler, over the same span
+    results: Any
+
+
+def past_startup(scratch: Path, workers: int = 2, **keys: Any) -> Timed:
+    """Time a run on workers that a short run of the same spec has warmed up."""
+    with dospa.connect(useful_workers=workers) as client:
+        keys |= {"cluster": client, "report": False}
+        dospa.run(**keys | {"examples": 70_000}, out=scratch / f"run-{time.time_ns()}")
+        started = time.perf_counter(), time.process_time()
+        results = dospa.run(**keys, out=scratch / f"run-{time.time_ns()}")
+        return Timed(time.perf_counter() - started[0], time.process_time() - started[1], results)
+
+
+def watch(command: list[Any]) -> tuple[float, float, float]:
+    """A command's seconds, its peak megabytes, and the peak of its largest child process."""
+    started, own, child = time.perf_counter(), 0, 0
+    process = psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    while process.poll() is None:
+        with contextlib.suppress(psutil.Error, OSError, StopIteration):
+            own = max(own, _peak_kilobytes(process.pid))
+            child = max([child, *(_peak_kilobytes(c.pid) for c in process.children())])
+        time.sleep(0.1)
+    if process.returncode:
+        raise RuntimeError(f"{command} failed")
+    return time.perf_counter() - started, own * 1.024e-3, child * 1.024e-3
+
+
+def _peak_kilobytes(pid: int) -> int:
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM"))

@@ -1,0 +1,43 @@
+"""More workers, more tasks and more examples."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.common import DOSPA, Line, digits_store, past_startup, watch
+from dospa.schedule import Grid
+
+SWEEP = [{"kind": "dos", "rank": [1, 2, 4, 8, 16, 32]}]
+
+
+def _speed_up(scratch: Path) -> Iterator[Line]:
+    keys = {"data": digits_store(scratch, 2_000_000), "examples": "2M", "learners": SWEEP}
+    one, two = (past_startup(scratch, workers, **keys).seconds for workers in (1, 2))
+    yield Line("Sweep of ranks 1 to 32 over 2M on two workers, against one", two, one, "s", True)
+
+
+def _driver_cost(scratch: Path) -> Iterator[Line]:
+    """Short segments, one for each test point, make the count of tasks known."""
+    keys = {"data": "infimnist", "examples": 2**17, "learners": "linear"}
+    keys["evaluation"] = {"per_doubling": 8, "shortest": 2**13}
+    few, many = (past_startup(scratch, pairs_per_task=size, **keys) for size in (45, 1))
+    segments = len(list(Grid(8, 2**13).between(0, 2**17))) + 1
+    more_tasks = 2 * 44 * segments  # a share trains and measures in each
+    cost = 1e3 * (many.driver_seconds - few.driver_seconds) / more_tasks
+    yield Line("Processor time of driver and scheduler for one more task", cost, None, "ms")
+
+
+def _memory(scratch: Path) -> Iterator[Line]:
+    def peaks(examples: str, *flags: str) -> tuple[float, ...]:
+        out = scratch / f"memory-{examples}"
+        return watch([*DOSPA, "run", "--examples", examples, "--workers=2", "--out", out, *flags])[1:]
+
+    short, long = (peaks(n, f"--data={digits_store(scratch, 20_000_000)}") for n in ("2M", "20M"))
+    yield Line("Worker's peak memory, default learners: 20M against 2M", long[1], short[1], "MB")
+    short, long = (peaks(n, "--data=infimnist", "--learners=dos-8") for n in ("10M", "100M"))
+    for who, before, after in zip(("Driver", "Worker"), short, long, strict=True):
+        yield Line(f"{who}'s peak memory, `dos-8` on the fly: 100M against 10M", after, before, "MB")
+
+
+def measure(scratch: Path) -> Iterator[Line]:
+    for part in (_speed_up, _driver_cost, _memory):
+        yield from part(scratch)

@@ -1,0 +1,33 @@
+"""The cost of an example before any learner sees it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+from benchmarks.common import Line, digits_store, medians
+from dospa.data.features import parse_features
+from dospa.data.infimnist import Generator, Infimnist
+from dospa.data.source import BLOCK
+from dospa.data.store import Store
+from dospa.experiment.scoring import pieces
+
+
+def measure(scratch: Path) -> Iterator[Line]:
+    source = Infimnist(Generator())
+    zstd, lz4 = (Store.open(digits_store(scratch, 4 * BLOCK, codec)) for codec in ("zstd", "lz4"))
+    examples = zstd.read("train", 3)
+    contenders = {
+        "Generating": lambda: source.read("train", 3),
+        "Reading zstd": lambda: zstd.read("train", 3),
+        "With lz4, reading": lambda: lz4.read("train", 3),
+    }
+    for kind in ("pixels", "pca", "gradient"):
+        features = parse_features(kind)
+        pack = features.packer(source.info, features.fit(source.info, examples))
+        contenders[f"`{kind}` features of"] = lambda pack=pack: list(pieces(examples, pack))
+    with threadpool_limits(1):
+        ns = {name: 1e9 * time / BLOCK for name, time in medians(contenders, 9).items()}
+    read = ns.pop("Reading zstd")
+    for name, cost in ns.items():
+        yield Line(f"{name} an example, against reading it from a zstd store", cost, read, "ns")

@@ -1,0 +1,103 @@
+"""One learner's step, on a first pass over pair 4-9 at positions 1M to 2M.
+
+Every contender gets its rows ready-made in main memory, in the form that suits it best.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numba
+import numpy as np
+import vowpalwabbit
+from river.linear_model import PAClassifier
+from scipy import sparse
+from sklearn.linear_model import SGDClassifier
+from threadpoolctl import threadpool_limits
+
+from benchmarks.common import Line, medians
+from dospa.data.infimnist import Generator, Infimnist
+from dospa.data.stream import Stream
+from dospa.kernels import simd
+from dospa.kernels.rows import aligned_zeros
+from dospa.learners.batch import Batch, Pairs
+from dospa.learners.protocol import Setup
+from dospa.learners.registry import make_entry
+from dospa.learners.rows import SparsePacker
+
+START, STOP = 1_000_000, 2_000_000
+PAIR, SETUP = Pairs(((4, 9),)), Setup(785, 0.1)
+# The slow peers get the first rows only.
+RIVER_ROWS, VOWPAL_ROWS = 2_000, 50_000
+BARE_PASSES = 100_000
+
+
+def averaged_pa() -> SGDClassifier:
+    return SGDClassifier(learning_rate="pa1", eta0=1e9, penalty=None, fit_intercept=False, average=True, shuffle=False)
+
+
+def _dospa_pass(name: str, batch: Batch) -> None:
+    learner = make_entry(name).learner
+    learner.train(SETUP, learner.start(SETUP, PAIR), batch)
+
+
+def _river_pass(rows: list[dict[int, float]], signs: np.ndarray) -> None:
+    model = PAClassifier(C=1e9, mode=1, learn_intercept=False)
+    for row, sign in zip(rows, signs, strict=False):
+        model.learn_one(row, sign > 0)
+
+
+def _vowpal_pass(*arguments: str) -> None:
+    workspace = vowpalwabbit.Workspace(arg_list=["--quiet", "--loss_function=hinge", *arguments])
+    workspace.run_parser()
+    workspace.finish()
+
+
+@numba.njit(_nrt=False)
+def _bare_multiply_adds(weights: np.ndarray, values: np.ndarray) -> None:
+    """The two loads and the multiply-add of each value, from the fastest cache, and nothing else."""
+    a = b = c = d = e = f = g = h = simd.splat(0)
+    for _ in range(BARE_PASSES):
+        for k in range(0, len(values), 8):
+            a = simd.multiply_add(simd.load(weights, 16 * k), simd.splat(simd.item(values, k)), a)
+            b = simd.multiply_add(simd.load(weights, 16 * k + 16), simd.splat(simd.item(values, k + 1)), b)
+            c = simd.multiply_add(simd.load(weights, 16 * k + 32), simd.splat(simd.item(values, k + 2)), c)
+            d = simd.multiply_add(simd.load(weights, 16 * k + 48), simd.splat(simd.item(values, k + 3)), d)
+            e = simd.multiply_add(simd.load(weights, 16 * k + 64), simd.splat(simd.item(values, k + 4)), e)
+            f = simd.multiply_add(simd.load(weights, 16 * k + 80), simd.splat(simd.item(values, k + 5)), f)
+            g = simd.multiply_add(simd.load(weights, 16 * k + 96), simd.splat(simd.item(values, k + 6)), g)
+            h = simd.multiply_add(simd.load(weights, 16 * k + 112), simd.splat(simd.item(values, k + 7)), h)
+    simd.store(weights, 0, a + b + c + d + e + f + g + h)
+
+
+def measure(scratch: Path) -> Iterator[Line]:
+    parts = [p for _, _, p in Stream(Infimnist(Generator()), STOP).read(START, STOP, PAIR.classes)]
+    x, label, position = (np.concatenate([getattr(p, n) for p in parts]) for n in ("x", "label", "position"))
+    batch = Batch(SparsePacker(True, 0.1)(x, np.arange(len(x))), label, position, PAIR, START, STOP)
+    signs = np.where(label == 4, 1, -1)
+    unit = x / np.linalg.norm(x.astype(np.float32), axis=1, keepdims=True)
+    csr = sparse.csr_matrix(np.column_stack([unit, np.full(len(x), 0.1, np.float32)]))
+    dicts = [dict(zip(row.indices.tolist(), row.data.tolist(), strict=True)) for row in csr[:VOWPAL_ROWS]]
+
+    text, cache = scratch / "pair.vw", f"--cache_file={scratch / 'pair.cache'}"
+    lines = (" ".join(f"{k}:{v:.6g}" for k, v in row.items()) for row in dicts)
+    text.write_text("".join(f"{sign} | {line}\n" for sign, line in zip(signs, lines, strict=False)))
+    _vowpal_pass(f"--data={text}", cache)
+
+    ours = ("linear", "dos-8", "dos-32")
+    contenders = {name: partial(_dospa_pass, name, batch) for name in ours} | {
+        "peer": lambda: averaged_pa().partial_fit(csr, signs, classes=[-1, 1]),
+        "river": partial(_river_pass, dicts[:RIVER_ROWS], signs),
+        "vowpal": partial(_vowpal_pass, cache),
+        "bare": partial(_bare_multiply_adds, aligned_zeros((256, 16)), aligned_zeros((256,))),
+    }
+    with threadpool_limits(1):
+        times = medians(contenders, rounds=9)
+    rows = {"river": RIVER_ROWS, "vowpal": VOWPAL_ROWS, "bare": BARE_PASSES * 256 * len(x) / csr.nnz}
+    ns = {name: 1e9 * time / rows.get(name, len(x)) for name, time in times.items()}
+
+    for name in ours:
+        yield Line(f"`{name}` step, against scikit-learn's averaged linear PA", ns[name], ns["peer"], "ns", True)
+    yield Line("`linear` step, against Vowpal Wabbit", ns["linear"], ns["vowpal"], "ns", True)
+    yield Line("`linear` step, against River", ns["linear"], ns["river"], "ns", True)
+    yield Line("`dos-8` step, against its bare loads and multiply-adds", ns["dos-8"], ns["bare"], "ns")

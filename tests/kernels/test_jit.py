@@ -1,0 +1,38 @@
+import importlib
+import os
+import pkgutil
+import subprocess
+import sys
+
+from numba.core.dispatcher import Dispatcher
+
+import dospa.kernels
+from tests.support import ROOT
+
+
+def test_no_kernel_holds_the_gil():
+    names = [module.name for module in pkgutil.iter_modules(dospa.kernels.__path__)]
+    members = [
+        v for n in names for v in vars(importlib.import_module(f"dospa.kernels.{n}")).values()
+    ]
+    kernels = [member for member in members if isinstance(member, Dispatcher)]
+    assert len(kernels) > 10
+    assert all(kernel.targetoptions["nogil"] for kernel in kernels)
+
+
+def test_the_kernels_are_correct_on_a_generic_cpu():
+    files = [
+        "kernels/test_packing.py",
+        "learners/test_pa.py",
+        "learners/test_voting.py",
+        "data/test_infimnist.py",
+    ]
+    chosen = "equations or same_rows or votes or pinned"
+    result = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", chosen, *files],
+        cwd=ROOT / "tests",
+        env=os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""},
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stdout + result.stderr

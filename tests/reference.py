@@ -1,0 +1,95 @@
+"""The methods in slow float64 NumPy, straight from the equations. Nothing here uses dospa."""
+
+import numpy as np
+from scipy.optimize import brentq
+
+
+def rows(x, bias=0.1, normalize=True):
+    x = np.asarray(x, float)
+    if normalize:
+        norm = np.linalg.norm(x, axis=1, keepdims=True)
+        x = x / np.where(norm > 0, norm, 1)
+    return np.column_stack([x, np.full(len(x), bias)])
+
+
+def linear_step(w, z, y, variant="pa", c=1.0):
+    loss, size = max(0, 1 - y * w @ z), z @ z
+    if size == 0:
+        return w
+    alpha = {"pa": loss / size, "pa1": min(c, loss / size), "pa2": loss / (size + 1 / (2 * c))}
+    return w + alpha[variant] * y * z
+
+
+def dos_score(factors, z):
+    return np.sum((z @ factors[0].T) ** 2, axis=-1) - np.sum((z @ factors[1].T) ** 2, axis=-1)
+
+
+def dos_step(factors, z, y, variant="pa", c=1.0):
+    size = z @ z
+    if y * dos_score(factors, z) >= 1 or size == 0:
+        return factors
+    U, V = factors
+    u, v = np.sum((U @ z) ** 2), np.sum((V @ z) ** 2)
+    kappa = 1 / (4 * c * size) if variant == "pa2" else 0
+
+    def slack(alpha):
+        return y * (u / (1 - y * alpha) ** 2 - v / (1 + y * alpha) ** 2) - 1 + kappa * alpha
+
+    alpha = brentq(slack, 0, 1 - 1e-14, xtol=1e-15)
+    if variant == "pa1":
+        alpha = min(alpha, 2 * c * size)
+    return np.stack(
+        [
+            U + alpha / (y - alpha) * np.outer(U @ z, z) / size,
+            V - alpha / (y + alpha) * np.outer(V @ z, z) / size,
+        ]
+    )
+
+
+def iterates(start, Z, Y, **options):
+    """The model after each example, and the margin before it."""
+    is_linear = start.ndim == 1
+    model, models, margins = np.asarray(start, float), [], []
+    for z, y in zip(Z, Y, strict=True):
+        margins.append(y * (model @ z if is_linear else dos_score(model, z)))
+        model = (linear_step if is_linear else dos_step)(model, z, y, **options)
+        models.append(model)
+    return np.array(models), np.array(margins)
+
+
+def scores(weights, Z):
+    """(example, pair), for linear or DoS weights."""
+    weights = np.asarray(weights, float)
+    return Z @ weights.T if weights.ndim == 2 else np.stack([dos_score(f, Z) for f in weights], 1)
+
+
+def vote(pair_scores, pairs):
+    votes, confidence = np.zeros((2, len(pair_scores), np.max(pairs) + 1))
+    for s, (i, j) in zip(pair_scores.T, pairs, strict=True):
+        votes[:, i] += s >= 0
+        votes[:, j] += s < 0
+        confidence[:, i] += s / (1 + abs(s))
+        confidence[:, j] -= s / (1 + abs(s))
+    return np.where(votes == votes.max(axis=1, keepdims=True), confidence, -np.inf).argmax(axis=1)
+
+
+def builtin_tangents(digit):
+    framed = np.pad(digit.reshape(28, 28).astype(float), 1)
+    across, down = (framed[:, 2:] - framed[:, :-2]) / 2, (framed[2:] - framed[:-2]) / 2
+    horizontal = (across[:-2] + 4 * across[1:-1] + across[2:]) / 6
+    vertical = (down[:, :-2] + 4 * down[:, 1:-1] + down[:, 2:]) / 6
+    return horizontal.ravel(), vertical.ravel()
+
+
+def infimnist(index, digits, fields):
+    digit = digits[(index - 10_000) % 60_000]
+    k1 = (index * 131071) % 2**32 % 1521
+    k2 = (k1 + 1 + 2 * index) % 1522
+    horizontal, vertical = builtin_tangents(digit)
+    c = np.clip(digit - (fields[k1] * horizontal - fields[k2] * vertical), 0, 255)
+    for move in ["u", "d", "l", "r", "ul", "ur", "dl", "dr", ""][k1 % 9]:
+        shift = {"u": 28, "d": -28, "l": 1, "r": -1}[move]
+        c = np.pad(c, 28)[28 + shift : 28 + shift + 784].copy()
+        if move in "lr":
+            c["lr".index(move) :: 28] = 0
+    return c

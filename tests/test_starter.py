@@ -1,0 +1,83 @@
+import csv
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+import dospa
+from tests.support import ROOT
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    dospa.init(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def script(*arguments):
+    return subprocess.check_output([sys.executable, *arguments], text=True, timeout=600)
+
+
+def test_init_keeps_edited_files(project):
+    (project / "pipelines" / "quick.toml").write_text("# mine")
+    with pytest.raises(dospa.DospaError, match=r"quick\.toml already exists"):
+        dospa.init(project)
+    assert (project / "pipelines" / "quick.toml").read_text() == "# mine"
+
+
+def test_every_recipe_and_spec_runs(project, client):
+    for recipe in sorted(project.glob("data_prep/*.toml")):
+        store = dospa.generate(recipe=recipe, examples=2000, cluster=client)
+        assert dospa.inspect(store)["examples"] == 2000
+    for spec in sorted(project.glob("pipelines/*.toml")):
+        results = dospa.run(spec, examples=2000, pairs="4-9", cluster=client, report=False)
+        assert results.test_error.min() < 0.25
+
+
+def test_the_scripts_do_their_jobs(project, client):
+    assert "\n1: 116\n" in script(
+        "data_prep/prepare.py", "data_prep/infimnist-2M.toml", "--examples=1k"
+    )
+    address = client.scheduler.address
+    listed = script(
+        "pipelines/all_pairs.py", "pipelines/quick.toml", "--examples=2k", "--scheduler", address
+    )
+    assert "4-9" in listed
+    (folder,) = project.glob("runs/*")
+    stores = ["--stores", "data/infimnist-2M.zarr", "--cluster", address]
+    rows = list(
+        csv.DictReader(
+            script("pipelines/batch_evaluate.py", "--runs", folder, *stores).splitlines()
+        )
+    )
+    assert (
+        float(rows[-1]["error"]) == dospa.inspect(folder)["learners"]["dos-8"]["test_error"]["tail"]
+    )
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_an_installed_copy_runs_the_job_from_another_folder(tmp_path, origin):
+    uv = os.environ.get("UV") or shutil.which("uv")
+    if not uv:
+        pytest.skip("needs uv")
+    if origin == "wheel":
+        subprocess.run(
+            [uv, "build", "--quiet", "--wheel", "--out-dir", tmp_path], cwd=ROOT, check=True
+        )
+    requirement = next(tmp_path.glob("*.whl")) if origin == "wheel" else f"git+file://{ROOT}"
+    subprocess.run(
+        [uv, "venv", "--quiet", "--python", sys.executable, tmp_path / "env"], check=True
+    )
+    subprocess.run(
+        [uv, "pip", "install", "-q", "--python", tmp_path / "env", requirement], check=True
+    )
+    command = tmp_path / "env" / "bin" / "dospa"
+    subprocess.run([command, "init", "project"], cwd=tmp_path, check=True)
+    assert (tmp_path / "project" / "cluster" / "slurm.toml").exists()
+    printed = subprocess.check_output([command, "run", "--examples", "20k", "--json"], cwd=tmp_path)
+    assert json.loads(printed)["learners"]["dos-8"]["test_error"]["average"] < 0.1
