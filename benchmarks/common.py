@@ -71,7 +71,9 @@ def past_startup(scratch: Path, workers: int = 2, **keys: Any) -> Timed:
 def watch(command: list[Any]) -> tuple[float, float, float]:
     """A command's seconds, its peak megabytes, and the peak of its largest child process."""
     started, own, child = time.perf_counter(), 0, 0
-    process = psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    process = psutil.Popen(
+        list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
     while process.poll() is None:
         with contextlib.suppress(psutil.Error, OSError, StopIteration):
             own = max(own, _peak_kilobytes(process.pid))

@@ -29,5 +29,10 @@ def measure(scratch: Path) -> Iterator[Line]:
             "help": lambda: call(*DOSPA, "--help"),
         }
     )
-    yield Line("`dospa run` on 100k examples, against an empty local cluster", times["run"], times["empty"], "s")
+    yield Line(
+        "`dospa run` on 100k examples, against an empty local cluster",
+        times["run"],
+        times["empty"],
+        "s",
+    )
     yield Line("`dospa --help`", times["help"], None, "s")

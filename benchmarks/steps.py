@@ -33,7 +33,14 @@ BARE_PASSES = 100_000
 
 
 def averaged_pa() -> SGDClassifier:
-    return SGDClassifier(learning_rate="pa1", eta0=1e9, penalty=None, fit_intercept=False, average=True, shuffle=False)
+    return SGDClassifier(
+        learning_rate="pa1",
+        eta0=1e9,
+        penalty=None,
+        fit_intercept=False,
+        average=True,
+        shuffle=False,
+    )
 
 
 def _dospa_pass(name: str, batch: Batch) -> None:
@@ -60,24 +67,42 @@ def _bare_multiply_adds(weights: np.ndarray, values: np.ndarray) -> None:
     for _ in range(BARE_PASSES):
         for k in range(0, len(values), 8):
             a = simd.multiply_add(simd.load(weights, 16 * k), simd.splat(simd.item(values, k)), a)
-            b = simd.multiply_add(simd.load(weights, 16 * k + 16), simd.splat(simd.item(values, k + 1)), b)
-            c = simd.multiply_add(simd.load(weights, 16 * k + 32), simd.splat(simd.item(values, k + 2)), c)
-            d = simd.multiply_add(simd.load(weights, 16 * k + 48), simd.splat(simd.item(values, k + 3)), d)
-            e = simd.multiply_add(simd.load(weights, 16 * k + 64), simd.splat(simd.item(values, k + 4)), e)
-            f = simd.multiply_add(simd.load(weights, 16 * k + 80), simd.splat(simd.item(values, k + 5)), f)
-            g = simd.multiply_add(simd.load(weights, 16 * k + 96), simd.splat(simd.item(values, k + 6)), g)
-            h = simd.multiply_add(simd.load(weights, 16 * k + 112), simd.splat(simd.item(values, k + 7)), h)
+            b = simd.multiply_add(
+                simd.load(weights, 16 * k + 16), simd.splat(simd.item(values, k + 1)), b
+            )
+            c = simd.multiply_add(
+                simd.load(weights, 16 * k + 32), simd.splat(simd.item(values, k + 2)), c
+            )
+            d = simd.multiply_add(
+                simd.load(weights, 16 * k + 48), simd.splat(simd.item(values, k + 3)), d
+            )
+            e = simd.multiply_add(
+                simd.load(weights, 16 * k + 64), simd.splat(simd.item(values, k + 4)), e
+            )
+            f = simd.multiply_add(
+                simd.load(weights, 16 * k + 80), simd.splat(simd.item(values, k + 5)), f
+            )
+            g = simd.multiply_add(
+                simd.load(weights, 16 * k + 96), simd.splat(simd.item(values, k + 6)), g
+            )
+            h = simd.multiply_add(
+                simd.load(weights, 16 * k + 112), simd.splat(simd.item(values, k + 7)), h
+            )
     simd.store(weights, 0, a + b + c + d + e + f + g + h)
 
 
 def measure(scratch: Path) -> Iterator[Line]:
     parts = [p for _, _, p in Stream(Infimnist(Generator()), STOP).read(START, STOP, PAIR.classes)]
-    x, label, position = (np.concatenate([getattr(p, n) for p in parts]) for n in ("x", "label", "position"))
+    x, label, position = (
+        np.concatenate([getattr(p, n) for p in parts]) for n in ("x", "label", "position")
+    )
     batch = Batch(SparsePacker(True, 0.1)(x, np.arange(len(x))), label, position, PAIR, START, STOP)
     signs = np.where(label == 4, 1, -1)
     unit = x / np.linalg.norm(x.astype(np.float32), axis=1, keepdims=True)
     csr = sparse.csr_matrix(np.column_stack([unit, np.full(len(x), 0.1, np.float32)]))
-    dicts = [dict(zip(row.indices.tolist(), row.data.tolist(), strict=True)) for row in csr[:VOWPAL_ROWS]]
+    dicts = [
+        dict(zip(row.indices.tolist(), row.data.tolist(), strict=True)) for row in csr[:VOWPAL_ROWS]
+    ]
 
     text, cache = scratch / "pair.vw", f"--cache_file={scratch / 'pair.cache'}"
     lines = (" ".join(f"{k}:{v:.6g}" for k, v in row.items()) for row in dicts)
@@ -93,11 +118,23 @@ def measure(scratch: Path) -> Iterator[Line]:
     }
     with threadpool_limits(1):
         times = medians(contenders, rounds=9)
-    rows = {"river": RIVER_ROWS, "vowpal": VOWPAL_ROWS, "bare": BARE_PASSES * 256 * len(x) / csr.nnz}
+    rows = {
+        "river": RIVER_ROWS,
+        "vowpal": VOWPAL_ROWS,
+        "bare": BARE_PASSES * 256 * len(x) / csr.nnz,
+    }
     ns = {name: 1e9 * time / rows.get(name, len(x)) for name, time in times.items()}
 
     for name in ours:
-        yield Line(f"`{name}` step, against scikit-learn's averaged linear PA", ns[name], ns["peer"], "ns", True)
+        yield Line(
+            f"`{name}` step, against scikit-learn's averaged linear PA",
+            ns[name],
+            ns["peer"],
+            "ns",
+            True,
+        )
     yield Line("`linear` step, against Vowpal Wabbit", ns["linear"], ns["vowpal"], "ns", True)
     yield Line("`linear` step, against River", ns["linear"], ns["river"], "ns", True)
-    yield Line("`dos-8` step, against its bare loads and multiply-adds", ns["dos-8"], ns["bare"], "ns")
+    yield Line(
+        "`dos-8` step, against its bare loads and multiply-adds", ns["dos-8"], ns["bare"], "ns"
+    )

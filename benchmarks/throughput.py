@@ -35,7 +35,10 @@ def _pair_arrays(store: str, pair: tuple[int, int], blocks: int) -> tuple[dask.a
     train = zarr.open_group(store, path="train", mode="r")
     zs, ys = [], []
     for start in range(0, blocks * BLOCK, BLOCK):
-        label, position = train["label"][start : start + BLOCK], train["position"][start : start + BLOCK]
+        label, position = (
+            train["label"][start : start + BLOCK],
+            train["position"][start : start + BLOCK],
+        )
         ranges = [slice(*(start + label.searchsorted([c, c + 1]))) for c in pair]
         own = np.isin(label, pair)
         order = np.argsort(position[own]).astype(np.uint16)
@@ -62,7 +65,13 @@ def measure(scratch: Path) -> Iterator[Line]:
         store = digits_store(scratch, EXAMPLES, codec)
         run = past_startup(scratch, data=store, examples=EXAMPLES, learners="dos-8")
         ours, peer = 1e9 * run.seconds / (9 * EXAMPLES), _peer_nanoseconds(store)
-        yield Line(f"Step of a whole `dos-8` run of 20M from {codec}, against dask-ml", ours, peer, "ns", True)
+        yield Line(
+            f"Step of a whole `dos-8` run of 20M from {codec}, against dask-ml",
+            ours,
+            peer,
+            "ns",
+            True,
+        )
         if codec == "zstd":
             stages = run.results.attrs["stage_seconds"]
             stages["waiting, scheduling and saving"] = 2 * run.seconds - sum(stages.values())

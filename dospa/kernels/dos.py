@@ -11,6 +11,9 @@ from dospa.kernels.rows import Rows, add_outer, project
 from dospa.kernels.simd import LANES, even_and_odd_sums, item, load, multiply_add, splat
 from dospa.kernels.steps import Steps
 
+_ALTERNATE = (1 - np.arange(LANES + 1) % 2).astype(np.float32)
+_NO_ENERGY = 1e-30  # below this, squares of float32 lose their digits
+
 
 @inline
 def _target_energy(alpha: float, b: float, kappa: float) -> float:
@@ -26,19 +29,20 @@ def _solve_alpha(a: float, b: float, kappa: float) -> float:
     """
     low, high, alpha = 0.0, 1.0, 0.0
     for _ in range(100):
-        norm = np.sqrt(_target_energy(alpha, b, kappa))
+        target = _target_energy(alpha, b, kappa)
+        norm = np.sqrt(target)
         excess = (1 - alpha) * norm - np.sqrt(a)
         if excess > 0:
             low = alpha
         else:
             high = alpha
-        slope = -norm - (1 - alpha) * (kappa / 2 + b / (1 + alpha) ** 3) / norm
-        following = alpha - excess / slope
-        if norm == 0 or not low <= following <= high:
-            following = (low + high) / 2
-        if abs(following - alpha) < 1e-12:
-            return following
-        alpha = following
+        step = excess * norm / (target + (1 - alpha) * (kappa / 2 + b / (1 + alpha) ** 3))
+        if norm == 0 or not low <= alpha + step <= high:
+            alpha = (low + high) / 2
+        elif abs(step) < 1e-9 * alpha:  # the error that is left is far smaller than this step
+            return alpha + step
+        else:
+            alpha += step
     return alpha
 
 
@@ -58,32 +62,13 @@ def step_size(
 
 
 @inline
-def _score(projection: np.ndarray) -> float:
+def _energies(projection: np.ndarray) -> tuple[float, float]:
+    """‖Uz‖² and ‖Vz‖²."""
     energy = splat(0)
     for column in range(0, len(projection), LANES):
         lanes = load(projection, column)
         energy = multiply_add(lanes, lanes, energy)
-    u_energy, v_energy = even_and_odd_sums(energy)
-    return u_energy - v_energy
-
-
-@inline
-def _turn_into_step(
-    projection: np.ndarray, own: int, squared_norm: float, linear_cost: float, squared_cost: float
-) -> None:
-    """Replace (Uz, Vz) with the factor of z in the update. `own` is 0 for U and 1 for V."""
-    a = b = 0.0
-    for column in range(0, len(projection), 2):
-        a += np.float64(projection[column + own]) ** 2
-        b += np.float64(projection[column + 1 - own]) ** 2
-    alpha, norm = step_size(a, b, squared_norm, linear_cost, squared_cost)
-    grow = (norm / np.sqrt(a) - 1) / squared_norm if a > 0 else 0.0
-    shrink = -alpha / (1 + alpha) / squared_norm
-    for column in range(0, len(projection), 2):
-        projection[column + own] *= grow
-        projection[column + 1 - own] *= shrink
-    if a == 0:  # every direction is as good: take the first axis
-        projection[own] = norm / squared_norm
+    return even_and_odd_sums(energy)
 
 
 @kernel
@@ -98,25 +83,41 @@ def train_dos(
     counts: np.ndarray,
     projection: np.ndarray,
 ) -> None:
-    """As `train_linear`, for weights of shape (pair, padded width, padded 2·rank).
+    """As `train_linear`, for weights of shape (pair, tile, padded width, 16).
 
-    `projection` is scratch space for one row of the weights.
+    `projection` is scratch space for one number a column.
     """
     for pair in range(len(weights)):
-        factors = weights[pair]
+        tiles, lag_tiles = weights[pair], lag[pair]
         first, stop = steps.offsets[pair], steps.offsets[pair + 1]
         for step in range(first, stop):
-            row, y = steps.row[step], steps.y[step]
-            project(factors, rows, row, steps.row[min(step + 2, stop - 1)], projection)
-            margin = y * _score(projection)
+            row, y = item(steps.row, step), item(steps.y, step)
+            project(tiles, rows, row, item(steps.row, min(step + 2, stop - 1)), projection, 0)
+            u_energy, v_energy = _energies(projection)
+            margin = y * (u_energy - v_energy)
             if margin >= 1:
                 continue
             counts[pair, 0] += margin <= 0
-            squared_norm = np.float64(rows.squared_norm[row])
-            if squared_norm > 0:
-                counts[pair, 1] += 1
-                _turn_into_step(projection, int(y < 0), squared_norm, linear_cost, squared_cost)
-                add_outer(factors, lag[pair], age[pair] + step - first, projection, rows, row)
+            squared_norm = np.float64(item(rows.squared_norm, row))
+            if squared_norm == 0:
+                continue
+            counts[pair, 1] += 1
+
+            a, b = (u_energy, v_energy) if y > 0 else (v_energy, u_energy)
+            alpha, norm = step_size(
+                np.float64(a), np.float64(b), squared_norm, linear_cost, squared_cost
+            )
+            if a < _NO_ENERGY:  # every direction is as good: take the first axis
+                projection[int(y < 0)] = 1
+                grow = norm / squared_norm
+            else:
+                grow = (norm / np.sqrt(np.float64(a)) - 1) / squared_norm
+            shrink = -alpha / (1 + alpha) / squared_norm
+            own_side = load(_ALTERNATE, int(y < 0))
+            factor = own_side * splat(grow) + (splat(1) - own_side) * splat(shrink)
+            for tile in range(len(tiles)):
+                change = load(projection, tile * LANES) * factor
+                add_outer(tiles[tile], lag_tiles[tile], age[pair] + step - first, change, rows, row)
         age[pair] += stop - first
 
 

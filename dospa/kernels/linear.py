@@ -4,6 +4,7 @@ import numpy as np
 
 from dospa.kernels.jit import inline, kernel
 from dospa.kernels.rows import Rows, add_row, dot
+from dospa.kernels.simd import item
 from dospa.kernels.steps import Steps
 
 
@@ -33,8 +34,8 @@ def train_linear(
         w = weights[pair]
         first, stop = steps.offsets[pair], steps.offsets[pair + 1]
         for step in range(first, stop):
-            row, y = steps.row[step], steps.y[step]
-            margin = y * dot(w, rows, row, steps.row[min(step + 2, stop - 1)])
+            row, y = item(steps.row, step), item(steps.y, step)
+            margin = y * dot(w, rows, row, item(steps.row, min(step + 2, stop - 1)))
             if margin >= 1:
                 continue
             counts[pair, 0] += margin <= 0

@@ -1,6 +1,6 @@
 """From examples `x` to sparse rows `z = [x/‖x‖; bias]`.
 
-Bytes, floats and CSR matrices that hold the same numbers give the same rows, bit for bit.
+Bytes, floats and CSR matrices that hold the same numbers give the same products, bit for bit.
 """
 
 import numpy as np
@@ -13,24 +13,34 @@ _LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
 
 @inline
-def _finish(out: Rows, row: int, end: int, squares: float, normalize: bool, bias: float) -> None:
-    """Scale the non-zeros of `row`, which stop at `end`; then append the bias and the padding."""
+def _sum_of_squares(values: np.ndarray, start: int, stop: int) -> float:
+    if values.itemsize == 1:  # integer sums are exact in any order, so this loop vectorises
+        whole = np.int64(0)
+        for k in range(start, stop):
+            whole += np.int64(item(values, k)) * np.int64(item(values, k))
+        return float(whole)
+    total = 0.0
+    for k in range(start, stop):
+        total += np.float64(item(values, k)) * np.float64(item(values, k))
+    return total
+
+
+@inline
+def _finish(out: Rows, row: int, end: int, normalize: bool) -> None:
+    """Pad the non-zeros of `row`, which stop at `end`, and work out its scale and its norm."""
     start = out.offsets[row]
-    if normalize and squares > 0:
-        scale = splat(min(1 / np.sqrt(squares), _LARGEST_FLOAT))
-        for k in range(start, end, LANES):
-            store(out.value, k, load(out.value, k) * scale)
-        squares = 1.0
     store(out.value, end, splat(0))
-    out.value[end] = bias
     for k in range(LANES):
         out.feature[np.uint64(end + k)] = out.width - 1
-    out.offsets[row + 1] = start + (end - start + LANES) // LANES * LANES
-    out.squared_norm[row] = squares + bias * bias
+    stop = out.offsets[row + 1] = start + (end - start + LANES - 1) // LANES * LANES
+    squares, out.scale[row] = _sum_of_squares(out.value, start, stop), 1
+    if normalize and squares > 0:
+        squares, out.scale[row] = 1.0, min(1 / np.sqrt(squares), _LARGEST_FLOAT)
+    out.squared_norm[row] = squares + np.float64(out.bias) ** 2
 
 
 @kernel
-def pack_dense(x: np.ndarray, chosen: np.ndarray, normalize: bool, bias: float, out: Rows) -> None:
+def pack_dense(x: np.ndarray, chosen: np.ndarray, normalize: bool, out: Rows) -> None:
     """Pack the rows `x[chosen]`, of uint8 or float32."""
     n_features = x.shape[1]
     whole = n_features - n_features % LANES
@@ -44,30 +54,12 @@ def pack_dense(x: np.ndarray, chosen: np.ndarray, normalize: bool, bias: float, 
         for feature in range(whole, n_features):
             out.feature[end], out.value[end] = feature, item(x, source + feature)
             end += item(x, source + feature) != 0
-        _finish(out, row, end, sum_of_squares(x, source, source + n_features), normalize, bias)
-
-
-@inline
-def sum_of_squares(x: np.ndarray, start: int, stop: int) -> float:
-    if x.itemsize == 1:  # integer sums are exact in any order, so this loop vectorises
-        whole = np.int64(0)
-        for k in range(start, stop):
-            whole += np.int64(item(x, k)) * np.int64(item(x, k))
-        return float(whole)
-    total = 0.0
-    for k in range(start, stop):
-        total += np.float64(item(x, k)) * np.float64(item(x, k))
-    return total
+        _finish(out, row, end, normalize)
 
 
 @kernel
 def pack_csr(
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    data: np.ndarray,
-    normalize: bool,
-    bias: float,
-    out: Rows,
+    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, normalize: bool, out: Rows
 ) -> None:
     """Pack a float32 CSR matrix with sorted indices and no duplicates."""
     for row in range(len(indptr) - 1):
@@ -75,4 +67,4 @@ def pack_csr(
         for k in range(indptr[row], indptr[row + 1]):
             out.feature[end], out.value[end] = indices[k], data[k]
             end += data[k] != 0
-        _finish(out, row, end, sum_of_squares(data, indptr[row], indptr[row + 1]), normalize, bias)
+        _finish(out, row, end, normalize)

@@ -1,7 +1,7 @@
 """The rows `z` that learners see, and their products with weights.
 
-A weight matrix has shape (width, columns), with the columns padded to whole vectors, so that one
-feature's weights are loaded together.
+A weight matrix is cut into *tiles* of shape (width, 16), padded with zeros, so that one load
+fetches sixteen columns' weights for a feature.
 """
 
 import math
@@ -19,18 +19,25 @@ from dospa.kernels.simd import (
     multiply_add,
     prefetch,
     splat,
+    spread,
     store,
 )
 
 
 class Rows(NamedTuple):
-    """Row `r` is `value[offsets[r]:offsets[r + 1]]`, padded with zeros to whole vectors."""
+    """Row `r` is `z = [scale[r]·x; bias]`, where `x` is `value[offsets[r]:offsets[r + 1]]`.
+
+    Each `x` is padded with zeros to whole vectors. Bytes stay bytes, and are scaled after they have
+    been multiplied: a row of a digit then takes nine cache lines instead of twenty-four.
+    """
 
     offsets: np.ndarray  # int64
     feature: Any  # the unsigned feature number of each value, or None if the rows are dense
-    value: np.ndarray  # float32
+    value: np.ndarray  # uint8 or float32
+    scale: np.ndarray  # float32
     squared_norm: np.ndarray  # float32, ‖z‖² of each row
-    width: int  # the length of z, bias included
+    bias: np.float32
+    width: int  # the length of z
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray:
@@ -88,101 +95,103 @@ def dot(w: np.ndarray, rows: Rows, row: int, upcoming: int) -> float:
         _fetch(rows.feature, rows.value, k + ahead)
         total = multiply_add(_weights_at(w, rows.feature, start, k), load(rows.value, k), total)
     even, odd = even_and_odd_sums(total)
-    return even + odd
+    return (even + odd) * item(rows.scale, row) + rows.bias * item(w, rows.width - 1)
 
 
 @inline
 def add_row(w: np.ndarray, lag: np.ndarray, age: float, step: float, rows: Rows, row: int) -> None:
     """`w += step·z` and `lag += age·step·z`."""
     start, stop = item(rows.offsets, row), item(rows.offsets, row + 1)
+    scaled_step = np.float32(step * item(rows.scale, row))
     for k in range(start, stop):
         feature = np.uint64(_feature_at(rows.feature, start, k))
-        change = np.float32(step) * item(rows.value, k)
+        change = scaled_step * np.float32(item(rows.value, k))
         w[feature] += change
         lag[feature] += np.float32(age) * change
+    w[rows.width - 1] += step * rows.bias
+    lag[rows.width - 1] += age * step * rows.bias
 
 
 @inline
-def _term(weights: np.ndarray, column: int, rows: Rows, start: int, k: int, total: Any) -> Any:
-    at = _feature_at(rows.feature, start, k) * weights.shape[1] + column
-    return multiply_add(load(weights, at), splat(item(rows.value, k)), total)
+def _add_term(tile: np.ndarray, rows: Rows, start: int, first: int, lane: int, total: Any) -> Any:
+    weights = load(tile, _feature_at(rows.feature, start, first + lane) * LANES)
+    return multiply_add(weights, spread(load(rows.value, first), lane), total)
 
 
 @inline
-def project(weights: np.ndarray, rows: Rows, row: int, upcoming: int, out: np.ndarray) -> None:
-    """`out = zᵀ·weights`. The row `upcoming` is fetched into the cache meanwhile.
+def _scale_and_bias(tile: np.ndarray, rows: Rows, row: int, total: Any) -> Any:
+    bias = load(tile, (rows.width - 1) * LANES) * splat(rows.bias)
+    return multiply_add(total, splat(item(rows.scale, row)), bias)
 
-    Each loop keeps several independent sums in flight, to hide the latency of a multiply-add.
+
+@inline
+def project(
+    tiles: np.ndarray, rows: Rows, row: int, upcoming: int, out: np.ndarray, at: int
+) -> None:
+    """Write `zᵀ·[tiles[0] | tiles[1] | …]` to `out` at `at`, and fetch the row `upcoming`.
+
+    It takes two tiles at a time while it can, and always keeps four independent sums in flight, to
+    hide the latency of a multiply-add.
     """
     start, stop = item(rows.offsets, row), item(rows.offsets, row + 1)
     ahead = item(rows.offsets, upcoming) - start
-    columns = weights.shape[1]
-    column = 0
-    while column + 4 * LANES <= columns:
-        a = b = c = d = splat(0)
-        for first in range(start, stop, LANES):
-            _fetch(rows.feature, rows.value, first + ahead)
-            for lane in range(LANES):
-                a = _term(weights, column, rows, start, first + lane, a)
-                b = _term(weights, column + LANES, rows, start, first + lane, b)
-                c = _term(weights, column + 2 * LANES, rows, start, first + lane, c)
-                d = _term(weights, column + 3 * LANES, rows, start, first + lane, d)
-        store(out, column, a)
-        store(out, column + LANES, b)
-        store(out, column + 2 * LANES, c)
-        store(out, column + 3 * LANES, d)
-        column += 4 * LANES
-    if column + 2 * LANES <= columns:
+    for number in range(0, len(tiles) - 1, 2):
+        left, right = tiles[number], tiles[number + 1]
         a = b = c = d = splat(0)
         for first in range(start, stop, LANES):
             _fetch(rows.feature, rows.value, first + ahead)
             for lane in range(0, LANES, 2):
-                a = _term(weights, column, rows, start, first + lane, a)
-                b = _term(weights, column + LANES, rows, start, first + lane, b)
-                c = _term(weights, column, rows, start, first + lane + 1, c)
-                d = _term(weights, column + LANES, rows, start, first + lane + 1, d)
-        store(out, column, a + c)
-        store(out, column + LANES, b + d)
-        column += 2 * LANES
-    if column < columns:
+                a = _add_term(left, rows, start, first, lane, a)
+                b = _add_term(right, rows, start, first, lane, b)
+                c = _add_term(left, rows, start, first, lane + 1, c)
+                d = _add_term(right, rows, start, first, lane + 1, d)
+        store(out, at + number * LANES, _scale_and_bias(left, rows, row, a + c))
+        store(out, at + (number + 1) * LANES, _scale_and_bias(right, rows, row, b + d))
+    if len(tiles) % 2:
+        tile = tiles[len(tiles) - 1]
         a = b = c = d = splat(0)
         for first in range(start, stop, LANES):
             _fetch(rows.feature, rows.value, first + ahead)
             for lane in range(0, LANES, 4):
-                a = _term(weights, column, rows, start, first + lane, a)
-                b = _term(weights, column, rows, start, first + lane + 1, b)
-                c = _term(weights, column, rows, start, first + lane + 2, c)
-                d = _term(weights, column, rows, start, first + lane + 3, d)
-        store(out, column, (a + b) + (c + d))
+                a = _add_term(tile, rows, start, first, lane, a)
+                b = _add_term(tile, rows, start, first, lane + 1, b)
+                c = _add_term(tile, rows, start, first, lane + 2, c)
+                d = _add_term(tile, rows, start, first, lane + 3, d)
+        total = _scale_and_bias(tile, rows, row, (a + b) + (c + d))
+        store(out, at + (len(tiles) - 1) * LANES, total)
+
+
+@inline
+def _add_scaled(tile: np.ndarray, feature: int, factor: Any, vector: Any) -> None:
+    store(tile, feature * LANES, multiply_add(factor, vector, load(tile, feature * LANES)))
 
 
 @inline
 def add_outer(
-    weights: np.ndarray, lag: np.ndarray, age: float, step: np.ndarray, rows: Rows, row: int
+    tile: np.ndarray, lag: np.ndarray, age: float, step: Any, rows: Rows, row: int
 ) -> None:
-    """`weights += z·stepᵀ` and `lag += age·z·stepᵀ`."""
+    """`tile += z·stepᵀ` and `lag += age·z·stepᵀ`, for the vector `step`."""
     start, stop = item(rows.offsets, row), item(rows.offsets, row + 1)
-    columns = weights.shape[1]
-    for column in range(0, columns, LANES):
-        change = load(step, column)
-        aged_change = change * splat(age)
-        for k in range(start, stop):
-            at = _feature_at(rows.feature, start, k) * columns + column
-            z = splat(item(rows.value, k))
-            store(weights, at, multiply_add(z, change, load(weights, at)))
-            store(lag, at, multiply_add(z, aged_change, load(lag, at)))
+    change = step * splat(item(rows.scale, row))
+    aged_change = change * splat(age)
+    for first in range(start, stop, LANES):
+        values = load(rows.value, first)
+        for lane in range(LANES):
+            feature = _feature_at(rows.feature, start, first + lane)
+            _add_scaled(tile, feature, spread(values, lane), change)
+            _add_scaled(lag, feature, spread(values, lane), aged_change)
+    _add_scaled(tile, rows.width - 1, splat(rows.bias), step)
+    _add_scaled(lag, rows.width - 1, splat(rows.bias * age), step)
 
 
 @kernel
-def project_rows(
-    tiles: np.ndarray, rows: Rows, first: int, projection: np.ndarray, out: np.ndarray
-) -> None:
+def project_rows(tiles: np.ndarray, rows: Rows, first: int, out: np.ndarray) -> None:
     """`out[r] = zᵀ·[tiles[0] | tiles[1] | …]` for the rows from `first` on.
 
-    `tiles` is (tile, width, 16): one tile stays in the fastest cache while the rows pass by.
+    One tile stays in the fastest cache while all the rows pass by.
     """
     last = first + len(out) - 1
     for tile in range(len(tiles)):
         for r in range(len(out)):
-            project(tiles[tile], rows, first + r, min(first + r + 1, last), projection)
-            store(out, r * out.shape[1] + tile * LANES, load(projection, 0))
+            at = r * out.shape[1] + tile * LANES
+            project(tiles[tile : tile + 1], rows, first + r, min(first + r + 1, last), out, at)

@@ -53,6 +53,12 @@ def _write(builder: Any, address: Any, vector: Any) -> None:
     builder.store(vector, builder.bitcast(address, vector.type.as_pointer()), align=1)
 
 
+def _narrow(builder: Any, vector: Any, array_type: Any) -> Any:
+    if array_type.dtype == types.uint8:
+        return builder.trunc(builder.fptosi(vector, _INTS), _BYTES)
+    return vector
+
+
 def _call(builder: Any, name: str, result_type: Any, *arguments: Any) -> Any:
     signature = ir.FunctionType(result_type, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
@@ -105,6 +111,16 @@ def splat(_: Any, scalar: Any) -> Any:
 
 
 @intrinsic
+def spread(_: Any, vector: Any, lane: Any) -> Any:
+    """One lane's number in every lane."""
+
+    def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _repeat(builder, builder.extract_element(*arguments))
+
+    return _VECTOR(vector, types.int64), codegen
+
+
+@intrinsic
 def item(_: Any, array: Any, offset: Any) -> Any:
     """`array.flat[offset]`, without the test for a negative offset."""
 
@@ -132,9 +148,7 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     """The inverse of `load`. Bytes are truncated, and must already lie in 0..255."""
 
     def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        lanes = arguments[2]
-        if array.dtype == types.uint8:
-            lanes = builder.trunc(builder.fptosi(lanes, _INTS), _BYTES)
+        lanes = _narrow(builder, arguments[2], array)
         _write(builder, _address(context, builder, array, *arguments[:2]), lanes)
 
     return (types.void(array, types.int64, vector), codegen) if array.dtype in _STORABLE else None
@@ -175,7 +189,9 @@ def store_nonzero(_: Any, index: Any, value: Any, offset: Any, first_index: Any,
         vector = _call(builder, compress + "f32", _FLOATS, vector, keep, _FLOATS(ir.Undefined))
         numbers = builder.trunc(numbers, ir.VectorType(ir.IntType(index.dtype.bitwidth), LANES))
         _write(builder, _address(context, builder, index, indices, at), numbers)
-        _write(builder, _address(context, builder, value, values, at), vector)
+        _write(
+            builder, _address(context, builder, value, values, at), _narrow(builder, vector, value)
+        )
         return builder.zext(builder.ctpop(builder.bitcast(keep, ir.IntType(LANES))), ir.IntType(64))
 
     return types.int64(index, value, types.int64, types.int32, lanes), codegen

@@ -60,7 +60,7 @@ class PassiveAggressive(Learner):
 
     @abstractmethod
     def _unpad(self, setup: Setup, weights: np.ndarray) -> np.ndarray:
-        """A view of the kernel's layout as models."""
+        """From the kernel's layout to models."""
 
     @abstractmethod
     def _step(self, state: Arrays, batch: Batch, counts: np.ndarray) -> None:

@@ -17,6 +17,15 @@ from dospa.learners.rows import as_tiles, products
 MOST_RANK = 1024
 
 
+def to_kernel_layout(factors: np.ndarray) -> np.ndarray:
+    """Each pair's tiles, in which the rows of U and of V take turns."""
+    count, _, rank, width = factors.shape
+    weights = aligned_zeros((count, padded(2 * rank) // LANES, padded(width), LANES))
+    for tiles, own in zip(weights, factors, strict=True):
+        tiles[:] = as_tiles(own.transpose(1, 0, 2).reshape(2 * rank, width))
+    return weights
+
+
 class DoS(PassiveAggressive):
     rank: Annotated[int, Field(ge=1, le=MOST_RANK)] = 8
     # About the starting size of ‖Uz‖ and ‖Vz‖: by default 1, or 0.5 on centred features.
@@ -28,20 +37,21 @@ class DoS(PassiveAggressive):
     def _first_weights(self, setup: Setup, pairs: Pairs) -> np.ndarray:
         scale = self.scale if self.scale is not None else 0.5 if setup.centred else 1.0
         deviation = scale / np.sqrt(self.rank * (1 + setup.bias**2))
-        weights = aligned_zeros((len(pairs), padded(setup.width), padded(2 * self.rank)))
-        for factors, pair in zip(self._unpad(setup, weights), pairs.array, strict=True):
+        factors = np.empty((len(pairs), 2, self.rank, setup.width), np.float32)
+        for own, pair in zip(factors, pairs.array, strict=True):
             # RandomState, because NumPy promises never to change its stream.
             random = np.random.RandomState([self.seed, *pair, self.rank])
-            factors[:] = random.normal(0, deviation, factors.shape)
-        return weights
+            own[:] = random.normal(0, deviation, own.shape)
+        return to_kernel_layout(factors)
 
     def _unpad(self, setup: Setup, weights: np.ndarray) -> np.ndarray:
-        by_side = weights.reshape(*weights.shape[:2], -1, 2)
-        return by_side[:, : setup.width, : self.rank].transpose(0, 3, 2, 1)
+        columns = weights[:, :, : setup.width].transpose(0, 1, 3, 2)
+        by_side = columns.reshape(len(weights), -1, 2, setup.width)
+        return by_side[:, : self.rank].transpose(0, 2, 1, 3)
 
     def _step(self, state: Arrays, batch: Batch, counts: np.ndarray) -> None:
         weights, lag, age = state["weights"], state["lag"], state["age"]
-        scratch = aligned_empty(weights.shape[-1:])
+        scratch = aligned_empty((padded(2 * self.rank),))
         train_dos(weights, lag, age, batch.rows, batch.steps, *self.costs, counts, scratch)
 
     def _canonical(self, models: np.ndarray) -> np.ndarray:

@@ -13,46 +13,47 @@ from dospa.kernels.simd import LANES
 _ROWS_PER_PASS = 512
 
 
-def _empty_rows(count: int, room: int, n_features: int) -> Rows:
-    feature, value = aligned_empty((room + LANES,), np.uint32), aligned_empty((room + LANES,))
-    offsets, squared_norm = np.zeros(count + 1, np.int64), np.empty(count, np.float32)
-    return Rows(offsets, feature, value, squared_norm, n_features + 1)
-
-
 class SparsePacker:
     """Makes the rows `z = [x/‖x‖; bias]`. Each call overwrites the rows of the one before."""
 
     def __init__(self, normalize: bool, bias: float) -> None:
-        self._normalize, self._bias = bool(normalize), float(bias)
-        self._buffer: Rows | None = None
+        self._normalize, self._bias = bool(normalize), np.float32(bias)
+        self._feature = self._value = np.empty(0)
+
+    def _room_for(self, x: Any, count: int, values: int) -> Rows:
+        if len(self._value) < values + LANES or self._value.dtype != x.dtype:
+            index_type = np.uint16 if x.shape[1] < 2**16 else np.uint32
+            self._feature = aligned_empty((values + LANES,), index_type)
+            self._value = aligned_empty((values + LANES,), x.dtype)
+        offsets, per_row = np.zeros(count + 1, np.int64), np.empty((2, count), np.float32)
+        scale, squared_norm = per_row
+        return Rows(
+            offsets, self._feature, self._value, scale, squared_norm, self._bias, x.shape[1] + 1
+        )
 
     def __call__(self, x: np.ndarray, chosen: np.ndarray) -> Rows:
         """Pack `x[chosen]`, where `x` holds uint8 or float32."""
-        count, n_features = len(chosen), x.shape[1]
-        if self._buffer is None or len(self._buffer.squared_norm) < count:
-            self._buffer = _empty_rows(count, count * padded(n_features + 1), n_features)
-        rows = self._buffer._replace(squared_norm=self._buffer.squared_norm[:count])
-        pack_dense(x, chosen, self._normalize, self._bias, rows)
+        rows = self._room_for(x, len(chosen), len(chosen) * padded(x.shape[1]))
+        pack_dense(x, chosen, self._normalize, rows)
         return rows
 
     def from_csr(self, x: Any) -> Rows:
         """Pack a canonical float32 CSR matrix."""
-        rows = _empty_rows(x.shape[0], x.nnz + x.shape[0] * LANES, x.shape[1])
-        pack_csr(x.indptr, x.indices, x.data, self._normalize, self._bias, rows)
+        rows = self._room_for(x, x.shape[0], x.nnz + x.shape[0] * LANES)
+        pack_csr(x.indptr, x.indices, x.data, self._normalize, rows)
         return rows
 
 
 def to_dense(rows: Rows, chosen: np.ndarray | None = None) -> np.ndarray:
     """The rows, or the chosen ones, as a float32 matrix whose last column is the bias."""
-    chosen = np.arange(len(rows.squared_norm)) if chosen is None else chosen
-    dense = np.zeros((len(chosen), rows.width), np.float32)
+    chosen = np.arange(len(rows.scale)) if chosen is None else chosen
+    dense = np.zeros((len(chosen), padded(rows.width)), np.float32)
     for z, row in zip(dense, chosen, strict=True):
         own = slice(rows.offsets[row], rows.offsets[row + 1])
-        if rows.feature is None:
-            z[:] = rows.value[own][: rows.width]
-        else:  # the padding repeats the bias's feature number with the value 0
-            np.add.at(z, rows.feature[own], rows.value[own])
-    return dense
+        where = slice(own.stop - own.start) if rows.feature is None else rows.feature[own]
+        z[where] = rows.value[own] * rows.scale[row]
+    dense[:, rows.width - 1] = rows.bias
+    return dense[:, : rows.width]
 
 
 def as_tiles(vectors: np.ndarray) -> np.ndarray:
@@ -73,8 +74,7 @@ def products(
     """
     stop = len(rows.squared_norm) if stop is None else stop
     buffer = aligned_empty((min(_ROWS_PER_PASS, stop - first), len(tiles) * LANES))
-    scratch = aligned_empty((LANES,))
     for start in range(first, stop, _ROWS_PER_PASS):
         out = buffer[: stop - start]
-        project_rows(tiles, rows, start, scratch, out)
+        project_rows(tiles, rows, start, out)
         yield slice(start, start + len(out)), out

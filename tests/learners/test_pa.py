@@ -5,7 +5,7 @@ from sklearn.linear_model import SGDClassifier
 
 from dospa.kernels.dos import step_size
 from dospa.learners.batch import Batch, Pairs
-from dospa.learners.dos import DoS
+from dospa.learners.dos import DoS, to_kernel_layout
 from dospa.learners.linear import Linear
 from dospa.learners.protocol import NotFiniteError, Setup
 from dospa.learners.rows import SparsePacker
@@ -30,7 +30,8 @@ class Trained:
         self.pack, self.position = SparsePacker(normalize, bias), 0
         self.state = learner.start(self.setup, PAIR)
         if start is not None:
-            learner._unpad(self.setup, self.state["weights"])[0] = start
+            shape = (1, 2, learner.rank, self.setup.width)
+            self.state["weights"] = to_kernel_layout(np.broadcast_to(start, shape))
 
     def feed(self, x, label):
         start, self.position = self.position, self.position + len(x)
@@ -165,7 +166,7 @@ def test_dos_averages_are_the_plain_and_the_invariant_mean_of_its_windows():
     trained, models = Trained(DoS(rank=2), 6), []
     for k in range(len(x)):
         trained.feed(x[k : k + 1], label[k : k + 1])
-        models.append(trained.learner._unpad(trained.setup, trained.state["weights"])[0].copy())
+        models.append(trained["last"])
     windows = np.split(np.array(models, float), [1024, 2048])
     means, sizes = [dospa.DoSModel(*w.mean(axis=0)) for w in windows], [len(w) for w in windows]
     np.testing.assert_allclose(trained["naive"], np.mean(models, axis=0), atol=1e-4)
