@@ -53,6 +53,14 @@ def decode(
     return json.loads(metadata["header"]), sections
 
 
+def kind_of(content: bytes) -> str | None:
+    """The kind that a file claims to be, if it makes any sense."""
+    try:
+        return _metadata(content)["format"].removeprefix("dospa ")
+    except (ValueError, KeyError, AttributeError):
+        return None
+
+
 def _metadata(content: bytes) -> dict[str, str]:
     # The library reads metadata from local files only.
     size = int.from_bytes(content[:8], "little")

@@ -27,7 +27,7 @@ class Pixels(Settings):
     bias: Annotated[float, Field(ge=0, le=1e6)] = 0.1
 
     def setup(self, info: DataInfo) -> Setup:
-        return Setup(info.n_features + 1, self.bias)
+        return Setup(info.n_features + 1, self.bias, len(info.classes))
 
     def fit(self, info: DataInfo, sample: Examples) -> Arrays:
         return {}

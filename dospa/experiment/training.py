@@ -16,7 +16,7 @@ from dospa.errors import DospaError
 from dospa.experiment.grouping import Share
 from dospa.experiment.history import COUNT_GRID, MISTAKES, SEEN
 from dospa.experiment.job import Job, batches
-from dospa.kernels.rows import aligned_empty
+from dospa.kernels.rows import aligned_copy
 from dospa.learners.batch import Batch, Pairs
 from dospa.learners.protocol import Arrays, NotFiniteError
 
@@ -77,7 +77,7 @@ def advance(job: Job, share: Share, before: Advance, start: int, stop: int) -> A
             state = before.states.get(name) or job.entries[name].learner.start(
                 job.setups[name], pairs
             )
-            after.states[name] = {key: _aligned_copy(array) for key, array in state.items()}
+            after.states[name] = {key: aligned_copy(array) for key, array in state.items()}
             after.counts[name] = np.zeros((len(marks), len(pairs), 3), np.int64)
             after.seconds[name] = np.zeros(len(marks))
 
@@ -110,12 +110,6 @@ def _train(
             after.seconds[name][mark] += time.perf_counter() - started
             after.counts[name][mark, :, SEEN] += seen
             after.counts[name][mark, :, MISTAKES:] += counts
-
-
-def _aligned_copy(array: np.ndarray) -> np.ndarray:
-    copy = aligned_empty(array.shape, array.dtype)
-    copy[...] = array
-    return copy
 
 
 def _timed(items: Iterator[Item], usage: Usage, stage: str) -> Iterator[Item]:

@@ -20,6 +20,7 @@ class Setup:
 
     width: int  # the length of a row z, whose last item is the bias
     bias: float
+    n_classes: int = 2
     centred: bool = False  # whether the features have mean zero
     prepared: Arrays = field(default_factory=dict)  # what `Learner.prepare` returned
     # For what a learner derives from `prepared` and can derive again. It is never saved.

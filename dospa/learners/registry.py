@@ -16,6 +16,7 @@ from dospa.settings import Seed, suggest
 KINDS = {
     "linear": "dospa.learners.linear:Linear",
     "dos": "dospa.learners.dos:DoS",
+    "svm": "dospa.learners.svm.streaming:SVM",
 }
 # Options that repeat an experiment rather than change it.
 REPEATS = ("seed", "order")

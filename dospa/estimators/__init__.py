@@ -1,0 +1,1 @@
+"""scikit-learn classes over the same learners and features as runs."""

@@ -1,0 +1,152 @@
+"""What the classifiers share: checking input, all-vs-all voting, and files without pickle."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets, unique_labels
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from dospa import tensor_file
+from dospa.errors import DospaError
+from dospa.folder import Folder, resolve
+from dospa.kernels.votes import MOST_CLASSES, VOTE
+from dospa.learners.batch import Pairs, all_pairs
+from dospa.learners.protocol import Arrays
+from dospa.learners.voting import tally_votes
+
+_ROWS_AT_ONCE, _VALUES_AT_ONCE = 8192, 2**23
+
+
+class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
+    """One binary model for each pair of classes."""
+
+    _dtypes: tuple[type, ...]  # what X is converted to, unless it is one of these
+    classes_: np.ndarray
+    n_features_in_: int
+
+    @abstractmethod
+    def _pair_scores(self, X: Any) -> np.ndarray:
+        """Scores (row, pair), where a positive one speaks for the pair's first class."""
+
+    @abstractmethod
+    def _arrays(self) -> Arrays:
+        """What has been learned."""
+
+    @abstractmethod
+    def _restore(self, arrays: Arrays) -> None:
+        """The inverse of `_arrays`."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _set_classes(self, classes: np.ndarray) -> None:
+        if not 2 <= len(classes) <= MOST_CLASSES:
+            plural = "es" * (len(classes) != 1)
+            raise DospaError(
+                f"y needs 2 to {MOST_CLASSES} classes, and has {len(classes)} class{plural}"
+            )
+        self.classes_, self._pairs = classes, Pairs(all_pairs(len(classes)))
+
+    def _labelled(self, X: Any, y: Any, classes: Any, reset: bool) -> tuple[Any, np.ndarray]:
+        """Check training data, and number its labels. On a reset, `classes` replaces y's own."""
+        X, y = validate_data(
+            self, X, y, accept_sparse="csr", dtype=self._dtypes, order="C", reset=reset
+        )
+        check_classification_targets(y)
+        if reset:
+            self._set_classes(unique_labels(y if classes is None else classes))
+        elif classes is not None and not np.array_equal(unique_labels(classes), self.classes_):
+            raise DospaError(
+                f"classes={classes!r} is not the same as on the first call, {self.classes_!r}"
+            )
+        if len(unknown := y[~np.isin(y, self.classes_)]):
+            raise DospaError(f"y holds the label {unknown[0]}, which is not among the classes")
+        return X, np.searchsorted(self.classes_, y).astype(np.int16)
+
+    def _is_first_call(self, classes: Any) -> bool:
+        is_first = not hasattr(self, "classes_")
+        if is_first and classes is None:
+            raise DospaError("classes must be passed on the first call to partial_fit")
+        return is_first
+
+    @staticmethod
+    def _pieces(X: Any) -> Iterator[slice]:
+        dense_rows = max(1, min(_ROWS_AT_ONCE, _VALUES_AT_ONCE // X.shape[1]))
+        size = _ROWS_AT_ONCE if sparse.issparse(X) else dense_rows
+        return (slice(start, min(start + size, X.shape[0])) for start in range(0, X.shape[0], size))
+
+    def _decide(self, X: ArrayLike) -> np.ndarray:
+        """The one pair's score with two classes, and otherwise the tallies."""
+        check_is_fitted(self)
+        X = validate_data(self, X, accept_sparse="csr", dtype=self._dtypes, order="C", reset=False)
+        scores = (self._pair_scores(X[piece]) for piece in self._pieces(X))
+        if len(self.classes_) == 2:
+            return np.concatenate([-score[:, 0] for score in scores])
+        return np.concatenate([tally_votes(score, self._pairs) for score in scores])
+
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        """With two classes, a score that is positive for `classes_[1]`. With more, each class's
+        votes plus a small fraction that breaks ties."""
+        decision = self._decide(X)
+        return decision.astype(np.float64) if decision.ndim == 1 else decision / VOTE
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        decision = self._decide(X)
+        return self.classes_[
+            (decision > 0).astype(int) if decision.ndim == 1 else decision.argmax(axis=1)
+        ]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model as safetensors, for `dospa.load_estimator`.
+
+        An existing file is replaced only if it is such a model too.
+        """
+        check_is_fitted(self)
+        parent, name = resolve(path).rsplit("/", 1)
+        if (
+            Folder(parent).exists(name)
+            and tensor_file.kind_of(Folder(parent).read(name)) != "estimator"
+        ):
+            raise DospaError(f"{path} exists and is not a dospa estimator")
+        parameters = {key: _plain(value) for key, value in self.get_params().items()}
+        header = {
+            "class": type(self).__name__,
+            "parameters": parameters,
+            "classes": self.classes_.tolist(),
+            "n_features": self.n_features_in_,
+            "feature_names": list(getattr(self, "feature_names_in_", ())),
+        }
+        content = tensor_file.encode("estimator", header, {"fitted": self._arrays()})
+        Folder(parent).write(name, content, durable=True)
+
+    @classmethod
+    def _from_file(cls, header: dict[str, Any], arrays: Arrays) -> Self:
+        estimator = cls(**header["parameters"])
+        estimator._set_classes(np.array(header["classes"]))
+        estimator.n_features_in_ = header["n_features"]
+        if header["feature_names"]:
+            estimator.feature_names_in_ = np.array(header["feature_names"], object)
+        estimator._restore(arrays)
+        return estimator
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.random.RandomState):
+        return None  # it has done its work
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def seed_of(random_state: Any) -> int:
+    """A whole number stays as it is, so that it means what a run's `seed` does."""
+    if isinstance(random_state, int | np.integer):
+        return int(random_state)
+    return int(check_random_state(random_state).randint(2**31))

@@ -1,0 +1,177 @@
+"""The kernel SVM as a scikit-learn classifier."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn import preprocessing
+from sklearn.utils import check_random_state, gen_batches
+from sklearn.utils.metaestimators import available_if
+
+from dospa.estimators.base import PairwiseClassifier
+from dospa.learners.protocol import Arrays
+from dospa.learners.svm.machine import Machine, MachineOptions
+
+_KERNEL_VALUES_AT_ONCE = 2**23
+
+
+class KernelSVC(PairwiseClassifier):
+    """A kernel SVM trained in the primal (Yu, Schraudolph and Vishwanathan, 2007), all-vs-all.
+
+    It minimises `c/2·σᵀKσ + Σᵢ loss(yᵢ·Kᵢᵀσ)`. There is no bias term.
+
+    Parameters
+    ----------
+    solver : "olbfgs", "lbfgs", "newton" or "gd"
+    kernel : "rbf", "poly" or "linear"
+        `exp(−gamma·‖x − x′‖²)`, `(gamma·x·x′ + 1)^degree` or `x·x′`.
+    c : float
+        The weight of the regulariser: the inverse of scikit-learn's `C`.
+    budget : int or None
+        Expand each pair over this many of its examples, drawn at random, instead of all.
+    loss : "squared_hinge", "huber" or "logistic"
+    normalize : bool
+        Scale each row to unit length, which the default `gamma` expects.
+    precondition : bool
+        Optimise `Lᵀσ`, where `LLᵀ = K`. False gives the published method, which is far slower.
+    max_iter : int or None
+        Iterations, or passes for "olbfgs". By default enough for most data.
+    tol : float
+        The other solvers stop when the objective falls by less than this share.
+    batch_size, memory, eta0, tau, damping
+        Of oLBFGS, whose step size is `eta0·tau/(tau + t)`.
+    random_state : int, RandomState or None
+        For the basis and the order of the mini-batches.
+
+    Examples
+    --------
+    >>> X, same_sign = [[1, 1], [1, -1], [-1, -1], [-1, 1]], [True, False, True, False]
+    >>> KernelSVC().fit(X, same_sign).predict([[-2, -3], [2, -3]]).tolist()
+    [True, False]
+    """
+
+    _dtypes = (np.float64, np.float32, np.uint8)
+
+    def __init__(
+        self,
+        solver: str = "olbfgs",
+        *,
+        kernel: str = "rbf",
+        gamma: float = 2.0,
+        degree: int = 3,
+        c: float = 0.1,
+        budget: int | None = None,
+        loss: str = "squared_hinge",
+        normalize: bool = True,
+        precondition: bool = True,
+        max_iter: int | None = None,
+        tol: float = 1e-10,
+        batch_size: int = 256,
+        memory: int = 10,
+        eta0: float = 0.1,
+        tau: float = 1e4,
+        damping: float = 1e-4,
+        random_state: Any = 0,
+    ) -> None:
+        self.solver, self.kernel, self.gamma, self.degree = solver, kernel, gamma, degree
+        self.c, self.budget, self.loss, self.normalize = c, budget, loss, normalize
+        self.precondition, self.max_iter, self.tol = precondition, max_iter, tol
+        self.batch_size, self.memory, self.eta0, self.tau = batch_size, memory, eta0, tau
+        self.damping, self.random_state = damping, random_state
+
+    def _options(self) -> MachineOptions:
+        return MachineOptions.parse(
+            {name: getattr(self, name) for name in MachineOptions.model_fields}
+        )
+
+    def _scaled(self, X: Any) -> Any:
+        X = X.astype(np.float64)
+        return preprocessing.normalize(X, copy=False) if self.normalize else X
+
+    def _begin(self) -> None:
+        self.basis_ = np.zeros((0, self.n_features_in_))
+        self.dual_coef_ = np.zeros((len(self._pairs), 0))
+        self._in_basis = np.zeros((len(self._pairs), 0), bool)
+        self._seen = np.zeros(len(self._pairs), np.int64)
+        self._machines: dict[int, Machine] = {}
+        self.n_iter_ = np.zeros(len(self._pairs), np.int64)
+
+    def _draw_bases(self, X: Any, labels: np.ndarray, random: np.random.RandomState) -> None:
+        """Give a basis to each pair that has none. Pairs share examples where they can."""
+        options = self._options()
+        wanted = np.zeros((len(self._pairs), len(labels)), bool)
+        order = random.permutation(len(labels))
+        for number in np.flatnonzero(~self._in_basis.any(axis=1)):
+            own = order[np.isin(labels[order], self._pairs.array[number])]
+            options.require_memory(len(own))
+            wanted[number, own[: options.budget]] = True
+        if len(new := np.flatnonzero(wanted.any(axis=0))):
+            rows = self._scaled(X[new])
+            self.basis_ = np.vstack(
+                [self.basis_, rows.toarray() if sparse.issparse(rows) else rows]
+            )
+            self._in_basis = np.hstack([self._in_basis, wanted[:, new]])
+            self.dual_coef_ = np.pad(self.dual_coef_, ((0, 0), (0, len(new))))
+
+    def _machine(self, number: int) -> Machine:
+        own = self._in_basis[number]
+        return Machine(self._options(), self.basis_[own], self.dual_coef_[number, own])
+
+    def _examples(self, labels: np.ndarray, number: int) -> tuple[np.ndarray, np.ndarray]:
+        own = np.flatnonzero(np.isin(labels, self._pairs.array[number]))
+        self._seen[number] += len(own)
+        return own, np.where(labels[own] == self._pairs.array[number, 0], 1.0, -1.0)
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Afterwards pair `p` scores `dual_coef_[p]·k(basis_, x)`, positive for its first class."""
+        data, labels = self._labelled(X, y, None, reset=True)
+        random = check_random_state(self.random_state)
+        self._begin()
+        self._draw_bases(data, labels, random)
+        for number in range(len(self._pairs)):
+            machine, (own, signs) = self._machine(number), self._examples(labels, number)
+            is_full = len(own) == len(machine.basis)
+            machine.fit(None if is_full else self._scaled(data[own]), signs, random)
+            self.dual_coef_[number, self._in_basis[number]] = machine.sigma
+            self.n_iter_[number] = machine.iterations
+        return self
+
+    @available_if(lambda self: self.solver == "olbfgs")
+    def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
+        """One oLBFGS pass over more rows. A pair's basis comes from the first call that holds it."""
+        is_first = self._is_first_call(classes)
+        data, labels = self._labelled(X, y, classes, reset=is_first)
+        if is_first:
+            self._begin()
+        self._draw_bases(data, labels, check_random_state(self.random_state))
+        for number in range(len(self._pairs)):
+            own, signs = self._examples(labels, number)
+            if len(own):
+                machine = self._machines[number] = self._machines.get(number) or self._machine(
+                    number
+                )
+                machine.partial_fit(self._scaled(data[own]), signs, self._seen[number])
+                self.dual_coef_[number, self._in_basis[number]] = machine.sigma
+                self.n_iter_[number] = machine.iterations
+        return self
+
+    def _pair_scores(self, X: Any) -> np.ndarray:
+        kernel, rows = self._options().kernel_function, self._scaled(X)
+        parts = gen_batches(X.shape[0], max(1, _KERNEL_VALUES_AT_ONCE // len(self.basis_)))
+        return np.concatenate(
+            [kernel(rows[part], self.basis_) @ self.dual_coef_.T for part in parts]
+        )
+
+    def _arrays(self) -> Arrays:
+        return {
+            "basis": self.basis_,
+            "sigma": self.dual_coef_,
+            "in_basis": self._in_basis,
+            "seen": self._seen,
+        }
+
+    def _restore(self, arrays: Arrays) -> None:
+        self._begin()
+        self.basis_, self.dual_coef_ = arrays["basis"], arrays["sigma"]
+        self._in_basis, self._seen = arrays["in_basis"], arrays["seen"]

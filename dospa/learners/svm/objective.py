@@ -1,0 +1,49 @@
+"""The regularised risk that every solver minimises.
+
+    J(σ) = c/2·σᵀKσ + Σᵢ l(yᵢ·Kᵢᵀσ)        ∇J(σ) = cKσ + Kξ,  ξᵢ = ∂l/∂(Kᵢᵀσ)
+
+With the preconditioned coordinates w = Lᵀσ, where LLᵀ = K, the first term is c/2·‖w‖².
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dospa.learners.svm.kernel import solve_lower
+from dospa.learners.svm.losses import Loss
+
+
+@dataclass(frozen=True)
+class Objective:
+    """J in either coordinates `w`. The scores of the examples are `design·w`, or `design·L⁻ᵀw`."""
+
+    design: np.ndarray  # (example, basis)
+    y: np.ndarray
+    c: float
+    loss: Loss
+    gram: np.ndarray | None = None  # K in raw coordinates, and None in preconditioned ones
+    # L, if `design` holds plain kernel rows: for one mini-batch, solving beats transforming them.
+    factor: np.ndarray | None = None
+
+    def margins(self, w: np.ndarray) -> np.ndarray:
+        return self.y * (
+            self.design @ (w if self.factor is None else solve_lower(self.factor, w, True))
+        )
+
+    def _pull(self, w: np.ndarray) -> np.ndarray:
+        return self.c * (w if self.gram is None else self.gram @ w)
+
+    def value(self, w: np.ndarray) -> float:
+        return float(w @ self._pull(w) / 2 + self.loss.value(self.margins(w)).sum())
+
+    def value_and_gradient(self, w: np.ndarray) -> tuple[float, np.ndarray]:
+        margins, pull = self.margins(w), self._pull(w)
+        push = (self.y * self.loss.slope(margins)) @ self.design
+        if self.factor is not None:
+            push = solve_lower(self.factor, push)
+        return float(w @ pull / 2 + self.loss.value(margins).sum()), pull + push
+
+    def batch(self, chosen: np.ndarray) -> "Objective":
+        """The chosen examples' share of J."""
+        share = len(chosen) / len(self.y)
+        return replace(self, design=self.design[chosen], y=self.y[chosen], c=self.c * share)

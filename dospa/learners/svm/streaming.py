@@ -1,0 +1,158 @@
+"""The SVM as a learner: oLBFGS over a fixed basis for each class, in constant memory.
+
+A pair expands over the bases of its two classes, so one row of kernel values serves every pair
+that an example belongs to. A model is the coefficients σ, of shape (pair, 2·basis size).
+"""
+
+from collections.abc import Iterator
+from typing import Annotated, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from dospa.errors import DospaError
+from dospa.kernels.rows import Rows
+from dospa.learners.batch import Batch, Pairs
+from dospa.learners.protocol import Arrays, Learner, NotFiniteError, Setup
+from dospa.learners.rows import as_tiles, products, to_dense
+from dospa.learners.svm.kernel import cholesky, solve_lower
+from dospa.learners.svm.losses import LOSSES
+from dospa.learners.svm.objective import Objective
+from dospa.learners.svm.options import Positive, SVMOptions
+from dospa.learners.svm.solvers import DivergedError, online_step
+
+JITTER = 1e-6  # large enough to cover the rounding of kernel values to float32
+_USUAL_BASIS, _USUAL_TOTAL_BASIS = 500, 5000
+
+
+class SVM(Learner, SVMOptions):
+    needs_sample: ClassVar = True
+    overflow_advice: ClassVar = "lower the step size eta0"
+
+    # Basis examples of each class: by default 500, or fewer beyond ten classes.
+    basis: Annotated[int, Field(ge=1, le=10_000)] | None = None
+    # c for each example, so that nothing depends on the length of the run.
+    regularization: Positive = 1e-6
+
+    def _basis_size(self, setup: Setup) -> int:
+        return self.basis or min(_USUAL_BASIS, _USUAL_TOTAL_BASIS // setup.n_classes)
+
+    def step_cost(self, setup: Setup) -> float:
+        return self._basis_size(setup) / 8
+
+    def state_bytes(self, setup: Setup) -> int:
+        size = 2 * self._basis_size(setup)
+        return 4 * size * (self.batch_size + 4 * self.memory + size // 3)  # a worker has one factor
+
+    def prepare(self, setup: Setup, sample: Batch) -> Arrays:
+        """Draw each class's basis. A class with too few examples leaves places unused."""
+        counts = np.bincount(sample.labels, minlength=setup.n_classes)
+        if not counts[sample.pairs.classes].all():
+            raise DospaError(
+                "its basis needs every class in the first block; shuffle, or run longer"
+            )
+        size = min(self._basis_size(setup), counts.max())
+        basis = np.zeros((setup.n_classes, size, setup.width), np.float32)
+        for label in sample.pairs.classes:
+            own = np.flatnonzero(sample.labels == label)
+            chosen = np.random.RandomState([self.seed, label]).permutation(own)[:size]
+            basis[label, : len(chosen), :-1] = to_dense(sample.rows, chosen)[:, :-1]  # no bias term
+        return {"basis": basis, "used": np.arange(size) < counts[:, None]}
+
+    def start(self, setup: Setup, pairs: Pairs) -> Arrays:
+        size = 2 * setup.prepared["basis"].shape[1]
+        one = self.optimizer.start(np.zeros(size)) | {
+            "sigma": np.zeros(size, np.float32),
+            # The mini-batch so far.
+            "waiting": np.zeros(1, np.int64),
+            "kernel_rows": np.zeros((self.batch_size, size), np.float32),
+            "signs": np.zeros(self.batch_size, np.float32),
+        }
+        return {name: np.repeat(array[None], len(pairs), axis=0) for name, array in one.items()}
+
+    def _kernel_rows(
+        self, setup: Setup, classes: np.ndarray, rows: Rows, first: int = 0, stop: int | None = None
+    ) -> Iterator[tuple[slice, np.ndarray]]:
+        """Yield a range of rows and its kernel values (row, class, basis example)."""
+        key = ("tiles", *classes)
+        if key not in setup.cache:
+            basis = setup.prepared["basis"][classes].reshape(-1, setup.width)
+            squares = np.sum(basis**2, axis=1)
+            setup.cache[key] = as_tiles(basis), squares, ~setup.prepared["used"][classes].ravel()
+        tiles, basis_squares, unused = setup.cache[key]
+        for part, product in products(tiles, rows, first, stop):
+            squares = rows.squared_norm[part] - rows.bias**2
+            values = self.kernel_function.of_products(
+                product[:, : len(unused)], squares, basis_squares
+            )
+            values[:, np.flatnonzero(unused)] = 0
+            yield part, values.reshape(len(values), len(classes), -1)
+
+    def _matrix(self, setup: Setup, pair: np.ndarray) -> np.ndarray:
+        """The pair's L, or its K in raw coordinates."""
+        key = ("matrix", *pair)
+        if key not in setup.cache:
+            basis = setup.prepared["basis"][pair].reshape(-1, setup.width).astype(np.float64)
+            gram = self.kernel_function.gram(basis, JITTER)
+            unused = np.flatnonzero(~setup.prepared["used"][pair])
+            gram[unused], gram[:, unused] = 0, 0
+            gram[unused, unused] = 1
+            setup.cache[key] = (cholesky(gram) if self.precondition else gram).astype(np.float32)
+        return setup.cache[key]
+
+    def train(self, setup: Setup, state: Arrays, batch: Batch) -> np.ndarray:
+        pairs, counts = batch.pairs, np.zeros((len(batch.pairs), 2), np.int64)
+        places = pairs.classes.searchsorted(pairs.array)
+        span = batch.first_row, batch.first_row + len(batch.labels)
+        for part, values in self._kernel_rows(setup, pairs.classes, batch.rows, *span):
+            for number, pair in enumerate(pairs.array):
+                rows, signs = batch.of_pair(number)
+                own = slice(*rows.searchsorted((part.start, part.stop)))
+                kernel_rows = values[rows[own, None] - part.start, places[number]]
+                own_state = {name: array[number] for name, array in state.items()}
+                try:
+                    counts[number] += self._learn(setup, pair, own_state, kernel_rows, signs[own])
+                except DivergedError as error:
+                    raise NotFiniteError(number, str(error)) from None
+        return counts
+
+    def _learn(
+        self, setup: Setup, pair: np.ndarray, state: Arrays, kernel_rows: np.ndarray, y: np.ndarray
+    ) -> tuple[int, int]:
+        """Judge and queue one pair's examples, with a step whenever a mini-batch is full."""
+        kernel_rows = kernel_rows.reshape(len(y), len(state["sigma"]))
+        margins, done = np.empty(len(y), np.float32), 0
+        while done < len(y):
+            waiting = state["waiting"][0]
+            count = min(len(y) - done, self.batch_size - waiting)
+            new, queued = slice(done, done + count), slice(waiting, waiting + count)
+            state["kernel_rows"][queued], state["signs"][queued] = kernel_rows[new], y[new]
+            # One dot product a row gives the same bits however the rows are batched.
+            margins[new] = y[new] * np.vecdot(kernel_rows[new], state["sigma"])
+            state["waiting"][0], done = queued.stop % self.batch_size, new.stop
+            if queued.stop == self.batch_size:
+                self._step(state, self._matrix(setup, pair))
+        return np.count_nonzero(margins <= 0), np.count_nonzero(margins < 1)
+
+    def _step(self, state: Arrays, matrix: np.ndarray) -> None:
+        gram, factor = (None, matrix) if self.precondition else (matrix, None)
+        c = self.regularization * self.batch_size
+        batch = Objective(state["kernel_rows"], state["signs"], c, LOSSES[self.loss], gram, factor)
+        online_step(self.optimizer, state, batch)
+        state["sigma"][:] = (
+            solve_lower(matrix, state["w"], True) if self.precondition else state["w"]
+        )
+
+    def snapshot(self, setup: Setup, state: Arrays, pairs: Pairs, position: int) -> Arrays:
+        return {"last": state["sigma"].copy()}
+
+    def score(self, setup: Setup, weights: np.ndarray, pairs: Pairs, rows: Rows) -> np.ndarray:
+        scores = np.empty((len(rows.scale), len(pairs)), np.float32)
+        places = pairs.classes.searchsorted(pairs.array)
+        for part, values in self._kernel_rows(setup, pairs.classes, rows):
+            for number, ((i, j), sigma) in enumerate(zip(places, weights, strict=True)):
+                first, second = np.split(sigma, 2)
+                scores[part, number] = np.vecdot(values[:, i], first) + np.vecdot(
+                    values[:, j], second
+                )
+        return scores
