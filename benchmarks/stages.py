@@ -24,7 +24,7 @@ def measure(scratch: Path) -> Iterator[Line]:
     }
     for kind in ("pixels", "pca", "gradient"):
         features = parse_features(kind)
-        pack = features.packer(source.info, features.fit(source.info, examples))
+        pack = features.packer(source.info, features.fit(source.info, examples.x, examples.row))
         contenders[f"`{kind}` features of"] = lambda pack=pack: list(pieces(examples, pack))
     with threadpool_limits(1):
         ns = {name: 1e9 * time / BLOCK for name, time in medians(contenders, 9).items()}

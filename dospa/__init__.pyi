@@ -7,6 +7,9 @@ from .estimators.loading import load_estimator as load_estimator
 from .estimators.passive_aggressive import DoSClassifier as DoSClassifier
 from .estimators.passive_aggressive import LinearPAClassifier as LinearPAClassifier
 from .estimators.svc import KernelSVC as KernelSVC
+from .estimators.transformers import GradientFeatures as GradientFeatures
+from .estimators.transformers import PCAFeatures as PCAFeatures
+from .estimators.transformers import PixelFeatures as PixelFeatures
 from .experiment.generation import Recipe as Recipe
 from .experiment.generation import generate as generate
 from .experiment.generation import verify as verify

@@ -25,7 +25,7 @@ from dospa.settings import suggest
 class _PassiveAggressiveClassifier(PairwiseClassifier):
     _dtypes = (np.float32, np.uint8)
     normalize: bool
-    bias: float
+    bias: float | None
     average: bool | str
     passes: int
 
@@ -33,7 +33,7 @@ class _PassiveAggressiveClassifier(PairwiseClassifier):
     def _make_learner(self) -> PassiveAggressive: ...
 
     def _configure(self) -> None:
-        features = Pixels.parse({"normalize": self.normalize, "bias": self.bias})
+        features = Pixels.load(normalize=self.normalize, bias=self.bias)
         self._learner, self._normalize = self._make_learner(), features.normalize
         self._setup = Setup(self.n_features_in_ + 1, features.bias, len(self.classes_))
         self._model_name()
@@ -131,8 +131,8 @@ class LinearPAClassifier(_PassiveAggressiveClassifier):
         The cost of slack in "pa1" and "pa2".
     normalize : bool
         Scale each row to unit length. Turn it off where the length of a row carries its class.
-    bias : float
-        The constant feature that is appended to each row.
+    bias : float or None
+        The constant that is appended to each row: by default 0.1 if they are normalized, else 1.
     average : bool, "last", "naive", "average" or "tail"
         The model that predicts. True is "average" and False is "last".
     passes : int
@@ -150,7 +150,7 @@ class LinearPAClassifier(_PassiveAggressiveClassifier):
         variant: str = "pa",
         c: float = 1.0,
         normalize: bool = True,
-        bias: float = 0.1,
+        bias: float | None = None,
         average: bool | str = True,
         passes: int = 1,
     ) -> None:
@@ -200,7 +200,7 @@ class DoSClassifier(_PassiveAggressiveClassifier):
         variant: str = "pa",
         c: float = 1.0,
         normalize: bool = True,
-        bias: float = 0.1,
+        bias: float | None = None,
         average: bool | str = True,
         passes: int = 1,
     ) -> None:

@@ -59,7 +59,7 @@ def prepare(job: Job, learners: tuple[str, ...]) -> tuple[Arrays, dict[str, Arra
     info, pairs = job.stream.source.info, Pairs(job.pairs)
     stop = min(job.stream.length, BLOCK, job.stream.span_at(0)[2])
     ((_, _, sample),) = job.stream.read(0, stop, np.arange(len(info.classes)))
-    fitted = job.fitted or job.features.fit(info, sample)
+    fitted = job.fitted or job.features.fit(info, sample.x, sample.row)
     if not learners:
         return fitted, {}
     own = np.isin(sample.label, pairs.classes)

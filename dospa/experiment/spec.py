@@ -7,7 +7,7 @@ from collections import Counter
 from itertools import chain, islice
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny
 
 from dospa.data.features import Features, Pixels, parse_features
 from dospa.data.infimnist import Generator
@@ -64,7 +64,7 @@ class Spec(Settings):
         "dos-8",
         "dos-16",
     )
-    features: Annotated[Features, BeforeValidator(parse_features)] = Pixels()
+    features: Annotated[SerializeAsAny[Features], BeforeValidator(parse_features)] = Pixels()
     seed: Seed = 0
     pairs: Annotated[tuple[str, ...], BeforeValidator(_as_list)] | None = None
     validation: Count | None = None

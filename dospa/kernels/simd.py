@@ -96,6 +96,7 @@ _define_operator(operator.mul, ir.IRBuilder.fmul)
 
 # a·b + c, fused where the processor can.
 multiply_add = _lanewise(3, lambda ll, *abc: _call(ll, "llvm.fmuladd.v16f32", _FLOATS, *abc))
+square_root = _lanewise(1, lambda ll, a: _call(ll, "llvm.sqrt.v16f32", _FLOATS, a))
 maximum = _lanewise(2, lambda ll, a, b: ll.select(ll.fcmp_ordered(">", a, b), a, b))
 minimum = _lanewise(2, lambda ll, a, b: ll.select(ll.fcmp_ordered("<", a, b), a, b))
 

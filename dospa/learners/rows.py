@@ -44,6 +44,24 @@ class SparsePacker:
         return rows
 
 
+def dense_rows(x: np.ndarray, n_features: int, normalize: bool, bias: float) -> Rows:
+    """Rows over `x`, a float32 matrix whose columns past `n_features` are zeros up to a vector."""
+    squares, scale = np.vecdot(x, x), np.ones(len(x), np.float32)
+    if normalize:
+        np.divide(1, np.sqrt(squares), out=scale, where=squares > 0)
+        squares = np.sign(squares)
+    offsets = np.arange(len(x) + 1) * x.shape[1]
+    return Rows(
+        offsets,
+        None,
+        x.ravel(),
+        scale,
+        squares + np.float32(bias) ** 2,
+        np.float32(bias),
+        n_features + 1,
+    )
+
+
 def to_dense(rows: Rows, chosen: np.ndarray | None = None) -> np.ndarray:
     """The rows, or the chosen ones, as a float32 matrix whose last column is the bias."""
     chosen = np.arange(len(rows.scale)) if chosen is None else chosen

@@ -8,7 +8,11 @@ from dospa.learners.batch import all_pairs
 from tests.support import digests
 
 COSTS = {"linear": 0.6, "dos-8": 1.0, "dos-32": 3.4}
-SAME_BITS = [{"learners": ["linear", "dos-3", "dos-8/order=1"]}]
+SAME_BITS = [
+    {"learners": ["linear", "dos-3", "dos-8/order=1"]},
+    {"learners": ["linear", "svm/basis=40/batch_size=100"]},
+    {"learners": ["linear", "svm/basis=20", "dos-16"], "features": "gradient"},
+]
 
 
 @pytest.mark.parametrize("threads", [1, 2, 3, 7, 16, 44, 45, 90, 500])

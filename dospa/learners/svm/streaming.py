@@ -135,9 +135,12 @@ class SVM(Learner, SVMOptions):
         return np.count_nonzero(margins <= 0), np.count_nonzero(margins < 1)
 
     def _step(self, state: Arrays, matrix: np.ndarray) -> None:
+        kernel_rows = state["kernel_rows"]
+        if state["t"][0] == 0:  # the first step is too short for float32 to measure its curvature
+            kernel_rows, matrix = kernel_rows.astype(np.float64), matrix.astype(np.float64)
         gram, factor = (None, matrix) if self.precondition else (matrix, None)
         c = self.regularization * self.batch_size
-        batch = Objective(state["kernel_rows"], state["signs"], c, LOSSES[self.loss], gram, factor)
+        batch = Objective(kernel_rows, state["signs"], c, LOSSES[self.loss], gram, factor)
         online_step(self.optimizer, state, batch)
         state["sigma"][:] = (
             solve_lower(matrix, state["w"], True) if self.precondition else state["w"]

@@ -1,0 +1,105 @@
+"""The features of runs as scikit-learn transformers."""
+
+import math
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import gen_batches
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from dospa.data.features import parse_features
+from dospa.data.source import DataInfo
+from dospa.errors import DospaError
+from dospa.learners.rows import to_dense
+
+_ROWS_AT_ONCE = 4096
+
+
+class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """The output leaves out the bias, which the classifiers append."""
+
+    _kind: ClassVar[str]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+    def _checked(self, X: ArrayLike, reset: bool) -> np.ndarray:
+        return validate_data(self, X, dtype=(np.float32, np.uint8), order="C", reset=reset)
+
+    def _image_shape(self) -> tuple[int, int] | None:
+        return None
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        x = self._checked(X, reset=True)
+        options = {key: value for key, value in self.get_params().items() if key != "image_shape"}
+        self._features = parse_features(options | {"kind": self._kind})
+        shape = {"n_features": x.shape[1], "image_shape": self._image_shape(), "period": len(x)}
+        self._info = DataInfo(identity="", description="", classes=(), dtype="float32", **shape)
+        self.fitted_ = self._features.fit(self._info, x, np.arange(len(x)))
+        self._n_features_out = self._features.setup(self._info).width - 1
+        return self
+
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        check_is_fitted(self)
+        x, pack = self._checked(X, reset=False), self._features.packer(self._info, self.fitted_)
+        parts = (np.arange(part.start, part.stop) for part in gen_batches(len(x), _ROWS_AT_ONCE))
+        return np.concatenate([to_dense(pack(x, chosen))[:, :-1] for chosen in parts])
+
+
+class PixelFeatures(_Transformer):
+    """Rows of unit length."""
+
+    _kind = "pixels"
+
+    def __init__(self, *, normalize: bool = True) -> None:
+        self.normalize = normalize
+
+
+class PCAFeatures(_Transformer):
+    """Centred, partly whitened principal components with a mean squared norm of 1.
+
+    To match a run, follow it with a classifier that has `normalize=False, bias=0.3`, and for DoS
+    `scale=0.5`.
+    """
+
+    _kind = "pca"
+
+    def __init__(
+        self, components: int = 63, *, whitening: float = 0.15, normalize: bool = True
+    ) -> None:
+        self.components, self.whitening, self.normalize = components, whitening, normalize
+
+
+class GradientFeatures(_Transformer):
+    """`PCAFeatures` of an image's gradients, in eight directions, pooled on a grid.
+
+    Rows are flattened images of `image_shape`, which is square by default.
+    """
+
+    _kind = "gradient"
+
+    def __init__(
+        self,
+        components: int = 127,
+        *,
+        image_shape: tuple[int, int] | None = None,
+        grid: int = 7,
+        pooling: float = 1.6,
+        whitening: float = 0.15,
+        normalize: bool = True,
+    ) -> None:
+        self.components, self.image_shape, self.grid = components, image_shape, grid
+        self.pooling, self.whitening, self.normalize = pooling, whitening, normalize
+
+    def _image_shape(self) -> tuple[int, int]:
+        count = self.n_features_in_
+        height, width = self.image_shape or (math.isqrt(count),) * 2
+        if height * width != count or height < 1:
+            raise DospaError(
+                f"{count} features are not an image of {height} x {width}; set image_shape"
+            )
+        return height, width

@@ -1,0 +1,111 @@
+import dask.array
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn import datasets
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import check_estimator
+
+import dospa
+from dospa import DoSClassifier, KernelSVC, LinearPAClassifier
+from dospa.data import mnist
+from dospa.experiment.run_folder import load_models
+
+CLASSIFIERS = [LinearPAClassifier, DoSClassifier, KernelSVC]
+X_TRAIN, Y_TRAIN = mnist.images("train")[:3000], mnist.labels("train")[:3000]
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.parametrize("kind", [*CLASSIFIERS, dospa.PCAFeatures, dospa.PixelFeatures])
+def test_scikit_learn_accepts_it(kind):
+    assert {result["status"] for result in check_estimator(kind())} <= {"passed", "skipped"}
+
+
+def test_a_runs_stream_gives_the_runs_weights_in_any_batches(run):
+    results = run(examples=2100, learners="linear,dos-3/c=0.1/variant=pa2", seed=7)
+    makers = [LinearPAClassifier, lambda: DoSClassifier(3, random_state=7, variant="pa2", c=0.1)]
+    X, y = X_TRAIN[:2100], Y_TRAIN[:2100]
+    for saved, make in zip(load_models(results.attrs["folder"]), makers, strict=True):
+        for size, convert in ((1, np.float64), (7, sparse.csr_array), (2100, np.asarray)):
+            model = make()
+            for first in range(0, 2100, size):
+                model.partial_fit(
+                    convert(X[first : first + size]), y[first : first + size], range(10)
+                )
+            for name, weights in saved.models.items():
+                np.testing.assert_array_equal(model.set_params(average=name).weights_, weights)
+
+
+def test_dos_learns_two_circles_where_linear_pa_cannot():
+    X, y = datasets.make_circles(3000, noise=0.08, factor=0.5, random_state=0)
+    dos, linear = (kind(normalize=False).fit(X[:2000], y[:2000]) for kind in CLASSIFIERS[1::-1])
+    assert dos.score(X[2000:], y[2000:]) > 0.95
+    assert 0.35 < linear.score(X[2000:], y[2000:]) < 0.65
+
+
+@pytest.mark.parametrize("kind", CLASSIFIERS[:2])
+def test_pa1_beats_plain_pa_on_noisy_labels(kind):
+    train, test = (np.isin(mnist.labels(group), (4, 9)) for group in ("train", "test"))
+    y = mnist.labels("train")[train]
+    noisy = np.where(np.random.default_rng(0).random(len(y)) < 0.1, 13 - y, y)
+    plain, soft = (
+        kind(**options)
+        .fit(mnist.images("train")[train], noisy)
+        .score(mnist.images("test")[test], mnist.labels("test")[test])
+        for options in ({}, {"variant": "pa1", "c": 0.1})
+    )
+    assert soft > plain
+
+
+@pytest.mark.parametrize("kind", CLASSIFIERS)
+def test_it_works_in_a_search_and_in_incremental(kind):
+    from dask_ml.wrappers import Incremental
+
+    X, y = datasets.load_digits(n_class=3, return_X_y=True)
+    pipeline = make_pipeline(dospa.GradientFeatures(20, grid=4), kind())
+    grid = {f"{kind.__name__.lower()}__normalize": [True, False]}
+    assert GridSearchCV(pipeline, grid, cv=2).fit(X, y).best_score_ > 0.9
+    chunks = [dask.array.from_array(np.concatenate([a] * 10), chunks={0: 200}) for a in (X, y)]
+    assert Incremental(kind(), random_state=0).fit(*chunks, classes=[0, 1, 2]).score(X, y) > 0.95
+
+
+@pytest.mark.parametrize("kind", CLASSIFIERS)
+def test_a_saved_model_loads_and_trains_on(kind, tmp_path):
+    X, y = X_TRAIN[:300], np.array(["a", "b", "c"])[Y_TRAIN[:300] % 3]
+    model, file = kind().fit(X, y), tmp_path / "model"
+    model.save(file)
+    model.save(file)
+    loaded = dospa.load_estimator(file)
+    assert type(loaded) is kind and loaded.get_params() == model.get_params()
+    for _ in range(2):
+        np.testing.assert_array_equal(loaded.decision_function(X), model.decision_function(X))
+        np.testing.assert_array_equal(loaded.predict(X), model.predict(X))
+        for either in (loaded, model):
+            either.partial_fit(X, y)
+    file.write_text("mine")
+    for attempt in (model.save, dospa.load_estimator):
+        with pytest.raises(dospa.DospaError, match="not a dospa estimator"):
+            attempt(file)
+
+
+@pytest.mark.parametrize("features", ["pixels", "gradient"])
+def test_a_runs_model_predicts_as_the_run_did(run, features, tmp_path):
+    results = run(
+        examples=3000, learners="linear,dos-2,svm/basis=20", pairs="3-5,3-8,5-8", features=features
+    )
+    X = mnist.images("test")[np.isin(mnist.labels("test"), (3, 5, 8))]
+    for name in results.learner.values:
+        dospa.load_estimator(results.attrs["folder"], name, "last").save(tmp_path / "model")
+        expected = results.prediction.sel(learner=name, model="last")
+        np.testing.assert_array_equal(dospa.load_estimator(tmp_path / "model").predict(X), expected)
+    with pytest.raises(dospa.DospaError, match="name one learner"):
+        dospa.load_estimator(results.attrs["folder"])
+
+
+def test_sparse_rows_may_be_wider_than_two_bytes_can_number():
+    X = sparse.csr_array((np.ones(40), (np.arange(40), [5, 65_541] * 20)), shape=(40, 70_000))
+    model = LinearPAClassifier().fit(X, [0, 1] * 20)
+    assert np.flatnonzero(model.coef_).tolist() == [5, 65_541]
+    expected = X @ model.coef_[0] + model.intercept_
+    np.testing.assert_allclose(model.decision_function(X), expected, rtol=1e-5)
