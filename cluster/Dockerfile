@@ -9,6 +9,11 @@ COPY pipelines pipelines
 COPY cluster cluster
 RUN uv sync --frozen --no-dev --no-editable --no-cache --extra s3 \
     && useradd --create-home dospa && install -d -o dospa /work
+# The Kubernetes and AWS managers start these two programs, which Dask no longer installs.
+RUN for role in scheduler worker; do \
+        printf '#!/bin/sh\nexec dask %s "$@"\n' $role > .venv/bin/dask-$role \
+        && chmod +x .venv/bin/dask-$role; \
+    done
 ENV PATH="/opt/dospa/.venv/bin:$PATH"
 USER dospa
 WORKDIR /work

@@ -10,7 +10,9 @@ import os
 import socket
 import threading
 import time
+import uuid
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -26,16 +28,21 @@ class Claim:
     def __init__(self, folder: Folder, number: int) -> None:
         self.folder, self._number = folder, number
         self.name = _name(number)
-        self._beats = 0
+        self._token, self._beats = uuid.uuid4().hex, 0
 
     def content(self) -> bytes:
         self._beats += 1
         process = {"pid": os.getpid(), "started": psutil.Process().create_time()}
-        return json.dumps({"machine": _machine(), **process, "beat": self._beats}).encode()
+        signs = {"token": self._token, "beat": self._beats}
+        return json.dumps({"machine": _machine(), **process, **signs}).encode()
+
+    def is_ours(self) -> bool:
+        """Numbers start again once a folder is free, so the name alone proves nothing."""
+        return (_read(self.folder, self.name) or {}).get("token") == self._token
 
     def check(self) -> None:
         """Stop a writer that fell silent for so long that another took its place."""
-        if max(_numbers(self.folder), default=None) != self._number:
+        if max(_numbers(self.folder), default=None) != self._number or not self.is_ours():
             raise DospaError(f"another dospa process has taken over {self.folder}")
 
     def beat(self, until: threading.Event) -> None:
@@ -69,7 +76,8 @@ def claimed(folder: Folder) -> Iterator[Claim]:
         released.set()
         heart.join()
         with contextlib.suppress(DospaError, OSError):
-            folder.remove(claim.name)
+            if claim.is_ours():
+                folder.remove(claim.name)
             if is_new:
                 os.rmdir(folder.url)
 
@@ -83,23 +91,27 @@ def _numbers(folder: Folder) -> list[int]:
 
 
 def _machine() -> str:
-    # Containers can share a host name and still number their processes apart.
-    namespace = "/proc/self/ns/pid"
-    return socket.gethostname() + (os.readlink(namespace) if os.path.exists(namespace) else "")
+    # Containers, and machines made from one image, share a host name but not their processes.
+    parts = [socket.gethostname()]
+    with contextlib.suppress(OSError):
+        parts.append(os.readlink("/proc/self/ns/pid"))
+        parts.append(Path("/proc/sys/kernel/random/boot_id").read_text().strip())
+    return " ".join(parts)
 
 
 def _read(folder: Folder, name: str) -> dict[str, Any] | None:
     try:
-        return json.loads(folder.read(name))
+        content = json.loads(folder.read(name))
     except FileNotFoundError:
         return None
-    except json.JSONDecodeError:  # being created, or its writer died at that moment
+    except (json.JSONDecodeError, UnicodeDecodeError):  # being created, or its writer died then
         return {}
+    return content if isinstance(content, dict) else {}
 
 
 def _is_alive(folder: Folder, name: str) -> bool:
     first = _read(folder, name)
-    if first and first["machine"] == _machine():
+    if first and first.get("machine") == _machine():
         try:
             process = psutil.Process(first["pid"])
             same = abs(process.create_time() - first["started"]) < 2

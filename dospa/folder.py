@@ -16,7 +16,7 @@ import fsspec
 from dospa.errors import DospaError
 
 # Files that dospa may leave behind when it is killed.
-_PARTIAL = re.compile(r".*\.[0-9a-f]{32}\.partial")
+_PARTIAL = re.compile(r"(.*/)?\.[0-9a-f]{32}\.partial")
 CLAIM = re.compile(r"\.claim-(\d+)")
 
 
@@ -120,11 +120,19 @@ class Folder:
 
     def create(self, name: str, content: bytes) -> None:
         """Write a new file, or raise `FileExistsError`."""
-        if self.is_local:
-            with self._explained("create", ""):
-                os.makedirs(self.url, exist_ok=True)
+        if not self.is_local:
+            with self._explained("write", name, FileExistsError):
+                return self._fs.pipe_file(self.path(name), content, mode="create")
+        with self._explained("create", ""):
+            os.makedirs(self.url, exist_ok=True)
         with self._explained("write", name, FileExistsError):
-            self._fs.pipe_file(self.path(name), content, mode="create")
+            target = Path(self.path(name))
+            target.touch(exist_ok=False)
+            try:
+                target.write_bytes(content)
+            except OSError:  # a full disk still has room for an empty file
+                target.unlink()
+                raise
 
     def remove(self, name: str) -> None:
         with self._explained("remove", name), contextlib.suppress(FileNotFoundError):

@@ -1,5 +1,6 @@
 """The command line: arguments, progress and messages around calls of the library."""
 
+import logging
 import signal
 import sys
 
@@ -11,11 +12,13 @@ _INTERRUPTED = 130
 
 
 def main() -> None:
-    from dospa.cli.commands import dospa
-
     # A batch system ends a job with SIGTERM: save and shut down as for Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Dask logs a traceback for each fault that dospa recovers from, or reports itself.
+    logging.disable(logging.ERROR)
     try:
+        from dospa.cli.commands import dospa  # here, as Ctrl-C may come during the import
+
         sys.exit(dospa.main(prog_name="dospa", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
@@ -24,7 +27,7 @@ def main() -> None:
         _fail(error.format_message(), error.exit_code)
     except DospaError as error:
         _fail(str(error), 1)
-    except click.Abort:
+    except (click.Abort, KeyboardInterrupt):
         click.echo("Interrupted. The same command goes on from what was saved.", err=True)
         sys.exit(_INTERRUPTED)
 

@@ -1,6 +1,7 @@
 """From what the user named to a Dask client, and back to nothing."""
 
 import contextlib
+import json
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
@@ -10,6 +11,8 @@ from typing import Any
 
 from distributed import Client, LocalCluster
 
+from dospa.cluster import scaling
+from dospa.cluster.interrupts import interrupts_deferred
 from dospa.cluster.local import count_local_workers, local_cluster
 from dospa.cluster.profile import Profile
 from dospa.errors import DospaError
@@ -56,17 +59,23 @@ class Target:
         with contextlib.ExitStack() as stack:
             if self.is_local:
                 workers = count_local_workers(self.workers, useful_threads)
-                cluster = stack.enter_context(local_cluster(n_workers=workers))
-                options = {"address": cluster, "direct_to_workers": True}
+                with interrupts_deferred():
+                    cluster = stack.enter_context(local_cluster(n_workers=workers))
+                    client = stack.enter_context(self._client(cluster, direct_to_workers=True))
             elif profile := self.profile:
-                options = {"address": _start(profile, useful_threads, stack)}
+                with interrupts_deferred():
+                    cluster = _start(profile, useful_threads, stack)
+                    client = stack.enter_context(self._client(cluster))
             else:
-                options = _locate(str(self.cluster))
-            try:
-                client = stack.enter_context(Client(set_as_default=False, **options))
-            except (OSError, ValueError, TypeError, RuntimeError) as error:
-                raise DospaError(f"cannot connect to the cluster {self.cluster}: {error}") from None
+                client = stack.enter_context(self._client(_locate(str(self.cluster))))
             yield client
+
+    def _client(self, address: Any, **options: Any) -> Client:
+        try:
+            return Client(address, set_as_default=False, **options)
+        except (OSError, ValueError, TypeError, RuntimeError) as error:
+            name = self.cluster or "on this machine"
+            raise DospaError(f"cannot connect to the cluster {name}: {error}") from None
 
 
 def _start(profile: Profile, useful_threads: int, stack: contextlib.ExitStack) -> Any:
@@ -77,21 +86,27 @@ def _start(profile: Profile, useful_threads: int, stack: contextlib.ExitStack) -
         options = ({"n_workers": 0} if profile.workers or profile.adapt else {}) | options
     try:
         cluster = stack.enter_context(manager(**options))
-        profile.scale(cluster, useful_threads)
+        if profile.adapt:
+            stack.enter_context(scaling.kept_at(cluster, profile.adapt.workers_for(useful_threads)))
+        elif profile.workers:
+            scaling.scale(cluster, profile.workers)
     except Exception as error:  # each manager has its own exceptions
         raise DospaError(f"cannot start {profile.manager}: {error}") from error
     return cluster
 
 
-def _locate(cluster: str) -> dict[str, Any]:
+def _locate(cluster: str) -> str:
     if "@" in cluster:
         raise DospaError("a scheduler's address must not carry credentials")
     if Path(cluster).is_file():
-        return {"scheduler_file": cluster}
+        try:
+            return str(json.loads(Path(cluster).read_bytes())["address"])
+        except (OSError, ValueError, LookupError, TypeError):
+            raise DospaError(f"{cluster} is not a scheduler file or a .toml profile") from None
     if ":" not in cluster:
         kinds = "an address such as tcp://host:8786, a scheduler file or a .toml profile"
         raise DospaError(f"the cluster {cluster!r} does not exist; give {kinds}")
-    return {"address": cluster}
+    return cluster
 
 
 def connect(cluster: Cluster = None, useful_workers: int = 45) -> AbstractContextManager[Client]:

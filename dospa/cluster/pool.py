@@ -9,6 +9,7 @@ import concurrent.futures
 import contextlib
 import time
 import uuid
+import weakref
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -46,6 +47,16 @@ class Pool:
         self._checked: set[str] = set()
         self._census: dict[str, int] = {}
         self._census_time = -_POLL_SECONDS
+        self._futures: weakref.WeakSet[Future] = weakref.WeakSet()
+
+    def _own(self, future: Future) -> Future:
+        self._futures.add(future)
+        return future
+
+    def close(self) -> None:
+        """Free the workers even if a traceback, as in a notebook, still refers to the futures."""
+        for future in list(self._futures):
+            future.release()
 
     def _present(self, fresh: bool = False) -> dict[str, int]:
         if fresh or time.monotonic() - self._census_time > _POLL_SECONDS:
@@ -54,7 +65,12 @@ class Pool:
             except Exception as error:
                 raise DospaError(f"lost the connection to the scheduler: {error}") from error
             self._census_time = time.monotonic()
+            self._checked &= self._census.keys()  # another worker may take a lost one's address
         return self._census
+
+    def lost(self, workers: Iterable[str]) -> set[str]:
+        """Those of the workers that are gone."""
+        return set(workers) - self._present().keys()
 
     def count_threads(self) -> int:
         """How many threads the cluster has now, checked or not."""
@@ -93,12 +109,12 @@ class Pool:
         """Run `function(*args)`. `what` completes "… failed" in the message if it keeps failing."""
         key = f"{what.split()[0]}-{uuid.uuid4().hex}"
         options = {"workers": [worker], "retries": RETRIES, "priority": priority}
-        return self.client.submit(guarded, what, function, *args, key=key, **options)
+        return self._own(self.client.submit(guarded, what, function, *args, key=key, **options))
 
     def scatter(self, worker: str, value: Any) -> Future:
         """Send bulk data past the task graph."""
         sending = self.client.scatter([value], [worker], hash=False, asynchronous=True)
-        return self._finish(sending, [worker])[0]
+        return self._own(self._finish(sending, [worker])[0])
 
     def gather(self, futures: Any, workers: Iterable[str]) -> Any:
         """The results, unless one of the workers that they rest on is lost first."""
@@ -119,7 +135,7 @@ class Pool:
         running, needed = self._start(awaitable), set(workers)
         try:
             while not concurrent.futures.wait([running], _POLL_SECONDS).done:
-                if not needed <= self._present().keys():
+                if self.lost(needed):
                     raise WorkersLostError
             return running.result()
         except WorkersLostError:
@@ -170,6 +186,8 @@ class Pool:
                     elif fetching.done() or worker not in self._present():
                         del running[fetching]
                         fetching.cancel()
+                        if copies.pop(worker, None) is not None:
+                            self.progress(Event("Lost a worker; doing its tasks again"))
                         waiting.appendleft((number, item))
                         losses[number] += 1
                         if losses[number] == MOST_LOSSES:
@@ -214,6 +232,6 @@ def open_pool(
     with target.connect(useful_threads) as client:
         if not target.is_local:
             require_same_software(client.run_on_scheduler(software), "the scheduler")
-        pool = Pool(client, needs, target.is_local, progress)
-        pool.threads()
-        yield pool
+        with contextlib.closing(Pool(client, needs, target.is_local, progress)) as pool:
+            pool.threads()
+            yield pool

@@ -47,11 +47,3 @@ class Profile(Settings):
         except (ImportError, AttributeError, ValueError) as error:
             hint = f"; install dospa with the extra [{self.extra}]" if self.extra else ""
             raise DospaError(f"cannot import {self.manager}: {error}{hint}") from None
-
-    def scale(self, cluster: Any, useful_threads: int) -> None:
-        if self.adapt:
-            # Dask would guess from the queue, but dospa queues only what its workers can take.
-            workers = self.adapt.workers_for(useful_threads)
-            cluster.adapt(minimum=workers, maximum=workers)
-        elif self.workers:
-            cluster.scale(self.workers)

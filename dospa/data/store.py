@@ -8,11 +8,13 @@ import os
 from dataclasses import dataclass
 
 import numpy as np
+from pydantic import NonNegativeInt
 
 from dospa.data import shards
 from dospa.data.source import BLOCK, DataInfo, Examples, Group, Wanted
 from dospa.errors import DospaError
 from dospa.folder import Folder
+from dospa.settings import Settings
 
 STORE_VERSION = 1
 CHUNK = 1024
@@ -24,6 +26,16 @@ RECEIPT_LENGTH = FIRST_CHUNK + CHUNKS_PER_BLOCK
 
 class DamageError(DospaError):
     """A block is missing, cut short or altered."""
+
+
+class _Attributes(Settings):
+    """What dospa reads of a store's root."""
+
+    data: DataInfo
+    n_train: NonNegativeInt
+    n_test: NonNegativeInt
+    compression: shards.Compression
+    complete: bool
 
 
 @dataclass(frozen=True)
@@ -47,12 +59,9 @@ class Store:
             return None
         if attributes.get("format_version") != STORE_VERSION:
             raise DospaError(f"{folder} was written by a newer dospa; upgrade to read it")
-        try:
-            sizes = attributes["n_train"], attributes["n_test"]
-            info = DataInfo.parse(attributes["data"], folder.path("zarr.json"))
-            return cls(folder, info, *sizes, attributes["compression"], attributes["complete"])
-        except KeyError as error:
-            raise DospaError(f"{folder.path('zarr.json')} is damaged: {error} is missing") from None
+        needed = {key: attributes[key] for key in _Attributes.model_fields if key in attributes}
+        own = _Attributes.parse(needed, f"{folder.path('zarr.json')} is damaged")
+        return cls(folder, own.data, own.n_train, own.n_test, own.compression, own.complete)
 
     @classmethod
     def open(cls, location: str | os.PathLike[str], unfinished_too: bool = False) -> "Store":

@@ -18,6 +18,8 @@ from dospa.data.store import (
 )
 from dospa.zarr_files import zarr_files
 
+_ROOT_CRC = "root_crc32c"
+
 
 def _attributes(store: Store) -> dict[str, Any]:
     return {
@@ -66,17 +68,28 @@ def finish(store: Store) -> None:
     root["attributes"]["metadata_crc32c"] = {
         name: shards.crc(files[name]) for name in sorted(files)
     }
+    root["attributes"][_ROOT_CRC] = _root_crc(root)
     for name, content in files.items():
         store.folder.write(name, content)
     store.folder.remove_partial_files()
     store.folder.write_json("zarr.json", root)
 
 
+def _root_crc(root: dict[str, Any]) -> int:
+    """Other readers trust the consolidated metadata, which dospa's own reading never touches."""
+    attributes = {key: value for key, value in root["attributes"].items() if key != _ROOT_CRC}
+    return shards.crc(json.dumps(root | {"attributes": attributes}, sort_keys=True).encode())
+
+
 def metadata_damage(store: Store) -> list[str]:
     """What is wrong with the files that `finish` wrote."""
+    if not store.complete:
+        return []
+    root = store.folder.read_json("zarr.json")
+    if root["attributes"].get(_ROOT_CRC) != _root_crc(root):
+        return [f"{store.folder.path('zarr.json')} is altered; {store.remedy}"]
     problems = []
-    expected = store.folder.read_json("zarr.json")["attributes"].get("metadata_crc32c", {})
-    for name, crc in expected.items():
+    for name, crc in root["attributes"]["metadata_crc32c"].items():
         if not store.folder.exists(name) or shards.crc(store.folder.read(name)) != crc:
             problems.append(f"{store.folder.path(name)} is missing or altered; {store.remedy}")
     return problems

@@ -4,6 +4,7 @@ import hashlib
 from functools import partial
 
 import numpy as np
+from distributed.protocol import pickle
 
 from dospa.claim import Claim
 from dospa.cluster.pool import Check
@@ -12,6 +13,7 @@ from dospa.data.source import Source
 from dospa.data.store import Store
 from dospa.errors import DospaError
 from dospa.folder import Folder
+from dospa.learners.registry import Entry
 
 _ADVICE = "use a shared folder, a store URL such as s3://bucket/name, or --data infimnist"
 
@@ -26,6 +28,20 @@ def to_read(source: Source) -> list[Check]:
 def to_generate(source: Infimnist, claim: Claim) -> list[Check]:
     # The claim file proves that a worker's folder is the driver's, and not just one of that name.
     return [partial(_sees_file, claim.folder, claim.name), *to_read(source)]
+
+
+def to_train(entries: dict[str, Entry]) -> list[Check]:
+    # Sent as bytes: a worker that cannot unpickle a message just drops the connection.
+    one_of_each_class = {type(entry.learner): entry for entry in entries.values()}
+    return [partial(_loads_learners, {e.name: pickle.dumps(e) for e in one_of_each_class.values()})]
+
+
+def _loads_learners(pickled: dict[str, bytes]) -> None:
+    for name, content in pickled.items():
+        try:
+            pickle.loads(content)
+        except (ImportError, AttributeError) as error:
+            raise DospaError(f"it cannot import the learner {name}: {error}") from None
 
 
 def _sample_digest(source: Infimnist) -> str:

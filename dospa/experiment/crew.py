@@ -15,6 +15,7 @@ from dospa.experiment.job import Job
 from dospa.experiment.measuring import Outcome, measure, merge, snapshots
 from dospa.experiment.scoring import join_pairs
 from dospa.experiment.training import Advance, advance
+from dospa.learners.batch import Pair
 from dospa.learners.protocol import Arrays
 
 
@@ -27,20 +28,19 @@ class Segment:
 
 
 class Crew:
-    def __init__(
-        self,
-        pool: Pool,
-        job: Job,
-        shares: list[Share],
-        threads: list[str],
-        states: dict[str, Arrays],
-    ) -> None:
+    def __init__(self, pool: Pool, job: Job, shares: list[Share], threads: list[str]) -> None:
         self._pool, self._job, self._shares = pool, job, shares
         self._workers = [threads[k % len(threads)] for k in range(len(shares))]
-        self._jobs = {worker: pool.scatter(worker, job) for worker in dict.fromkeys(self._workers)}
+        self._jobs: dict[str, Future] = {}
+        self._latest: list[Future] = []
+
+    def load(self, states: dict[str, Arrays]) -> None:
+        """Send each worker the job and its shares' states."""
+        scatter = self._pool.scatter
+        self._jobs = {worker: scatter(worker, self._job) for worker in dict.fromkeys(self._workers)}
         self._latest = [
-            pool.scatter(worker, Advance(self._cut(states, share)))
-            for share, worker in zip(shares, self._workers, strict=True)
+            scatter(worker, Advance(self._cut(states, share)))
+            for share, worker in zip(self._shares, self._workers, strict=True)
         ]
 
     def _cut(self, states: dict[str, Arrays], share: Share) -> dict[str, Arrays]:
@@ -59,14 +59,15 @@ class Crew:
             }
         return joined
 
-    def _describe(self, share: Share) -> str:
+    def describe(self, share: Share) -> str:
         noun = "pair" if len(share.pairs) == 1 else "pairs"
         return f"{', '.join(share.learners)} on {noun} {self._job.pair_names(share.pairs)}"
 
-    def lost_work(self, present: list[str]) -> str:
-        """The shares whose workers are gone, for a message."""
-        lost = [s for s, w in zip(self._shares, self._workers, strict=True) if w not in present]
-        return "; ".join(map(self._describe, lost or self._shares))
+    def lost_work(self) -> list[tuple[str, Pair]]:
+        """The learners and pairs whose workers are gone, or all if the scheduler misses none."""
+        gone = self._pool.lost(self._workers) or self._workers
+        lost = [s for s, worker in zip(self._shares, self._workers, strict=True) if worker in gone]
+        return [(name, pair) for share in lost for name in share.learners for pair in share.pairs]
 
     def _each(
         self,
@@ -79,7 +80,7 @@ class Crew:
         return [
             self._pool.submit(
                 worker,
-                f"{verb} {self._describe(share)}",
+                f"{verb} {self.describe(share)}",
                 task,
                 self._jobs[worker],
                 share,

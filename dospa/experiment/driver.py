@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -10,11 +10,13 @@ from dospa.cluster.pool import LOSS_CAUSE, MOST_LOSSES, Pool, WorkersLostError
 from dospa.data.source import BLOCK
 from dospa.errors import DospaError
 from dospa.experiment.crew import Crew, Segment
+from dospa.experiment.grouping import Share
 from dospa.experiment.history import History
 from dospa.experiment.job import Job, prepare
 from dospa.experiment.plan import Plan
 from dospa.experiment.saved import Kind, Saved
 from dospa.experiment.training import Usage, marks_of
+from dospa.learners.batch import Pair
 from dospa.progress import Event
 
 SEGMENT_SECONDS = 2.0
@@ -55,7 +57,7 @@ class Driver:
         self._usage = Usage()
         self._peak_bytes = 0
         self._segment_length = BLOCK
-        self._losses = 0
+        self._losses: Counter[tuple[str, Pair]] = Counter()  # since the last checkpoint
         self._checkpoint_due = time.monotonic() + self._checkpoint_interval(0.0)
         self._job = self._prepare()
 
@@ -81,21 +83,24 @@ class Driver:
         while self._held:
             start, *ahead = sorted({saved.position for saved in self._held.values()})
             names = [name for name, saved in self._held.items() if saved.position == start]
-            threads, crew = self._pool.threads(), None
+            threads = self._pool.threads()
             self._pool.progress(Event("Training", start, self._plan.stream.length))
+            crew = Crew(self._pool, self._job, self._plan.shares(len(threads), names), threads)
             try:
-                shares = self._plan.shares(len(threads), names)
-                states = {name: self._held[name].arrays for name in names}
-                crew = Crew(self._pool, self._job, shares, threads, states)
-                del states
+                crew.load({name: self._held[name].arrays for name in names})
                 self._drive(crew, names, start, ahead[0] if ahead else None, len(threads))
             except WorkersLostError:
-                self._losses += 1
-                if self._losses == MOST_LOSSES:
-                    work = crew.lost_work(self._pool.threads()) if crew else ", ".join(names)
-                    raise DospaError(f"training {work} failed: {LOSS_CAUSE}") from None
+                self._count_loss(crew)
                 self._pool.progress(Event("Lost a worker; going on from the last checkpoint"))
                 self._checkpoint_due = 0.0
+
+    def _count_loss(self, crew: Crew) -> None:
+        """Losses count by pair: a wave of preemptions is not one task that kills its workers."""
+        self._losses.update(crew.lost_work())
+        if suspects := [work for work, count in self._losses.items() if count >= MOST_LOSSES]:
+            names, pairs = (tuple(sorted(set(column))) for column in zip(*suspects, strict=True))
+            work = crew.describe(Share(names, pairs))
+            raise DospaError(f"training {work} failed: {LOSS_CAUSE}") from None
 
     def _drive(
         self, crew: Crew, names: list[str], position: int, meet: int | None, threads: int
@@ -176,7 +181,7 @@ class Driver:
         if position <= self._plan.stream.settled:
             self._store("checkpoint", learners)
         self._held |= {saved.name: saved for saved in learners}
-        self._losses = 0
+        self._losses.clear()
         self._checkpoint_due = time.monotonic() + self._checkpoint_interval(
             time.monotonic() - started
         )

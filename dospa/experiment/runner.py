@@ -59,8 +59,8 @@ def execute(plan: Plan, target: Target, progress: Progress) -> xr.Dataset:
 
 def _needs(plan: Plan, claim: Claim) -> list[Check]:
     if store := plan.store_to_generate:
-        return checks.to_generate(source_of(store), claim)
-    return checks.to_read(plan.stream.source)
+        return checks.to_train(plan.entries) + checks.to_generate(source_of(store), claim)
+    return checks.to_train(plan.entries) + checks.to_read(plan.stream.source)
 
 
 class _Sitting:

@@ -1,0 +1,32 @@
+"""Putting off Ctrl-C while machines start: a half-started cluster cannot be shut down."""
+
+import contextlib
+import signal
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+
+@contextlib.contextmanager
+def interrupts_deferred() -> Iterator[None]:
+    """The first interrupt takes effect at the end. A second does not wait: a start may hang."""
+    in_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if in_main else ()
+    ours = [number for number in numbers if signal.getsignal(number) is signal.default_int_handler]
+    interrupted = False
+
+    def note(*_: Any) -> None:
+        nonlocal interrupted
+        if interrupted:
+            raise KeyboardInterrupt
+        interrupted = True
+
+    for number in ours:
+        signal.signal(number, note)
+    try:
+        yield
+    finally:
+        for number in ours:
+            signal.signal(number, signal.default_int_handler)
+        if interrupted:
+            raise KeyboardInterrupt

@@ -1,0 +1,87 @@
+"""Linear learners that misbehave, or that take notes, named in specs as `module:Class`."""
+
+import os
+import signal
+import threading
+
+import numpy as np
+from threadpoolctl import threadpool_info
+
+from dospa.learners.linear import Linear
+
+# Of this worker process.
+batch_starts = []
+blas_threads = set()
+mended = False
+roll_call = None
+answered = set()
+
+
+def name(kind):
+    return f"{__name__}:{kind.__name__}"
+
+
+def take_notes():
+    notes = list(batch_starts), set(blas_threads)
+    batch_starts.clear()
+    blas_threads.clear()
+    return notes
+
+
+def mend(value):
+    global mended
+    mended = value
+
+
+class Watched(Linear):
+    def train(self, setup, state, batch):
+        if not batch_starts:
+            blas_threads.update(library["num_threads"] for library in threadpool_info())
+        batch_starts.append(batch.start)
+        return super().train(setup, state, batch)
+
+
+class _Saboteur(Linear):
+    """Strikes at the pair 4-9 in the third block."""
+
+    def train(self, setup, state, batch):
+        pairs = batch.pairs.array.tolist()
+        if [4, 9] in pairs and batch.start >= 150_000 and not mended:
+            self.strike(state, pairs.index([4, 9]))
+        return super().train(setup, state, batch)
+
+
+class Failing(_Saboteur):
+    def strike(self, state, pair):
+        raise KeyError("no such luck")
+
+
+class Deadly(_Saboteur):
+    def strike(self, state, pair):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+class Overflowing(_Saboteur):
+    def strike(self, state, pair):
+        state["weights"][pair] = np.inf
+
+
+class Flaky(Linear):
+    """Fails once on each worker after it has changed its state, so that the task runs again."""
+
+    def train(self, setup, state, batch):
+        counts = super().train(setup, state, batch)
+        if batch.start >= 150_000 and not mended:
+            mend(True)
+            raise OSError("a passing fault")
+        return counts
+
+
+class Waiting(Linear):
+    """Holds each thread at the barrier `roll_call` the first time that it trains."""
+
+    def train(self, setup, state, batch):
+        if threading.get_ident() not in answered:
+            answered.add(threading.get_ident())
+            roll_call.wait()
+        return super().train(setup, state, batch)

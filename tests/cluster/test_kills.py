@@ -1,0 +1,100 @@
+"""Whatever is killed, and whenever, the answer is that of an undisturbed run."""
+
+import os
+import random
+import signal
+import time
+
+import pytest
+
+import dospa
+from dospa.data.source import BLOCK
+from tests.cluster.harness import LONG, digests_in, run_command, summary_of, undisturbed, wait_until
+from tests.support import digests
+
+INTERRUPTED = "Interrupted. The same command goes on from what was saved."
+
+
+def cases(victims, stages, always=()):
+    """Every victim at every stage. All but a few are left to `--system`."""
+    return [
+        pytest.param(victim, stage, marks=() if (victim, stage) in always else pytest.mark.system)
+        for victim in victims
+        for stage in stages
+    ]
+
+
+def start_and_reach(start, folder, stage, chance):
+    """Start a run, and return at a random moment of the stage."""
+    out, blocks = folder / "run", chance.randint(1, 3)
+    data = [] if stage == "generation" else ["--data", "infimnist"]
+    driver = start(*run_command(folder, "--out", out, "--workers", 2, *data))
+    reached = {
+        "start": driver.workers,
+        "generation": lambda: len(list(out.glob("data.zarr/receipts/train/c/*/0"))) >= blocks,
+        "training": lambda: summary_of(out)["examples"] >= blocks * BLOCK,
+    }
+    driver.until(reached[stage], stage)
+    time.sleep(chance.uniform(0, 0.05))
+    return driver, out
+
+
+def resume(run, out, stage):
+    assert not summary_of(out)["complete"]
+    events = []
+    data = None if stage == "generation" else "infimnist"
+    results = run(out=out, data=data, progress=events.append, **LONG)
+    if stage == "training":
+        assert next(event.done for event in events if event.text == "Training") >= BLOCK
+    assert not [*out.rglob("*.partial"), *out.glob(".claim-*")]
+    return digests(results)
+
+
+@pytest.mark.parametrize(("count", "stage"), cases([1, 2], ["generation", "training"]))
+def test_killed_workers_are_replaced(start, tmp_path, client, count, stage):
+    chance = random.Random(f"{count} {stage}")
+    driver, out = start_and_reach(start, tmp_path, stage, chance)
+    for worker in chance.sample(driver.workers(), count):
+        worker.kill()
+    assert digests_in(driver.result()) == undisturbed(client)
+    assert "Traceback" not in driver.stderr
+    assert "Lost a worker" in driver.stderr
+    if stage == "generation":
+        assert dospa.verify(out / "data.zarr", cluster=client) == []
+
+
+@pytest.mark.parametrize(
+    ("kill", "stage"),
+    cases([os.kill, os.killpg], ["generation", "training"], always=[(os.kill, "training")]),
+)
+def test_a_killed_driver_leaves_no_process_and_resumes(start, tmp_path, client, run, kill, stage):
+    driver, out = start_and_reach(start, tmp_path, stage, random.Random(kill.__name__ + stage))
+    kill(driver.pid, signal.SIGKILL)
+    wait_until(lambda: not driver.group(), "the workers to end")
+    assert list(out.glob(".claim-*"))
+    if stage == "generation":
+        with pytest.raises(dospa.DospaError, match="is unfinished"):
+            run(data=out / "data.zarr")
+    assert resume(run, out, stage) == undisturbed(client)
+
+
+SIGNALS = {
+    "ctrl-c": (os.killpg, signal.SIGINT),
+    "term": (os.kill, signal.SIGTERM),
+    "term-to-all": (os.killpg, signal.SIGTERM),
+}
+
+
+@pytest.mark.parametrize(
+    ("how", "stage"),
+    cases(SIGNALS, ["start", "generation", "training"], always=[("ctrl-c", "training")]),
+)
+def test_an_interrupt_gives_one_message_and_resumes(start, tmp_path, client, run, how, stage):
+    driver, out = start_and_reach(start, tmp_path, stage, random.Random(how + stage))
+    send, number = SIGNALS[how]
+    send(driver.pid, number)
+    assert driver.wait() == 130, driver.stderr
+    assert driver.messages == [INTERRUPTED]
+    wait_until(lambda: not driver.group(), "the workers to end", 20)
+    assert not list(out.glob(".claim-*"))
+    assert resume(run, out, stage) == undisturbed(client)

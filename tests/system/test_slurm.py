@@ -1,0 +1,89 @@
+"""cluster/slurm.toml, unchanged, on a real Slurm of one node."""
+
+import os
+import signal
+import socket
+
+import pytest
+
+from tests.cluster.harness import (
+    LONG,
+    digests_in,
+    needs_root,
+    run_command,
+    summary_of,
+    undisturbed,
+    wait_until,
+)
+from tests.support import ROOT
+from tests.system.network import needs, network
+
+pytestmark = [pytest.mark.system, needs_root, needs("ip", "munged", "slurmctld", "slurmd")]
+CONFIGURATION = """
+ClusterName=test
+SlurmctldHost={name}({address})
+SlurmUser=root
+AuthInfo=socket={folder}/munge.socket
+StateSaveLocation={folder}/state
+SlurmdSpoolDir={folder}/spool
+SlurmctldPidFile={folder}/slurmctld.pid
+SlurmdPidFile={folder}/slurmd.pid
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+MpiDefault=none
+MailProg=/bin/true
+SchedulerParameters=batch_sched_delay=0,sched_interval=1
+SlurmdParameters=config_overrides
+NodeName={name} NodeAddr={address} CPUs=5 RealMemory=12000
+PartitionName=batch Nodes=ALL Default=YES
+"""
+
+
+@pytest.fixture
+def slurm(start, tmp_path):
+    """Starts a command on the node."""
+    pytest.importorskip("dask_jobqueue")
+    with network(1) as (node,):
+        name = socket.gethostname().split(".")[0]
+        settings = CONFIGURATION.format(name=name, address=node.address, folder=tmp_path)
+        (tmp_path / "slurm.conf").write_text(settings)
+        (tmp_path / "munge.key").write_bytes(os.urandom(128))
+        env = {
+            "SLURM_CONF": tmp_path / "slurm.conf",
+            "DASK_JOBQUEUE__SLURM__INTERFACE": "eth0",
+            "DASK_DISTRIBUTED__DEPLOY__LOST_WORKER_TIMEOUT": "3s",
+        }
+
+        def on_node(*command):
+            return start(*node.enter, *command, env=env, cwd=tmp_path)
+
+        files = {"socket": "socket", "key-file": "key", "pid-file": "pid", "seed-file": "seed"}
+        options = [f"--{option}={tmp_path}/munge.{ending}" for option, ending in files.items()]
+        munge = on_node("munged", "--foreground", "--force", *options)
+        munge.until((tmp_path / "munge.socket").exists, "munge")
+        controller, daemon = on_node("slurmctld", "-D"), on_node("slurmd", "-D")
+        controller.until(lambda: "idle" in output(on_node("sinfo")), "an idle node")
+        assert daemon.group(), daemon.stderr
+        yield on_node
+
+
+def output(command):
+    command.wait()
+    return command.stdout
+
+
+def test_a_run_outlives_its_job_and_leaves_the_queue_empty(slurm, tmp_path, client):
+    out, profile = tmp_path / "run", ROOT / "cluster/slurm.toml"
+    arguments = ["--out", out, "--data", "infimnist", "--cluster", profile]
+    driver = slurm(*run_command(tmp_path, *arguments, spec=LONG | {"learners": ["linear"]}))
+    driver.until(lambda: summary_of(out)["examples"], "a checkpoint")
+    os.kill(driver.pid, signal.SIGSTOP)  # so that the run cannot end before its job does
+    assert slurm("scancel", "--name=dask-worker").wait() == 0
+    wait_until(lambda: not output(slurm("squeue", "--noheader")), "the job to end")
+    os.kill(driver.pid, signal.SIGCONT)
+
+    assert digests_in(driver.result()) == {"linear": undisturbed(client)["linear"]}
+    assert "Lost a worker" in driver.stderr
+    assert "Traceback" not in driver.stderr
+    assert len(list(tmp_path.glob("slurm-logs/*.err"))) == 2
+    wait_until(lambda: not output(slurm("squeue", "--noheader")), "an empty queue", 40)
