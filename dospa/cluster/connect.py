@@ -85,7 +85,7 @@ def _start(profile: Profile, useful_threads: int, stack: contextlib.ExitStack) -
         manager = local_cluster
         options = ({"n_workers": 0} if profile.workers or profile.adapt else {}) | options
     try:
-        cluster = stack.enter_context(manager(**options))
+        cluster = stack.enter_context(_closed_at_the_end(manager(**options), profile.manager))
         if profile.adapt:
             stack.enter_context(scaling.kept_at(cluster, profile.adapt.workers_for(useful_threads)))
         elif profile.workers:
@@ -93,6 +93,19 @@ def _start(profile: Profile, useful_threads: int, stack: contextlib.ExitStack) -
     except Exception as error:  # each manager has its own exceptions
         raise DospaError(f"cannot start {profile.manager}: {error}") from error
     return cluster
+
+
+@contextlib.contextmanager
+def _closed_at_the_end(manager: AbstractContextManager[Any], name: str) -> Iterator[Any]:
+    cluster = manager.__enter__()
+    try:
+        yield cluster
+    finally:
+        try:
+            manager.__exit__(None, None, None)
+        except Exception as error:  # it outranks any other fault, as the machines may cost money
+            cause = f"{type(error).__name__}: {error}"
+            raise DospaError(f"cannot shut down {name}: {cause}; look for its workers") from error
 
 
 def _locate(cluster: str) -> str:

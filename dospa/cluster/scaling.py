@@ -44,7 +44,12 @@ def kept_at(cluster: Any, workers: int) -> Iterator[None]:
 
 async def _request(cluster: SpecCluster, workers: int) -> None:
     cluster.scale(workers)
-    await cluster
+    try:
+        await cluster
+    finally:
+        for job in cluster.workers.values():
+            if job.status == Status.created:  # Dask cannot close a cluster that has such a job
+                job.status = Status.failed
 
 
 async def _replace_ended(cluster: SpecCluster, workers: int) -> None:
@@ -57,12 +62,13 @@ async def _replace_ended(cluster: SpecCluster, workers: int) -> None:
         for job, spec in cluster.worker_spec.items():
             if any(f"{job}{suffix}" in present for suffix in spec.get("group", [""])):
                 last_seen[job] = now
+            elif job not in cluster.workers or cluster.workers[job].status != Status.running:
+                last_seen.setdefault(job, now)  # refused, or over before it was seen
         if ended := [job for job, seen in last_seen.items() if now - seen > patience]:
             for job in ended:
                 del last_seen[job]
             # Shielded, so that a shutdown waits for a job on its way to the queue and cancels it.
             await asyncio.shield(_replace(cluster, ended, workers))
-            last_seen |= dict.fromkeys(_refused(cluster), time.monotonic())
 
 
 async def _replace(cluster: SpecCluster, ended: list[Any], workers: int) -> None:
@@ -70,8 +76,3 @@ async def _replace(cluster: SpecCluster, ended: list[Any], workers: int) -> None
         await cluster.scale_down(ended)
     with contextlib.suppress(Exception):
         await _request(cluster, workers)
-
-
-def _refused(cluster: SpecCluster) -> list[Any]:
-    """Jobs that could not be submitted. They are tried again as if they had ended."""
-    return [job for job, worker in cluster.workers.items() if worker.status != Status.running]

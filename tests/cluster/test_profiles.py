@@ -153,6 +153,17 @@ def test_a_profile_is_shut_down_after_an_interrupt_while_it_starts(run, profile)
     assert Recorded.made[0].status == Status.closed
 
 
+def test_a_failed_shutdown_is_reported(profile, monkeypatch):
+    def refuse(cluster, *_):
+        cluster.close()
+        raise RuntimeError("the token has expired")
+
+    monkeypatch.setattr(Recorded, "__exit__", refuse)
+    failure = pytest.raises(dospa.DospaError, match=r"cannot shut down .* the token has expired")
+    with failure, dospa.connect(profile("")):
+        pass
+
+
 def test_an_adaptive_profile_has_the_useful_workers_and_replaces_one_that_ends(profile):
     patience = dask.config.set({"distributed.deploy.lost-worker-timeout": "10ms"})
     with patience, dospa.connect(profile("[adapt]\nmaximum = 9"), useful_workers=2) as client:
@@ -177,11 +188,12 @@ def test_a_bad_profile_is_one_message(run, profile, manager, text, message):
         run(cluster=profile(text, manager), **TINY)
 
 
-def test_a_job_that_the_queue_refuses_is_an_error_and_not_a_wait(run, profile):
-    pytest.importorskip("dask_jobqueue")
+def test_a_job_that_the_queue_refuses_is_an_error_and_not_a_wait(run, profile, monkeypatch):
+    jobs = pytest.importorskip("dask_jobqueue.slurm")
+    monkeypatch.setattr(jobs.SLURMJob, "submit_command", "false")
     text = (CLUSTER / "slurm.toml").read_text().partition("\nextra")[2]
     text = "extra" + text.replace("log_directory", "# ") + 'interface = "lo"\n'
-    refusing = profile(text + 'submit_command = "false"', "dask_jobqueue.SLURMCluster")
+    refusing = profile(text, "dask_jobqueue.SLURMCluster")
     with pytest.raises(dospa.DospaError, match=r"cannot start dask_jobqueue.SLURMCluster: Command"):
         run(cluster=refusing, **TINY)
 

@@ -58,7 +58,7 @@ def test_four_workers_fill_an_empty_cache_and_a_second_run_compiles_nothing(star
     for out, workers in ((tmp_path / "first", 4), (tmp_path / "second", 1)):
         arguments = ["--data", "infimnist", "--workers", workers, "--out", out]
         driver = start(*run_command(tmp_path, *arguments, spec=spec), env=env)
-        assert (driver.wait(), driver.messages) == (0, [])
+        assert (driver.wait(), driver.messages) == (0, [f"Report: {out}/report.html"])
         assert digests(dospa.load_results(out)) == digests(run(**spec))
         logs.append(driver.stdout)
     assert "data saved" in logs[0]

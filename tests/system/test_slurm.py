@@ -47,6 +47,9 @@ def slurm(start, tmp_path):
         name = socket.gethostname().split(".")[0]
         settings = CONFIGURATION.format(name=name, address=node.address, folder=tmp_path)
         (tmp_path / "slurm.conf").write_text(settings)
+        # Nothing here uses cgroups, but Slurm will not start if it has to guess their version.
+        (tmp_path / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
+        (tmp_path / "spool").mkdir()
         (tmp_path / "munge.key").write_bytes(os.urandom(128))
         env = {
             "SLURM_CONF": tmp_path / "slurm.conf",
@@ -61,9 +64,8 @@ def slurm(start, tmp_path):
         options = [f"--{option}={tmp_path}/munge.{ending}" for option, ending in files.items()]
         munge = on_node("munged", "--foreground", "--force", *options)
         munge.until((tmp_path / "munge.socket").exists, "munge")
-        controller, daemon = on_node("slurmctld", "-D"), on_node("slurmd", "-D")
-        controller.until(lambda: "idle" in output(on_node("sinfo")), "an idle node")
-        assert daemon.group(), daemon.stderr
+        on_node("slurmctld", "-D").until_it_says("Running as primary")
+        on_node("slurmd", "-D").until(lambda: "idle" in output(on_node("sinfo")), "an idle node")
         yield on_node
 
 
