@@ -62,7 +62,7 @@ def _vowpal_pass(*arguments: str) -> None:
 
 @numba.njit(_nrt=False)
 def _bare_multiply_adds(weights: np.ndarray, values: np.ndarray) -> None:
-    """The two loads and the multiply-add of each value, from the fastest cache, and nothing else."""
+    """The two loads and the multiply-add of each value, from the fastest cache."""
     a = b = c = d = e = f = g = h = simd.splat(0)
     for _ in range(BARE_PASSES):
         for k in range(0, len(values), 8):

@@ -1,4 +1,4 @@
-"""A whole dos-8 run from Zarr against dask-ml's `Incremental`, on the same store and two workers."""
+"""A whole dos-8 run from Zarr against dask-ml's `Incremental`, on one store and two workers."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor

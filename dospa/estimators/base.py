@@ -84,7 +84,7 @@ class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
         size = _ROWS_AT_ONCE if sparse.issparse(X) else dense_rows
         return (slice(start, min(start + size, X.shape[0])) for start in range(0, X.shape[0], size))
 
-    def _decide(self, X: ArrayLike) -> np.ndarray:
+    def _decide(self, X: Any) -> np.ndarray:
         """The one pair's score with two classes, and otherwise the tallies."""
         check_is_fitted(self)
         X = validate_data(self, X, accept_sparse="csr", dtype=self._dtypes, order="C", reset=False)

@@ -28,6 +28,7 @@ class _PassiveAggressiveClassifier(PairwiseClassifier):
     bias: float | None
     average: bool | str
     passes: int
+    _models: Arrays  # the snapshot of the state, once something has asked for it
 
     @abstractmethod
     def _make_learner(self) -> PassiveAggressive: ...
@@ -127,8 +128,8 @@ class LinearPAClassifier(_PassiveAggressiveClassifier):
     ----------
     variant : "pa", "pa1" or "pa2"
         The hard margin, or a soft one for noisy labels.
-    c : float
-        The cost of slack in "pa1" and "pa2".
+    c : float or None
+        The cost of slack in "pa1" and "pa2": by default 0.3, and 0.01 for DoS.
     normalize : bool
         Scale each row to unit length. Turn it off where the length of a row carries its class.
     bias : float or None
@@ -148,7 +149,7 @@ class LinearPAClassifier(_PassiveAggressiveClassifier):
         self,
         *,
         variant: str = "pa",
-        c: float = 1.0,
+        c: float | None = None,
         normalize: bool = True,
         bias: float | None = None,
         average: bool | str = True,
@@ -158,7 +159,9 @@ class LinearPAClassifier(_PassiveAggressiveClassifier):
         self.normalize, self.bias, self.average, self.passes = normalize, bias, average, passes
 
     def _make_learner(self) -> Linear:
-        return Linear.parse({"variant": self.variant, "c": 1.0 if self.variant == "pa" else self.c})
+        return Linear.parse(
+            {"variant": self.variant, "c": None if self.variant == "pa" else self.c}
+        )
 
     @property
     def coef_(self) -> np.ndarray:
@@ -198,7 +201,7 @@ class DoSClassifier(_PassiveAggressiveClassifier):
         random_state: Any = 0,
         scale: float = 1.0,
         variant: str = "pa",
-        c: float = 1.0,
+        c: float | None = None,
         normalize: bool = True,
         bias: float | None = None,
         average: bool | str = True,
@@ -211,7 +214,7 @@ class DoSClassifier(_PassiveAggressiveClassifier):
     def _make_learner(self) -> DoS:
         options = {"rank": self.rank, "seed": seed_of(self.random_state), "scale": self.scale}
         return DoS.parse(
-            options | {"variant": self.variant, "c": 1.0 if self.variant == "pa" else self.c}
+            options | {"variant": self.variant, "c": None if self.variant == "pa" else self.c}
         )
 
     @property

@@ -139,7 +139,7 @@ class KernelSVC(PairwiseClassifier):
 
     @available_if(lambda self: self.solver == "olbfgs")
     def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
-        """One oLBFGS pass over more rows. A pair's basis comes from the first call that holds it."""
+        """One oLBFGS pass over more rows. A pair's basis comes from the first call that has it."""
         is_first = self._is_first_call(classes)
         data, labels = self._labelled(X, y, classes, reset=is_first)
         if is_first:

@@ -51,7 +51,9 @@ def kernel(function: Function) -> Function:
 
 def inline(function: Function) -> Function:
     """Compile a helper that only kernels call."""
-    options = dict.fromkeys(("forceinline", "no_cpython_wrapper", "no_cfunc_wrapper"), True)
+    options: dict[str, Any] = dict.fromkeys(
+        ("forceinline", "no_cpython_wrapper", "no_cfunc_wrapper"), True
+    )
     return cast(Function, numba.njit(**_OPTIONS | options)(function))
 
 

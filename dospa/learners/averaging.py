@@ -39,20 +39,22 @@ class PassiveAggressive(Learner):
 
     models: ClassVar = ("last", "naive", "average", "tail")
     overflow_advice: ClassVar = "scale the features down, or normalize them"
+    usual_cost: ClassVar[float]  # the default of c
 
     variant: Literal["pa", "pa1", "pa2"] = "pa"
-    c: Annotated[float, Field(gt=0)] = 1.0
+    c: Annotated[float, Field(gt=0)] | None = None
 
     @model_validator(mode="after")
     def _cost_needs_soft_margin(self) -> Self:
-        if self.variant == "pa" and self.c != 1.0:
+        if self.variant == "pa" and self.c is not None:
             raise DospaError("c has no effect on plain PA; add variant 'pa1' or 'pa2'")
         return self
 
     @property
     def costs(self) -> tuple[float, float]:
         """The costs of slack and of squared slack. Infinity makes a margin hard."""
-        return tuple(self.c if self.variant == v else np.inf for v in ("pa1", "pa2"))  # type: ignore[return-value]
+        c = self.c or self.usual_cost
+        return c if self.variant == "pa1" else np.inf, c if self.variant == "pa2" else np.inf
 
     @abstractmethod
     def _first_weights(self, setup: Setup, pairs: Pairs) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Difference-of-squares PA (Saul, 2021). A model is the factors (2, rank, width) of each pair."""
 
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -27,6 +27,8 @@ def to_kernel_layout(factors: np.ndarray) -> np.ndarray:
 
 
 class DoS(PassiveAggressive):
+    usual_cost: ClassVar = 0.01  # α stays below 1, so on unit rows a c above 0.5 never binds
+
     rank: Annotated[int, Field(ge=1, le=MOST_RANK)] = 8
     # About the starting size of ‖Uz‖ and ‖Vz‖: by default 1, or 0.5 on centred features.
     scale: Annotated[float, Field(ge=0)] | None = None

@@ -1,5 +1,7 @@
 """Linear PA (Crammer et al., 2006). A model is one weight vector for each pair."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from dospa.kernels.linear import train_linear
@@ -11,6 +13,8 @@ from dospa.learners.rows import as_tiles, products
 
 
 class Linear(PassiveAggressive):
+    usual_cost: ClassVar = 0.3
+
     def step_cost(self, setup: Setup) -> float:
         return 0.6
 

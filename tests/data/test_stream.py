@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
@@ -70,11 +72,7 @@ def test_a_shuffle_is_a_permutation_however_it_is_read():
     stream = Stream(Infimnist(Generator()), 70_000)
 
     def read(cuts, classes, order=3):
-        parts = [
-            e
-            for a, b in zip(cuts, cuts[1:], strict=False)
-            for *_, e in stream.read(a, b, classes, order)
-        ]
+        parts = [e for a, b in pairwise(cuts) for *_, e in stream.read(a, b, classes, order)]
         return np.concatenate([e.in_order() for e in parts]), np.concatenate(
             [e.label for e in parts]
         )

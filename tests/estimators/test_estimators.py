@@ -44,16 +44,17 @@ def test_dos_learns_two_circles_where_linear_pa_cannot():
     assert 0.35 < linear.score(X[2000:], y[2000:]) < 0.65
 
 
+@pytest.mark.parametrize("average", [True, False])
 @pytest.mark.parametrize("kind", CLASSIFIERS[:2])
-def test_pa1_beats_plain_pa_on_noisy_labels(kind):
+def test_pa1_beats_plain_pa_on_noisy_labels(kind, average):
     train, test = (np.isin(mnist.labels(group), (4, 9)) for group in ("train", "test"))
     y = mnist.labels("train")[train]
     noisy = np.where(np.random.default_rng(0).random(len(y)) < 0.1, 13 - y, y)
     plain, soft = (
-        kind(**options)
+        kind(average=average, **options)
         .fit(mnist.images("train")[train], noisy)
         .score(mnist.images("test")[test], mnist.labels("test")[test])
-        for options in ({}, {"variant": "pa1", "c": 0.1})
+        for options in ({}, {"variant": "pa1"})
     )
     assert soft > plain
 

@@ -11,6 +11,7 @@ from tests.support import digests, files_of
 # Each entry is stopped, continued and interrupted, and must end as an undisturbed run does.
 EXPERIMENTS = [
     {"features": "pixels", "learners": ["linear", "dos-2", "linear/order=1"]},
+    {"features": "gradient", "learners": ["dos-2", "svm/basis=16/batch_size=100"]},
 ]
 
 PAIRS = ["4-9", "3-5"]
@@ -93,6 +94,7 @@ def finished(tmp_path_factory, client):
         ({"validation": 100}, "validation was unset and is now 100"),
         ({"evaluation": {"per_doubling": 1}}, "evaluation was"),
         ({"generator": {"seed": 5}}, "the data was .*seed 0.* and is now .*seed 5"),
+        ({"features": "pca"}, "features was .*pixels.* and is now .*pca"),
         ({"generator": {"seed": 5}, "data": None}, "the data was .*seed 0.* and is now .*seed 5"),
     ],
 )

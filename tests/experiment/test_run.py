@@ -86,7 +86,8 @@ def test_a_script_needs_no_main_guard(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(
         "import dospa\n"
-        "print(dospa.run(examples=500, learners='linear', pairs='0-1', report=False).examples.item())"
+        "results = dospa.run(examples=500, learners='linear', pairs='0-1', report=False)\n"
+        "print(results.examples.item())"
     )
     result = subprocess.run(
         [sys.executable, script], cwd=tmp_path, capture_output=True, timeout=300

@@ -42,7 +42,8 @@ class Gradient(PCA):
 
     def _inputs(self, info: DataInfo) -> Packer:
         count = self._n_inputs(info)
-        height, width = info.image_shape or ()
+        assert info.image_shape
+        height, width = info.image_shape
         down, across = self._weights(height), aligned_zeros((width, LANES))
         across[:, : self.grid] = self._weights(width).T
         reach = np.array([np.flatnonzero(weights)[[0, -1]] + (0, 1) for weights in down])

@@ -94,7 +94,9 @@ class Machine:
             watch(w)
 
         if options.solver == "olbfgs":
-            solvers.olbfgs(options.optimizer, self._online_state, self._passes(x, y, random), count)
+            solvers.olbfgs(
+                options.optimizer, self._online_state, self.mini_batches(x, y, random), count
+            )
             self.sigma = self.to_sigma(self._online_state["w"])
             return
         if options.solver == "newton":
@@ -112,7 +114,9 @@ class Machine:
             solvers.BATCH_SOLVERS[options.solver](objective, iterations, options.tol, count)
         )
 
-    def _passes(self, x: Any, y: np.ndarray, random: np.random.RandomState) -> Iterator[Objective]:
+    def mini_batches(
+        self, x: Any, y: np.ndarray, random: np.random.RandomState
+    ) -> Iterator[Objective]:
         steps = -(-len(y) // self.options.batch_size)
         whole = self.objective(None, y, self.options.c) if x is None else None
         for _ in range(self.options.max_iter or max(_LEAST_PASSES, -(-_LEAST_STEPS // steps))):

@@ -132,7 +132,7 @@ class SVM(Learner, SVMOptions):
             state["waiting"][0], done = queued.stop % self.batch_size, new.stop
             if queued.stop == self.batch_size:
                 self._step(state, self._matrix(setup, pair))
-        return np.count_nonzero(margins <= 0), np.count_nonzero(margins < 1)
+        return int(np.sum(margins <= 0)), int(np.sum(margins < 1))
 
     def _step(self, state: Arrays, matrix: np.ndarray) -> None:
         kernel_rows = state["kernel_rows"]
