@@ -2,6 +2,9 @@ from .api import dry_run as dry_run
 from .api import run as run
 from .api import write_report as write_report
 from .cluster.connect import connect as connect
+from .data.exporting import export as export
+from .data.importing import ImportRecipe as ImportRecipe
+from .data.importing import import_data as import_data
 from .errors import DospaError as DospaError
 from .estimators.loading import load_estimator as load_estimator
 from .estimators.passive_aggressive import DoSClassifier as DoSClassifier
@@ -14,6 +17,8 @@ from .experiment.generation import Recipe as Recipe
 from .experiment.generation import generate as generate
 from .experiment.generation import verify as verify
 from .experiment.inspection import inspect as inspect
+from .experiment.prediction import iter_predictions as iter_predictions
+from .experiment.prediction import predict as predict
 from .experiment.results import load_results as load_results
 from .experiment.scoring_jobs import check_certificates as check_certificates
 from .experiment.scoring_jobs import evaluate as evaluate

@@ -30,7 +30,7 @@ def test_init_keeps_edited_files(project):
 
 
 def test_every_recipe_and_spec_runs(project, client):
-    for recipe in sorted(project.glob("data_prep/*.toml")):
+    for recipe in sorted(project.glob("data_prep/infimnist-*.toml")):
         store = dospa.generate(recipe=recipe, examples=2000, cluster=client)
         assert dospa.inspect(store)["examples"] == 2000
     for spec in sorted(project.glob("pipelines/*.toml")):

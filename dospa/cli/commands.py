@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import dospa as library
-from dospa.cli.output import print_facts, print_json, print_scores, print_summary
+from dospa.cli.output import print_facts, print_json, print_predictions, print_scores, print_summary
 from dospa.cli.progress import showing_progress
 
 
@@ -25,6 +25,25 @@ def _on_cluster(command: Callable[..., Any]) -> Callable[..., Any]:
     return click.option(
         "--workers", type=int, help="Local worker processes.  [default: one a core]"
     )(command)
+
+
+def _with_layout(command: Callable[..., Any]) -> Callable[..., Any]:
+    """The flags that settle what a file leaves unclear."""
+    flag: dict[str, Any] = {"is_flag": True, "default": None}
+    options = [
+        click.option("--label", metavar="COLUMN", help="A name, a number from 1, first or last."),
+        click.option("--ignore-columns", metavar="COLUMNS", help="Such as id,date or 1."),
+        click.option("--header/--no-header", default=None, help="Whether a row names the columns."),
+        click.option("--skip-rows", type=int, help="Lines to skip at the top, such as a title."),
+        click.option("--delimiter", metavar="MARK", help="One character, tab or space."),
+        click.option("--decimal", metavar="MARK", help="The decimal mark.  [default: .]"),
+        click.option("--encoding", metavar="NAME", help="Of text files.  [default: utf-8]"),
+        click.option("--zero-based", **flag, help="LIBSVM indices count from 0."),
+        click.option("--arrays", metavar="FEATURES,LABELS", help="Their names in an .npz file."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
 
 
 _json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
@@ -107,6 +126,54 @@ def generate(as_json: bool, **arguments: Any) -> None:
     print_facts(library.inspect(store), as_json)
 
 
+@dospa.command("import")
+@click.argument("recipe", required=False, metavar="[RECIPE.toml]")
+@click.option("--out", metavar="STORE", help="A folder or a URL.")
+@click.option("--train", metavar="FILE", help="The training examples.")
+@click.option("--train-labels", metavar="FILE", help="Their labels, if they are kept apart.")
+@click.option("--test", metavar="FILE", help="The test examples.  [default: a held-out share]")
+@click.option("--test-labels", metavar="FILE", help="Their labels, if they are kept apart.")
+@click.option("--n-features", type=int, help="The width, which LIBSVM files do not state.")
+@click.option("--image-shape", metavar="28x28", help="Height and width, if examples are images.")
+@click.option("--test-share", type=float, help="What to hold out without --test.  [default: 0.2]")
+@click.option("--shuffle/--no-shuffle", default=None, help="Shuffle the training examples.")
+@click.option("--seed", type=int, help="For the held-out share and the shuffle.  [default: 0]")
+@click.option("--scratch", metavar="DIR", help="For a temporary copy.  [default: in STORE]")
+@_with_layout
+@_json
+def import_data(as_json: bool, **arguments: Any) -> None:
+    """Write IDX, LIBSVM, CSV, Parquet or NumPy files to a store."""
+    with showing_progress() as progress:
+        store = library.import_data(progress=progress, **arguments)
+    print_facts(library.inspect(store), as_json)
+
+
+@dospa.command()
+@click.argument("data", metavar="STORE|infimnist")
+@click.option(
+    "--format",
+    required=True,
+    metavar="pat|lab|svm",
+    help="IDX features, IDX labels, or LIBSVM text with both.",
+)
+@click.option("--out", required=True, metavar="FILE", help="A new file, or - for standard output.")
+@click.option("--group", type=click.Choice(["train", "test"]), default="train", show_default=True)
+@click.option("--start", metavar="N", default="0", help="The first position.  [default: 0]")
+@click.option("--examples", metavar="N", help="Such as 60000 or 8.1M.  [default: all the rest]")
+@click.option("--class-numbers", is_flag=True, help="Write 0, 1, 2... for the names of classes.")
+@click.option("--official", metavar="DIR", help="The folder of the authors' two deformation files.")
+@_json
+def export(out: str, as_json: bool, **arguments: Any) -> None:
+    """Write a range of a store, or of INFIMNIST, as IDX or LIBSVM."""
+    if out == "-" and as_json:
+        raise click.UsageError("--json and --out - cannot share standard output")
+    target = click.get_binary_stream("stdout") if out == "-" else out
+    with showing_progress() as progress:
+        count = library.export(out=target, progress=progress, **arguments)
+    if out != "-":
+        print_facts({"file": out, "examples": count}, as_json)
+
+
 @dospa.command()
 @click.argument("location", metavar="STORE|RUN")
 @_json
@@ -178,6 +245,22 @@ def merge(as_json: bool, **arguments: Any) -> None:
     with showing_progress() as progress:
         scores = library.merge(progress=progress, **arguments)
     print_scores(scores, as_json)
+
+
+@dospa.command()
+@click.argument("run", metavar="RUN")
+@click.argument("data", metavar="FILE")
+@click.option("--learner", metavar="NAME", help="[default: the one with fewest online mistakes]")
+@click.option("--model", metavar="NAME", help="Such as last or tail.  [default: average]")
+@_with_layout
+@_json
+def predict(as_json: bool, **arguments: Any) -> None:
+    """Print the class of each example in a file, one a line."""
+
+    def notify(event: Any) -> None:  # a live display would take over standard output
+        click.echo(event.text, err=True)
+
+    print_predictions(library.iter_predictions(progress=notify, **arguments), as_json)
 
 
 @dospa.command()

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import click
@@ -95,3 +96,16 @@ def print_scores(scores: Any, as_json: bool) -> None:
         for name, learner in learners.items()
     ]
     _print_table([["learner", "examples", *models], *rows])
+
+
+def print_predictions(parts: Iterable[Any], as_json: bool) -> None:
+    """Each part as it comes, so that a long file needs no more memory than a short one."""
+    lead = '{"predictions": ['
+    for names in parts:
+        if as_json:
+            click.echo(lead + ", ".join(map(json.dumps, names.tolist())), nl=False)
+            lead = ", "
+        else:
+            click.echo("\n".join(names.tolist()))
+    if as_json:
+        click.echo("]}")
