@@ -1,5 +1,6 @@
 """The commands. Each is a few lines around one call of the library, which loads on first use."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -167,7 +168,7 @@ def export(out: str, as_json: bool, **arguments: Any) -> None:
     """Write a range of a store, or of INFIMNIST, as IDX or LIBSVM."""
     if out == "-" and as_json:
         raise click.UsageError("--json and --out - cannot share standard output")
-    target = click.get_binary_stream("stdout") if out == "-" else out
+    target = sys.stdout.buffer if out == "-" else out
     with showing_progress() as progress:
         count = library.export(out=target, progress=progress, **arguments)
     if out != "-":

@@ -190,7 +190,7 @@ def _describe(
         del x
         if group == "train":
             counts += np.bincount(label, minlength=len(classes))
-            changes += np.count_nonzero(np.diff(label))
+            changes += int(np.count_nonzero(np.diff(label)))
     for warning in _doubts(intake, classes, counts, changes, recipe.shuffle):
         progress(Event(f"Warning: {warning}"))
 

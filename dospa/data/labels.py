@@ -1,6 +1,7 @@
 """From labels as files spell them to the classes of a store."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from decimal import Decimal
 
@@ -14,6 +15,7 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
 _NOT_A_LABEL = re.compile(r"|[+-]?(nan|inf)|<na>|#n/a", re.IGNORECASE)
 # Among words these may be classes, but not among numbers.
 _STAND_INS = ("na", "n/a", "null", "none", "?", "-")
+_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
 def is_number(text: str) -> bool:
@@ -28,7 +30,7 @@ def class_name(label: object) -> str:
     """
     if isinstance(label, bytes):
         label = label.decode(errors="backslashreplace")
-    text = "" if label is None else str(label).strip()
+    text = "" if label is None else unicodedata.normalize("NFC", str(label).strip())
     if not is_number(text):
         return text
     number = Decimal(text)
@@ -80,6 +82,12 @@ class Classes:
                 raise DospaError(
                     f"{self._first_places[word]}: the label is {word!r}, and all others are"
                     " numbers; remove that row, or see --header and --skip-rows"
+                )
+        for word in words:
+            if word.lower() in _SUMMARIES and self._counts[self._codes[word]] == 1:
+                raise DospaError(
+                    f"{self._first_places[word]}: {word!r} looks like a summary of the other rows,"
+                    " not a class; remove that row"
                 )
         names = (*numbers, *words)
         if len(names) < 2:

@@ -74,7 +74,7 @@ def _has_header(where: str, first: list[str], below: list[list[str]], request: R
             raise DospaError(
                 f"{where} counts 0, 1, 2, as a header might; pass --header or --no-header"
             )
-    # A lone cell over row numbers is the header of a file of labels.
+    # A pandas series of labels, under the header of its unnamed index.
     return len(first) == 2 and not first[0] and request.labels == "only"
 
 
@@ -150,7 +150,10 @@ class _Parser:
         if not cell:
             return "the value is missing"
         if is_number(cell.translate(_SWAP_MARKS)) and self.decimal == ".":
-            return f"{quoted(cell)} is not a number; for a decimal comma, pass --decimal ,"
+            return (
+                f"{quoted(cell)} is not a number; for a decimal comma, pass --decimal ,"
+                " (separators of thousands must be removed)"
+            )
         return f"{quoted(cell)} is not a number; see --label, --ignore-columns and --header"
 
 
@@ -166,10 +169,14 @@ def read(file: InputFile, request: Request) -> Iterator[Piece]:
     rows = [row for row in rows if len(row) == count]
     while used > 1 and not any(row[used - 1] for row in rows):
         used -= 1
+    if used < count:
+        request.tell(f"Warning: {file.name} has no values after column {used:,} of {count:,}")
     columns = [[row[k] for row in rows] for k in range(used)]
     top, below = [cells[0] for cells in columns], [cells[1:] for cells in columns]
     names = [top[0].removeprefix("# "), *top[1:]]  # as numpy.savetxt writes a header
     if _has_header(file.at(sample[0]), names, below, request):
+        if len(sample) == 1:
+            return
         table, sample = Table(file.name, names, below), sample[1:]
     else:
         table = Table(file.name, None, columns)

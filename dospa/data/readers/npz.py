@@ -53,7 +53,9 @@ def _choose(file: InputFile, names: list[str], request: Request) -> list[str]:
         )
     if len(names) == 1:
         return names
-    usual = {"inside": [_FEATURES, _LABELS], "only": [_LABELS]}.get(request.labels, [_FEATURES])
+    usual: list[tuple[str, ...]] = [_LABELS if request.labels == "only" else _FEATURES]
+    if request.labels == "inside":
+        usual.append(_LABELS)
     if given := request.layout.arrays:
         for name in given:
             if name not in names:
