@@ -17,6 +17,8 @@ from dospa.data import mnist
 from dospa.data.permutation import permute
 from dospa.data.source import BLOCK
 from dospa.data.store import Store
+from dospa.folder import Folder
+from dospa.report import tables, writer
 from tests.data.files import blobs, idx, libsvm, stored, write
 from tests.support import digests, files_of
 
@@ -185,5 +187,7 @@ def test_a_run_and_its_report_work_on_other_data(tmp_path, run, classes):
         lines = [line for path in folder.rglob("*.csv") for line in path.read_text().splitlines()]
         cells = [cell for row in csv.reader(lines) for cell in row if "=1+1" in cell]
         assert cells and not any(cell.startswith("=") for cell in cells)
-        latex = "".join(path.read_text() for path in folder.rglob("*.tex"))
+        # No .tex file of a report names a class, so take the table that does.
+        latex = tables.pairs(writer.study_of([(Folder.at(folder), results)])).latex()
+        latex += "".join(path.read_text() for path in folder.rglob("*.tex"))
         assert r"50\%\_a\&b" in latex and "50%_" not in latex

@@ -83,3 +83,11 @@ def test_the_commands_import_export_and_predict(tmp_path, monkeypatch, run):
     assert text == Path("test.svm").read_text()
     names = [line.split()[0] for line in text.splitlines()]
     assert json.loads(command("predict run test.svm --json")) == {"predictions": names}
+
+
+def test_a_merged_model_predicts(tmp_path, run, client):
+    x, y = blobs(["cat", "dog", "eel"])
+    store = dospa.import_data(tmp_path / "pets", x, y)
+    runs = [run(data=store, learners="dos-2", seed=seed).attrs["folder"] for seed in (0, 1)]
+    dospa.merge(runs, out=tmp_path / "merged.safetensors", cluster=client)
+    assert np.mean(dospa.predict(tmp_path / "merged.safetensors", x) == y) > 0.9
