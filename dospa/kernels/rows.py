@@ -168,8 +168,15 @@ def project(
 
 
 @inline
-def _add_scaled(tile: np.ndarray, feature: int, factor: Any, vector: Any) -> None:
-    store(tile, feature * LANES, multiply_add(factor, vector, load(tile, feature * LANES)))
+def _add_to_both(
+    tile: np.ndarray, lag: np.ndarray, feature: int, z: Any, change: Any, aged_change: Any
+) -> None:
+    # Both loads come first: the two addresses often differ by a multiple of 4 KiB, and a processor
+    # then takes a load for a reader of the store before it.
+    at = feature * LANES
+    weights, lagging = load(tile, at), load(lag, at)
+    store(tile, at, multiply_add(z, change, weights))
+    store(lag, at, multiply_add(z, aged_change, lagging))
 
 
 @inline
@@ -184,10 +191,8 @@ def add_outer(
         values = load(rows.value, first)
         for lane in range(LANES):
             feature = _feature_at(rows.feature, start, first + lane)
-            _add_scaled(tile, feature, spread(values, lane), change)
-            _add_scaled(lag, feature, spread(values, lane), aged_change)
-    _add_scaled(tile, rows.width - 1, splat(rows.bias), step)
-    _add_scaled(lag, rows.width - 1, splat(rows.bias * age), step)
+            _add_to_both(tile, lag, feature, spread(values, lane), change, aged_change)
+    _add_to_both(tile, lag, rows.width - 1, splat(rows.bias), step, step * splat(age))
 
 
 @kernel

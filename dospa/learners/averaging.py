@@ -16,6 +16,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from dospa.errors import DospaError
+from dospa.kernels.rows import aligned_zeros
 from dospa.learners.batch import Batch, Pairs
 from dospa.learners.protocol import Arrays, Learner, Setup
 from dospa.schedule import Grid
@@ -79,7 +80,7 @@ class PassiveAggressive(Learner):
         shape = self._unpad(setup, weights).shape
         return {
             "weights": weights,
-            "lag": np.zeros_like(weights),
+            "lag": aligned_zeros(weights.shape),
             "age": np.zeros(len(pairs), np.int64),
             "naive": np.zeros(shape, np.float32),
             "average": np.zeros(shape, np.float32),
