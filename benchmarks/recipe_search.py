@@ -21,6 +21,7 @@ def gradient(**options: float) -> dict[str, Any]:
 
 
 LEARNERS = ["dos-8", "dos-32", "dos-16/scale=0.25", "dos-16/scale=1", "dos-16/c=0.05/variant=pa1"]
+SOFT = [{"kind": "dos-16/scale=0.25/variant=pa1", "c": [0.05, 0.01, 0.002]}]
 TRIALS: dict[str, dict[str, Any]] = {
     "learners": {"learners": [{"kind": "dos-16", "seed": [0, 1, 2]}, *LEARNERS]},
     "pca": {"features": "pca"},
@@ -29,6 +30,14 @@ TRIALS: dict[str, dict[str, Any]] = {
     "pooling 1.2, grid 9": gradient(pooling=1.2, grid=9),
     "strength 1.1": {"generator": {"strength": 1.1}},
     "strength 1.1, smoothness 7": {"generator": {"strength": 1.1, "smoothness": 7}},
+    **{
+        f"12M, strength {strength}": {
+            "examples": "12M",
+            "generator": {"strength": strength},
+            "learners": SOFT,
+        }
+        for strength in (0.7, 1.1, 1.5)
+    },
 }
 
 print("| Trial | Learner | `average` | `tail` | `tail`, pair errors |\n|---|---|---:|---:|---:|")

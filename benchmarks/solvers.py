@@ -93,9 +93,8 @@ def compare(train: Data, test: Data, budget: int | None, limit: float, axes: np.
         axes[1].semilogx(times, errors[name], color=SOLVERS[name][0])
         goals = gap < 0.01, errors[name] <= errors["newton"][-1] + 0.2
         reached = [f"{times[met][0]:.2g} s" if met.any() else "not reached" for met in goals]
-        print(
-            f"| {len(y):,} | {name} | {' | '.join(reached)} | {gap[-1]:.1e} | {errors[name][-1]:.2f}% |"
-        )
+        last = f"{gap[-1]:.1e} | {errors[name][-1]:.2f}%"
+        print(f"| {len(y):,} | {name} | {' | '.join(reached)} | {last} |")
 
     with multiprocessing.get_context("fork").Pool(1) as pool:
         try:

@@ -5,6 +5,7 @@ Every contender gets its rows ready-made in main memory, in the form that suits 
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import numba
@@ -20,6 +21,7 @@ from dospa.data.infimnist import Generator, Infimnist
 from dospa.data.stream import Stream
 from dospa.kernels import simd
 from dospa.kernels.rows import aligned_zeros
+from dospa.learners.averaging import WINDOWS
 from dospa.learners.batch import Batch, Pairs
 from dospa.learners.protocol import Setup
 from dospa.learners.registry import make_entry
@@ -43,9 +45,11 @@ def averaged_pa() -> SGDClassifier:
     )
 
 
-def _dospa_pass(name: str, batch: Batch) -> None:
+def _dospa_pass(name: str, batches: list[Batch]) -> None:
     learner = make_entry(name).learner
-    learner.train(SETUP, learner.start(SETUP, PAIR), batch)
+    state = learner.start(SETUP, PAIR)
+    for batch in batches:
+        learner.train(SETUP, state, batch)
 
 
 def _river_pass(rows: list[dict[int, float]], signs: np.ndarray) -> None:
@@ -97,6 +101,8 @@ def measure(scratch: Path) -> Iterator[Line]:
         np.concatenate([getattr(p, n) for p in parts]) for n in ("x", "label", "position")
     )
     batch = Batch(SparsePacker(True, 0.1)(x, np.arange(len(x))), label, position, PAIR, START, STOP)
+    cuts = START, *WINDOWS.between(START, STOP), STOP
+    batches = [batch.between(start, stop) for start, stop in pairwise(cuts)]
     signs = np.where(label == 4, 1, -1)
     unit = x / np.linalg.norm(x.astype(np.float32), axis=1, keepdims=True)
     csr = sparse.csr_matrix(np.column_stack([unit, np.full(len(x), 0.1, np.float32)]))
@@ -110,7 +116,7 @@ def measure(scratch: Path) -> Iterator[Line]:
     _vowpal_pass(f"--data={text}", cache)
 
     ours = ("linear", "dos-8", "dos-32")
-    contenders = {name: partial(_dospa_pass, name, batch) for name in ours} | {
+    contenders = {name: partial(_dospa_pass, name, batches) for name in ours} | {
         "peer": lambda: averaged_pa().partial_fit(csr, signs, classes=[-1, 1]),
         "river": partial(_river_pass, dicts[:RIVER_ROWS], signs),
         "vowpal": partial(_vowpal_pass, cache),

@@ -8,7 +8,7 @@ import numpy as np
 
 from dospa.kernels.jit import inline, kernel
 from dospa.kernels.rows import Rows, add_outer, project
-from dospa.kernels.simd import LANES, even_and_odd_sums, item, load, multiply_add, splat
+from dospa.kernels.simd import HALF, LANES, even_and_odd_sums, item, load, multiply_add, splat
 from dospa.kernels.steps import Steps
 
 _ALTERNATE = (1 - np.arange(LANES + 1) % 2).astype(np.float32)
@@ -68,7 +68,8 @@ def _energies(projection: np.ndarray) -> tuple[float, float]:
     for column in range(0, len(projection), LANES):
         lanes = load(projection, column)
         energy = multiply_add(lanes, lanes, energy)
-    return even_and_odd_sums(energy)
+    u_energy, v_energy = even_and_odd_sums(energy)
+    return u_energy / np.float32(2), v_energy / np.float32(2)  # both halves held every column
 
 
 @kernel
@@ -83,16 +84,16 @@ def train_dos(
     counts: np.ndarray,
     projection: np.ndarray,
 ) -> None:
-    """As `train_linear`, for weights of shape (pair, tile, padded width, 16).
+    """As `train_linear`, for weights of shape (pair, tile, padded width, 8).
 
-    `projection` is scratch space for one number a column.
+    `projection` is scratch space for one vector a tile.
     """
     for pair in range(len(weights)):
         tiles, lag_tiles = weights[pair], lag[pair]
         first, stop = steps.offsets[pair], steps.offsets[pair + 1]
         for step in range(first, stop):
             row, y = item(steps.row, step), item(steps.y, step)
-            project(tiles, rows, row, item(steps.row, min(step + 2, stop - 1)), projection, 0)
+            project(tiles, rows, row, item(steps.row, min(step + 2, stop - 1)), projection)
             u_energy, v_energy = _energies(projection)
             margin = y * (u_energy - v_energy)
             if margin >= 1:
@@ -108,7 +109,7 @@ def train_dos(
                 np.float64(a), np.float64(b), squared_norm, linear_cost, squared_cost
             )
             if a < _NO_ENERGY:  # every direction is as good: take the first axis
-                projection[int(y < 0)] = 1
+                projection[int(y < 0)] = projection[HALF + int(y < 0)] = 1
                 grow = norm / squared_norm
             else:
                 grow = (norm / np.sqrt(np.float64(a)) - 1) / squared_norm

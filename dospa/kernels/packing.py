@@ -7,7 +7,7 @@ import numpy as np
 
 from dospa.kernels.jit import inline, kernel
 from dospa.kernels.rows import Rows
-from dospa.kernels.simd import LANES, item, load, prefetch, splat, store, store_nonzero
+from dospa.kernels.simd import HALF, LANES, item, load, prefetch, splat, store, store_couples
 
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
@@ -26,12 +26,24 @@ def _sum_of_squares(values: np.ndarray, start: int, stop: int) -> float:
 
 
 @inline
+def _append(out: Rows, row: int, end: int, feature: int, value: float) -> int:
+    """Add one value to `row`, which stops at `end`. Returns its new end."""
+    if value == 0:
+        return end
+    if end == out.offsets[row] or out.feature[end // 2 - 1] != feature & ~1:
+        out.feature[end // 2], out.value[end], out.value[end + 1] = feature & ~1, 0, 0
+        end += 2
+    out.value[end - 2 + (feature & 1)] = value
+    return end
+
+
+@inline
 def _finish(out: Rows, row: int, end: int, normalize: bool) -> None:
-    """Pad the non-zeros of `row`, which stop at `end`, and work out its scale and its norm."""
+    """Pad the couples of `row`, which stop at `end`, and work out its scale and its norm."""
     start = out.offsets[row]
     store(out.value, end, splat(0))
-    for k in range(LANES):
-        out.feature[np.uint64(end + k)] = out.width - 1
+    for k in range(HALF):
+        out.feature[np.uint64(end // 2 + k)] = 0
     stop = out.offsets[row + 1] = start + (end - start + LANES - 1) // LANES * LANES
     squares, out.scale[row] = _sum_of_squares(out.value, start, stop), 1
     if normalize and squares > 0:
@@ -50,10 +62,9 @@ def pack_dense(x: np.ndarray, chosen: np.ndarray, normalize: bool, out: Rows) ->
         end = out.offsets[row]
         for feature in range(0, whole, LANES):
             prefetch(x, upcoming + feature)
-            end += store_nonzero(out.feature, out.value, end, feature, load(x, source + feature))
+            end += store_couples(out.feature, out.value, end, feature, load(x, source + feature))
         for feature in range(whole, n_features):
-            out.feature[end], out.value[end] = feature, item(x, source + feature)
-            end += item(x, source + feature) != 0
+            end = _append(out, row, end, feature, item(x, source + feature))
         _finish(out, row, end, normalize)
 
 
@@ -65,6 +76,5 @@ def pack_csr(
     for row in range(len(indptr) - 1):
         end = out.offsets[row]
         for k in range(indptr[row], indptr[row + 1]):
-            out.feature[end], out.value[end] = indices[k], data[k]
-            end += data[k] != 0
+            end = _append(out, row, end, indices[k], data[k])
         _finish(out, row, end, normalize)

@@ -1,7 +1,8 @@
 """The rows `z` that learners see, and their products with weights.
 
-A weight matrix is cut into *tiles* of shape (width, 16), padded with zeros, so that one load
-fetches sixteen columns' weights for a feature.
+Ink comes in strokes, so a sparse row keeps *couples* of neighbouring features, 2k and 2k + 1, and
+pays for one index where it would pay for two. A weight matrix is cut into *tiles* of shape
+(padded width, 8), so that one vector holds eight columns' weights for a couple.
 """
 
 import math
@@ -11,9 +12,11 @@ import numpy as np
 
 from dospa.kernels.jit import inline, kernel
 from dospa.kernels.simd import (
+    HALF,
     LANES,
     even_and_odd_sums,
-    gather,
+    fold,
+    gather_couples,
     item,
     load,
     multiply_add,
@@ -23,16 +26,18 @@ from dospa.kernels.simd import (
     store,
 )
 
+_ONE_HALF = np.repeat(np.array([1, 0, 1], np.float32), HALF)
+
 
 class Rows(NamedTuple):
     """Row `r` is `z = [scale[r]·x; bias]`, where `x` is `value[offsets[r]:offsets[r + 1]]`.
 
     Each `x` is padded with zeros to whole vectors. Bytes stay bytes, and are scaled after they have
-    been multiplied: a row of a digit then takes nine cache lines instead of twenty-four.
+    been multiplied: a row of a digit then takes only six cache lines.
     """
 
     offsets: np.ndarray  # int64
-    feature: Any  # the unsigned feature number of each value, or None if the rows are dense
+    feature: Any  # the first feature of each couple of values, or None if the rows are dense
     value: np.ndarray  # uint8 or float32
     scale: np.ndarray  # float32
     squared_norm: np.ndarray  # float32, ‖z‖² of each row
@@ -71,24 +76,24 @@ def padded(count: int) -> int:
 
 
 @inline
-def _feature_at(feature: Any, start: int, k: int) -> Any:
+def _feature_at(feature: Any, start: int, first: int, lane: int) -> Any:
     if feature is None:
-        return k - start
-    return np.int64(item(feature, k))
+        return first - start + lane
+    return np.int64(item(feature, (first >> 1) + (lane >> 1)))
 
 
 @inline
 def _weights_at(w: np.ndarray, feature: Any, start: int, k: int) -> Any:
     if feature is None:
         return load(w, k - start)
-    return gather(w, feature, k)
+    return gather_couples(w, feature, k >> 1)
 
 
 @inline
 def _fetch(feature: Any, value: np.ndarray, k: int) -> None:
     prefetch(value, k)
     if feature is not None:
-        prefetch(feature, k)
+        prefetch(feature, k >> 1)
 
 
 @inline
@@ -109,71 +114,71 @@ def add_row(w: np.ndarray, lag: np.ndarray, age: float, step: float, rows: Rows,
     """`w += step·z` and `lag += age·step·z`."""
     start, stop = item(rows.offsets, row), item(rows.offsets, row + 1)
     scaled_step = np.float32(step * item(rows.scale, row))
-    for k in range(start, stop):
-        feature = np.uint64(_feature_at(rows.feature, start, k))
-        change = scaled_step * np.float32(item(rows.value, k))
-        w[feature] += change
-        lag[feature] += np.float32(age) * change
+    for k in range(start, stop, 2):
+        first = _feature_at(rows.feature, start, k, 0)
+        for place in range(2):
+            change = scaled_step * np.float32(item(rows.value, k + place))
+            w[np.uint64(first + place)] += change
+            lag[np.uint64(first + place)] += np.float32(age) * change
     w[rows.width - 1] += step * rows.bias
     lag[rows.width - 1] += age * step * rows.bias
 
 
 @inline
-def _add_term(tile: np.ndarray, rows: Rows, start: int, first: int, lane: int, total: Any) -> Any:
-    weights = load(tile, _feature_at(rows.feature, start, first + lane) * LANES)
-    return multiply_add(weights, spread(load(rows.value, first), lane), total)
+def _couple(rows: Rows, start: int, first: int, lane: int) -> tuple[int, Any]:
+    """Where a couple's weights are in a tile, and its two values as a vector."""
+    at = _feature_at(rows.feature, start, first, lane) * HALF
+    return at, spread(load(rows.value, first), lane)
+
+
+@inline
+def _bias_couple(rows: Rows) -> tuple[int, Any]:
+    feature = rows.width - 1
+    return (feature & ~1) * HALF, load(_ONE_HALF, (feature & 1) * HALF) * splat(rows.bias)
 
 
 @inline
 def _scale_and_bias(tile: np.ndarray, rows: Rows, row: int, total: Any) -> Any:
-    bias = load(tile, (rows.width - 1) * LANES) * splat(rows.bias)
-    return multiply_add(total, splat(item(rows.scale, row)), bias)
+    at, bias = _bias_couple(rows)
+    return multiply_add(total, splat(item(rows.scale, row)), load(tile, at) * bias)
 
 
 @inline
-def project(
-    tiles: np.ndarray, rows: Rows, row: int, upcoming: int, out: np.ndarray, at: int
-) -> None:
-    """Write `zᵀ·[tiles[0] | tiles[1] | …]` to `out` at `at`, and fetch the row `upcoming`.
-
-    It takes two tiles at a time while it can, and always keeps four independent sums in flight, to
-    hide the latency of a multiply-add.
-    """
+def _project_two(left: np.ndarray, right: np.ndarray, rows: Rows, row: int, upcoming: int) -> Any:
+    """`zᵀ·left` and `zᵀ·right`, each still to be folded. Four sums at once hide the latency."""
     start, stop = item(rows.offsets, row), item(rows.offsets, row + 1)
     ahead = item(rows.offsets, upcoming) - start
+    a = b = c = d = splat(0)
+    for first in range(start, stop, LANES):
+        _fetch(rows.feature, rows.value, first + ahead)
+        for lane in range(0, LANES, 4):
+            at, z = _couple(rows, start, first, lane)
+            a, b = multiply_add(load(left, at), z, a), multiply_add(load(right, at), z, b)
+            at, z = _couple(rows, start, first, lane + 2)
+            c, d = multiply_add(load(left, at), z, c), multiply_add(load(right, at), z, d)
+    return _scale_and_bias(left, rows, row, a + c), _scale_and_bias(right, rows, row, b + d)
+
+
+@inline
+def project(tiles: np.ndarray, rows: Rows, row: int, upcoming: int, out: np.ndarray) -> None:
+    """Write each tile's `zᵀ·tile` to both halves of a vector of `out`, and fetch `upcoming`."""
     for number in range(0, len(tiles) - 1, 2):
-        left, right = tiles[number], tiles[number + 1]
-        a = b = c = d = splat(0)
-        for first in range(start, stop, LANES):
-            _fetch(rows.feature, rows.value, first + ahead)
-            for lane in range(0, LANES, 2):
-                a = _add_term(left, rows, start, first, lane, a)
-                b = _add_term(right, rows, start, first, lane, b)
-                c = _add_term(left, rows, start, first, lane + 1, c)
-                d = _add_term(right, rows, start, first, lane + 1, d)
-        store(out, at + number * LANES, _scale_and_bias(left, rows, row, a + c))
-        store(out, at + (number + 1) * LANES, _scale_and_bias(right, rows, row, b + d))
+        left, right = _project_two(tiles[number], tiles[number + 1], rows, row, upcoming)
+        store(out, number * LANES, fold(left, left))
+        store(out, (number + 1) * LANES, fold(right, right))
     if len(tiles) % 2:
         tile = tiles[len(tiles) - 1]
-        a = b = c = d = splat(0)
-        for first in range(start, stop, LANES):
-            _fetch(rows.feature, rows.value, first + ahead)
-            for lane in range(0, LANES, 4):
-                a = _add_term(tile, rows, start, first, lane, a)
-                b = _add_term(tile, rows, start, first, lane + 1, b)
-                c = _add_term(tile, rows, start, first, lane + 2, c)
-                d = _add_term(tile, rows, start, first, lane + 3, d)
-        total = _scale_and_bias(tile, rows, row, (a + b) + (c + d))
-        store(out, at + (len(tiles) - 1) * LANES, total)
+        total, _ = _project_two(tile, tile, rows, row, upcoming)  # the compiler drops the twin
+        store(out, (len(tiles) - 1) * LANES, fold(total, total))
 
 
 @inline
 def _add_to_both(
-    tile: np.ndarray, lag: np.ndarray, feature: int, z: Any, change: Any, aged_change: Any
+    tile: np.ndarray, lag: np.ndarray, couple: tuple[int, Any], change: Any, aged_change: Any
 ) -> None:
     # Both loads come first: the two addresses often differ by a multiple of 4 KiB, and a processor
     # then takes a load for a reader of the store before it.
-    at = feature * LANES
+    at, z = couple
     weights, lagging = load(tile, at), load(lag, at)
     store(tile, at, multiply_add(z, change, weights))
     store(lag, at, multiply_add(z, aged_change, lagging))
@@ -183,26 +188,25 @@ def _add_to_both(
 def add_outer(
     tile: np.ndarray, lag: np.ndarray, age: float, step: Any, rows: Rows, row: int
 ) -> None:
-    """`tile += z·stepᵀ` and `lag += age·z·stepᵀ`, for the vector `step`."""
+    """`tile += z·stepᵀ` and `lag += age·z·stepᵀ`, where both halves of the vector hold `step`."""
     start, stop = item(rows.offsets, row), item(rows.offsets, row + 1)
     change = step * splat(item(rows.scale, row))
     aged_change = change * splat(age)
     for first in range(start, stop, LANES):
-        values = load(rows.value, first)
-        for lane in range(LANES):
-            feature = _feature_at(rows.feature, start, first + lane)
-            _add_to_both(tile, lag, feature, spread(values, lane), change, aged_change)
-    _add_to_both(tile, lag, rows.width - 1, splat(rows.bias), step, step * splat(age))
+        for lane in range(0, LANES, 2):
+            _add_to_both(tile, lag, _couple(rows, start, first, lane), change, aged_change)
+    _add_to_both(tile, lag, _bias_couple(rows), step, step * splat(age))
 
 
 @kernel
 def project_rows(tiles: np.ndarray, rows: Rows, first: int, out: np.ndarray) -> None:
     """`out[r] = zᵀ·[tiles[0] | tiles[1] | …]` for the rows from `first` on.
 
-    One tile stays in the fastest cache while all the rows pass by.
+    Two tiles stay in the fastest cache while all the rows pass by. Their number must be even.
     """
     last = first + len(out) - 1
-    for tile in range(len(tiles)):
+    for number in range(0, len(tiles), 2):
         for r in range(len(out)):
-            at = r * out.shape[1] + tile * LANES
-            project(tiles[tile : tile + 1], rows, first + r, min(first + r + 1, last), out, at)
+            upcoming = min(first + r + 1, last)
+            left, right = _project_two(tiles[number], tiles[number + 1], rows, first + r, upcoming)
+            store(out, r * out.shape[1] + number * HALF, fold(left, right))

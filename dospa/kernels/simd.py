@@ -15,6 +15,8 @@ from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
 LANES = 16
+HALF = LANES // 2
+_LOW, _HIGH = range(HALF), range(HALF, LANES)
 
 # Kernels call an intrinsic without its first parameter, which numba's own types cannot express.
 intrinsic: Callable[[Any], Any] = extending.intrinsic
@@ -101,6 +103,18 @@ maximum = _lanewise(2, lambda ll, a, b: ll.select(ll.fcmp_ordered(">", a, b), a,
 minimum = _lanewise(2, lambda ll, a, b: ll.select(ll.fcmp_ordered("<", a, b), a, b))
 
 
+def _fold(builder: Any, first: Any, second: Any) -> Any:
+    low, high = (
+        _shuffle(builder, first, second, [*half, *(LANES + k for k in half)])
+        for half in (_LOW, _HIGH)
+    )
+    return builder.fadd(low, high)
+
+
+# The sum of a's two halves, followed by the sum of b's.
+fold = _lanewise(2, _fold)
+
+
 @intrinsic
 def splat(_: Any, scalar: Any) -> Any:
     """The same number in every lane."""
@@ -113,10 +127,25 @@ def splat(_: Any, scalar: Any) -> Any:
 
 @intrinsic
 def spread(_: Any, vector: Any, lane: Any) -> Any:
-    """One lane's number in every lane."""
+    """The number in an even `lane` across the low half, and the next one across the high half."""
 
     def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _repeat(builder, builder.extract_element(*arguments))
+        # One shuffle would do, but its table of lanes would be loaded for every use. So four
+        # couples share the first shuffle, the second stays within quarters and needs no table,
+        # and the fence keeps LLVM from joining the two.
+        lanes, first = arguments
+        result = lanes
+        for group in (0, HALF):
+            order = [group + 2 * (k % 4) + k // HALF for k in range(LANES)]
+            dealt = _shuffle(builder, lanes, lanes, order)
+            dealt = _call(builder, "llvm.arithmetic.fence.v16f32", _FLOATS, dealt)
+            for couple in range(4):
+                is_wanted = builder.icmp_signed("==", first, first.type(group + 2 * couple))
+                spread = _shuffle(
+                    builder, dealt, dealt, [k // 4 * 4 + couple for k in range(LANES)]
+                )
+                result = builder.select(is_wanted, spread, result)
+        return result
 
     return _VECTOR(vector, types.int64), codegen
 
@@ -159,41 +188,55 @@ _STORABLE = (types.float32, types.uint8)
 
 
 @intrinsic
-def gather(_: Any, array: Any, index: Any, offset: Any) -> Any:
-    """`array[index[offset:offset + 16]]`."""
+def gather_couples(_: Any, array: Any, index: Any, offset: Any) -> Any:
+    """`array[i:i + 2]` for each `i` in `index[offset:offset + 8]`."""
 
     def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        lanes = _FLOATS(None)
+        couples = ir.VectorType(ir.DoubleType(), HALF)(None)
         first = _address(context, builder, index, arguments[1], arguments[2])
-        for lane in map(_INT, range(LANES)):
-            at = builder.zext(builder.load(builder.gep(first, [lane])), ir.IntType(64))
-            number = builder.load(_address(context, builder, array, arguments[0], at))
-            lanes = builder.insert_element(lanes, number, lane)
-        return lanes
+        for place in map(_INT, _LOW):
+            at = builder.zext(builder.load(builder.gep(first, [place])), ir.IntType(64))
+            address = _address(context, builder, array, arguments[0], at)
+            couples = builder.insert_element(
+                couples, _read(builder, address, ir.DoubleType()), place
+            )
+        return builder.bitcast(couples, _FLOATS)
 
     return _VECTOR(array, index, types.int64), codegen
 
 
 @intrinsic
-def store_nonzero(_: Any, index: Any, value: Any, offset: Any, first_index: Any, lanes: Any) -> Any:
-    """Append the non-zero lanes to `value` and their numbers to `index`; return how many.
+def store_couples(_: Any, index: Any, value: Any, offset: Any, first_index: Any, lanes: Any) -> Any:
+    """Of the eight couples of neighbouring lanes, keep those that are not both zero.
 
-    Both arrays need room for sixteen items at `offset`.
+    They go to `value` at `offset`, and their first lanes' numbers to `index` at half of it. There
+    must be room for all eight. Returns how many values were kept.
     """
 
     def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         indices, values, at, first, vector = arguments
-        keep = builder.fcmp_unordered("!=", vector, _FLOATS(None))
+        couples = builder.bitcast(vector, ir.VectorType(ir.IntType(64), HALF))
+        without_signs = builder.and_(couples, couples.type([0x7FFFFFFF7FFFFFFF] * HALF))
+        keep = builder.icmp_unsigned("!=", without_signs, couples.type(None))
         numbers = builder.add(_repeat(builder, first), _INTS(list(range(LANES))))
-        compress = "llvm.experimental.vector.compress.v16"
-        numbers = _call(builder, compress + "i32", _INTS, numbers, keep, _INTS(ir.Undefined))
-        vector = _call(builder, compress + "f32", _FLOATS, vector, keep, _FLOATS(ir.Undefined))
-        numbers = builder.trunc(numbers, ir.VectorType(ir.IntType(index.dtype.bitwidth), LANES))
-        _write(builder, _address(context, builder, index, indices, at), numbers)
-        _write(
-            builder, _address(context, builder, value, values, at), _narrow(builder, vector, value)
+        numbers = _shuffle(builder, numbers, numbers, list(range(0, LANES, 2)))
+
+        def compress(items: Any) -> Any:
+            name = f"llvm.experimental.vector.compress.v8{items.type.element}"
+            return _call(builder, name, items.type, items, keep, items.type(ir.Undefined))
+
+        kept = _narrow(builder, builder.bitcast(compress(couples), _FLOATS), value)
+        _write(builder, _address(context, builder, value, values, at), kept)
+        numbers = builder.trunc(
+            compress(numbers), ir.VectorType(ir.IntType(index.dtype.bitwidth), HALF)
         )
-        return builder.zext(builder.ctpop(builder.bitcast(keep, ir.IntType(LANES))), ir.IntType(64))
+        _write(
+            builder,
+            _address(context, builder, index, indices, builder.lshr(at, at.type(1))),
+            numbers,
+        )
+        count = builder.zext(builder.ctpop(builder.bitcast(keep, ir.IntType(HALF))), at.type)
+        return builder.add(count, count)
 
     return types.int64(index, value, types.int64, types.int32, lanes), codegen
 

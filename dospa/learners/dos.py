@@ -7,7 +7,7 @@ from pydantic import Field
 
 from dospa.kernels.dos import subtract_energies, train_dos
 from dospa.kernels.rows import Rows, aligned_empty, aligned_zeros, padded
-from dospa.kernels.simd import LANES
+from dospa.kernels.simd import HALF, LANES
 from dospa.learners import symmetry
 from dospa.learners.averaging import PassiveAggressive
 from dospa.learners.batch import Batch, Pairs
@@ -17,12 +17,16 @@ from dospa.learners.rows import as_tiles, products
 MOST_RANK = 1024
 
 
+def _count_tiles(rank: int) -> int:
+    return -(-2 * rank // HALF)
+
+
 def to_kernel_layout(factors: np.ndarray) -> np.ndarray:
     """Each pair's tiles, in which the rows of U and of V take turns."""
     count, _, rank, width = factors.shape
-    weights = aligned_zeros((count, padded(2 * rank) // LANES, padded(width), LANES))
+    weights = aligned_zeros((count, _count_tiles(rank), padded(width), HALF))
     for tiles, own in zip(weights, factors, strict=True):
-        tiles[:] = as_tiles(own.transpose(1, 0, 2).reshape(2 * rank, width))
+        tiles[:] = as_tiles(own.transpose(1, 0, 2).reshape(2 * rank, width))[: len(tiles)]
     return weights
 
 
@@ -34,7 +38,7 @@ class DoS(PassiveAggressive):
     scale: Annotated[float, Field(ge=0)] | None = None
 
     def step_cost(self, setup: Setup) -> float:
-        return 0.2 + 0.8 * padded(2 * self.rank) / LANES
+        return 0.3 + 0.35 * _count_tiles(self.rank)
 
     def _first_weights(self, setup: Setup, pairs: Pairs) -> np.ndarray:
         scale = self.scale if self.scale is not None else 0.5 if setup.centred else 1.0
@@ -53,7 +57,7 @@ class DoS(PassiveAggressive):
 
     def _step(self, state: Arrays, batch: Batch, counts: np.ndarray) -> None:
         weights, lag, age = state["weights"], state["lag"], state["age"]
-        scratch = aligned_empty((padded(2 * self.rank),))
+        scratch = aligned_empty((_count_tiles(self.rank) * LANES,))
         train_dos(weights, lag, age, batch.rows, batch.steps, *self.costs, counts, scratch)
 
     def _canonical(self, models: np.ndarray) -> np.ndarray:

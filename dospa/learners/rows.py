@@ -7,7 +7,7 @@ import numpy as np
 
 from dospa.kernels.packing import pack_csr, pack_dense
 from dospa.kernels.rows import Rows, aligned_empty, aligned_zeros, padded, project_rows
-from dospa.kernels.simd import LANES
+from dospa.kernels.simd import HALF, LANES
 
 # This many rows of digits stay in the second-level cache while the tiles of weights pass by.
 _ROWS_PER_PASS = 512
@@ -23,7 +23,7 @@ class SparsePacker:
     def _room_for(self, x: Any, count: int, values: int) -> Rows:
         if len(self._value) < values + LANES or self._value.dtype != x.dtype:
             index_type = np.uint16 if x.shape[1] < 2**16 else np.uint32
-            self._feature = aligned_empty((values + LANES,), index_type)
+            self._feature = aligned_empty((values // 2 + LANES,), index_type)
             self._value = aligned_empty((values + LANES,), x.dtype)
         offsets, per_row = np.zeros(count + 1, np.int64), np.empty((2, count), np.float32)
         scale, squared_norm = per_row
@@ -39,7 +39,7 @@ class SparsePacker:
 
     def from_csr(self, x: Any) -> Rows:
         """Pack a canonical float32 CSR matrix."""
-        rows = self._room_for(x, x.shape[0], x.nnz + x.shape[0] * LANES)
+        rows = self._room_for(x, x.shape[0], 2 * x.nnz + x.shape[0] * LANES)
         pack_csr(x.indptr, x.indices, x.data, self._normalize, rows)
         return rows
 
@@ -67,9 +67,10 @@ def to_dense(rows: Rows, chosen: np.ndarray | None = None) -> np.ndarray:
     chosen = np.arange(len(rows.scale)) if chosen is None else chosen
     dense = np.zeros((len(chosen), padded(rows.width)), np.float32)
     for z, row in zip(dense, chosen, strict=True):
-        own = slice(rows.offsets[row], rows.offsets[row + 1])
-        where = slice(own.stop - own.start) if rows.feature is None else rows.feature[own]
-        z[where] = rows.value[own] * rows.scale[row]
+        start, stop = rows.offsets[row : row + 2]
+        k = np.flatnonzero(rows.value[start:stop])
+        features = k if rows.feature is None else rows.feature[(start + k) // 2] + k % 2
+        z[features] = rows.value[start + k] * rows.scale[row]
     dense[:, rows.width - 1] = rows.bias
     return dense[:, : rows.width]
 
@@ -77,9 +78,9 @@ def to_dense(rows: Rows, chosen: np.ndarray | None = None) -> np.ndarray:
 def as_tiles(vectors: np.ndarray) -> np.ndarray:
     """Lay out weight vectors (vector, width) for `products`."""
     count, width = vectors.shape
-    tiles = aligned_zeros((padded(count) // LANES, padded(width), LANES))
-    for tile, first in zip(tiles, range(0, count, LANES), strict=True):
-        tile[:width, : count - first] = vectors[first : first + LANES].T
+    tiles = aligned_zeros((padded(count) // HALF, padded(width), HALF))
+    for tile, first in zip(tiles, range(0, count, HALF), strict=False):
+        tile[:width, : count - first] = vectors[first : first + HALF].T
     return tiles
 
 
@@ -91,7 +92,7 @@ def products(
     Unlike BLAS, this gives each product the same bits whatever else is in the call.
     """
     stop = len(rows.squared_norm) if stop is None else stop
-    buffer = aligned_empty((min(_ROWS_PER_PASS, stop - first), len(tiles) * LANES))
+    buffer = aligned_empty((min(_ROWS_PER_PASS, stop - first), len(tiles) * HALF))
     for start in range(first, stop, _ROWS_PER_PASS):
         out = buffer[: stop - start]
         project_rows(tiles, rows, start, out)
