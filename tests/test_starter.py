@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -48,6 +49,9 @@ def test_the_scripts_do_their_jobs(project, client):
     )
     assert "4-9" in listed
     (folder,) = project.glob("runs/*")
+    shown = script("pipelines/equivalent_models.py", folder, "dos-8", "data/infimnist-2M.zarr")
+    itself, *means = map(float, re.findall(r"([\d.]+)%", shown))
+    assert means[1::2] == [itself, itself] and min(means[0::2]) > 2 * itself
     stores = ["--stores", "data/infimnist-2M.zarr", "--cluster", address]
     rows = list(
         csv.DictReader(

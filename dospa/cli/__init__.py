@@ -1,6 +1,7 @@
 """The command line: arguments, progress and messages around calls of the library."""
 
 import logging
+import os
 import signal
 import sys
 
@@ -14,6 +15,7 @@ _INTERRUPTED = 130
 def main() -> None:
     # A batch system ends a job with SIGTERM: save and shut down as for Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.path.append(os.getcwd())  # for a learner named as module:Class
     # Dask logs a traceback for each fault that dospa recovers from, or reports itself.
     logging.disable(logging.ERROR)
     try:

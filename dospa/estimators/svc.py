@@ -104,7 +104,7 @@ class KernelSVC(PairwiseClassifier):
         order = random.permutation(len(labels))
         for number in np.flatnonzero(~self._in_basis.any(axis=1)):
             own = order[np.isin(labels[order], self._pairs.array[number])]
-            options.require_memory(len(own))
+            options.require_memory(len(own), X.shape[1])
             wanted[number, own[: options.budget]] = True
         if len(new := np.flatnonzero(wanted.any(axis=0))):
             rows = self._scaled(X[new])

@@ -81,6 +81,9 @@ class Spec(Settings):
     def default_out(self) -> str:
         """A folder named from everything but the length, so that a longer run continues there."""
         keys = self.model_dump(exclude_defaults=True, exclude={"examples", *EXECUTION_KEYS})
+        keys["features"] = self.features.model_dump(exclude_defaults=True) | {
+            "kind": self.features.kind
+        }
         digest = hashlib.sha256(json.dumps(keys, sort_keys=True).encode()).hexdigest()
         words = re.sub(r"[^\w-]+", "_", self.name or "_".join(self.learners), flags=re.ASCII)
         return f"runs/{words[:40].strip('_-') or 'run'}-{digest[:8]}"

@@ -93,3 +93,9 @@ def test_a_script_needs_no_main_guard(tmp_path):
         [sys.executable, script], cwd=tmp_path, capture_output=True, timeout=300
     )
     assert (result.stdout, result.stderr) == (b"500\n", b"")
+
+
+def test_the_default_folder_depends_on_all_but_the_length():
+    changes = [{}, {"features": "pca"}, {"features": "gradient"}, {"seed": 1}, {"pairs": "4-9"}]
+    assert len({dospa.Spec(**keys).default_out for keys in changes}) == len(changes)
+    assert dospa.Spec(examples="9M", workers=1).default_out == dospa.Spec().default_out

@@ -30,11 +30,11 @@ class MachineOptions(SVMOptions):
     max_iter: Annotated[int, Field(ge=1)] | None = None
     tol: Annotated[float, Field(ge=0)] = 1e-10
 
-    def require_memory(self, n_examples: int) -> None:
+    def require_memory(self, n_examples: int, n_features: int) -> None:
         """Refuse before any work a problem whose matrices cannot fit."""
         size = min(self.budget or n_examples, n_examples)
         held_rows = size if self.solver == "olbfgs" else n_examples
-        needed = 8 * size * held_rows * (2 if self.solver == "newton" else 1.2)
+        needed = 8 * size * (held_rows * (2 if self.solver == "newton" else 1.2) + 2 * n_features)
         if needed > (available := psutil.virtual_memory().available):
             raise DospaError(
                 f"expanding {n_examples:,} examples over {size:,} needs {needed / 1e9:,.0f} GB, and"
