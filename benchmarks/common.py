@@ -75,7 +75,7 @@ def watch(command: list[Any]) -> tuple[float, float, float]:
         list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     )
     while process.poll() is None:
-        with contextlib.suppress(psutil.Error, OSError, StopIteration):
+        with contextlib.suppress(psutil.Error, OSError):
             own = max(own, _peak_kilobytes(process.pid))
             child = max([child, *(_peak_kilobytes(c.pid) for c in process.children())])
         time.sleep(0.1)
@@ -86,4 +86,4 @@ def watch(command: list[Any]) -> tuple[float, float, float]:
 
 def _peak_kilobytes(pid: int) -> int:
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM"))
+    return sum(int(line.split()[1]) for line in lines if line.startswith("VmHWM"))

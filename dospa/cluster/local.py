@@ -24,8 +24,8 @@ _CONFIG = {
     # By default Dask makes glibc return every large array to the system, so each block of
     # examples would pay for fresh pages.
     "distributed.nanny.pre-spawn-environ": {
-        "MALLOC_TRIM_THRESHOLD_": 2**27,
-        "MALLOC_MMAP_THRESHOLD_": 2**22,
+        "MALLOC_TRIM_THRESHOLD_": 2**28,
+        "MALLOC_MMAP_THRESHOLD_": 2**25,
         **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), 1),
     },
 }
