@@ -6,9 +6,11 @@ from typing import Any
 import xarray as xr
 
 from dospa.cluster.connect import Cluster, Target
+from dospa.errors import DospaError
 from dospa.experiment.plan import Plan, make_plan
 from dospa.experiment.results import load_results
-from dospa.experiment.runner import check_plan, execute
+from dospa.experiment.run_folder import RunFolder
+from dospa.experiment.runner import execute, require_room
 from dospa.experiment.scoring_jobs import Path, as_paths
 from dospa.experiment.spec import Spec
 from dospa.folder import Folder, resolve
@@ -30,8 +32,12 @@ def _resolve(spec: SpecLike, cluster: Cluster, keys: dict[str, Any]) -> tuple[Pl
 def dry_run(spec: SpecLike = None, *, cluster: Cluster = None, **keys: Any) -> dict[str, Any]:
     """What `run` would do with the same arguments, with its disk and memory needs."""
     plan, target = _resolve(spec, cluster, keys)
+    RunFolder(plan.folder).admit(plan)
     description = plan.describe(target.expected_threads(plan.useful_threads))
-    check_plan(plan, target)
+    try:
+        require_room(plan, target)
+    except DospaError as shortage:
+        description["warning"] = str(shortage)
     return description
 
 

@@ -19,7 +19,7 @@ from dospa.experiment.exhibits import exhibits
 from dospa.experiment.generation import fill_store, require_disk, source_of
 from dospa.experiment.plan import Plan
 from dospa.experiment.results import build_results, load_results, results_so_far, write_results
-from dospa.experiment.run_folder import Record, RunFolder
+from dospa.experiment.run_folder import RunFolder
 from dospa.experiment.saved import Kind, Saved
 from dospa.experiment.scoring_jobs import merge_variables
 from dospa.experiment.summary import summarize
@@ -27,9 +27,8 @@ from dospa.experiment.training import Usage
 from dospa.progress import Event, Progress
 
 
-def check_plan(plan: Plan, target: Target) -> Record:
-    """Refuse what cannot work, before anything is written."""
-    record = RunFolder(plan.folder).admit(plan)
+def require_room(plan: Plan, target: Target) -> None:
+    """Refuse a plan that this machine's disk or memory cannot hold."""
     if store := plan.store_to_generate:
         require_disk(store)
     if target.is_local:
@@ -42,12 +41,12 @@ def check_plan(plan: Plan, target: Target) -> Record:
                 f"the run needs about {needed / 1e9:,.1f} GB of memory, and this machine has"
                 f" {memory / 1e9:,.1f} GB; use fewer learners, pairs or workers, or a cluster"
             )
-    return record
 
 
 def execute(plan: Plan, target: Target, progress: Progress) -> xr.Dataset:
     """Start, resume or continue the planned run."""
-    check_plan(plan, target)
+    RunFolder(plan.folder).admit(plan)  # now, before the claim is written, and again under it
+    require_room(plan, target)
     with claimed(plan.folder) as claim:
         sitting = _Sitting(plan, claim, progress)
         if sitting.record.complete:

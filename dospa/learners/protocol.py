@@ -78,7 +78,9 @@ class Learner(Settings):
         return 1.0
 
     def state_bytes(self, setup: Setup) -> int:
-        """The size of one pair's state."""
+        """The size of one pair's state, for the plan. It is asked for before `prepare`."""
+        if self.needs_sample:
+            return 0
         return sum(array.nbytes for array in self.start(setup, Pairs(((0, 1),))).values())
 
     def check_finite(self, *arrays: np.ndarray) -> None:

@@ -1,9 +1,11 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+import dospa
 from dospa.cli import main
 from tests.support import dospa_command, files_of
 
@@ -119,3 +121,14 @@ def test_help_loads_no_heavy_library():
         "import sys, dospa.cli.commands; print({'numpy', 'dask', 'pydantic'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_dry_run_also_shows_a_plan_that_does_not_fit(tmp_path):
+    plan = dospa.dry_run(examples="9e9", out=tmp_path / "run")
+    assert plan["store_bytes"] > 1e12 and "not enough space" in plan["warning"]
+
+
+def test_a_learner_in_the_working_directory_is_found(tmp_path):
+    (tmp_path / "mine.py").write_text("from dospa.learners.linear import Linear as Mine")
+    command = [Path(sys.executable).with_name("dospa"), "run", "--learners=mine:Mine", "--dry-run"]
+    assert "mine:Mine" in subprocess.check_output(command, cwd=tmp_path, text=True)

@@ -99,3 +99,14 @@ def test_the_default_folder_depends_on_all_but_the_length():
     changes = [{}, {"features": "pca"}, {"features": "gradient"}, {"seed": 1}, {"pairs": "4-9"}]
     assert len({dospa.Spec(**keys).default_out for keys in changes}) == len(changes)
     assert dospa.Spec(examples="9M", workers=1).default_out == dospa.Spec().default_out
+
+
+@pytest.mark.parametrize("features", ["pixels", "pca"])
+def test_classes_may_be_absent_from_the_test_set_or_the_stream(run, tmp_path, features):
+    x, y = np.random.default_rng(0).normal(size=(300, 5)), np.append(np.arange(299) % 3, 3)
+    store = dospa.import_data(tmp_path / "store", x, y, x[:9], np.zeros(9, int))
+    keys = {"data": store, "examples": 200, "learners": "linear,dos-2", "features": features}
+    unscored = run(pairs="1-2", report=True, **keys)
+    assert unscored.test_size == 0 and unscored.test_error.isnull().all()
+    untrained = run(report=True, **keys)
+    assert np.isfinite(untrained.test_error).all()
