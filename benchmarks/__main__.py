@@ -7,11 +7,11 @@ from pathlib import Path
 
 from dospa.cluster.preflight import cpu_name
 
-PARTS = ["steps", "stages", "throughput", "scaling", "startup", "nystroem", "importing"]
+PARTS = ["steps", "stages", "throughput", "scaling", "memory", "startup", "nystroem", "importing"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
-parser.add_argument("--scratch", help="a folder with 6 GB free; by default the temporary one")
+parser.add_argument("--scratch", help="a folder with 12 GB free; by default the temporary one")
 arguments = parser.parse_args()
 if unknown := set(arguments.parts) - set(PARTS):
     parser.error(f"unknown parts: {', '.join(sorted(unknown))}")
