@@ -23,7 +23,8 @@ from dospa.settings import Settings
 FILE = "certificates.json"
 CERTIFICATES_VERSION = 1
 TOLERANCE = 1e-12  # of `residual`
-_NEWCOMERS = 600
+# A small pool is quick, and enough for most pairs. One that holds out this long gets a larger one.
+_FEW_NEWCOMERS, _MANY_NEWCOMERS, _STUBBORN_FROM = 600, 2000, 2**20
 # A short stream is searched again until it has had this many passes, or this many positions.
 _MOST_PASSES, _MOST_REVISITED = 30, 4_000_000
 
@@ -58,16 +59,16 @@ def _stretches(length: int) -> Iterator[tuple[int, int]]:
 
 
 def _most_wrong(
-    stream: Stream, pair: Pair, start: int, stop: int, plane: np.ndarray
+    stream: Stream, pair: Pair, start: int, stop: int, plane: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
     positions, signed = np.zeros(0, np.int64), np.zeros((0, len(plane)))
     for _, _, examples in stream.read(start, stop, np.array(pair)):
         x = examples.in_order()
         margin = np.where(examples.label == pair[0], 1, -1) * (x @ plane[:-1] + plane[-1])
-        worst = np.argsort(margin, kind="stable")[:_NEWCOMERS]
+        worst = np.argsort(margin, kind="stable")[:count]
         positions = np.concatenate([positions, examples.position[worst]])
         signed = np.concatenate([signed, _signed(x[worst], examples.label[worst], pair)])
-        worst = np.argsort(signed @ plane, kind="stable")[:_NEWCOMERS]
+        worst = np.argsort(signed @ plane, kind="stable")[:count]
         positions, signed = positions[worst], signed[worst]
     return positions, signed
 
@@ -80,7 +81,8 @@ def search(stream: Stream, pair: Pair) -> Certificate:
     positions, signed = np.zeros(0, np.int64), np.zeros((0, len(plane)))
     searched = 0
     for start, stop in _stretches(length):
-        new_positions, new_signed = _most_wrong(stream, pair, start, stop, plane)
+        count = _MANY_NEWCOMERS if stop > _STUBBORN_FROM else _FEW_NEWCOMERS
+        new_positions, new_signed = _most_wrong(stream, pair, start, stop, plane, count)
         searched = max(searched, stop)
         if (new_signed @ plane > 0).all():
             if (start, stop) == (0, length):
@@ -98,7 +100,7 @@ def search(stream: Stream, pair: Pair) -> Certificate:
             proof = {"positions": positions[used].tolist(), "weights": weights[used].tolist()}
             return Certificate(pair=pair, searched=searched, residual=residual, **proof)
         plane = weights @ signed / np.where(scale > 0, scale, 1) ** 2
-        keep = np.union1d(used, np.argsort(signed @ plane, kind="stable")[:_NEWCOMERS])
+        keep = np.union1d(used, np.argsort(signed @ plane, kind="stable")[:count])
         positions, signed = positions[keep], signed[keep]
     return Certificate(pair=pair, searched=searched)
 
