@@ -1,5 +1,6 @@
 """The command line: arguments, progress and messages around calls of the library."""
 
+import gc
 import logging
 import os
 import signal
@@ -13,6 +14,8 @@ _INTERRUPTED = 130
 
 
 def main() -> None:
+    # Imports and figures make many objects and little garbage, so collect less often.
+    gc.set_threshold(50_000)
     # A batch system ends a job with SIGTERM: save and shut down as for Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.path.append(os.getcwd())  # for a learner named as module:Class

@@ -78,7 +78,7 @@ def dospa() -> None:
 @click.option(
     "--learners",
     metavar="NAMES",
-    help="Such as linear,dos-8,svm.  [default: linear,dos-2,dos-8,dos-16]",
+    help="Such as linear,dos-8,svm.  [default: linear,dos-2,dos-4,dos-8]",
 )
 @click.option(
     "--features", metavar="pixels|pca|gradient", help="What learners see.  [default: pixels]"

@@ -61,8 +61,8 @@ class Spec(Settings):
     learners: Annotated[tuple[str, ...], BeforeValidator(_learner_names)] = (
         "linear",
         "dos-2",
+        "dos-4",
         "dos-8",
-        "dos-16",
     )
     features: Annotated[SerializeAsAny[Features], BeforeValidator(parse_features)] = Pixels()
     seed: Seed = 0

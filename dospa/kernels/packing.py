@@ -6,7 +6,7 @@ Bytes, floats and CSR matrices that hold the same numbers give the same products
 import numpy as np
 
 from dospa.kernels.jit import inline, kernel
-from dospa.kernels.rows import Rows
+from dospa.kernels.rows import STRIDE, Rows
 from dospa.kernels.simd import HALF, LANES, item, load, prefetch, splat, store, store_couples
 
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
@@ -30,8 +30,9 @@ def _append(out: Rows, row: int, end: int, feature: int, value: float) -> int:
     """Add one value to `row`, which stops at `end`. Returns its new end."""
     if value == 0:
         return end
-    if end == out.offsets[row] or out.feature[end // 2 - 1] != feature & ~1:
-        out.feature[end // 2], out.value[end], out.value[end + 1] = feature & ~1, 0, 0
+    couple = (feature & ~1) * STRIDE
+    if end == out.offsets[row] or out.feature[end // 2 - 1] != couple:
+        out.feature[end // 2], out.value[end], out.value[end + 1] = couple, 0, 0
         end += 2
     out.value[end - 2 + (feature & 1)] = value
     return end
@@ -62,7 +63,9 @@ def pack_dense(x: np.ndarray, chosen: np.ndarray, normalize: bool, out: Rows) ->
         end = out.offsets[row]
         for feature in range(0, whole, LANES):
             prefetch(x, upcoming + feature)
-            end += store_couples(out.feature, out.value, end, feature, load(x, source + feature))
+            end += store_couples(
+                out.feature, out.value, end, feature * STRIDE, load(x, source + feature)
+            )
         for feature in range(whole, n_features):
             end = _append(out, row, end, feature, item(x, source + feature))
         _finish(out, row, end, normalize)

@@ -26,6 +26,9 @@ from dospa.kernels.simd import (
     store,
 )
 
+# Features are stored as byte offsets into a float32 vector. An address in a tile is then a multiple
+# that the processor works out for free.
+STRIDE = 4
 _ONE_HALF = np.repeat(np.array([1, 0, 1], np.float32), HALF)
 
 
@@ -37,7 +40,8 @@ class Rows(NamedTuple):
     """
 
     offsets: np.ndarray  # int64
-    feature: Any  # the first feature of each couple of values, or None if the rows are dense
+    # STRIDE times the first feature of each couple of values, or None if the rows are dense.
+    feature: Any
     value: np.ndarray  # uint8 or float32
     scale: np.ndarray  # float32
     squared_norm: np.ndarray  # float32, ‖z‖² of each row
@@ -78,7 +82,7 @@ def padded(count: int) -> int:
 @inline
 def _feature_at(feature: Any, start: int, first: int, lane: int) -> Any:
     if feature is None:
-        return first - start + lane
+        return (first - start + lane) * STRIDE
     return np.int64(item(feature, (first >> 1) + (lane >> 1)))
 
 
@@ -115,7 +119,7 @@ def add_row(w: np.ndarray, lag: np.ndarray, age: float, step: float, rows: Rows,
     start, stop = item(rows.offsets, row), item(rows.offsets, row + 1)
     scaled_step = np.float32(step * item(rows.scale, row))
     for k in range(start, stop, 2):
-        first = _feature_at(rows.feature, start, k, 0)
+        first = _feature_at(rows.feature, start, k, 0) // STRIDE
         for place in range(2):
             change = scaled_step * np.float32(item(rows.value, k + place))
             w[np.uint64(first + place)] += change
@@ -127,7 +131,7 @@ def add_row(w: np.ndarray, lag: np.ndarray, age: float, step: float, rows: Rows,
 @inline
 def _couple(rows: Rows, start: int, first: int, lane: int) -> tuple[int, Any]:
     """Where a couple's weights are in a tile, and its two values as a vector."""
-    at = _feature_at(rows.feature, start, first, lane) * HALF
+    at = _feature_at(rows.feature, start, first, lane) * (HALF // STRIDE)
     return at, spread(load(rows.value, first), lane)
 
 

@@ -189,14 +189,15 @@ _STORABLE = (types.float32, types.uint8)
 
 @intrinsic
 def gather_couples(_: Any, array: Any, index: Any, offset: Any) -> Any:
-    """`array[i:i + 2]` for each `i` in `index[offset:offset + 8]`."""
+    """The two floats at each byte offset in `index[offset:offset + 8]`."""
 
     def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         couples = ir.VectorType(ir.DoubleType(), HALF)(None)
         first = _address(context, builder, index, arguments[1], arguments[2])
+        base = _address(context, builder, array, arguments[0], _INT(0))
         for place in map(_INT, _LOW):
             at = builder.zext(builder.load(builder.gep(first, [place])), ir.IntType(64))
-            address = _address(context, builder, array, arguments[0], at)
+            address = builder.gep(builder.bitcast(base, cgutils.voidptr_t), [at])
             couples = builder.insert_element(
                 couples, _read(builder, address, ir.DoubleType()), place
             )
@@ -209,8 +210,9 @@ def gather_couples(_: Any, array: Any, index: Any, offset: Any) -> Any:
 def store_couples(_: Any, index: Any, value: Any, offset: Any, first_index: Any, lanes: Any) -> Any:
     """Of the eight couples of neighbouring lanes, keep those that are not both zero.
 
-    They go to `value` at `offset`, and their first lanes' numbers to `index` at half of it. There
-    must be room for all eight. Returns how many values were kept.
+    They go to `value` at `offset`, and their byte offsets as floats, from `first_index` on, to
+    `index` at half of it. There must be room for all eight.
+    Returns how many values were kept.
     """
 
     def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -218,7 +220,7 @@ def store_couples(_: Any, index: Any, value: Any, offset: Any, first_index: Any,
         couples = builder.bitcast(vector, ir.VectorType(ir.IntType(64), HALF))
         without_signs = builder.and_(couples, couples.type([0x7FFFFFFF7FFFFFFF] * HALF))
         keep = builder.icmp_unsigned("!=", without_signs, couples.type(None))
-        numbers = builder.add(_repeat(builder, first), _INTS(list(range(LANES))))
+        numbers = builder.add(_repeat(builder, first), _INTS(list(range(0, 4 * LANES, 4))))
         numbers = _shuffle(builder, numbers, numbers, list(range(0, LANES, 2)))
 
         def compress(items: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dospa.kernels.packing import pack_csr, pack_dense
-from dospa.kernels.rows import Rows, aligned_empty, aligned_zeros, padded, project_rows
+from dospa.kernels.rows import STRIDE, Rows, aligned_empty, aligned_zeros, padded, project_rows
 from dospa.kernels.simd import HALF, LANES
 
 # This many rows of digits stay in the second-level cache while the tiles of weights pass by.
@@ -22,7 +22,7 @@ class SparsePacker:
 
     def _room_for(self, x: Any, count: int, values: int) -> Rows:
         if len(self._value) < values + LANES or self._value.dtype != x.dtype:
-            index_type = np.uint16 if x.shape[1] < 2**16 else np.uint32
+            index_type = np.uint16 if x.shape[1] * STRIDE < 2**16 else np.uint32
             self._feature = aligned_empty((values // 2 + LANES,), index_type)
             self._value = aligned_empty((values + LANES,), x.dtype)
         offsets, per_row = np.zeros(count + 1, np.int64), np.empty((2, count), np.float32)
@@ -69,7 +69,7 @@ def to_dense(rows: Rows, chosen: np.ndarray | None = None) -> np.ndarray:
     for z, row in zip(dense, chosen, strict=True):
         start, stop = rows.offsets[row : row + 2]
         k = np.flatnonzero(rows.value[start:stop])
-        features = k if rows.feature is None else rows.feature[(start + k) // 2] + k % 2
+        features = k if rows.feature is None else rows.feature[(start + k) // 2] // STRIDE + k % 2
         z[features] = rows.value[start + k] * rows.scale[row]
     dense[:, rows.width - 1] = rows.bias
     return dense[:, : rows.width]
