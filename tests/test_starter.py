@@ -45,7 +45,7 @@ def test_the_scripts_do_their_jobs(project, client):
     )
     address = client.scheduler.address
     listed = script(
-        "pipelines/all_pairs.py", "pipelines/quick.toml", "--examples=2k", "--scheduler", address
+        "pipelines/all_pairs.py", "pipelines/quick.toml", "--examples=50k", "--scheduler", address
     )
     assert "4-9" in listed
     (folder,) = project.glob("runs/*")
