@@ -7,8 +7,10 @@ both Uz and Vz. Below, `a` is the energy of the label's side (‖Uz‖² if y = 
 import numpy as np
 
 from dospa.kernels.jit import inline, kernel
+from dospa.kernels.llvm import HALF, LANES
 from dospa.kernels.rows import Rows, add_outer, project
-from dospa.kernels.simd import HALF, LANES, even_and_odd_sums, item, load, multiply_add, splat
+from dospa.kernels.screen import STRETCH, Screen, follow_update, proves_passive, start_screen
+from dospa.kernels.simd import even_and_odd_sums, item, load, multiply_add, splat
 from dospa.kernels.steps import Steps
 
 _ALTERNATE = (1 - np.arange(LANES + 1) % 2).astype(np.float32)
@@ -83,6 +85,7 @@ def train_dos(
     squared_cost: float,
     counts: np.ndarray,
     projection: np.ndarray,
+    screen: Screen | None,
 ) -> None:
     """As `train_linear`, for weights of shape (pair, tile, padded width, 8).
 
@@ -92,8 +95,13 @@ def train_dos(
         tiles, lag_tiles = weights[pair], lag[pair]
         first, stop = steps.offsets[pair], steps.offsets[pair + 1]
         for step in range(first, stop):
+            if (step - first) % STRETCH == 0:
+                start_screen(screen, tiles, rows, stop - step)
             row, y = item(steps.row, step), item(steps.y, step)
-            project(tiles, rows, row, item(steps.row, min(step + 2, stop - 1)), projection)
+            upcoming = item(steps.row, min(step + 2, stop - 1))
+            if proves_passive(screen, rows, row, y, upcoming):
+                continue
+            project(tiles, rows, row, upcoming, projection)
             u_energy, v_energy = _energies(projection)
             margin = y * (u_energy - v_energy)
             if margin >= 1:
@@ -119,6 +127,7 @@ def train_dos(
             for tile in range(len(tiles)):
                 change = load(projection, tile * LANES) * factor
                 add_outer(tiles[tile], lag_tiles[tile], age[pair] + step - first, change, rows, row)
+            follow_update(screen, tiles, rows, row)
         age[pair] += stop - first
 
 

@@ -3,7 +3,8 @@
 import numpy as np
 
 from dospa.kernels.jit import inline, kernel
-from dospa.kernels.simd import LANES, load, maximum, minimum, splat, store
+from dospa.kernels.llvm import LANES
+from dospa.kernels.simd import load, maximum, minimum, splat, store
 
 SIDE = 28
 PIXELS = SIDE * SIDE

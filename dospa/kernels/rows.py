@@ -10,19 +10,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dospa.kernels.couples import add_to_couples, gather_couples, spread
 from dospa.kernels.jit import inline, kernel
+from dospa.kernels.llvm import HALF, LANES
 from dospa.kernels.simd import (
-    HALF,
-    LANES,
     even_and_odd_sums,
     fold,
-    gather_couples,
     item,
     load,
     multiply_add,
     prefetch,
     splat,
-    spread,
     store,
 )
 
@@ -76,6 +74,12 @@ def padded(count: int) -> int:
     return -(-count // LANES) * LANES
 
 
+@inline
+def start_of(rows: Rows, row: int) -> int:
+    # The mask changes nothing, but tells the compiler that rows are whole vectors.
+    return item(rows.offsets, row) & -LANES
+
+
 # Numba compiles sparse and dense rows apart, so these tests of `feature` cost nothing.
 
 
@@ -94,7 +98,15 @@ def _weights_at(w: np.ndarray, feature: Any, start: int, k: int) -> Any:
 
 
 @inline
-def _fetch(feature: Any, value: np.ndarray, k: int) -> None:
+def _add_at(w: np.ndarray, feature: Any, start: int, k: int, change: Any) -> None:
+    if feature is None:
+        store(w, k - start, load(w, k - start) + change)
+    else:
+        add_to_couples(w, feature, k >> 1, change)
+
+
+@inline
+def fetch(feature: Any, value: np.ndarray, k: int) -> None:
     prefetch(value, k)
     if feature is not None:
         prefetch(feature, k >> 1)
@@ -103,11 +115,11 @@ def _fetch(feature: Any, value: np.ndarray, k: int) -> None:
 @inline
 def dot(w: np.ndarray, rows: Rows, row: int, upcoming: int) -> float:
     """`w·z`. The row `upcoming` is fetched into the cache meanwhile."""
-    start, stop = item(rows.offsets, row), item(rows.offsets, row + 1)
-    ahead = item(rows.offsets, upcoming) - start
+    start, stop = start_of(rows, row), start_of(rows, row + 1)
+    ahead = start_of(rows, upcoming) - start
     total = splat(0)
     for k in range(start, stop, LANES):
-        _fetch(rows.feature, rows.value, k + ahead)
+        fetch(rows.feature, rows.value, k + ahead)
         total = multiply_add(_weights_at(w, rows.feature, start, k), load(rows.value, k), total)
     even, odd = even_and_odd_sums(total)
     return (even + odd) * item(rows.scale, row) + rows.bias * item(w, rows.width - 1)
@@ -116,23 +128,20 @@ def dot(w: np.ndarray, rows: Rows, row: int, upcoming: int) -> float:
 @inline
 def add_row(w: np.ndarray, lag: np.ndarray, age: float, step: float, rows: Rows, row: int) -> None:
     """`w += step·z` and `lag += age·step·z`."""
-    start, stop = item(rows.offsets, row), item(rows.offsets, row + 1)
-    scaled_step = np.float32(step * item(rows.scale, row))
-    for k in range(start, stop, 2):
-        first = _feature_at(rows.feature, start, k, 0) // STRIDE
-        for place in range(2):
-            change = scaled_step * np.float32(item(rows.value, k + place))
-            w[np.uint64(first + place)] += change
-            lag[np.uint64(first + place)] += np.float32(age) * change
+    start, stop = start_of(rows, row), start_of(rows, row + 1)
+    scaled_step = splat(step * item(rows.scale, row))
+    for k in range(start, stop, LANES):
+        change = scaled_step * load(rows.value, k)
+        _add_at(w, rows.feature, start, k, change)
+        _add_at(lag, rows.feature, start, k, splat(age) * change)
     w[rows.width - 1] += step * rows.bias
     lag[rows.width - 1] += age * step * rows.bias
 
 
 @inline
-def _couple(rows: Rows, start: int, first: int, lane: int) -> tuple[int, Any]:
-    """Where a couple's weights are in a tile, and its two values as a vector."""
-    at = _feature_at(rows.feature, start, first, lane) * (HALF // STRIDE)
-    return at, spread(load(rows.value, first), lane)
+def place_in_tile(rows: Rows, start: int, first: int, lane: int) -> int:
+    """Where the weights of the couple at `first + lane` are, in the row that begins at `start`."""
+    return _feature_at(rows.feature, start, first, lane) * (HALF // STRIDE)
 
 
 @inline
@@ -142,23 +151,30 @@ def _bias_couple(rows: Rows) -> tuple[int, Any]:
 
 
 @inline
-def _scale_and_bias(tile: np.ndarray, rows: Rows, row: int, total: Any) -> Any:
+def bias_term(tile: np.ndarray, rows: Rows) -> Any:
+    """What the bias adds to `zᵀ·tile`, still to be folded."""
     at, bias = _bias_couple(rows)
-    return multiply_add(total, splat(item(rows.scale, row)), load(tile, at) * bias)
+    return load(tile, at) * bias
+
+
+@inline
+def _scale_and_bias(tile: np.ndarray, rows: Rows, row: int, total: Any) -> Any:
+    return multiply_add(total, splat(item(rows.scale, row)), bias_term(tile, rows))
 
 
 @inline
 def _project_two(left: np.ndarray, right: np.ndarray, rows: Rows, row: int, upcoming: int) -> Any:
     """`zᵀ·left` and `zᵀ·right`, each still to be folded. Four sums at once hide the latency."""
-    start, stop = item(rows.offsets, row), item(rows.offsets, row + 1)
-    ahead = item(rows.offsets, upcoming) - start
+    start, stop = start_of(rows, row), start_of(rows, row + 1)
+    ahead = start_of(rows, upcoming) - start
     a = b = c = d = splat(0)
     for first in range(start, stop, LANES):
-        _fetch(rows.feature, rows.value, first + ahead)
+        fetch(rows.feature, rows.value, first + ahead)
+        values = load(rows.value, first)
         for lane in range(0, LANES, 4):
-            at, z = _couple(rows, start, first, lane)
+            at, z = place_in_tile(rows, start, first, lane), spread(values, lane)
             a, b = multiply_add(load(left, at), z, a), multiply_add(load(right, at), z, b)
-            at, z = _couple(rows, start, first, lane + 2)
+            at, z = place_in_tile(rows, start, first, lane + 2), spread(values, lane + 2)
             c, d = multiply_add(load(left, at), z, c), multiply_add(load(right, at), z, d)
     return _scale_and_bias(left, rows, row, a + c), _scale_and_bias(right, rows, row, b + d)
 
@@ -193,12 +209,14 @@ def add_outer(
     tile: np.ndarray, lag: np.ndarray, age: float, step: Any, rows: Rows, row: int
 ) -> None:
     """`tile += z·stepᵀ` and `lag += age·z·stepᵀ`, where both halves of the vector hold `step`."""
-    start, stop = item(rows.offsets, row), item(rows.offsets, row + 1)
+    start, stop = start_of(rows, row), start_of(rows, row + 1)
     change = step * splat(item(rows.scale, row))
     aged_change = change * splat(age)
     for first in range(start, stop, LANES):
+        values = load(rows.value, first)
         for lane in range(0, LANES, 2):
-            _add_to_both(tile, lag, _couple(rows, start, first, lane), change, aged_change)
+            couple = place_in_tile(rows, start, first, lane), spread(values, lane)
+            _add_to_both(tile, lag, couple, change, aged_change)
     _add_to_both(tile, lag, _bias_couple(rows), step, step * splat(age))
 
 

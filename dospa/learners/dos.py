@@ -6,8 +6,9 @@ import numpy as np
 from pydantic import Field
 
 from dospa.kernels.dos import subtract_energies, train_dos
+from dospa.kernels.llvm import HALF, LANES
 from dospa.kernels.rows import Rows, aligned_empty, aligned_zeros, padded
-from dospa.kernels.simd import HALF, LANES
+from dospa.kernels.screen import screen_for
 from dospa.learners import symmetry
 from dospa.learners.averaging import PassiveAggressive
 from dospa.learners.batch import Batch, Pairs
@@ -57,8 +58,9 @@ class DoS(PassiveAggressive):
 
     def _step(self, state: Arrays, batch: Batch, counts: np.ndarray) -> None:
         weights, lag, age = state["weights"], state["lag"], state["age"]
-        scratch = aligned_empty((_count_tiles(self.rank) * LANES,))
-        train_dos(weights, lag, age, batch.rows, batch.steps, *self.costs, counts, scratch)
+        _, n_tiles, width, _ = weights.shape
+        scratch = aligned_empty((n_tiles * LANES,)), screen_for(batch.rows, n_tiles, width)
+        train_dos(weights, lag, age, batch.rows, batch.steps, *self.costs, counts, *scratch)
 
     def _canonical(self, models: np.ndarray) -> np.ndarray:
         return symmetry.canonical(models)

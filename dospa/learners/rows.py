@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from dospa.kernels.llvm import HALF, LANES
 from dospa.kernels.packing import pack_csr, pack_dense
 from dospa.kernels.rows import STRIDE, Rows, aligned_empty, aligned_zeros, padded, project_rows
-from dospa.kernels.simd import HALF, LANES
 
 # This many rows of digits stay in the second-level cache while the tiles of weights pass by.
 _ROWS_PER_PASS = 512

@@ -10,8 +10,8 @@ from dospa.data.features.pixels import Packer
 from dospa.data.source import DataInfo
 from dospa.errors import DospaError
 from dospa.kernels.gradient import DIRECTIONS, Pooling, Scratch, pool_gradients
+from dospa.kernels.llvm import LANES
 from dospa.kernels.rows import Rows, aligned_zeros, padded
-from dospa.kernels.simd import LANES
 from dospa.learners.rows import dense_rows
 
 _DIGIT_SIDE = 28

@@ -1,0 +1,183 @@
+"""Proving from a 16-bit copy of the weights that a DoS step is passive. This is dospa's own.
+
+Few steps update, and the rest only ask whether the margin is at least 1. The copy, or *screen*,
+answers with half the loads and multiplications. It bounds the margin from below, allowing for
+every rounding, and a step that the bound leaves open is taken in full. So it changes no result.
+
+Rows of floats have None for a screen. Numba compiles them apart, so those tests cost nothing.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dospa.kernels.couples import multiply_add_couple, store_low_bits
+from dospa.kernels.jit import inline
+from dospa.kernels.llvm import LANES
+from dospa.kernels.rows import Rows, aligned_empty, bias_term, fetch, place_in_tile, start_of
+from dospa.kernels.simd import (
+    absolute,
+    as_floats,
+    even_and_odd_sums,
+    fold,
+    item,
+    largest,
+    load,
+    maximum,
+    multiply_add,
+    splat,
+    store,
+    whole_zeros,
+)
+
+# The places in a gauge: the weight that one step of an int16 stands for, the largest weight that
+# fits, and how many more steps the screen may leave open.
+_UNIT, _LIMIT, _PATIENCE = range(3)
+# A step that is left open costs more than it would have without the screen. So once that has
+# happened to this share of a stretch of steps, the rest of the stretch goes without.
+STRETCH, _MOST_OPEN = 2048, 1 / 8
+# A screen is filled with room for the weights to grow by this factor.
+_HEADROOM = 1.25
+# In units: a weight is rounded by 0.5, and the float sums here and in the full step lose below 0.2.
+_WEIGHT_ERROR = np.float32(0.7)
+# U counts for y = +1 and V against. The 1e-4 covers the rounding of the sums of squares.
+_SIGNS = np.resize(np.array([1, -1], np.float32), LANES + 1) - np.float32(1e-4)
+# Floats of this size are whole numbers, so a number added to it is rounded into the low bits.
+_ROUNDER = 1.5 * 2**23
+# A panel, its two tiles, and the factor that turns each tile's weights into units.
+_Copying = tuple[np.ndarray, np.ndarray, np.ndarray, Any, Any]
+
+
+class Screen(NamedTuple):
+    """Scratch space for one pair at a time. A *panel* stands for two tiles."""
+
+    panels: np.ndarray  # int16 (panel, padded width, 16)
+    bias_terms: np.ndarray  # float32 (panel, 16), not rounded
+    gauge: np.ndarray  # float32
+
+
+def screen_for(rows: Rows, n_tiles: int, padded_width: int) -> Screen | None:
+    if rows.value.dtype != np.uint8:
+        return None
+    count = -(-n_tiles // 2)
+    panels = aligned_empty((count, padded_width, LANES), np.int16)
+    return Screen(panels, aligned_empty((count, LANES)), np.empty(3, np.float32))
+
+
+@inline
+def start_screen(screen: Screen | None, tiles: np.ndarray, rows: Rows, n_steps: int) -> None:
+    """Copy the weights for a stretch of steps, unless they are too few to repay that."""
+    if screen is not None:
+        screen.gauge[_PATIENCE] = 0
+        if 4 * n_steps >= tiles.shape[1]:
+            screen.gauge[_PATIENCE] = _MOST_OPEN * min(n_steps, STRETCH)
+            _fill(screen, tiles, rows)
+
+
+@inline
+def proves_passive(screen: Screen | None, rows: Rows, row: int, y: float, upcoming: int) -> bool:
+    """Whether the margin is surely 1 or more."""
+    if screen is None:
+        return False
+    if screen.gauge[_PATIENCE] <= 0:
+        return False
+    if _least_margin(screen, rows, row, y, upcoming) >= 1:
+        return True
+    screen.gauge[_PATIENCE] -= 1
+    return False
+
+
+@inline
+def follow_update(screen: Screen | None, tiles: np.ndarray, rows: Rows, row: int) -> None:
+    """Round again the weights that an update by `row` has moved."""
+    if screen is None:
+        return
+    if screen.gauge[_PATIENCE] <= 0:
+        return
+    start, stop, sizes = start_of(rows, row), start_of(rows, row + 1), splat(0)
+    for number in range(len(screen.panels)):
+        copying = _begin_panel(screen, tiles, rows, number)
+        for first in range(start, stop, LANES):
+            for lane in range(0, LANES, 2):
+                at = place_in_tile(rows, start, first, lane)
+                sizes = maximum(_round_couple(copying, at), sizes)
+    if largest(sizes) > screen.gauge[_LIMIT]:
+        _fill(screen, tiles, rows)
+
+
+@inline
+def _fill(screen: Screen, tiles: np.ndarray, rows: Rows) -> None:
+    sizes = splat(1e-20)
+    for at in range(0, tiles.size, LANES):
+        sizes = maximum(absolute(load(tiles, at)), sizes)
+    most_units = min(2**15, 2**31 // (255 * tiles.shape[1])) - 2  # so that no sum overflows
+    screen.gauge[_LIMIT] = _HEADROOM * largest(sizes)
+    screen.gauge[_UNIT] = screen.gauge[_LIMIT] / most_units
+    for number in range(len(screen.panels)):
+        copying = _begin_panel(screen, tiles, rows, number)
+        for at in range(0, tiles[0].size, LANES):
+            _round_couple(copying, at)
+
+
+@inline
+def _begin_panel(screen: Screen, tiles: np.ndarray, rows: Rows, number: int) -> _Copying:
+    """Note a panel's bias terms, and return what `_round_couple` needs."""
+    second = min(2 * number + 1, len(tiles) - 1)
+    left, right = tiles[2 * number], tiles[second]
+    presence = splat(second - 2 * number)  # the last of an odd number of tiles has no partner
+    bias_terms = fold(bias_term(left, rows), bias_term(right, rows) * presence)
+    store(screen.bias_terms, number * LANES, bias_terms)
+    gain = splat(1 / screen.gauge[_UNIT])
+    return screen.panels[number], left, right, gain, gain * presence
+
+
+@inline
+def _round_couple(copying: _Copying, at: int) -> Any:
+    """Copy the weights of one couple of features, and return their sizes."""
+    panel, left, right, left_gain, right_gain = copying
+    first, second, rounder = load(left, at), load(right, at), splat(_ROUNDER)
+    rounded = multiply_add(first, left_gain, rounder), multiply_add(second, right_gain, rounder)
+    store_low_bits(panel, 2 * at, rounded[0], rounded[1])
+    return maximum(absolute(first), absolute(second))
+
+
+@inline
+def _least_margin(screen: Screen, rows: Rows, row: int, y: float, upcoming: int) -> float:
+    """A lower bound of `y·(‖Uz‖² − ‖Vz‖²)`.
+
+    An item `p` of Uz or Vz is off by at most `e`, the error of a weight times ‖z‖₁ ≤ √count·‖z‖.
+    So `p²` is off by at most `2e·|p| + e²`.
+    """
+    unit, count = screen.gauge[_UNIT], np.float32(start_of(rows, row + 1) - start_of(rows, row))
+    e = splat(_WEIGHT_ERROR * unit * np.sqrt(count * item(rows.squared_norm, row)))
+    scale, signs, total = splat(unit * item(rows.scale, row)), load(_SIGNS, int(y < 0)), splat(0)
+    for number in range(len(screen.panels)):
+        products = _products(screen.panels[number], rows, row, upcoming)
+        p = absolute(multiply_add(products, scale, load(screen.bias_terms, number * LANES)))
+        total = multiply_add(multiply_add(signs, p, splat(-2) * e), p, total - e * e)
+    even, odd = even_and_odd_sums(total)
+    return even + odd
+
+
+@inline
+def _products(panel: np.ndarray, rows: Rows, row: int, upcoming: int) -> Any:
+    """`xᵀ·panel`, while the row `upcoming` is fetched. Four sums at once hide the latency."""
+    start, stop = start_of(rows, row), start_of(rows, row + 1)
+    ahead = start_of(rows, upcoming) - start
+    a = b = c = d = whole_zeros()
+    for first in range(start, stop, LANES):
+        fetch(rows.feature, rows.value, first + ahead)
+        for lane in range(0, LANES, 8):
+            a = _add_couple(a, panel, rows, start, first, lane)
+            b = _add_couple(b, panel, rows, start, first, lane + 2)
+            c = _add_couple(c, panel, rows, start, first, lane + 4)
+            d = _add_couple(d, panel, rows, start, first, lane + 6)
+    return as_floats((a + b) + (c + d))
+
+
+@inline
+def _add_couple(
+    total: Any, panel: np.ndarray, rows: Rows, start: int, first: int, lane: int
+) -> Any:
+    at = 2 * place_in_tile(rows, start, first, lane)
+    return multiply_add_couple(panel, at, rows.value, first, lane, total)
