@@ -35,6 +35,8 @@ def main() -> None:
     except (click.Abort, KeyboardInterrupt):
         click.echo("Interrupted. The same command goes on from what was saved.", err=True)
         sys.exit(_INTERRUPTED)
+    finally:
+        gc.freeze()  # the process is about to end, and need not search its libraries for garbage
 
 
 def _fail(message: str, status: int) -> None:

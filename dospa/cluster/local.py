@@ -17,6 +17,7 @@ from dospa.errors import DospaError
 
 MOST_LOCAL_WORKERS = 1024
 LOOPBACK = "127.0.0.1"
+_PRELOAD = "distributed.worker.preload"
 _CONFIG = {
     "distributed.worker.profile.enabled": False,
     # dospa reports lost workers and failed tasks itself, once.
@@ -51,7 +52,12 @@ def local_cluster(**options: Any) -> Iterator[LocalCluster]:
     }
     if str(options.get("dashboard_address") or ":").startswith(":"):
         options["dashboard_address"] = LOOPBACK + (options.get("dashboard_address") or ":0")
-    with dask.config.set(_CONFIG), _main_script_hidden(), contextlib.ExitStack() as stack:
+    preloads = [*dask.config.get(_PRELOAD), "dospa.cluster.worker_setup"]
+    with (
+        dask.config.set(_CONFIG | {_PRELOAD: preloads}),
+        _main_script_hidden(),
+        contextlib.ExitStack() as stack,
+    ):
         with _interrupts_held():
             cluster = stack.enter_context(LocalCluster(**(defaults | options)))
         yield cluster

@@ -34,6 +34,10 @@ _CACHE_FOLDER = _cache_folder()
 class _SharedCache(FunctionCache):
     """A cache that many workers can fill at once: numba's index update is not atomic."""
 
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # Numba would first import its whole library for compiling, which takes half a second.
+        return self._load_overload(sig, target_context)
+
     def save_overload(self, sig: Any, data: Any) -> None:
         with contextlib.suppress(OSError), locket.lock_file(os.path.join(self.cache_path, "lock")):
             super().save_overload(sig, data)
