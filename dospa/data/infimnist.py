@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import AfterValidator, Field, model_validator
 
 from dospa.data import mnist
-from dospa.data.source import BLOCK, DataInfo, Examples, Group, Wanted
+from dospa.data.source import BLOCK, DataInfo, Examples, Group, Wanted, block_room
 from dospa.errors import DospaError
 from dospa.kernels.infimnist import MARGIN, N_FIELDS, N_TEST, N_TRAIN, PIXELS, SIDE, make_digits
 from dospa.kernels.rows import aligned_empty
@@ -109,18 +109,20 @@ class Infimnist:
     def length(self, group: Group) -> int | None:
         return N_TEST if group == "test" else None
 
-    def read(self, group: Group, block: int, wanted: Wanted | None = None) -> Examples:
+    def read(
+        self, group: Group, block: int, wanted: Wanted | None = None, room: np.ndarray | None = None
+    ) -> Examples:
         position = np.arange(block * BLOCK, self.length(group) or (block + 1) * BLOCK)
         label = mnist.labels(group)[position % N_TRAIN].astype(np.int16)
         if wanted:
             keep = wanted(label, position)
             position, label = position[keep], label[keep]
-        x = mnist.images("test")[position] if group == "test" else self.digits(position)
+        x = mnist.images("test")[position] if group == "test" else self.digits(position, room)
         return Examples(x, np.arange(len(x)), label, position)
 
-    def digits(self, positions: np.ndarray) -> np.ndarray:
+    def digits(self, positions: np.ndarray, room: np.ndarray | None = None) -> np.ndarray:
         """The training images at any positions."""
-        out = np.empty((len(positions), PIXELS), np.uint8)
+        out = block_room(self.info, len(positions)) if room is None else room[: len(positions)]
         scratch = np.zeros(PIXELS + 2 * MARGIN, np.uint8), aligned_empty((2, PIXELS))
         make_digits(positions, mnist.images("train"), *deformations(self.generator), *scratch, out)
         return out

@@ -54,8 +54,17 @@ class Source(Protocol):
     def length(self, group: Group) -> int | None:
         """The number of examples, or None if they never end."""
 
-    def read(self, group: Group, block: int, wanted: Wanted | None = None) -> Examples:
-        """One block, or the part of it that is wanted."""
+    def read(
+        self, group: Group, block: int, wanted: Wanted | None = None, room: np.ndarray | None = None
+    ) -> Examples:
+        """One block, or the part of it that is wanted.
+
+        The examples may be put in `room`, from `block_room`, which saves clearing fresh memory.
+        """
+
+
+def block_room(info: DataInfo, rows: int = BLOCK) -> np.ndarray:
+    return np.empty((rows, info.n_features), info.dtype)
 
 
 def count_blocks(length: int) -> int:

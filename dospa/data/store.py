@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import NonNegativeInt
 
 from dospa.data import shards
-from dospa.data.source import BLOCK, DataInfo, Examples, Group, Wanted
+from dospa.data.source import BLOCK, DataInfo, Examples, Group, Wanted, block_room
 from dospa.errors import DospaError
 from dospa.folder import Folder
 from dospa.settings import Settings
@@ -92,20 +92,23 @@ class Store:
         place = f"{self.info.identity}/{group}/{block}/{self.block_length(group, block)}"
         return shards.crc(place.encode())
 
-    def read(self, group: Group, block: int, wanted: Wanted | None = None) -> Examples:
+    def read(
+        self, group: Group, block: int, wanted: Wanted | None = None, room: np.ndarray | None = None
+    ) -> Examples:
         reader = BlockReader(self, group, block)
         label, position = reader.labels_and_positions()
         stored = np.flatnonzero(wanted(label, position)) if wanted else np.arange(len(label))
         needed = np.bincount(stored // CHUNK, minlength=CHUNKS_PER_BLOCK) > 0
-        x = np.empty((needed.sum(), CHUNK, self.info.n_features), self.info.dtype)
-        for content, out in zip(reader.chunks(np.flatnonzero(needed)), x, strict=True):
-            shards.decode_chunk(content, out, self.compression)
+        rows = needed.sum() * CHUNK
+        x = block_room(self.info, rows) if room is None else room[:rows]
+        for k, content in enumerate(reader.chunks(np.flatnonzero(needed))):
+            shards.decode_chunk(content, x[k * CHUNK : (k + 1) * CHUNK], self.compression)
 
         by_position = np.full(BLOCK, -1)
         by_position[position[stored] % BLOCK] = stored
         stored = by_position[by_position >= 0]
         row = stored - CHUNK * np.cumsum(~needed)[stored // CHUNK]
-        return Examples(x.reshape(-1, x.shape[-1]), row, label[stored], position[stored])
+        return Examples(x, row, label[stored], position[stored])
 
     def damage(self, group: Group, block: int) -> str | None:
         """What is wrong with a block, if anything."""

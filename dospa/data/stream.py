@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dospa.data.source import BLOCK, Examples, Group, Source, count_blocks
+from dospa.data.source import BLOCK, Examples, Group, Source, block_room, count_blocks
 
 
 @functools.lru_cache(maxsize=2)
@@ -47,18 +47,27 @@ class Stream:
         return self.span_at(self.length)[1]
 
     def read(
-        self, start: int, stop: int, classes: np.ndarray, order: int | None = None
+        self,
+        start: int,
+        stop: int,
+        classes: np.ndarray,
+        order: int | None = None,
+        reuse: bool = False,
     ) -> Iterator[tuple[int, int, Examples]]:
         """Yield consecutive ranges of positions, each with its examples of these classes.
 
-        A seed for the `order` shuffles the examples within each block.
+        A seed for the `order` shuffles the examples within each block. With `reuse`, each range's
+        examples overwrite those of the one before.
         """
+        room = block_room(self.source.info) if reuse and stop - start > BLOCK else None
         while start < stop:
             end = min(stop, self.span_at(start)[2])
-            yield start, end, self._read_span(start, end, classes, order)
+            yield start, end, self._read_span(start, end, classes, order, room)
             start = end
 
-    def _read_span(self, start: int, stop: int, classes: np.ndarray, order: int | None) -> Examples:
+    def _read_span(
+        self, start: int, stop: int, classes: np.ndarray, order: int | None, room: np.ndarray | None
+    ) -> Examples:
         block, first, end = self.span_at(start)
         moved_to = np.arange(first, first + BLOCK)
         if order is not None:
@@ -70,7 +79,7 @@ class Stream:
             place = moved_to[position % BLOCK]
             return is_wanted[label] & (start <= place) & (place < stop) & ~self._is_held(position)
 
-        examples = self.source.read("train", block, wanted)
+        examples = self.source.read("train", block, wanted, room)
         position = moved_to[examples.position % BLOCK]
         if order is None:
             return replace(examples, position=position)

@@ -12,14 +12,12 @@ from dospa.kernels.llvm import (
     HALF,
     HIGH,
     INT,
-    INTS,
     LANES,
     LOW,
     VECTOR,
     address,
     call,
     intrinsic,
-    narrow,
     read,
     repeat,
     shuffle,
@@ -98,34 +96,35 @@ def add_to_couples(_: Any, array: Any, index: Any, offset: Any, vector: Any) -> 
 
 
 @intrinsic
-def store_couples(_: Any, index: Any, value: Any, offset: Any, first_index: Any, lanes: Any) -> Any:
-    """Of the eight couples of neighbouring lanes, keep those that are not both zero.
+def keep_couples(_: Any, x: Any, start: Any, value: Any, index: Any, end: Any, first: Any) -> Any:
+    """Of the eight couples in `x` from `start` on, keep those that are not both zero.
 
-    They go to `value` at `offset`, and their byte offsets as floats, from `first_index` on, to
-    `index` at half of it. There must be room for all eight. Returns how many values were kept.
+    They go to `value` at `end`. Their byte offsets as floats, counted from `first`, go to `index`
+    at half of `end`. There must be room for all eight. Returns how many values were kept.
     """
 
     def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        indices, values, at, first, vector = arguments
-        couples = builder.bitcast(vector, ir.VectorType(ir.IntType(64), HALF))
-        without_signs = builder.and_(couples, couples.type([0x7FFFFFFF7FFFFFFF] * HALF))
-        keep = builder.icmp_unsigned("!=", without_signs, couples.type(None))
-        numbers = builder.add(repeat(builder, first), INTS(list(range(0, 4 * LANES, 4))))
-        numbers = shuffle(builder, numbers, range(0, LANES, 2))
+        source, source_at, values, indices, at, first_index = arguments
+        couple_type = ir.VectorType(ir.IntType(2 * x.dtype.bitwidth), HALF)
+        couples = read(builder, address(context, builder, x, source, source_at), couple_type)
+        all_but_signs = 0x7FFFFFFF7FFFFFFF if x.dtype == types.float32 else 0xFFFF
+        sizes = builder.and_(couples, couple_type([all_but_signs] * HALF))
+        keep = builder.icmp_unsigned("!=", sizes, couple_type(None))
+        first_index = builder.trunc(first_index, ir.IntType(index.dtype.bitwidth))
+        numbers = repeat(builder, first_index, HALF)
+        numbers = builder.add(numbers, numbers.type(list(range(0, 4 * LANES, 8))))
 
         def compress(items: Any) -> Any:
             name = f"llvm.experimental.vector.compress.v8{items.type.element}"
             return call(builder, name, items.type, items, keep, items.type(ir.Undefined))
 
-        kept = narrow(builder, builder.bitcast(compress(couples), FLOATS), value)
-        write(builder, address(context, builder, value, values, at), kept)
-        index_type = ir.VectorType(ir.IntType(index.dtype.bitwidth), HALF)
+        write(builder, address(context, builder, value, values, at), compress(couples))
         place = address(context, builder, index, indices, builder.lshr(at, at.type(1)))
-        write(builder, place, builder.trunc(compress(numbers), index_type))
+        write(builder, place, compress(numbers))
         count = builder.zext(builder.ctpop(builder.bitcast(keep, ir.IntType(HALF))), at.type)
         return builder.add(count, count)
 
-    return types.int64(index, value, types.int64, types.int32, lanes), codegen
+    return types.int64(x, types.int64, value, index, types.int64, types.int64), codegen
 
 
 @intrinsic

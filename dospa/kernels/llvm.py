@@ -52,13 +52,6 @@ def write(builder: Any, place: Any, vector: Any) -> None:
     builder.store(vector, builder.bitcast(place, vector.type.as_pointer()), align=1)
 
 
-def narrow(builder: Any, vector: Any, array_type: Any) -> Any:
-    """Floats as the array's own type."""
-    if array_type.dtype == types.uint8:
-        return builder.trunc(builder.fptosi(vector, INTS), BYTES)
-    return vector
-
-
 def call(builder: Any, name: str, result_type: Any, *arguments: Any) -> Any:
     signature = ir.FunctionType(result_type, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
@@ -70,6 +63,6 @@ def shuffle(builder: Any, first: Any, lanes: Iterable[int], second: Any = None) 
     return builder.shuffle_vector(first, second or first, ir.VectorType(INT, len(order))(order))
 
 
-def repeat(builder: Any, scalar: Any) -> Any:
-    single = builder.insert_element(ir.VectorType(scalar.type, LANES)(None), scalar, INT(0))
-    return shuffle(builder, single, [0] * LANES)
+def repeat(builder: Any, scalar: Any, count: int = LANES) -> Any:
+    single = builder.insert_element(ir.VectorType(scalar.type, count)(None), scalar, INT(0))
+    return shuffle(builder, single, [0] * count)

@@ -5,11 +5,11 @@ Bytes, floats and CSR matrices that hold the same numbers give the same products
 
 import numpy as np
 
-from dospa.kernels.couples import store_couples
+from dospa.kernels.couples import keep_couples
 from dospa.kernels.jit import inline, kernel
 from dospa.kernels.llvm import HALF, LANES
 from dospa.kernels.rows import STRIDE, Rows
-from dospa.kernels.simd import item, load, prefetch, splat, store
+from dospa.kernels.simd import item, prefetch, splat, store
 
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
@@ -65,9 +65,7 @@ def pack_dense(x: np.ndarray, chosen: np.ndarray, normalize: bool, out: Rows) ->
         end = out.offsets[row]
         for feature in range(0, whole, LANES):
             prefetch(x, upcoming + feature)
-            end += store_couples(
-                out.feature, out.value, end, feature * STRIDE, load(x, source + feature)
-            )
+            end += keep_couples(x, source + feature, out.value, out.feature, end, feature * STRIDE)
         for feature in range(whole, n_features):
             end = _append(out, row, end, feature, item(x, source + feature))
         _finish(out, row, end, normalize)

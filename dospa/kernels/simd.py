@@ -130,8 +130,10 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     """The inverse of `load`. Bytes are truncated, and must already lie in 0..255."""
 
     def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        place = llvm.address(context, builder, array, *arguments[:2])
-        llvm.write(builder, place, llvm.narrow(builder, arguments[2], array))
+        lanes = arguments[2]
+        if array.dtype == types.uint8:
+            lanes = builder.trunc(builder.fptosi(lanes, llvm.INTS), llvm.BYTES)
+        llvm.write(builder, llvm.address(context, builder, array, *arguments[:2]), lanes)
 
     return (types.void(array, types.int64, vector), codegen) if array.dtype in _STORABLE else None
 
