@@ -8,15 +8,14 @@ import xarray as xr
 from dospa.cluster.connect import Cluster, Target
 from dospa.errors import DospaError
 from dospa.experiment.plan import Plan, make_plan
-from dospa.experiment.results import load_results
-from dospa.experiment.run_folder import RunFolder
+from dospa.experiment.results_file import load_results
+from dospa.experiment.run_folder import RunFolder, as_paths
 from dospa.experiment.runner import execute, require_room
-from dospa.experiment.scoring_jobs import Path, as_paths
 from dospa.experiment.spec import Spec
-from dospa.folder import Folder, resolve
+from dospa.folder import Folder, PathLike, folder_and_name
 from dospa.progress import Event, Progress, ignore
 
-SpecLike = Spec | Path | None
+SpecLike = Spec | PathLike | None
 
 
 def _resolve(spec: SpecLike, cluster: Cluster, keys: dict[str, Any]) -> tuple[Plan, Target]:
@@ -66,8 +65,8 @@ def run(
 
 
 def write_report(
-    runs: Path | Iterable[Path],
-    out: Path | None = None,
+    runs: PathLike | Iterable[PathLike],
+    out: PathLike | None = None,
     *,
     pdf: bool = False,
     progress: Progress = ignore,
@@ -81,11 +80,9 @@ def write_report(
 
     folders = [Folder.at(run) for run in as_paths(runs)]
     study = writer.study_of([(folder, load_results(folder.url)) for folder in folders])
-    page = resolve(
-        out or (folders[0].path(writer.PAGE) if len(folders) == 1 else "comparison.html")
-    )
-    parent, name = page.rsplit("/", 1)
-    writer.write_report(study, Folder(parent), name, pdf)
+    usual = folders[0].path(writer.PAGE) if len(folders) == 1 else "comparison.html"
+    parent, name = folder_and_name(out or usual)
+    writer.write_report(study, parent, name, pdf)
     for note in study.notes():
         progress(Event(f"Warning: {note}"))
-    return page
+    return parent.path(name)

@@ -15,12 +15,14 @@ import fsspec
 
 from dospa.errors import DospaError
 
+PathLike = str | os.PathLike[str]  # a path or a URL
+
 # Files that dospa may leave behind when it is killed.
 _PARTIAL = re.compile(r"(.*/)?\.[0-9a-f]{32}\.partial")
 CLAIM = re.compile(r"\.claim-(\d+)")
 
 
-def resolve(location: str | os.PathLike[str]) -> str:
+def resolve(location: PathLike) -> str:
     """An absolute path or a URL, which means the same on every worker."""
     text = os.fspath(location)
     if "://" not in text or text.startswith("file://"):
@@ -32,12 +34,18 @@ def resolve(location: str | os.PathLike[str]) -> str:
     return text.rstrip("/")
 
 
+def folder_and_name(location: PathLike) -> tuple["Folder", str]:
+    """Where a single file is."""
+    parent, name = resolve(location).rsplit("/", 1)
+    return Folder(parent), name
+
+
 @dataclass(frozen=True)
 class Folder:
     url: str
 
     @classmethod
-    def at(cls, location: str | os.PathLike[str]) -> "Folder":
+    def at(cls, location: PathLike) -> "Folder":
         return cls(resolve(location))
 
     def __str__(self) -> str:

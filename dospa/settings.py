@@ -10,6 +10,7 @@ from typing import Annotated, Any, Self
 import pydantic
 
 from dospa.errors import DospaError
+from dospa.folder import PathLike
 
 MOST_EXAMPLES = 10**12
 _SUFFIXES = {"k": 10**3, "m": 10**6, "g": 10**9, "b": 10**9}
@@ -74,7 +75,7 @@ class Settings(pydantic.BaseModel):
             raise DospaError(": ".join(part for part in parts if part)) from None
 
     @classmethod
-    def load(cls, base: Self | str | os.PathLike[str] | None = None, **overrides: Any) -> Self:
+    def load(cls, base: Self | PathLike | None = None, **overrides: Any) -> Self:
         """Start from settings or a TOML file. Overrides that are not None replace its keys."""
         if isinstance(base, Settings):
             values, where = base.model_dump(by_alias=True, exclude_unset=True), ""
@@ -86,7 +87,7 @@ class Settings(pydantic.BaseModel):
         return cls.parse(values | given)
 
 
-def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
+def read_toml(path: PathLike) -> dict[str, Any]:
     try:
         return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except OSError as error:

@@ -1,15 +1,15 @@
 """The files that users run, copy and edit: `data_prep/`, `pipelines/` and `cluster/`."""
 
-import os
 import shutil
 from pathlib import Path
 
 from dospa.errors import DospaError
+from dospa.folder import PathLike
 
 _FOLDERS = ("data_prep", "pipelines", "cluster")
 
 
-def init(folder: str | os.PathLike[str]) -> list[Path]:
+def init(folder: PathLike) -> list[Path]:
     """Copy the starting files into `folder`, unless that would replace one, and list them."""
     package = Path(__file__).parent
     # A wheel carries them inside the package, and a checkout has them beside it.

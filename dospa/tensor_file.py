@@ -8,7 +8,7 @@ import google_crc32c
 import numpy as np
 import safetensors.numpy
 
-from dospa.errors import DospaError
+from dospa.errors import DospaError, require_version
 
 FORMAT_VERSION = 1
 Sections = Mapping[str, Mapping[str, np.ndarray]]
@@ -42,8 +42,7 @@ def decode(
     metadata = _metadata(content)
     if metadata.get("format") != f"dospa {kind}":
         raise damaged
-    if metadata.get("format_version") != str(FORMAT_VERSION):
-        raise DospaError(f"{path} was written by a newer dospa; upgrade to read it")
+    require_version(metadata.get("format_version"), str(FORMAT_VERSION), path)
     if metadata.get("crc32c") != _checksum(metadata.get("header", ""), arrays):
         raise damaged
     sections: dict[str, dict[str, np.ndarray]] = {}

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -16,8 +15,9 @@ from dospa.cluster.interrupts import interrupts_deferred
 from dospa.cluster.local import count_local_workers, local_cluster
 from dospa.cluster.profile import Profile
 from dospa.errors import DospaError
+from dospa.folder import PathLike
 
-Cluster = Client | str | os.PathLike[str] | None
+Cluster = Client | PathLike | None
 
 
 @dataclass(frozen=True)

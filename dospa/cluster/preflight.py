@@ -22,11 +22,10 @@ def _software_probe() -> Callable[[], dict[str, str]]:
         except ImportError:
             return {"dospa": "not installed"}
         sources = sorted(pathlib.Path(dospa.__file__).parent.rglob("*.py"))
+        digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources))
         return {
             "dospa": dospa.__version__,
-            "dospa source": hashlib.sha256(b"".join(p.read_bytes() for p in sources)).hexdigest()[
-                :12
-            ],
+            "dospa source": digest.hexdigest()[:12],
             "python": "{}.{}".format(*sys.version_info),
             **{name: metadata.version(name) for name in ("distributed", "numba", "numpy", "scipy")},
         }

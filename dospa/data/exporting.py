@@ -15,9 +15,10 @@ import numpy as np
 from dospa.data.infimnist import Generator, Infimnist
 from dospa.data.readers.idx import TYPES
 from dospa.data.readers.protocol import rows_per_piece
-from dospa.data.source import GROUPS, DataInfo, Group, Source, read_range
+from dospa.data.source import DataInfo, Group, Source, read_range, require_group
 from dospa.data.store import Store
 from dospa.errors import DospaError
+from dospa.folder import PathLike
 from dospa.progress import Event, Progress, ignore
 from dospa.settings import parse_count, suggest
 
@@ -76,7 +77,7 @@ FORMATS = {"pat": _patterns, "lab": _labels, "svm": _libsvm}
 
 
 @contextlib.contextmanager
-def _new_file(out: str | os.PathLike[str]) -> Iterator[Any]:
+def _new_file(out: PathLike) -> Iterator[Any]:
     """A file that appears only once it is whole, and never in the place of another."""
     if "://" in os.fspath(out):
         raise DospaError(f"{out} is a URL; export writes local files")
@@ -100,7 +101,7 @@ def _new_file(out: str | os.PathLike[str]) -> Iterator[Any]:
             partial.unlink()
 
 
-def _open(data: str | os.PathLike[str], official: str | os.PathLike[str] | None) -> Source:
+def _open(data: PathLike, official: PathLike | None) -> Source:
     if data == "infimnist":
         return Infimnist(Generator.load(official=official))
     if official:
@@ -124,15 +125,15 @@ def _count(source: Source, group: Group, start: int, examples: int | str | None)
 
 
 def export(
-    data: str | os.PathLike[str],
-    out: str | os.PathLike[str] | IO[bytes],
+    data: PathLike,
+    out: PathLike | IO[bytes],
     format: Literal["pat", "lab", "svm"],
     *,
     group: Group = "train",
     start: int | str = 0,
     examples: int | str | None = None,
     class_numbers: bool = False,
-    official: str | os.PathLike[str] | None = None,
+    official: PathLike | None = None,
     progress: Progress = ignore,
 ) -> int:
     """Write examples of a store, or of "infimnist", in stream order, and return how many.
@@ -143,8 +144,7 @@ def export(
     """
     if format not in FORMATS:
         raise DospaError(f"unknown format {format!r}{suggest(format, list(FORMATS))}")
-    if group not in GROUPS:
-        raise DospaError(f"the groups are train and test, not {group!r}")
+    require_group(group)
     source, first = _open(data, official), parse_count(start)
     info, count = source.info, _count(source, group, first, examples)
     if class_numbers:

@@ -1,83 +1,41 @@
 """Making a store from people's own files or arrays."""
 
 import hashlib
-import math
 import os
-import re
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-from pydantic import BeforeValidator, Field
 
 from dospa.claim import Claim, claimed
 from dospa.data import store_writer
+from dospa.data.import_recipe import ImportRecipe
 from dospa.data.intake import Intake, Split
 from dospa.data.readers import npz
 from dospa.data.readers.formats import is_path, name_of, read_examples
 from dospa.data.readers.input_file import InputFile
-from dospa.data.readers.protocol import MOST_FEATURES, Layout, Request, require_width
-from dospa.data.shards import Compression
-from dospa.data.source import GROUPS, DataInfo, Group, count_blocks
+from dospa.data.readers.protocol import Request
+from dospa.data.source import GROUPS, DataInfo, Group
 from dospa.data.store import Store, file_name
 from dospa.errors import DospaError
-from dospa.folder import Folder
+from dospa.folder import Folder, PathLike
 from dospa.progress import Event, Progress, ignore
-from dospa.settings import Location, Seed
 
 DEFAULT_TEST_SHARE = 0.2
 # Data counts as sorted if its label changes this much less often than it would in a shuffle.
 _SORTED_RATIO = 0.25
 
 
-def _two_sides(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    if match := re.fullmatch(r"\s*(\d+)\s*[x×,]\s*(\d+)\s*", value, re.IGNORECASE):
-        return match.groups()
-    raise DospaError(f"{value!r} is not a height and a width such as 28x28")
-
-
-Side = Annotated[int, Field(ge=1, le=MOST_FEATURES)]
-
-
-class ImportRecipe(Layout):
-    """An imported store. docs/data.md describes every key."""
-
-    out: Location | None = None
-    train: Location | None = None
-    train_labels: Location | None = None
-    test: Location | None = None
-    test_labels: Location | None = None
-    n_features: Side | None = None
-    image_shape: Annotated[tuple[Side, Side], BeforeValidator(_two_sides)] | None = None
-    test_share: Annotated[float, Field(gt=0, lt=1)] | None = None
-    shuffle: bool = False
-    seed: Seed = 0
-    compression: Compression = "zstd"
-    scratch: Location | None = None
-
-    def width(self) -> int | None:
-        """The number of features, if the recipe states it."""
-        if self.image_shape is None:
-            return self.n_features
-        pixels = math.prod(self.image_shape)
-        require_width(pixels, "--image-shape")
-        if self.n_features not in (None, pixels):
-            raise DospaError(f"--image-shape makes {pixels:,} features, not {self.n_features:,}")
-        return pixels
-
-
 def import_data(
-    out: str | os.PathLike[str] | None = None,
+    out: PathLike | None = None,
     train: Any = None,
     train_labels: Any = None,
     test: Any = None,
     test_labels: Any = None,
     *,
-    recipe: ImportRecipe | str | os.PathLike[str] | None = None,
+    recipe: ImportRecipe | PathLike | None = None,
     progress: Progress = ignore,
     **keys: Any,
 ) -> str:
@@ -250,7 +208,6 @@ def _write(store: Store, content: _Content, claim: Claim, progress: Progress) ->
 
 
 def _remove_blocks(store: Store) -> None:
-    for group in GROUPS:
-        for block in range(count_blocks(store.length(group))):
-            for array in ("receipt", "x", "label", "position"):
-                store.folder.remove(file_name(group, array, block))
+    for group, block in store.places:
+        for array in ("receipt", "x", "label", "position"):
+            store.folder.remove(file_name(group, array, block))

@@ -6,6 +6,7 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 
+from dospa.errors import DospaError
 from dospa.settings import Settings
 
 BLOCK = 65_536
@@ -65,6 +66,11 @@ class Source(Protocol):
 
 def block_room(info: DataInfo, rows: int = BLOCK) -> np.ndarray:
     return np.empty((rows, info.n_features), info.dtype)
+
+
+def require_group(group: str) -> None:
+    if group not in GROUPS:
+        raise DospaError(f"the groups are train and test, not {group!r}")
 
 
 def count_blocks(length: int) -> int:

@@ -4,16 +4,24 @@ Every block has a *receipt*, written last: a stamp that ties it to its data set,
 and the CRC of each of its chunks. Nothing is decoded before it matches the receipt.
 """
 
-import os
 from dataclasses import dataclass
 
 import numpy as np
 from pydantic import NonNegativeInt
 
 from dospa.data import shards
-from dospa.data.source import BLOCK, DataInfo, Examples, Group, Wanted, block_room
-from dospa.errors import DospaError
-from dospa.folder import Folder
+from dospa.data.source import (
+    BLOCK,
+    GROUPS,
+    DataInfo,
+    Examples,
+    Group,
+    Wanted,
+    block_room,
+    count_blocks,
+)
+from dospa.errors import DospaError, require_version
+from dospa.folder import Folder, PathLike
 from dospa.settings import Settings
 
 STORE_VERSION = 1
@@ -22,6 +30,7 @@ CHUNKS_PER_BLOCK = BLOCK // CHUNK
 # The places in a receipt.
 STAMP, LABEL, POSITION, INDEX, FIRST_CHUNK = range(5)
 RECEIPT_LENGTH = FIRST_CHUNK + CHUNKS_PER_BLOCK
+Place = tuple[Group, int]  # of a block
 
 
 class DamageError(DospaError):
@@ -57,14 +66,13 @@ class Store:
         attributes = root.get("attributes", {}) if isinstance(root, dict) else {}
         if attributes.get("format") != "dospa store":
             return None
-        if attributes.get("format_version") != STORE_VERSION:
-            raise DospaError(f"{folder} was written by a newer dospa; upgrade to read it")
+        require_version(attributes.get("format_version"), STORE_VERSION, folder)
         needed = {key: attributes[key] for key in _Attributes.model_fields if key in attributes}
         own = _Attributes.parse(needed, f"{folder.path('zarr.json')} is damaged")
         return cls(folder, own.data, own.n_train, own.n_test, own.compression, own.complete)
 
     @classmethod
-    def open(cls, location: str | os.PathLike[str], unfinished_too: bool = False) -> "Store":
+    def open(cls, location: PathLike, unfinished_too: bool = False) -> "Store":
         folder = Folder.at(location)
         store = cls.find(folder)
         if store is None:
@@ -84,6 +92,12 @@ class Store:
 
     def length(self, group: Group) -> int:
         return self.n_train if group == "train" else self.n_test
+
+    @property
+    def places(self) -> list[Place]:
+        return [
+            (group, block) for group in GROUPS for block in range(count_blocks(self.length(group)))
+        ]
 
     def block_length(self, group: Group, block: int) -> int:
         return min(BLOCK, self.length(group) - block * BLOCK)
@@ -133,9 +147,8 @@ class BlockReader:
     def __init__(self, store: Store, group: Group, block: int) -> None:
         self._store, self._group, self._block = store, group, block
         self._receipt = np.frombuffer(self._unseal("receipt", self._fetch("receipt")[0]), "<u4")
-        if len(self._receipt) != RECEIPT_LENGTH or self._receipt[STAMP] != store.stamp(
-            group, block
-        ):
+        stamp = store.stamp(group, block)
+        if len(self._receipt) != RECEIPT_LENGTH or self._receipt[STAMP] != stamp:
             raise self._damage("receipt", "belongs to other data")
 
     def _damage(self, array: str, problem: str) -> DamageError:

@@ -28,12 +28,16 @@ class Stream:
     length: int
     validation: int = 0
 
+    @property
+    def pass_length(self) -> int:
+        """The source's length. An endless one has a length that no position reaches."""
+        return self.source.length("train") or 2**62
+
     def span_at(self, position: int) -> tuple[int, int, int]:
         """The source's block that holds a stream position, and where it starts and stops."""
-        size = self.source.length("train") or 2**62
-        within = position % size
+        within = position % self.pass_length
         start = position - within % BLOCK
-        return within // BLOCK, start, min(start + BLOCK, position - within + size)
+        return within // BLOCK, start, min(start + BLOCK, position - within + self.pass_length)
 
     @property
     def settled(self) -> int:
@@ -42,7 +46,7 @@ class Stream:
         A run that ends inside a block shuffles, and prepares on, only its part of that block. Its
         last checkpoint is therefore at the start of the block, and a longer run goes on from there.
         """
-        if self.source.info.generator and self.length <= (self.source.length("train") or 2**62):
+        if self.source.info.generator and self.length <= self.pass_length:
             return self.length - self.length % BLOCK  # a generated store can still be extended
         return self.span_at(self.length)[1]
 

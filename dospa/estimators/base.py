@@ -1,6 +1,5 @@
 """What the classifiers share: checking input, all-vs-all voting, and files without pickle."""
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any, Self
@@ -15,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dospa import tensor_file
 from dospa.errors import DospaError
-from dospa.folder import Folder, resolve
+from dospa.folder import PathLike, folder_and_name
 from dospa.kernels.votes import MOST_CLASSES, VOTE
 from dospa.learners.batch import Pairs, all_pairs
 from dospa.learners.protocol import Arrays
@@ -105,17 +104,14 @@ class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
             (decision > 0).astype(int) if decision.ndim == 1 else decision.argmax(axis=1)
         ]
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: PathLike) -> None:
         """Write the fitted model as safetensors, for `dospa.load_estimator`.
 
         An existing file is replaced only if it is such a model too.
         """
         check_is_fitted(self)
-        parent, name = resolve(path).rsplit("/", 1)
-        if (
-            Folder(parent).exists(name)
-            and tensor_file.kind_of(Folder(parent).read(name)) != "estimator"
-        ):
+        parent, name = folder_and_name(path)
+        if parent.exists(name) and tensor_file.kind_of(parent.read(name)) != "estimator":
             raise DospaError(f"{path} exists and is not a dospa estimator")
         parameters = {key: _plain(value) for key, value in self.get_params().items()}
         header = {
@@ -126,7 +122,7 @@ class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
             "feature_names": list(getattr(self, "feature_names_in_", ())),
         }
         content = tensor_file.encode("estimator", header, {"fitted": self._arrays()})
-        Folder(parent).write(name, content, durable=True)
+        parent.write(name, content, durable=True)
 
     @classmethod
     def _from_file(cls, header: dict[str, Any], arrays: Arrays) -> Self:

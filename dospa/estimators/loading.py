@@ -14,15 +14,14 @@ from dospa.estimators.base import PairwiseClassifier
 from dospa.estimators.passive_aggressive import DoSClassifier, LinearPAClassifier
 from dospa.estimators.svc import KernelSVC
 from dospa.experiment.history import MISTAKES
-from dospa.experiment.results import is_vote
 from dospa.experiment.run_folder import load_models
 from dospa.experiment.saved import Saved
-from dospa.folder import Folder, resolve
+from dospa.folder import Folder, PathLike, folder_and_name
 from dospa.learners.batch import Pairs
 from dospa.learners.dos import DoS
 from dospa.learners.linear import Linear
 from dospa.learners.protocol import Arrays
-from dospa.settings import suggest
+from dospa.learners.voting import is_vote
 
 
 class RunClassifier(PairwiseClassifier):
@@ -53,16 +52,16 @@ _CLASSES = {c.__name__: c for c in (LinearPAClassifier, DoSClassifier, KernelSVC
 
 
 def load_estimator(
-    path: str | os.PathLike[str], learner: str | None = None, model: str | None = None
+    path: PathLike, learner: str | None = None, model: str | None = None
 ) -> PairwiseClassifier:
     """A fitted classifier from a file that `save` wrote, or from a run or its model file.
 
     A run with several learners needs the `learner`'s name. `model` is by default "average", where
     there is one. Linear and DoS learners on pixels come back as their own estimator classes.
     """
-    parent, name = resolve(path).rsplit("/", 1)
-    if Folder(parent).exists(name) and not Folder.at(path).exists("run.json"):
-        content = Folder(parent).read(name)
+    parent, name = folder_and_name(path)
+    if parent.exists(name) and not Folder.at(path).exists("run.json"):
+        content = parent.read(name)
         if tensor_file.kind_of(content) != "model":
             header, sections = tensor_file.decode("estimator", content, os.fspath(path))
             return _CLASSES[header["class"]]._from_file(header, sections["fitted"])
@@ -75,8 +74,7 @@ def load_estimator(
 def _from_run(saved: Saved, model: str | None) -> PairwiseClassifier:
     names = saved.model_names
     model = model or next((name for name in ("average", "mean_form") if name in names), names[0])
-    if model not in names:
-        raise DospaError(f"{saved.name} has no model {model!r}{suggest(model, list(names))}")
+    saved.require_model(model)
     if not is_vote(saved.pairs):
         raise DospaError("a classifier needs every pair of its classes, and this run lacks some")
     classes = [saved.info.classes[label] for label in np.unique(saved.pairs)]

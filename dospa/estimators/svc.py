@@ -148,9 +148,8 @@ class KernelSVC(PairwiseClassifier):
         for number in range(len(self._pairs)):
             own, signs = self._examples(labels, number)
             if len(own):
-                machine = self._machines[number] = self._machines.get(number) or self._machine(
-                    number
-                )
+                machine = self._machines.get(number) or self._machine(number)
+                self._machines[number] = machine
                 machine.partial_fit(self._scaled(data[own]), signs, self._seen[number])
                 self.dual_coef_[number, self._in_basis[number]] = machine.sigma
                 self.n_iter_[number] = machine.iterations

@@ -14,7 +14,7 @@ import numpy as np
 from dospa.cluster.pool import Pool
 from dospa.data.source import BLOCK, Source
 from dospa.data.stream import Stream
-from dospa.errors import DospaError
+from dospa.errors import require_version
 from dospa.folder import Folder
 from dospa.learners.batch import Pair
 from dospa.progress import Event
@@ -76,7 +76,7 @@ def _most_wrong(
 def search(stream: Stream, pair: Pair) -> Certificate:
     from scipy.optimize import nnls  # slow to import, and few runs need it
 
-    length = min(stream.length, stream.source.length("train") or stream.length)
+    length = min(stream.length, stream.pass_length)
     plane = np.zeros(stream.source.info.n_features + 1)
     positions, signed = np.zeros(0, np.int64), np.zeros((0, len(plane)))
     searched = 0
@@ -130,20 +130,17 @@ def holds(source: Source, certificate: Certificate) -> bool:
 
 def load(folder: Folder) -> dict[Pair, Certificate]:
     content = folder.read_json(FILE)
-    if content and content.get("format_version") != CERTIFICATES_VERSION:
-        raise DospaError(f"{folder.path(FILE)} was written by a newer dospa; upgrade to read it")
-    found = (
-        [Certificate.parse(c, folder.path(FILE)) for c in content["certificates"]]
-        if content
-        else []
-    )
+    if not content:
+        return {}
+    require_version(content.get("format_version"), CERTIFICATES_VERSION, folder.path(FILE))
+    found = [Certificate.parse(c, folder.path(FILE)) for c in content["certificates"]]
     return {certificate.pair: certificate for certificate in found}
 
 
 def find_all(stream: Stream, pairs: tuple[Pair, ...], pool: Pool, folder: Folder) -> dict[str, Any]:
     """Search where no answer is saved yet. Returns variables for the results."""
     known = load(folder)
-    length = min(stream.length, stream.source.length("train") or stream.length)
+    length = min(stream.length, stream.pass_length)
     open_pairs = [
         p
         for p in pairs

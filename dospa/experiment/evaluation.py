@@ -1,20 +1,27 @@
 """Scoring saved models on a store or a stream of any size, a block a task."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from dospa.cluster.pool import Pool
-from dospa.data.source import BLOCK, DataInfo, Examples
+from dospa.cluster.connect import Cluster, Target
+from dospa.cluster.pool import Pool, open_pool
+from dospa.data.source import BLOCK, DataInfo, Examples, Group, count_blocks, require_group
+from dospa.data.store import Store
 from dospa.errors import DospaError
+from dospa.experiment import checks
 from dospa.experiment.history import Scores
-from dospa.experiment.results import MISSING, is_vote, text
+from dospa.experiment.results import MISSING, text
+from dospa.experiment.run_folder import as_paths, load_models
 from dospa.experiment.saved import Saved
 from dospa.experiment.scoring import cast_ballot, count_ballots, pieces
-from dospa.progress import Event
+from dospa.folder import PathLike
+from dospa.learners.voting import is_vote, pair_sizes
+from dospa.progress import Event, Progress, ignore
 
 
 @dataclass(frozen=True)
@@ -54,9 +61,7 @@ def _count_block(exam: Exam, item: tuple[int, int]) -> np.ndarray:
     scores = score_saved(saved, replace(examples, row=examples.row[own], label=label[own]))
     if is_vote(saved.pairs):
         return np.array([len(scores.labels), *scores.errors])
-    size = np.bincount(scores.labels, minlength=len(saved.info.classes))[
-        np.array(saved.pairs)
-    ].sum()
+    size = pair_sizes(saved.pairs, scores.labels).sum()
     return np.array([size, *scores.pair_errors.sum(axis=1)])
 
 
@@ -81,3 +86,36 @@ def sit(exam: Exam, pool: Pool, labels: Sequence[str]) -> xr.Dataset:
     return scores.assign(
         error=scores.mistakes.where(scores.mistakes >= 0) / scores["size"].where(scores["size"] > 0)
     )
+
+
+def evaluate(
+    runs: PathLike | Iterable[PathLike],
+    data: PathLike,
+    *,
+    group: Group = "test",
+    learners: Sequence[str] | None = None,
+    cluster: Cluster = None,
+    workers: int | None = None,
+    progress: Progress = ignore,
+) -> xr.Dataset:
+    """Score the saved models of runs, or model files, on the "test" or "train" group of a store.
+
+    Returns `error` and `mistakes` by learner and model, and the `size` that they are out of.
+    With several runs, a learner's label starts with its run.
+    """
+    require_group(group)
+    paths, store = as_paths(runs), Store.open(data)
+    found = {
+        f"{path}: {saved.name}" if len(paths) > 1 else saved.name: saved
+        for path in paths
+        for saved in load_models(path, learners)
+    }
+    exam = Exam(
+        list(found.values()),
+        store.info,
+        partial(store.read, group),
+        count_blocks(store.length(group)),
+    )
+    needs = partial(checks.to_read, store)
+    with open_pool(Target(cluster, workers), exam.blocks * len(found), needs, progress) as pool:
+        return sit(exam, pool, list(found)).assign_attrs(group=group, source=store.info.description)

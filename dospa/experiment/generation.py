@@ -1,6 +1,5 @@
-"""Writing INFIMNIST into a store, and checking a store, a block a task."""
+"""Writing INFIMNIST into a store, a block a task."""
 
-import os
 import shutil
 from dataclasses import replace
 from functools import partial
@@ -12,18 +11,16 @@ from dospa.cluster.pool import Pool, open_pool
 from dospa.data import store_writer
 from dospa.data.infimnist import Generator, Infimnist
 from dospa.data.shards import Compression
-from dospa.data.source import BLOCK, GROUPS, Group, count_blocks
-from dospa.data.store import Store
+from dospa.data.store import Place, Store
 from dospa.errors import DospaError
 from dospa.experiment import checks
-from dospa.folder import Folder
+from dospa.folder import Folder, PathLike
 from dospa.kernels.infimnist import N_TEST
 from dospa.progress import Event, Progress, ignore
 from dospa.settings import Count, Location, Settings
 
 BYTES_PER_DIGIT = {"zstd": 210, "lz4": 280}
 MOST_STORED_EXAMPLES = 10**10
-Place = tuple[Group, int]
 
 
 class Recipe(Settings):
@@ -63,9 +60,8 @@ def require_disk(store: Store) -> None:
     """Refuse at once a new store that cannot fit."""
     if store.folder.is_local and not store.folder.exists("zarr.json"):
         needed = store.n_train * BYTES_PER_DIGIT[store.compression]
-        free = shutil.disk_usage(
-            next(filter(Path.exists, Path(store.folder.path("_")).parents))
-        ).free
+        nearest = next(filter(Path.exists, Path(store.folder.path("_")).parents))
+        free = shutil.disk_usage(nearest).free
         if needed > free:
             raise DospaError(
                 f"not enough space on the disk: {store.folder} needs about {needed / 1e6:,.0f} MB,"
@@ -78,10 +74,6 @@ def source_of(store: Store) -> Infimnist:
     if source.info.identity != store.info.identity:
         raise DospaError(f"the deformation files have changed since {store.folder} was generated")
     return source
-
-
-def _places(store: Store) -> list[Place]:
-    return [(g, block) for g in GROUPS for block in range(count_blocks(store.length(g)))]
 
 
 def _write_unless_sound(job: tuple[Store, Infimnist, bool], place: Place) -> bool:
@@ -101,25 +93,23 @@ def fill_store(store: Store, pool: Pool, claim: Claim) -> None:
     job, what = (store, source_of(store), is_new), "generating {0[0]} block {0[1]}".format
     done = written = 0
     pool.progress(Event("Generating", 0, store.n_train))
-    for (group, block), wrote in pool.map(_write_unless_sound, job, _places(store), what):
+    for (group, block), wrote in pool.map(_write_unless_sound, job, store.places, what):
         done += store.block_length(group, block) * (group == "train")
         written += wrote
         pool.progress(Event("Generating", done, store.n_train))
     if not is_new:
-        pool.progress(
-            Event(f"Wrote {written} of {len(_places(store))} blocks; the rest were sound")
-        )
+        pool.progress(Event(f"Wrote {written} of {len(store.places)} blocks; the rest were sound"))
     if not store.complete or store_writer.metadata_damage(store):
         claim.check()
         store_writer.finish(store)
 
 
 def generate(
-    out: str | os.PathLike[str] | None = None,
+    out: PathLike | None = None,
     examples: int | str | None = None,
     *,
-    recipe: Recipe | str | os.PathLike[str] | None = None,
-    official: str | os.PathLike[str] | None = None,
+    recipe: Recipe | PathLike | None = None,
+    official: PathLike | None = None,
     cluster: Cluster = None,
     workers: int | None = None,
     progress: Progress = ignore,
@@ -140,33 +130,6 @@ def generate(
     with claimed(folder) as claim:
         store = plan_store(folder, recipe)
         needs = partial(checks.to_generate, source_of(store), claim)
-        with open_pool(target, len(_places(store)), needs, progress) as pool:
+        with open_pool(target, len(store.places), needs, progress) as pool:
             fill_store(store, pool, claim)
     return folder.url
-
-
-def _damage(store: Store, place: Place) -> str | None:
-    return store.damage(*place)
-
-
-def verify(
-    store: str | os.PathLike[str],
-    *,
-    cluster: Cluster = None,
-    workers: int | None = None,
-    progress: Progress = ignore,
-) -> list[str]:
-    """Check every file of a store. Returns one message for each fault: none if it is sound."""
-    opened = Store.open(store, unfinished_too=True)
-    places = _places(opened)
-    faults = {}
-    with open_pool(
-        Target(cluster, workers), len(places), partial(checks.to_read, opened), progress
-    ) as pool:
-        results = pool.map(_damage, opened, places, "verifying {0[0]} block {0[1]}".format)
-        for done, (place, fault) in enumerate(results, 1):
-            faults[place] = fault
-            progress(Event("Verifying", done * BLOCK, len(places) * BLOCK))
-    unfinished = [] if opened.complete else [f"{opened.folder} is unfinished; {opened.remedy}"]
-    blocks = [fault for place in places if (fault := faults[place])]
-    return unfinished + store_writer.metadata_damage(opened) + blocks

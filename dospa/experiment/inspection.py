@@ -1,15 +1,14 @@
 """What a store or a run holds."""
 
-import os
 from typing import Any
 
 from dospa.data.source import count_blocks
 from dospa.data.store import Store
 from dospa.errors import DospaError
-from dospa.experiment.results import load_results
+from dospa.experiment.results_file import load_results
 from dospa.experiment.run_folder import RunFolder
 from dospa.experiment.summary import summarize
-from dospa.folder import Folder
+from dospa.folder import Folder, PathLike
 
 
 def describe_store(store: Store) -> dict[str, Any]:
@@ -29,7 +28,7 @@ def describe_store(store: Store) -> dict[str, Any]:
     }
 
 
-def inspect(location: str | os.PathLike[str]) -> dict[str, Any]:
+def inspect(location: PathLike) -> dict[str, Any]:
     """The description of a store, or the summary of a run, finished or not."""
     folder = Folder.at(location)
     if store := Store.find(folder):

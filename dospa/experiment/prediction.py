@@ -1,6 +1,5 @@
 """Labelling new examples with a saved model."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -12,34 +11,33 @@ from dospa.data.readers.protocol import Layout, Request
 from dospa.data.source import Examples
 from dospa.errors import DospaError
 from dospa.experiment.history import MISTAKES
-from dospa.experiment.results import is_vote
 from dospa.experiment.run_folder import load_models
 from dospa.experiment.saved import Saved
 from dospa.experiment.scoring import cast_ballot, count_ballots, pieces
+from dospa.folder import PathLike
 from dospa.learners.registry import family_of
+from dospa.learners.voting import is_vote
 from dospa.progress import Event, Progress, ignore
-from dospa.settings import suggest
 
 # The pairs' scores for this many examples are held at once: 256 classes make 32,640 pairs.
 _MOST_SCORES = 2**22
 
 
-def _choose(run: str | os.PathLike[str], learner: str | None, model: str | None) -> Saved:
+def _choose(run: PathLike, learner: str | None, model: str | None) -> Saved:
     """One learner with one model. The choice looks at no test error."""
     found = load_models(run, [learner] if learner else None)
     if learner and learner not in (found[0].name, family_of(found[0].name)):
         raise DospaError(f"{run} holds {found[0].name}, not {learner!r}")
     named = [saved for saved in found if saved.name == learner]
     saved = min(named or found, key=lambda saved: saved.history.counts[-1:, :, MISTAKES].sum())
-    names = list(saved.model_names)
+    names = saved.model_names
     model = model or next((name for name in ("average", "invariant") if name in names), names[-1])
-    if model not in names:
-        raise DospaError(f"{saved.name} has no model {model!r}{suggest(model, names)}")
+    saved.require_model(model)
     return replace(saved, model_names=(model,))
 
 
 def iter_predictions(
-    run: str | os.PathLike[str],
+    run: PathLike,
     data: Any,
     *,
     learner: str | None = None,
@@ -73,7 +71,7 @@ def _announce(saved: Saved, progress: Progress) -> None:
 
 
 def predict(
-    run: str | os.PathLike[str],
+    run: PathLike,
     data: Any,
     *,
     learner: str | None = None,

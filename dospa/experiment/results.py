@@ -1,24 +1,18 @@
-"""A run's results as a Dataset and as `results.zarr`. docs/formats.md has the schema."""
+"""A run's results as an xarray Dataset. docs/formats.md has the schema."""
 
-import os
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 import xarray as xr
-import zarr
 
-from dospa.errors import DospaError
 from dospa.experiment.history import MISTAKES, SEEN, UPDATES, History
-from dospa.experiment.run_folder import Record, RunFolder
+from dospa.experiment.record import Record
 from dospa.experiment.saved import Saved
-from dospa.folder import Folder
-from dospa.learners.batch import all_pairs
 from dospa.learners.registry import family_of, split_name
-from dospa.zarr_files import zarr_files
+from dospa.learners.voting import is_vote, pair_sizes
 
 RESULTS_VERSION = 1
-RESULTS = "results.zarr"
 MISSING = -1  # a count that was not reached, or of a model that the learner does not have
 
 
@@ -73,17 +67,13 @@ def _test_variables(learners: list[Saved | None], record: Record) -> dict[str, A
             pair_wrong[learner, :, model][:, at] = history.pair_errors[:, own].T
             predictions[learner, model, : history.predictions.shape[1]] = history.predictions[own]
 
-    pair_size = np.bincount(labels, minlength=len(record.data.classes))[np.array(record.pairs)].sum(
-        1
-    )
+    pair_size = pair_sizes(record.pairs, labels)
     size = len(labels)
     if not is_vote(record.pairs):
         wrong, size = np.maximum(pair_wrong.sum(1), MISSING), int(pair_size.sum())
         predictions[:] = MISSING
-    by_model, by_pair = (
-        ("learner", "model", "test_point"),
-        ("learner", "pair", "model", "test_point"),
-    )
+    by_model = "learner", "model", "test_point"
+    by_pair = "learner", "pair", "model", "test_point"
     return {
         "model": text(models),
         "test_point": points,
@@ -97,11 +87,6 @@ def _test_variables(learners: list[Saved | None], record: Record) -> dict[str, A
         "prediction": (("learner", "model", "example"), predictions),
         "worker_bytes": ("test_point", memory),
     }
-
-
-def is_vote(pairs: tuple[tuple[int, int], ...]) -> bool:
-    """Whether every class meets every other. If not, the pairs' own errors are pooled instead."""
-    return len(pairs) == len(all_pairs(len(np.unique(pairs))))
 
 
 def build_results(record: Record, learners: list[Saved | None], finished: set[str]) -> xr.Dataset:
@@ -141,33 +126,3 @@ def build_results(record: Record, learners: list[Saved | None], finished: set[st
 def _rank(name: str) -> int:
     kind, options = split_name(name)
     return int(float(options["rank"])) if kind == "dos" else 0
-
-
-def write_results(folder: Folder, results: xr.Dataset) -> None:
-    files = zarr_files(lambda store: results.to_zarr(store, consolidated=False, zarr_format=3))
-    target = folder / RESULTS
-    # Without its root the folder does not open, so a torn write cannot pass for results.
-    for name in ["zarr.json", *(set(target.files()) - files.keys())]:
-        target.remove(name)
-    for name in sorted(files, key=lambda name: name == "zarr.json"):
-        target.write(name, files[name])
-
-
-def results_so_far(run: RunFolder, record: Record) -> xr.Dataset:
-    found = [run.furthest(name, record.spec["examples"]) for name in record.spec["learners"]]
-    finished = {saved.name for kind, saved in found if saved and kind == "model"}
-    return build_results(record, [saved for _, saved in found], finished)
-
-
-def load_results(run: str | os.PathLike[str]) -> xr.Dataset:
-    """The results of a run folder, in memory. An unfinished run gives what it has saved so far."""
-    folder, record = RunFolder.open(run)
-    source = folder.folder / RESULTS
-    root = source.read_json("zarr.json") if record.complete else None
-    if root is None:
-        return results_so_far(folder, record)
-    if root["attributes"].get("format_version") != RESULTS_VERSION:
-        raise DospaError(f"{source} was written by a newer dospa; upgrade to read it")
-    buffer = zarr.core.buffer.default_buffer_prototype().buffer
-    files = {name: buffer.from_bytes(source.read(name)) for name in source.files()}
-    return xr.open_zarr(zarr.storage.MemoryStore(files), chunks=None).load()

@@ -1,82 +1,21 @@
-"""The files of a run, and the rule for what may change when it is resumed."""
+"""The files of a run."""
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 from urllib.parse import quote
 
-import tomli_w
-
-from dospa.data.source import DataInfo
-from dospa.errors import DospaError
+from dospa.errors import DospaError, require_version
 from dospa.experiment.plan import Plan
+from dospa.experiment.record import RUN_VERSION, Record
 from dospa.experiment.saved import Kind, Saved
-from dospa.experiment.spec import EXECUTION_KEYS
-from dospa.folder import Folder, resolve
-from dospa.learners.batch import Pair
+from dospa.folder import Folder, PathLike, folder_and_name
 from dospa.learners.registry import family_of
-from dospa.settings import Settings, suggest
+from dospa.settings import suggest
 
-RUN_VERSION = 1
 RECORD = "run.json"
 _LONGEST_FILE_STEM = 150
-# Keys that may differ on a resume, or that are compared in their resolved form instead.
-_LOOSE_KEYS = {"name", "data", "generator", "examples", "learners", "pairs", "certificates"}
-
-
-class Record(Settings):
-    """What a run is, and what it has cost so far."""
-
-    format: str = "dospa run"
-    format_version: int = RUN_VERSION
-    spec: dict[str, Any]
-    data: DataInfo
-    pairs: tuple[Pair, ...]
-    pass_length: int | None  # of a store that is read more than once
-    flags_suffice: bool  # whether the command line can say all that the spec does
-    complete: bool = False
-    versions: dict[str, str] = {}
-    cpus: tuple[str, ...] = ()
-    threads: int = 0
-    seconds: float = 0.0  # on the wall, over all sittings
-    stage_seconds: dict[str, float] = {}  # on the workers
-    driver_bytes: int = 0
-
-    @classmethod
-    def of(cls, plan: Plan) -> "Record":
-        spec = plan.spec.model_dump(mode="json", exclude=EXECUTION_KEYS, exclude_none=True)
-        pass_length = plan.stream.source.length("train") if plan.spec.passes > 1 else None
-        facts: dict[str, Any] = {
-            "pass_length": pass_length,
-            "flags_suffice": plan.spec.flags_suffice,
-        }
-        return cls(spec=spec, data=plan.info, pairs=plan.pairs, **facts)
-
-    @property
-    def spec_toml(self) -> str:
-        return tomli_w.dumps(self.spec)
-
-    def differences(self, new: "Record") -> list[str]:
-        """Why `new` is another experiment, and not this one continued."""
-        found = [
-            f"{key} was {self.spec.get(key, 'unset')} and is now {new.spec.get(key, 'unset')}"
-            for key in sorted((self.spec.keys() | new.spec.keys()) - _LOOSE_KEYS)
-            if self.spec.get(key) != new.spec.get(key)
-        ]
-        if self.data.identity != new.data.identity:
-            found.append(f"the data was {self.data.description} and is now {new.data.description}")
-        elif self.pairs != new.pairs:
-            before, now = (",".join(r.spec.get("pairs", ["all"])) for r in (self, new))
-            found.append(f"pairs was {before} and is now {now}")
-        elif self.pass_length != new.pass_length and not found:
-            found.append(f"the data had {self.pass_length} examples and now has {new.pass_length}")
-        if new.spec["examples"] < self.spec["examples"]:
-            found.append(f"examples was {self.spec['examples']} and can only grow")
-        if gone := [name for name in self.spec["learners"] if name not in new.spec["learners"]]:
-            found.append(f"learners can be added but not dropped, and {', '.join(gone)} is missing")
-        return found
 
 
 @dataclass(frozen=True)
@@ -84,7 +23,7 @@ class RunFolder:
     folder: Folder
 
     @classmethod
-    def open(cls, location: str | os.PathLike[str]) -> tuple["RunFolder", Record]:
+    def open(cls, location: PathLike) -> tuple["RunFolder", Record]:
         run = cls(Folder.at(location))
         record = run.record()
         if record is None:
@@ -96,8 +35,7 @@ class RunFolder:
         content = self.folder.read_json(RECORD) if RECORD in self.folder.names() else None
         if not isinstance(content, dict) or content.get("format") != "dospa run":
             return None
-        if content.get("format_version") != RUN_VERSION:
-            raise DospaError(f"{self.folder} was written by a newer dospa; upgrade to read it")
+        require_version(content.get("format_version"), RUN_VERSION, self.folder)
         return Record.parse(content, self.folder.path(RECORD))
 
     def admit(self, plan: Plan) -> Record:
@@ -148,14 +86,12 @@ def file_name(kind: Kind, learner: str) -> str:
     return f"{kind}s/{stem}.safetensors"
 
 
-def load_models(
-    location: str | os.PathLike[str], names: Sequence[str] | None = None
-) -> list[Saved]:
+def load_models(location: PathLike, names: Sequence[str] | None = None) -> list[Saved]:
     """The final models in a run folder or in one model file. A name also selects all its seeds."""
-    parent, file = resolve(location).rsplit("/", 1)
+    parent, file = folder_and_name(location)
     if file.endswith(".safetensors"):
         try:
-            return [Saved.decode("model", Folder(parent).read(file), os.fspath(location))]
+            return [Saved.decode("model", parent.read(file), os.fspath(location))]
         except FileNotFoundError:
             raise DospaError(f"the model {location} does not exist") from None
     run, record = RunFolder.open(location)
@@ -171,3 +107,10 @@ def load_models(
                 raise DospaError(f"{run.folder} is unfinished: {name} has no final model yet")
             models.append(saved)
     return models
+
+
+def as_paths(runs: PathLike | Iterable[PathLike]) -> list[PathLike]:
+    paths = [runs] if isinstance(runs, str | os.PathLike) else list(runs)
+    if not paths:
+        raise DospaError("name at least one run")
+    return paths

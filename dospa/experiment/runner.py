@@ -17,11 +17,12 @@ from dospa.experiment import certificates, checks
 from dospa.experiment.driver import Driver, starting_point
 from dospa.experiment.exhibits import exhibits
 from dospa.experiment.generation import fill_store, require_disk, source_of
+from dospa.experiment.merging import merge_variables
 from dospa.experiment.plan import Plan
-from dospa.experiment.results import build_results, load_results, results_so_far, write_results
+from dospa.experiment.results import build_results
+from dospa.experiment.results_file import load_results, results_so_far, write_results
 from dospa.experiment.run_folder import RunFolder
 from dospa.experiment.saved import Kind, Saved
-from dospa.experiment.scoring_jobs import merge_variables
 from dospa.experiment.summary import summarize
 from dospa.experiment.training import Usage
 from dospa.progress import Event, Progress

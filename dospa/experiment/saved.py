@@ -9,10 +9,12 @@ import numpy as np
 from dospa import tensor_file
 from dospa.data.features import Features, parse_features
 from dospa.data.source import DataInfo
+from dospa.errors import DospaError
 from dospa.experiment.history import History
 from dospa.learners.batch import Pair
 from dospa.learners.protocol import Arrays, Learner, Setup
 from dospa.learners.registry import make_entry
+from dospa.settings import suggest
 
 Kind = Literal["checkpoint", "model"]
 
@@ -48,6 +50,11 @@ class Saved:
     @property
     def models(self) -> Arrays:
         return {model: self.arrays[model] for model in self.model_names}
+
+    def require_model(self, model: str) -> None:
+        if model not in self.model_names:
+            hint = suggest(model, list(self.model_names))
+            raise DospaError(f"{self.name} has no model {model!r}{hint}")
 
     def sha256(self) -> str:
         """A digest of every pair's counts and of every model's final weights."""

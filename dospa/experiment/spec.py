@@ -1,4 +1,4 @@
-"""The spec of a run: what the user asks for. docs/specs.md describes every key."""
+"""The spec of a run: what the user asks for. docs/runs.md describes every key."""
 
 import hashlib
 import json

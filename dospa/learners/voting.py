@@ -7,7 +7,7 @@ sum of signed s/(1 + |s|), and then to the lower class.
 import numpy as np
 
 from dospa.kernels.votes import cast_votes
-from dospa.learners.batch import Pairs
+from dospa.learners.batch import Pair, Pairs, all_pairs
 
 
 def tally_votes(scores: np.ndarray, pairs: Pairs) -> np.ndarray:
@@ -26,3 +26,13 @@ def count_pair_errors(scores: np.ndarray, pairs: Pairs, labels: np.ndarray) -> n
         says_second = scores[labels == label][:, own] < 0
         errors[own] += np.count_nonzero(says_second != side, axis=0)
     return errors
+
+
+def is_vote(pairs: tuple[Pair, ...]) -> bool:
+    """Whether every class meets every other. If not, the pairs' own errors are pooled instead."""
+    return len(pairs) == len(all_pairs(len(np.unique(pairs))))
+
+
+def pair_sizes(pairs: tuple[Pair, ...], labels: np.ndarray) -> np.ndarray:
+    """For each pair, how many of the examples are of its two classes."""
+    return np.bincount(labels, minlength=np.max(pairs) + 1)[np.array(pairs)].sum(axis=1)

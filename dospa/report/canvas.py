@@ -99,9 +99,8 @@ def new_axes(
             frameon=False,
             columnspacing=1.2,
         ).get_texts()
-        for text, label in zip(
-            texts, labels, strict=True
-        ):  # `legend` hides labels that start with _
+        # Set afterwards, since `legend` hides labels that start with _.
+        for text, label in zip(texts, labels, strict=True):
             text.set_text(label)
     return axes
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from dospa.experiment.summary import last_value
 from dospa.report.statistics import Estimate, wilson
 
 # Okabe and Ito's colours and then Paul Tol's, which colour-blind readers can tell apart.
@@ -45,9 +46,7 @@ class Row:
         return self.run.results[variable].values[self.number]
 
     def final(self, variable: str) -> float | None:
-        series = self[variable]
-        measured = series[np.isfinite(series)]
-        return float(measured[-1]) if len(measured) else None
+        return last_value(self[variable])
 
     @cached_property
     def models(self) -> dict[str, int]:

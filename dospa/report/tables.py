@@ -4,6 +4,7 @@ from itertools import combinations
 
 import numpy as np
 
+from dospa.experiment.summary import last_value
 from dospa.report.statistics import mcnemar, wilson
 from dospa.report.study import Row, Study
 from dospa.report.table import Column, Table, percent
@@ -129,8 +130,7 @@ def pairs(study: Study) -> Table:
             ]
             errors = dict.fromkeys(study.models)
             for model, place in row.models.items():
-                series = row["pair_test_error"][number, place]
-                errors[model] = next((float(e) for e in series[::-1] if np.isfinite(e)), None)
+                errors[model] = last_value(row["pair_test_error"][number, place])
             rows.append([row.label, str(pair), *counts, *errors.values()])
     columns = [_LEARNER, Column("pair", "Pair")]
     columns += [_count(name, name.capitalize()) for name in ("seen", "mistakes", "updates")]

@@ -4,7 +4,8 @@ from typing import Any
 
 from dospa.data.features.gradient import Gradient
 from dospa.data.features.pca import PCA
-from dospa.data.features.pixels import Features, Packer, Pixels
+from dospa.data.features.pixels import Pixels
+from dospa.data.features.protocol import Features, Packer
 from dospa.errors import DospaError
 from dospa.settings import suggest
 

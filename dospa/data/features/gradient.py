@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from dospa.data.features.pca import PCA
-from dospa.data.features.pixels import Packer
+from dospa.data.features.protocol import Packer
 from dospa.data.source import DataInfo
 from dospa.errors import DospaError
 from dospa.kernels.gradient import DIRECTIONS, Pooling, Scratch, pool_gradients

@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar
 import numpy as np
 from pydantic import Field
 
-from dospa.data.features.pixels import Bias, Features, Packer
+from dospa.data.features.protocol import Bias, Features, Packer
 from dospa.data.source import DataInfo
 from dospa.errors import DospaError
 from dospa.kernels.rows import Rows, aligned_empty, padded
@@ -72,9 +72,8 @@ class PCA(Features):
         def pack(x: np.ndarray, chosen: np.ndarray) -> Rows:
             z = aligned_empty((len(chosen), padded(count)))
             for first in range(0, len(chosen), _ROWS_AT_ONCE):
-                for part, product in products(
-                    tiles, inputs(x, chosen[first : first + _ROWS_AT_ONCE])
-                ):
+                rows = inputs(x, chosen[first : first + _ROWS_AT_ONCE])
+                for part, product in products(tiles, rows):
                     z[first:][part] = product
             return dense_rows(z, count, normalize=False, bias=self.bias)
 

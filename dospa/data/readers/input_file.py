@@ -14,6 +14,7 @@ from typing import IO, Any
 
 from dospa.data.readers.protocol import PIECE_VALUES, Request
 from dospa.errors import DospaError
+from dospa.folder import PathLike
 
 _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
     rb"\x1f\x8b": gzip.open,
@@ -28,7 +29,7 @@ Line = tuple[int, str]
 
 
 class InputFile:
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: PathLike) -> None:
         self.name = os.fspath(path)
         self._path = os.path.expanduser(self.name)
         self._open: Callable[..., Any] = open

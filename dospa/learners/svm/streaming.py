@@ -155,7 +155,6 @@ class SVM(Learner, SVMOptions):
         for part, values in self._kernel_rows(setup, pairs.classes, rows):
             for number, ((i, j), sigma) in enumerate(zip(places, weights, strict=True)):
                 first, second = np.split(sigma, 2)
-                scores[part, number] = np.vecdot(values[:, i], first) + np.vecdot(
-                    values[:, j], second
-                )
+                scores[part, number] = np.vecdot(values[:, i], first)
+                scores[part, number] += np.vecdot(values[:, j], second)
         return scores
