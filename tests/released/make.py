@@ -1,0 +1,55 @@
+"""Write samples of every stored format with the dospa that is installed.
+
+When a format changes, keep the old archives and add one: `python -m tests.released.make v2`.
+"""
+
+import json
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import dospa
+
+RUN = {
+    "data": "infimnist",
+    "examples": 70_000,
+    "pairs": ["4-9"],
+    "learners": ["linear", "dos-2", "svm/basis=4/batch_size=16"],
+    "report": False,
+}
+STORES = {"zstd": np.float32, "lz4": np.uint8}
+ESTIMATORS = ("LinearPAClassifier", "DoSClassifier", "KernelSVC")
+
+
+def examples(dtype=np.float32):
+    x = np.random.RandomState(0).uniform(0, 255, (60, 5))
+    return x.astype(dtype), x[:, :3].argmax(axis=1)
+
+
+def digits():
+    return np.random.RandomState(0).randint(0, 256, (20, 784)).astype(np.uint8)
+
+
+def write(folder):
+    for compression, dtype in STORES.items():
+        x, y = examples(dtype)
+        dospa.import_data(folder / compression, x, y, x[:9], y[:9], compression=compression)
+    results = dospa.run(out=folder / "run", **RUN)
+    models = {name: dospa.load_estimator(folder / "run", name) for name in RUN["learners"]}
+    scores = {name: model.decision_function(digits()).tolist() for name, model in models.items()}
+    for name in ESTIMATORS:
+        estimator = getattr(dospa, name)().fit(*examples())
+        estimator.save(folder / name)
+        scores[name] = estimator.decision_function(examples()[0]).tolist()
+    expected = {"summary": dospa.summarize(results), "variables": list(results), "scores": scores}
+    (folder / "expected.json").write_text(json.dumps(expected))
+
+
+if __name__ == "__main__":
+    archive = Path(__file__).with_name(f"{sys.argv[1]}.tar.xz")
+    with tempfile.TemporaryDirectory() as scratch, tarfile.open(archive, "x:xz") as tar:
+        write(Path(scratch))
+        tar.add(scratch, ".")

@@ -1,0 +1,68 @@
+"""What a release wrote must open, whole, in every later one."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import dospa
+from dospa.data.store import Store
+from tests.released.make import ESTIMATORS, RUN, STORES, digits, examples
+
+
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("*.tar.xz")), ids=lambda path: path.name)
+def released(request, tmp_path):
+    shutil.unpack_archive(request.param, tmp_path / "released", filter="data")
+    return tmp_path / "released"
+
+
+@pytest.fixture
+def expected(released):
+    return json.loads((released / "expected.json").read_text())
+
+
+@pytest.mark.parametrize("name", STORES)
+def test_stores_hold_their_examples(released, name, client):
+    x, y = examples(STORES[name])
+    assert dospa.verify(released / name, cluster=client) == []
+    train = Store.open(released / name).read("train", 0)
+    np.testing.assert_array_equal(train.in_order(), x)
+    np.testing.assert_array_equal(train.label, y)
+
+
+def test_results_are_whole(released, expected):
+    results = dospa.load_results(released / "run")
+    assert set(expected["variables"]) <= set(results)
+    assert expected["summary"].items() <= json.loads(json.dumps(dospa.summarize(results))).items()
+
+
+def test_models_score_as_they_did(released, expected):
+    models = {name: (released / name, None, examples()[0]) for name in ESTIMATORS}
+    models |= {name: (released / "run", name, digits()) for name in RUN["learners"]}
+    for name, (path, learner, x) in models.items():
+        scores = dospa.load_estimator(path, learner).decision_function(x)
+        np.testing.assert_allclose(scores, expected["scores"][name], atol=1e-4)
+
+
+def test_a_run_goes_on_from_its_checkpoints(released, run):
+    longer, events = RUN | {"examples": 140_000}, []
+    continued, fresh = run(out=released / "run", progress=events.append, **longer), run(**longer)
+    assert "Resuming from example 65,536" in [event.text for event in events]
+    assert continued.seen.equals(fresh.seen)
+    # The archive may come from another kind of processor, which rounds differently.
+    np.testing.assert_allclose(continued.mistakes[..., -1], fresh.mistakes[..., -1], rtol=0.05)
+    np.testing.assert_allclose(continued.test_error[:, 1:], fresh.test_error[:, 1:], atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("folder", "file"),
+    [("zstd", "zarr.json"), ("run", "run.json"), ("run", "results.zarr/zarr.json")],
+)
+def test_a_newer_format_is_refused_by_name(released, folder, file):
+    content = json.loads((released / folder / file).read_text())
+    content.get("attributes", content)["format_version"] = 1000
+    (released / folder / file).write_text(json.dumps(content))
+    with pytest.raises(dospa.DospaError, match="written by a newer dospa"):
+        dospa.inspect(released / folder)
