@@ -9,9 +9,8 @@ from benchmarks.common import DOSPA, Line, digits_store, watch
 def measure(scratch: Path) -> Iterator[Line]:
     def peaks(examples: str, *flags: str) -> tuple[float, ...]:
         out = scratch / f"memory-{examples}"
-        return watch([*DOSPA, "run", "--examples", examples, "--workers=2", "--out", out, *flags])[
-            1:
-        ]
+        command = [*DOSPA, "run", "--examples", examples, "--workers=2", "--out", out, *flags]
+        return watch(command)[1:]
 
     short, long = (peaks(n, f"--data={digits_store(scratch, 20_000_000)}") for n in ("2M", "20M"))
     yield Line("Worker's peak memory, default learners: 20M against 2M", long[1], short[1], "MB")

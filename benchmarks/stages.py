@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.common import Line, digits_store, medians
 from dospa.data.features import parse_features
 from dospa.data.infimnist import Generator, Infimnist
-from dospa.data.source import BLOCK
+from dospa.data.source import BLOCK, block_room
 from dospa.data.store import Store
 from dospa.experiment.scoring import pieces
 
@@ -16,11 +16,11 @@ from dospa.experiment.scoring import pieces
 def measure(scratch: Path) -> Iterator[Line]:
     source = Infimnist(Generator())
     zstd, lz4 = (Store.open(digits_store(scratch, 4 * BLOCK, codec)) for codec in ("zstd", "lz4"))
-    examples = zstd.read("train", 3)
+    examples, room = zstd.read("train", 3), block_room(source.info)
     contenders = {
-        "Generating": lambda: source.read("train", 3),
-        "Reading zstd": lambda: zstd.read("train", 3),
-        "With lz4, reading": lambda: lz4.read("train", 3),
+        "Generating": lambda: source.read("train", 3, room=room),
+        "Reading zstd": lambda: zstd.read("train", 3, room=room),
+        "With lz4, reading": lambda: lz4.read("train", 3, room=room),
     }
     for kind in ("pixels", "pca", "gradient"):
         features = parse_features(kind)

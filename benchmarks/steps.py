@@ -3,7 +3,8 @@
 Every contender gets its rows ready-made in main memory, in the form that suits it best.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -50,6 +51,19 @@ def _dospa_pass(name: str, batches: list[Batch]) -> None:
     state = learner.start(SETUP, PAIR)
     for batch in batches:
         learner.train(SETUP, state, batch)
+
+
+def _passive_pass(name: str, batch: Batch) -> Callable[[], object]:
+    """Next to no updates: a trained model, made very sure of itself, meets its own predictions."""
+    learner = make_entry(name).learner
+    state = learner.start(SETUP, PAIR)
+    learner.train(SETUP, state, batch)
+    weights = learner.snapshot(SETUP, state, PAIR, STOP)["last"]
+    says_nine = learner.score(SETUP, weights, PAIR, batch.rows)[:, 0] < 0
+    state["weights"] *= 30
+    # Within one window, so that no average is taken.
+    agreeable = replace(batch, labels=np.where(says_nine, 9, 4).astype(np.int16), start=0, stop=1)
+    return partial(learner.train, SETUP, state, agreeable)
 
 
 def _river_pass(rows: list[dict[int, float]], signs: np.ndarray) -> None:
@@ -117,6 +131,7 @@ def measure(scratch: Path) -> Iterator[Line]:
 
     ours = ("linear", "dos-8", "dos-32")
     contenders = {name: partial(_dospa_pass, name, batches) for name in ours} | {
+        "passive": _passive_pass("dos-8", batch),
         "peer": lambda: averaged_pa().partial_fit(csr, signs, classes=[-1, 1]),
         "river": partial(_river_pass, dicts[:RIVER_ROWS], signs),
         "vowpal": partial(_vowpal_pass, cache),
@@ -142,5 +157,6 @@ def measure(scratch: Path) -> Iterator[Line]:
     yield Line("`linear` step, against Vowpal Wabbit", ns["linear"], ns["vowpal"], "ns", True)
     yield Line("`linear` step, against River", ns["linear"], ns["river"], "ns", True)
     yield Line(
-        "`dos-8` step, against its bare loads and multiply-adds", ns["dos-8"], ns["bare"], "ns"
+        "`dos-8` step, against bare float32 loads and multiply-adds", ns["dos-8"], ns["bare"], "ns"
     )
+    yield Line("Passive `dos-8` step, against the same", ns["passive"], ns["bare"], "ns")

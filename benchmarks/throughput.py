@@ -72,10 +72,10 @@ def measure(scratch: Path) -> Iterator[Line]:
             "ns",
             True,
         )
+        stages = run.results.attrs["stage_seconds"]
+        stages["waiting, scheduling and saving"] = 2 * run.seconds - sum(stages.values())
+        for stage, spent in stages.items():
+            yield Line(f"— share of worker time: {stage}", 50 * spent / run.seconds, None, "%")
         if codec == "zstd":
-            stages = run.results.attrs["stage_seconds"]
-            stages["waiting, scheduling and saving"] = 2 * run.seconds - sum(stages.values())
-            for stage, spent in stages.items():
-                yield Line(f"— share of worker time: {stage}", 50 * spent / run.seconds, None, "%")
             short = past_startup(scratch, data=store, examples=EXAMPLES // 10, learners="dos-8")
             yield Line("Time for 20M examples, against 2M", run.seconds, short.seconds, "s")

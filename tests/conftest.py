@@ -15,7 +15,7 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--system"):
-        skip = pytest.mark.skip(reason="needs root, a server or a package index: pass --system")
+        skip = pytest.mark.skip(reason="slow, or needs root, a server or an index: pass --system")
         for item in items:
             if item.get_closest_marker("system"):
                 item.add_marker(skip)

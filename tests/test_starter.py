@@ -39,6 +39,7 @@ def test_every_recipe_and_spec_runs(project, client):
         assert results.test_error.min() < 0.25
 
 
+@pytest.mark.system
 def test_the_scripts_do_their_jobs(project, client):
     assert "\n1: 116\n" in script(
         "data_prep/prepare.py", "data_prep/infimnist-2M.toml", "--examples=1k"

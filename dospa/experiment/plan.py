@@ -24,7 +24,7 @@ from dospa.schedule import Grid
 OWN_STORE = "data.zarr"
 MOST_CERTIFIED_FEATURES = 4096
 # Costs of making one example available, where a rank 8 step on pixels is 1.
-_READ_COST, _GENERATE_COST = 8.0, 4.0
+_READ_COST, _GENERATE_COST = {"zstd": 10.0, "lz4": 6.0}, 7.0
 # A worker holds its state at the last collected segment, at the next one, and a working copy.
 _STATE_COPIES = 3
 _WORKER_BASE_BYTES = 300e6  # Python, the libraries, MNIST and the packed test set
@@ -69,7 +69,8 @@ class Plan:
 
     def shares(self, threads: int, learners: list[str] | None = None) -> list[grouping.Share]:
         costs = {name: self.costs[name] for name in learners or self.costs}
-        read_cost = _READ_COST if isinstance(self.stream.source, Store) else _GENERATE_COST
+        source = self.stream.source
+        read_cost = _READ_COST[source.compression] if isinstance(source, Store) else _GENERATE_COST
         read_cost += self.spec.features.cost
         return grouping.make_shares(costs, self.pairs, read_cost, threads, self.spec.pairs_per_task)
 

@@ -26,6 +26,7 @@ def threads():
     )
 
 
+@pytest.mark.system
 def test_ninety_threads_all_get_work_on_a_sweep(run, threads):
     with threads(9, 10) as cluster, Client(cluster, set_as_default=False) as client:
         # No task goes on until ninety are running.

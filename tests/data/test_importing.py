@@ -53,6 +53,7 @@ def in_every_format(folder, group, count):
     }
 
 
+@pytest.mark.system
 def test_mnist_gives_one_model_from_every_format(tmp_path, run):
     train, test = in_every_format(tmp_path, "train", 2000), in_every_format(tmp_path, "test", 200)
     keys = {"learners": "linear,dos-2", "pairs": "4-9", "examples": 2000}

@@ -30,7 +30,18 @@ def test_the_kernels_are_correct_on_a_generic_cpu():
     ]
     chosen = "equations or same_rows or votes or pinned or flatters"
     result = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", chosen, *files],
+        [
+            sys.executable,
+            "-m",
+            "pytest",
+            "-q",
+            "-n0",
+            "-p",
+            "no:cacheprovider",
+            "-k",
+            chosen,
+            *files,
+        ],
         cwd=ROOT / "tests",
         env=os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""},
         capture_output=True,
