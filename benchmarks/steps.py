@@ -3,6 +3,8 @@
 Every contender gets its rows ready-made in main memory, in the form that suits it best.
 """
 
+import contextlib
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -44,6 +46,17 @@ def averaged_pa() -> SGDClassifier:
         average=True,
         shuffle=False,
     )
+
+
+@contextlib.contextmanager
+def _one_core() -> Iterator[None]:
+    """Vowpal Wabbit's two threads are no faster on two cores, and often much slower."""
+    usual = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(usual)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, usual)
 
 
 def _dospa_pass(name: str, batches: list[Batch]) -> None:
@@ -137,7 +150,7 @@ def measure(scratch: Path) -> Iterator[Line]:
         "vowpal": partial(_vowpal_pass, cache),
         "bare": partial(_bare_multiply_adds, aligned_zeros((256, 16)), aligned_zeros((256,))),
     }
-    with threadpool_limits(1):
+    with threadpool_limits(1), _one_core():
         times = medians(contenders, rounds=9)
     rows = {
         "river": RIVER_ROWS,
