@@ -1,6 +1,7 @@
 """The cluster that dospa starts on the user's own machine."""
 
 import contextlib
+import gc
 import logging
 import signal
 import sys
@@ -11,13 +12,12 @@ from typing import Any
 
 import dask
 from dask.system import CPU_COUNT
-from distributed import LocalCluster
+from distributed import LocalCluster, WorkerPlugin
 
 from dospa.errors import DospaError
 
 MOST_LOCAL_WORKERS = 1024
 LOOPBACK = "127.0.0.1"
-_PRELOAD = "distributed.worker.preload"
 _CONFIG = {
     "distributed.worker.profile.enabled": False,
     # dospa reports lost workers and failed tasks itself, once.
@@ -30,6 +30,16 @@ _CONFIG = {
         **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), 1),
     },
 }
+
+
+class _LessCollecting(WorkerPlugin):
+    """Imports make many objects and little garbage, and at the end none needs to be found."""
+
+    def setup(self, worker: Any) -> None:
+        gc.set_threshold(50_000)
+
+    def teardown(self, worker: Any) -> None:
+        gc.freeze()
 
 
 def count_local_workers(workers: int | None, useful_threads: int) -> int:
@@ -52,9 +62,10 @@ def local_cluster(**options: Any) -> Iterator[LocalCluster]:
     }
     if str(options.get("dashboard_address") or ":").startswith(":"):
         options["dashboard_address"] = LOOPBACK + (options.get("dashboard_address") or ":0")
-    preloads = [*dask.config.get(_PRELOAD), "dospa.cluster.worker_setup"]
+    if options.get("processes", True):
+        defaults["plugins"] = (_LessCollecting(),)
     with (
-        dask.config.set(_CONFIG | {_PRELOAD: preloads}),
+        dask.config.set(_CONFIG),
         _main_script_hidden(),
         contextlib.ExitStack() as stack,
     ):

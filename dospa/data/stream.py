@@ -29,15 +29,15 @@ class Stream:
     validation: int = 0
 
     @property
-    def pass_length(self) -> int:
-        """The source's length. An endless one has a length that no position reaches."""
+    def source_length(self) -> int:
+        """An endless source has a length that no position reaches."""
         return self.source.length("train") or 2**62
 
     def span_at(self, position: int) -> tuple[int, int, int]:
         """The source's block that holds a stream position, and where it starts and stops."""
-        within = position % self.pass_length
+        within = position % self.source_length
         start = position - within % BLOCK
-        return within // BLOCK, start, min(start + BLOCK, position - within + self.pass_length)
+        return within // BLOCK, start, min(start + BLOCK, position - within + self.source_length)
 
     @property
     def settled(self) -> int:
@@ -46,7 +46,7 @@ class Stream:
         A run that ends inside a block shuffles, and prepares on, only its part of that block. Its
         last checkpoint is therefore at the start of the block, and a longer run goes on from there.
         """
-        if self.source.info.generator and self.length <= self.pass_length:
+        if self.source.info.generator and self.length <= self.source_length:
             return self.length - self.length % BLOCK  # a generated store can still be extended
         return self.span_at(self.length)[1]
 
@@ -63,7 +63,8 @@ class Stream:
         A seed for the `order` shuffles the examples within each block. With `reuse`, each range's
         examples overwrite those of the one before.
         """
-        room = block_room(self.source.info) if reuse and stop - start > BLOCK else None
+        has_several_blocks = min(stop - start, self.source_length) > BLOCK
+        room = block_room(self.source.info) if reuse and has_several_blocks else None
         while start < stop:
             end = min(stop, self.span_at(start)[2])
             yield start, end, self._read_span(start, end, classes, order, room)

@@ -18,9 +18,8 @@ from dospa.folder import PathLike, folder_and_name
 from dospa.kernels.votes import MOST_CLASSES, VOTE
 from dospa.learners.batch import Pairs, all_pairs
 from dospa.learners.protocol import Arrays
+from dospa.learners.rows import MOST_ROWS_AT_ONCE, rows_at_once
 from dospa.learners.voting import tally_votes
-
-_ROWS_AT_ONCE, _VALUES_AT_ONCE = 8192, 2**23
 
 
 class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
@@ -79,8 +78,7 @@ class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     @staticmethod
     def _pieces(X: Any) -> Iterator[slice]:
-        dense_rows = max(1, min(_ROWS_AT_ONCE, _VALUES_AT_ONCE // X.shape[1]))
-        size = _ROWS_AT_ONCE if sparse.issparse(X) else dense_rows
+        size = MOST_ROWS_AT_ONCE if sparse.issparse(X) else rows_at_once(X.shape[1])
         return (slice(start, min(start + size, X.shape[0])) for start in range(0, X.shape[0], size))
 
     def _decide(self, X: Any) -> np.ndarray:

@@ -57,7 +57,8 @@ def load_estimator(
     """A fitted classifier from a file that `save` wrote, or from a run or its model file.
 
     A run with several learners needs the `learner`'s name. `model` is by default "average", where
-    there is one. Linear and DoS learners on pixels come back as their own estimator classes.
+    there is one, and "mean_form" for a merged file. Linear and DoS learners on pixels come back as
+    their own estimator classes.
     """
     parent, name = folder_and_name(path)
     if parent.exists(name) and not Folder.at(path).exists("run.json"):

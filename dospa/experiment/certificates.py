@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from dospa.cluster.pool import Pool
-from dospa.data.source import BLOCK, Source
+from dospa.data.source import BLOCK
 from dospa.data.stream import Stream
 from dospa.errors import require_version
 from dospa.folder import Folder
@@ -76,7 +76,7 @@ def _most_wrong(
 def search(stream: Stream, pair: Pair) -> Certificate:
     from scipy.optimize import nnls  # slow to import, and few runs need it
 
-    length = min(stream.length, stream.pass_length)
+    length = min(stream.length, stream.source_length)
     plane = np.zeros(stream.source.info.n_features + 1)
     positions, signed = np.zeros(0, np.int64), np.zeros((0, len(plane)))
     searched = 0
@@ -105,16 +105,12 @@ def search(stream: Stream, pair: Pair) -> Certificate:
     return Certificate(pair=pair, searched=searched)
 
 
-def holds(source: Source, certificate: Certificate) -> bool:
+def holds(stream: Stream, certificate: Certificate) -> bool:
     """Check a certificate again from the data."""
     positions, weights = np.array(certificate.positions), np.array(certificate.weights)
-    if (
-        not len(positions)
-        or positions.min() < 0
-        or positions.max() >= (source.length("train") or 2**62)
-    ):
+    if not len(positions) or positions.min() < 0 or positions.max() >= stream.source_length:
         return False
-    blocks = np.unique(positions // BLOCK).tolist()
+    source, blocks = stream.source, np.unique(positions // BLOCK).tolist()
     parts = [source.read("train", block, lambda _, at: np.isin(at, positions)) for block in blocks]
     label = np.concatenate([part.label for part in parts])
     signed = _signed(np.concatenate([part.in_order() for part in parts]), label, certificate.pair)
@@ -140,7 +136,7 @@ def load(folder: Folder) -> dict[Pair, Certificate]:
 def find_all(stream: Stream, pairs: tuple[Pair, ...], pool: Pool, folder: Folder) -> dict[str, Any]:
     """Search where no answer is saved yet. Returns variables for the results."""
     known = load(folder)
-    length = min(stream.length, stream.pass_length)
+    length = min(stream.length, stream.source_length)
     open_pairs = [
         p
         for p in pairs

@@ -14,9 +14,7 @@ from dospa.errors import DospaError
 from dospa.learners.batch import Batch, Pair, Pairs
 from dospa.learners.protocol import Arrays, Setup
 from dospa.learners.registry import Entry
-
-# Rows are packed in pieces that stay in the processor's cache while every pair passes over them.
-_MOST_PIECE_ROWS, _MOST_PIECE_VALUES = 8192, 2**23
+from dospa.learners.rows import rows_at_once
 
 
 @dataclass(frozen=True)
@@ -38,15 +36,11 @@ class Job:
         return ", ".join(f"{classes[i]}-{classes[j]}" for i, j in pairs)
 
 
-def piece_rows(examples: Examples) -> int:
-    return max(1, min(_MOST_PIECE_ROWS, _MOST_PIECE_VALUES // examples.x.shape[1]))
-
-
 def batches(
     examples: Examples, start: int, stop: int, pack: Packer, pairs: Pairs
 ) -> Iterator[Batch]:
     """Batches that cover `start` to `stop` without a gap. Each overwrites the one before."""
-    size = piece_rows(examples)
+    size = rows_at_once(examples.x.shape[1])
     cuts = [start, *examples.position[size::size].tolist(), stop]
     for number, (low, high) in enumerate(pairwise(cuts)):
         own = slice(number * size, (number + 1) * size)

@@ -8,10 +8,10 @@ import numpy as np
 from dospa.data.features import Packer
 from dospa.data.source import Examples
 from dospa.experiment.history import Scores
-from dospa.experiment.job import piece_rows
 from dospa.kernels.rows import Rows
 from dospa.learners.batch import Pair, Pairs
 from dospa.learners.protocol import Arrays, Learner, Setup
+from dospa.learners.rows import rows_at_once
 from dospa.learners.voting import count_pair_errors, tally_votes
 
 
@@ -27,7 +27,7 @@ class Ballot:
 
 def pieces(examples: Examples, pack: Packer) -> Iterator[tuple[Rows, np.ndarray]]:
     """The rows and labels of the examples. Each piece may overwrite the one before."""
-    size = piece_rows(examples)
+    size = rows_at_once(examples.x.shape[1])
     for first in range(0, max(len(examples), 1), size):
         own = slice(first, first + size)
         yield pack(examples.x, examples.row[own]), examples.label[own]

@@ -48,8 +48,8 @@ def check_certificates(run: PathLike) -> dict[str, bool]:
         raise DospaError(
             f"{folder.folder} has no certificates to check; run it with --certificates"
         )
-    source, classes = record.stream().source, record.data.classes
+    stream, classes = record.stream(), record.data.classes
     found = {pair: c for pair, c in certificates.load(folder.folder).items() if c.positions}
     return {
-        f"{classes[i]}-{classes[j]}": certificates.holds(source, c) for (i, j), c in found.items()
+        f"{classes[i]}-{classes[j]}": certificates.holds(stream, c) for (i, j), c in found.items()
     }

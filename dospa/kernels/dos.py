@@ -89,7 +89,7 @@ def train_dos(
 ) -> None:
     """As `train_linear`, for weights of shape (pair, tile, padded width, 8).
 
-    `projection` is scratch space for one vector a tile.
+    `projection` is scratch space for one vector a tile. A `screen` only saves time.
     """
     for pair in range(len(weights)):
         tiles, lag_tiles = weights[pair], lag[pair]

@@ -4,7 +4,7 @@ Few steps update, and the rest only ask whether the margin is at least 1. The co
 answers with half the loads and multiplications. It bounds the margin from below, allowing for
 every rounding, and a step that the bound leaves open is taken in full. So it changes no result.
 
-Rows of floats have None for a screen. Numba compiles them apart, so those tests cost nothing.
+Rows of floats have None for it. Numba compiles them apart, so tests for None are free.
 """
 
 from typing import Any, NamedTuple
@@ -36,6 +36,8 @@ _UNIT, _LIMIT, _PATIENCE = range(3)
 # A step that is left open costs more than it would have without the screen. So once that has
 # happened to this share of a stretch of steps, the rest of the stretch goes without.
 STRETCH, _MOST_OPEN = 2048, 1 / 8
+# Wider rows leave too few units in an int32 sum, and larger weights could overflow the energies.
+_MOST_WIDTH, _MOST_WEIGHT = 2**15, 1e9
 # A screen is filled with room for the weights to grow by this factor.
 _HEADROOM = 1.25
 # In units: a weight is rounded by 0.5, and the float sums here and in the full step lose below 0.2.
@@ -57,7 +59,7 @@ class Screen(NamedTuple):
 
 
 def screen_for(rows: Rows, n_tiles: int, padded_width: int) -> Screen | None:
-    if rows.value.dtype != np.uint8:
+    if rows.value.dtype != np.uint8 or padded_width > _MOST_WIDTH:
         return None
     count = -(-n_tiles // 2)
     panels = aligned_empty((count, padded_width, LANES), np.int16)
@@ -113,6 +115,8 @@ def _fill(screen: Screen, tiles: np.ndarray, rows: Rows) -> None:
     most_units = min(2**15, 2**31 // (255 * tiles.shape[1])) - 2  # so that no sum overflows
     screen.gauge[_LIMIT] = _HEADROOM * largest(sizes)
     screen.gauge[_UNIT] = screen.gauge[_LIMIT] / most_units
+    if screen.gauge[_LIMIT] > _MOST_WEIGHT:
+        screen.gauge[_PATIENCE] = 0
     for number in range(len(screen.panels)):
         copying = _begin_panel(screen, tiles, rows, number)
         for at in range(0, tiles[0].size, LANES):

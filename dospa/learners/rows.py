@@ -9,8 +9,14 @@ from dospa.kernels.llvm import HALF, LANES
 from dospa.kernels.packing import pack_csr, pack_dense
 from dospa.kernels.rows import STRIDE, Rows, aligned_empty, aligned_zeros, padded, project_rows
 
+MOST_ROWS_AT_ONCE, _MOST_VALUES_AT_ONCE = 8192, 2**23
 # This many rows of digits stay in the second-level cache while the tiles of weights pass by.
 _ROWS_PER_PASS = 512
+
+
+def rows_at_once(n_features: int) -> int:
+    """How many rows to pack together: they stay in the cache while every pair passes over them."""
+    return max(1, min(MOST_ROWS_AT_ONCE, _MOST_VALUES_AT_ONCE // n_features))
 
 
 class SparsePacker:
