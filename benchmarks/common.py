@@ -1,6 +1,7 @@
 """Clocks, and a line of the table."""
 
 import contextlib
+import os
 import statistics
 import subprocess
 import sys
@@ -49,7 +50,9 @@ def medians(contenders: dict[str, Callable[[], object]], rounds: int = 5) -> dic
 def digits_store(scratch: Path, examples: int, compression: str = "zstd") -> str:
     """One store serves all parts, and grows as they need."""
     recipe = dospa.Recipe(compression=compression)
-    return dospa.generate(scratch / f"digits-{compression}.zarr", examples, recipe=recipe)
+    store = dospa.generate(scratch / f"digits-{compression}.zarr", examples, recipe=recipe)
+    os.sync()  # or the disk would still be written while the next thing is timed
+    return store
 
 
 class Timed(NamedTuple):

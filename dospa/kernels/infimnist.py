@@ -4,7 +4,7 @@ import numpy as np
 
 from dospa.kernels.jit import inline, kernel
 from dospa.kernels.llvm import LANES
-from dospa.kernels.simd import load, maximum, minimum, splat, store
+from dospa.kernels.simd import load, maximum, minimum, prefetch, splat, store
 
 SIDE = 28
 PIXELS = SIDE * SIDE
@@ -29,10 +29,16 @@ def _copy(source: np.ndarray, start: int, target: np.ndarray, at: int) -> None:
 
 
 @inline
-def _derive(framed: np.ndarray, tangent: np.ndarray) -> None:
-    """The built-in tangent images: a central difference, smoothed by [1, 4, 1]/6 across it."""
+def _derive(framed: np.ndarray, tangent: np.ndarray, upcoming: tuple[np.ndarray, ...]) -> None:
+    """The built-in tangent images: a central difference, smoothed by [1, 4, 1]/6 across it.
+
+    The `upcoming` arrays are fetched into the cache meanwhile.
+    """
     four, twelfth = splat(4), splat(1 / 12)
     for pixel in range(0, PIXELS, LANES):
+        prefetch(upcoming[0], pixel)
+        prefetch(upcoming[1], pixel)
+        prefetch(upcoming[2], pixel)
         at = MARGIN + pixel
         up, down = at - SIDE, at + SIDE
         has_left, has_right = load(_HAS_LEFT, pixel), load(_HAS_RIGHT, pixel)
@@ -95,6 +101,7 @@ def make_digits(
             _deform(digit, fields[k1], fields[k2], tangents[source], framed)
         else:
             _copy(digit, 0, framed, MARGIN)
-            _derive(framed, derived)
+            next_digit = digits[positions[min(row + 1, len(positions) - 1)] % N_TRAIN]
+            _derive(framed, derived, (fields[k1], fields[k2], next_digit))
             _deform(digit, fields[k1], fields[k2], derived, framed)
         _move(framed, k1 % 9, out[row])
