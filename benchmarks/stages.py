@@ -18,9 +18,9 @@ def measure(scratch: Path) -> Iterator[Line]:
     zstd, lz4 = (Store.open(digits_store(scratch, 4 * BLOCK, codec)) for codec in ("zstd", "lz4"))
     examples, room = zstd.read("train", 3), block_room(source.info)
     contenders = {
-        "Generating": lambda: source.read("train", 3, room=room),
-        "Reading zstd": lambda: zstd.read("train", 3, room=room),
-        "With lz4, reading": lambda: lz4.read("train", 3, room=room),
+        "Generating": lambda: source.fetch("train", 3)(room),
+        "Reading zstd": lambda: zstd.fetch("train", 3)(room),
+        "With lz4, reading": lambda: lz4.fetch("train", 3)(room),
     }
     for kind in ("pixels", "pca", "gradient"):
         features = parse_features(kind)

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import AfterValidator, Field, model_validator
 
 from dospa.data import mnist
-from dospa.data.source import BLOCK, DataInfo, Examples, Group, Wanted, block_room
+from dospa.data.source import BLOCK, DataInfo, Examples, Fetched, Group, Source, Wanted, block_room
 from dospa.errors import DospaError
 from dospa.kernels.infimnist import MARGIN, N_FIELDS, N_TEST, N_TRAIN, PIXELS, SIDE, make_digits
 from dospa.kernels.rows import aligned_empty
@@ -97,28 +97,30 @@ def _describe(generator: Generator) -> DataInfo:
 
 
 @dataclass(frozen=True)
-class Infimnist:
+class Infimnist(Source):
     """Position `p` of the training stream is INFIMNIST's index `p + 10000`."""
 
     generator: Generator
 
     @functools.cached_property
-    def info(self) -> DataInfo:
+    def info(self) -> DataInfo:  # type: ignore[override]
         return _describe(self.generator)
 
     def length(self, group: Group) -> int | None:
         return N_TEST if group == "test" else None
 
-    def read(
-        self, group: Group, block: int, wanted: Wanted | None = None, room: np.ndarray | None = None
-    ) -> Examples:
+    def fetch(self, group: Group, block: int, wanted: Wanted | None = None) -> Fetched:
         position = np.arange(block * BLOCK, self.length(group) or (block + 1) * BLOCK)
         label = mnist.labels(group)[position % N_TRAIN].astype(np.int16)
         if wanted:
             keep = wanted(label, position)
             position, label = position[keep], label[keep]
-        x = mnist.images("test")[position] if group == "test" else self.digits(position, room)
-        return Examples(x, np.arange(len(x)), label, position)
+
+        def make(room: np.ndarray | None) -> Examples:
+            x = mnist.images("test")[position] if group == "test" else self.digits(position, room)
+            return Examples(x, np.arange(len(x)), label, position)
+
+        return make
 
     def digits(self, positions: np.ndarray, room: np.ndarray | None = None) -> np.ndarray:
         """The training images at any positions."""

@@ -1,8 +1,9 @@
 """What every source of examples offers."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
 import numpy as np
 
@@ -46,22 +47,27 @@ class Examples:
         return self.x[self.row]
 
 
-class Source(Protocol):
+# Makes the examples of a block. It may put them in the `block_room` that it is given, which saves
+# clearing fresh memory.
+Fetched = Callable[[np.ndarray | None], Examples]
+
+
+class Source(ABC):
     """Blocks of `BLOCK` consecutive examples. A source is small, hashable and can be pickled."""
 
-    @property
-    def info(self) -> DataInfo: ...
+    info: DataInfo
 
+    @abstractmethod
     def length(self, group: Group) -> int | None:
         """The number of examples, or None if they never end."""
 
-    def read(
-        self, group: Group, block: int, wanted: Wanted | None = None, room: np.ndarray | None = None
-    ) -> Examples:
-        """One block, or the part of it that is wanted.
+    @abstractmethod
+    def fetch(self, group: Group, block: int, wanted: Wanted | None = None) -> Fetched:
+        """Do the waiting that it takes to read a block, and leave the computing for later."""
 
-        The examples may be put in `room`, from `block_room`, which saves clearing fresh memory.
-        """
+    def read(self, group: Group, block: int, wanted: Wanted | None = None) -> Examples:
+        """One block, or the part of it that is wanted."""
+        return self.fetch(group, block, wanted)(None)
 
 
 def block_room(info: DataInfo, rows: int = BLOCK) -> np.ndarray:

@@ -15,7 +15,9 @@ from dospa.data.source import (
     GROUPS,
     DataInfo,
     Examples,
+    Fetched,
     Group,
+    Source,
     Wanted,
     block_room,
     count_blocks,
@@ -48,7 +50,7 @@ class _Attributes(Settings):
 
 
 @dataclass(frozen=True)
-class Store:
+class Store(Source):
     folder: Folder
     info: DataInfo
     n_train: int
@@ -106,23 +108,26 @@ class Store:
         place = f"{self.info.identity}/{group}/{block}/{self.block_length(group, block)}"
         return shards.crc(place.encode())
 
-    def read(
-        self, group: Group, block: int, wanted: Wanted | None = None, room: np.ndarray | None = None
-    ) -> Examples:
+    def fetch(self, group: Group, block: int, wanted: Wanted | None = None) -> Fetched:
         reader = BlockReader(self, group, block)
         label, position = reader.labels_and_positions()
         stored = np.flatnonzero(wanted(label, position)) if wanted else np.arange(len(label))
         needed = np.bincount(stored // CHUNK, minlength=CHUNKS_PER_BLOCK) > 0
-        rows = needed.sum() * CHUNK
-        x = block_room(self.info, rows) if room is None else room[:rows]
-        for k, content in enumerate(reader.chunks(np.flatnonzero(needed))):
-            shards.decode_chunk(content, x[k * CHUNK : (k + 1) * CHUNK], self.compression)
+        contents = reader.chunks(np.flatnonzero(needed))
 
         by_position = np.full(BLOCK, -1)
         by_position[position[stored] % BLOCK] = stored
         stored = by_position[by_position >= 0]
         row = stored - CHUNK * np.cumsum(~needed)[stored // CHUNK]
-        return Examples(x, row, label[stored], position[stored])
+
+        def decode(room: np.ndarray | None) -> Examples:
+            rows = len(contents) * CHUNK
+            x = block_room(self.info, rows) if room is None else room[:rows]
+            for k, content in enumerate(contents):
+                shards.decode_chunk(content, x[k * CHUNK : (k + 1) * CHUNK], self.compression)
+            return Examples(x, row, label[stored], position[stored])
+
+        return decode
 
     def damage(self, group: Group, block: int) -> str | None:
         """What is wrong with a block, if anything."""

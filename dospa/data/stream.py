@@ -1,12 +1,15 @@
 """A source as one run sees it: its passes, its order, and the examples that it holds out."""
 
 import functools
+from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
-from dospa.data.source import BLOCK, Examples, Group, Source, block_room, count_blocks
+from dospa.data.source import BLOCK, Examples, Fetched, Group, Source, block_room, count_blocks
 
 
 @functools.lru_cache(maxsize=2)
@@ -51,28 +54,36 @@ class Stream:
         return self.span_at(self.length)[1]
 
     def read(
-        self,
-        start: int,
-        stop: int,
-        classes: np.ndarray,
-        order: int | None = None,
-        reuse: bool = False,
+        self, start: int, stop: int, classes: np.ndarray, order: int | None = None
     ) -> Iterator[tuple[int, int, Examples]]:
         """Yield consecutive ranges of positions, each with its examples of these classes.
 
-        A seed for the `order` shuffles the examples within each block. With `reuse`, each range's
-        examples overwrite those of the one before.
+        A seed for the `order` shuffles the examples within each block.
         """
-        has_several_blocks = min(stop - start, self.source_length) > BLOCK
-        room = block_room(self.source.info) if reuse and has_several_blocks else None
+        for low, high in self._spans(start, stop):
+            yield low, high, self._fetch_span(low, high, classes, order)(None)
+
+    def read_ahead(
+        self, start: int, stop: int, classes: np.ndarray, order: int | None = None
+    ) -> Iterator[tuple[int, int, Examples]]:
+        """As `read`, but faster: each range overwrites the last, while the next is on its way."""
+        spans = list(self._spans(start, stop))
+        has_whole_blocks = min(stop - start, self.source_length) > BLOCK
+        room = block_room(self.source.info) if has_whole_blocks else None
+        with ThreadPoolExecutor(1) as fetcher:
+            requests = (fetcher.submit(self._fetch_span, *span, classes, order) for span in spans)
+            queue = deque(islice(requests, 1))
+            for low, high in spans:
+                queue.extend(islice(requests, 1))
+                yield low, high, queue.popleft().result()(room)
+
+    def _spans(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
         while start < stop:
             end = min(stop, self.span_at(start)[2])
-            yield start, end, self._read_span(start, end, classes, order, room)
+            yield start, end
             start = end
 
-    def _read_span(
-        self, start: int, stop: int, classes: np.ndarray, order: int | None, room: np.ndarray | None
-    ) -> Examples:
+    def _fetch_span(self, start: int, stop: int, classes: np.ndarray, order: int | None) -> Fetched:
         block, first, end = self.span_at(start)
         moved_to = np.arange(first, first + BLOCK)
         if order is not None:
@@ -84,12 +95,17 @@ class Stream:
             place = moved_to[position % BLOCK]
             return is_wanted[label] & (start <= place) & (place < stop) & ~self._is_held(position)
 
-        examples = self.source.read("train", block, wanted, room)
-        position = moved_to[examples.position % BLOCK]
-        if order is None:
-            return replace(examples, position=position)
-        rising = np.argsort(position)
-        return Examples(examples.x, examples.row[rising], examples.label[rising], position[rising])
+        fetched = self.source.fetch("train", block, wanted)
+
+        def in_stream_order(room: np.ndarray | None) -> Examples:
+            examples = fetched(room)
+            position = moved_to[examples.position % BLOCK]
+            rising = slice(None) if order is None else np.argsort(position)
+            return Examples(
+                examples.x, examples.row[rising], examples.label[rising], position[rising]
+            )
+
+        return in_stream_order
 
     def _is_held(self, position: np.ndarray) -> np.ndarray:
         if not self.validation:

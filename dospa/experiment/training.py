@@ -83,7 +83,7 @@ def advance(job: Job, share: Share, before: Advance, start: int, stop: int) -> A
 
     for order in dict.fromkeys(job.entries[name].order for name in share.learners):
         team = [name for name in share.learners if job.entries[name].order == order]
-        spans = job.stream.read(start, stop, pairs.classes, order, reuse=True)
+        spans = job.stream.read_ahead(start, stop, pairs.classes, order)
         for low, high, examples in _timed(spans, after.usage, "read"):
             for batch in _timed(batches(examples, low, high, pack, pairs), after.usage, "features"):
                 _train(job, share, team, batch, marks, after)

@@ -6,6 +6,7 @@ import pytest
 import dospa
 from dospa.data import mnist
 from dospa.data.infimnist import Generator, Infimnist
+from dospa.data.store import Store
 from dospa.data.stream import Stream
 from dospa.experiment.job import Job, prepare
 from dospa.experiment.plan import make_plan
@@ -80,3 +81,14 @@ def test_a_shuffle_is_a_permutation_however_it_is_read():
     (x, label), (plain, _) = read([0, 70_000], DIGITS), read([0, 70_000], DIGITS, None)
     assert sorted(map(bytes, x)) == sorted(map(bytes, plain)) and (x != plain).any()
     np.testing.assert_array_equal(read([0, 999, 66_000, 70_000], np.array([4]))[0], x[label == 4])
+
+
+@pytest.mark.parametrize("order", [None, 1])
+def test_reading_ahead_gives_what_reading_does(store, order):
+    for source in (Store.open(store), Infimnist(Generator())):
+        stream, span = Stream(source, 150_000), (5, 150_000, np.array([4, 9]), order)
+        ranges = zip(stream.read(*span), stream.read_ahead(*span), strict=True)
+        for (*bounds, plain), (*same_bounds, ahead) in ranges:
+            assert bounds == same_bounds
+            np.testing.assert_array_equal(ahead.in_order(), plain.in_order())
+            np.testing.assert_array_equal(ahead.position, plain.position)
