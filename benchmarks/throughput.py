@@ -65,10 +65,8 @@ def measure(scratch: Path) -> Iterator[Line]:
         store = digits_store(scratch, EXAMPLES, codec)
         peer_before = _peer_nanoseconds(store)  # and again after, as the machine's speed drifts
         run = past_startup(scratch, data=store, examples=EXAMPLES, learners="dos-8")
-        ours, peer = (
-            1e9 * run.seconds / (9 * EXAMPLES),
-            (peer_before + _peer_nanoseconds(store)) / 2,
-        )
+        ours = 1e9 * run.seconds / (9 * EXAMPLES)
+        peer = (peer_before + _peer_nanoseconds(store)) / 2
         yield Line(
             f"Step of a whole `dos-8` run of 20M from {codec}, against dask-ml",
             ours,

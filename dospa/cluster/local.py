@@ -64,11 +64,7 @@ def local_cluster(**options: Any) -> Iterator[LocalCluster]:
         options["dashboard_address"] = LOOPBACK + (options.get("dashboard_address") or ":0")
     if options.get("processes", True):
         defaults["plugins"] = (_LessCollecting(),)
-    with (
-        dask.config.set(_CONFIG),
-        _main_script_hidden(),
-        contextlib.ExitStack() as stack,
-    ):
+    with dask.config.set(_CONFIG), _main_script_hidden(), contextlib.ExitStack() as stack:
         with _interrupts_held():
             cluster = stack.enter_context(LocalCluster(**(defaults | options)))
         yield cluster

@@ -124,7 +124,7 @@ class Infimnist(Source):
 
     def digits(self, positions: np.ndarray, room: np.ndarray | None = None) -> np.ndarray:
         """The training images at any positions."""
-        out = block_room(self.info, len(positions)) if room is None else room[: len(positions)]
+        out = block_room(self.info, len(positions), room)
         scratch = np.zeros(PIXELS + 2 * MARGIN, np.uint8), aligned_empty((2, PIXELS))
         make_digits(positions, mnist.images("train"), *deformations(self.generator), *scratch, out)
         return out

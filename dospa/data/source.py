@@ -70,8 +70,9 @@ class Source(ABC):
         return self.fetch(group, block, wanted)(None)
 
 
-def block_room(info: DataInfo, rows: int = BLOCK) -> np.ndarray:
-    return np.empty((rows, info.n_features), info.dtype)
+def block_room(info: DataInfo, rows: int = BLOCK, room: np.ndarray | None = None) -> np.ndarray:
+    """Memory for so many examples: the start of `room`, if there is one."""
+    return np.empty((rows, info.n_features), info.dtype) if room is None else room[:rows]
 
 
 def require_group(group: str) -> None:

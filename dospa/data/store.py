@@ -121,8 +121,7 @@ class Store(Source):
         row = stored - CHUNK * np.cumsum(~needed)[stored // CHUNK]
 
         def decode(room: np.ndarray | None) -> Examples:
-            rows = len(contents) * CHUNK
-            x = block_room(self.info, rows) if room is None else room[:rows]
+            x = block_room(self.info, len(contents) * CHUNK, room)
             for k, content in enumerate(contents):
                 shards.decode_chunk(content, x[k * CHUNK : (k + 1) * CHUNK], self.compression)
             return Examples(x, row, label[stored], position[stored])
