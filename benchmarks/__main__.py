@@ -5,7 +5,7 @@ import importlib
 import tempfile
 from pathlib import Path
 
-from dospa.cluster.preflight import cpu_name
+from dospa.kernels.jit import cpu_name
 
 PARTS = ["steps", "stages", "throughput", "scaling", "memory", "startup", "nystroem", "importing"]
 

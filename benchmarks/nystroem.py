@@ -14,7 +14,7 @@ from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_limits
 
 from benchmarks.common import Line, past_startup, seconds
-from dospa.data.infimnist import Generator, Infimnist
+from dospa.data.infimnist.generator import Infimnist
 from dospa.data.stream import Stream
 
 POSITIONS = 5_090_000  # of which a million are 4s and 9s
@@ -22,7 +22,7 @@ PAIR = np.array([4, 9])
 
 
 def measure(scratch: Path) -> Iterator[Line]:
-    stream = Stream(Infimnist(Generator()), POSITIONS)
+    stream = Stream(Infimnist(), POSITIONS)
     basis = Nystroem(gamma=2.0, n_components=1000, random_state=0)
     # The better of the peer's two usual losses, with the run's regularisation.
     peers = [

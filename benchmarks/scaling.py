@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.common import Line, digits_store, past_startup
-from dospa.schedule import Grid
+from dospa.grid import Grid
 
 SWEEP = [{"kind": "dos", "rank": [1, 2, 4, 8, 16, 32]}]
 

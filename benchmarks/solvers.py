@@ -15,7 +15,7 @@ from sklearn.preprocessing import normalize
 from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
-from dospa.data.infimnist import Generator, Infimnist
+from dospa.data.infimnist.generator import Infimnist
 from dospa.data.stream import Stream
 from dospa.learners.svm.machine import Machine, MachineOptions
 from dospa.report.canvas import house_style
@@ -109,7 +109,7 @@ def compare(train: Data, test: Data, budget: int | None, limit: float, axes: np.
 
 
 def main() -> None:
-    stream = Stream(Infimnist(Generator()), 330_000)
+    stream = Stream(Infimnist(), 330_000)
     x, y = labelled([part for *_, part in stream.read(0, stream.length, PAIR)])
     test = labelled([stream.scored(0, PAIR)])
     print("| Examples | Solver | Gap under 1% | Near Newton's error | Last gap | Last error |")

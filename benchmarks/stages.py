@@ -6,21 +6,21 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from benchmarks.common import Line, digits_store, medians
-from dospa.data.features import parse_features
-from dospa.data.infimnist import Generator, Infimnist
-from dospa.data.source import BLOCK, block_room
-from dospa.data.store import Store
-from dospa.experiment.scoring import pieces
+from dospa.data.infimnist.generator import Infimnist
+from dospa.data.source import BLOCK, block_buffer
+from dospa.data.store.reader import Store
+from dospa.features.registry import parse_features
+from dospa.runs.scoring import pieces
 
 
 def measure(scratch: Path) -> Iterator[Line]:
-    source = Infimnist(Generator())
+    source = Infimnist()
     zstd, lz4 = (Store.open(digits_store(scratch, 4 * BLOCK, codec)) for codec in ("zstd", "lz4"))
-    examples, room = zstd.read("train", 3), block_room(source.info)
+    examples, out = zstd.read("train", 3), block_buffer(source.info)
     contenders = {
-        "Generating": lambda: source.fetch("train", 3)(room),
-        "Reading zstd": lambda: zstd.fetch("train", 3)(room),
-        "With lz4, reading": lambda: lz4.fetch("train", 3)(room),
+        "Generating": lambda: source.fetch("train", 3)(out),
+        "Reading zstd": lambda: zstd.fetch("train", 3)(out),
+        "With lz4, reading": lambda: lz4.fetch("train", 3)(out),
     }
     for kind in ("pixels", "pca", "gradient"):
         features = parse_features(kind)

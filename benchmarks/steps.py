@@ -20,13 +20,13 @@ from sklearn.linear_model import SGDClassifier
 from threadpoolctl import threadpool_limits
 
 from benchmarks.common import Line, medians
-from dospa.data.infimnist import Generator, Infimnist
+from dospa.data.infimnist.generator import Infimnist
 from dospa.data.stream import Stream
-from dospa.kernels import simd
 from dospa.kernels.rows import aligned_zeros
+from dospa.kernels.simd import vectors as simd
 from dospa.learners.averaging import WINDOWS
+from dospa.learners.base import Setup
 from dospa.learners.batch import Batch, Pairs
-from dospa.learners.protocol import Setup
 from dospa.learners.registry import make_entry
 from dospa.learners.rows import SparsePacker
 
@@ -60,7 +60,7 @@ def _one_core() -> Iterator[None]:
 
 
 def _dospa_pass(name: str, batches: list[Batch]) -> None:
-    learner = make_entry(name).learner
+    learner = make_entry(name, 0, SETUP).trainer
     state = learner.start(SETUP, PAIR)
     for batch in batches:
         learner.train(SETUP, state, batch)
@@ -68,11 +68,12 @@ def _dospa_pass(name: str, batches: list[Batch]) -> None:
 
 def _passive_pass(name: str, batch: Batch) -> Callable[[], object]:
     """Next to no updates: a trained model, made very sure of itself, meets its own predictions."""
-    learner = make_entry(name).learner
+    entry = make_entry(name, 0, SETUP)
+    learner = entry.trainer
     state = learner.start(SETUP, PAIR)
     learner.train(SETUP, state, batch)
     weights = learner.snapshot(SETUP, state, PAIR, STOP)["last"]
-    says_nine = learner.score(SETUP, weights, PAIR, batch.rows)[:, 0] < 0
+    says_nine = entry.learner.score(SETUP, weights, PAIR, batch.rows)[:, 0] < 0
     state["weights"] *= 30
     # Within one window, so that no average is taken.
     agreeable = replace(batch, labels=np.where(says_nine, 9, 4).astype(np.int16), start=0, stop=1)
@@ -123,7 +124,7 @@ def _bare_multiply_adds(weights: np.ndarray, values: np.ndarray) -> None:
 
 
 def measure(scratch: Path) -> Iterator[Line]:
-    parts = [p for _, _, p in Stream(Infimnist(Generator()), STOP).read(START, STOP, PAIR.classes)]
+    parts = [p for _, _, p in Stream(Infimnist(), STOP).read(START, STOP, PAIR.classes)]
     x, label, position = (
         np.concatenate([getattr(p, n) for p in parts]) for n in ("x", "label", "position")
     )

@@ -1,4 +1,4 @@
-"""The calls that span the whole package. Each command of the command line is one of them."""
+"""The calls that join several folders of the package: running, reporting and inspecting."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -6,25 +6,33 @@ from typing import Any
 import xarray as xr
 
 from dospa.cluster.connect import Cluster, Target
-from dospa.errors import DospaError
-from dospa.experiment.plan import Plan, make_plan
-from dospa.experiment.results_file import load_results
-from dospa.experiment.run_folder import RunFolder, as_paths
-from dospa.experiment.runner import execute, require_room
-from dospa.experiment.spec import Spec
-from dospa.folder import Folder, PathLike, folder_and_name
-from dospa.progress import Event, Progress, ignore
+from dospa.data.store.reader import Store
+from dospa.errors import DospaError, LearnerError
+from dospa.models.certificates import certify_pairs
+from dospa.models.merge import merge_seeds
+from dospa.models.previews import previews
+from dospa.models.select import as_paths
+from dospa.progress import Progress, ignore, warn
+from dospa.runs.output.folder import RunFolder
+from dospa.runs.output.results_file import load_results
+from dospa.runs.output.summary import summarize
+from dospa.runs.plan import Plan, make_plan
+from dospa.runs.session import execute, require_room
+from dospa.runs.spec import Spec
+from dospa.settings import PathLike
+from dospa.storage.folder import Folder, folder_and_name
 
 SpecLike = Spec | PathLike | None
+ANALYSES = (previews, merge_seeds, certify_pairs)
 
 
 def _resolve(spec: SpecLike, cluster: Cluster, keys: dict[str, Any]) -> tuple[Plan, Target]:
     loaded = Spec.load(spec, **keys)
+    workers = None if cluster is not None and keys.get("workers") is None else loaded.workers
     # Where the caller says to run replaces where the spec says, in either form.
     if cluster is None and keys.get("workers") is None:
-        target = Target(loaded.cluster, loaded.workers)
-    else:
-        target = Target(cluster, keys.get("workers"))
+        cluster = loaded.cluster
+    target = Target(cluster, workers)
     return make_plan(loaded), target
 
 
@@ -54,14 +62,24 @@ def run(
     `run(examples="1M", learners=["linear", "dos-8"], out="runs/first")`.
     `cluster` is a `distributed.Client`, a scheduler's address or file, or a profile; without it a
     local cluster is started. The run's folder is the results' attribute `folder`.
+
+    If a learner fails, the others finish and are reported, and then a `LearnerError` is raised.
     """
     plan, target = _resolve(spec, cluster, keys)
-    results = execute(plan, target, progress).assign_attrs(folder=plan.folder.url)
-    if report:
-        from dospa.report import writer  # matplotlib is slow to import
 
-        writer.write_report(writer.study_of([(plan.folder, results)]), plan.folder)
-    return results
+    def deliver(results: xr.Dataset) -> xr.Dataset:
+        results = results.assign_attrs(folder=plan.folder.url)
+        if report:
+            from dospa.report import writer  # matplotlib is slow to import
+
+            writer.write_report(writer.study_of([(plan.folder, results)]), plan.folder)
+        return results
+
+    try:
+        return deliver(execute(plan, target, ANALYSES, progress))
+    except LearnerError as error:
+        error.results = None if error.results is None else deliver(error.results)
+        raise
 
 
 def write_report(
@@ -69,20 +87,35 @@ def write_report(
     out: PathLike | None = None,
     *,
     pdf: bool = False,
+    latest: bool = False,
     progress: Progress = ignore,
 ) -> str:
     """Write the report of one run, or a comparison of several, and return where it is.
 
     By default that is the run's `report.html`, or `comparison.html` here. Warnings about
-    unfinished runs and differing data go to the page and to `progress`.
+    unfinished runs and differing data also go to the page. `latest` is as for `load_results`.
     """
     from dospa.report import writer
 
     folders = [Folder.at(run) for run in as_paths(runs)]
-    study = writer.study_of([(folder, load_results(folder.url)) for folder in folders])
-    usual = folders[0].path(writer.PAGE) if len(folders) == 1 else "comparison.html"
-    parent, name = folder_and_name(out or usual)
+    study = writer.study_of(
+        [(folder, load_results(folder.url, latest=latest)) for folder in folders]
+    )
+    default = folders[0].path(writer.PAGE) if len(folders) == 1 else "comparison.html"
+    parent, name = folder_and_name(out or default)
     writer.write_report(study, parent, name, pdf)
     for note in study.notes():
-        progress(Event(f"Warning: {note}"))
+        warn(note, progress)
     return parent.path(name)
+
+
+def inspect(location: PathLike, *, latest: bool = False) -> dict[str, Any]:
+    """The description of a store, or the summary of a run. `latest` is as for `load_results`."""
+    folder = Folder.at(location)
+    if store := Store.find(folder):
+        return store.describe()
+    if RunFolder(folder).manifest():
+        return {"kind": "run", **summarize(load_results(location, latest=latest))}
+    raise DospaError(
+        f"{folder} {'is not a dospa store or run' if folder.exists() else 'does not exist'}"
+    )

@@ -1,7 +1,13 @@
 """How long jobs tell their caller where they are."""
 
+import inspect
+import warnings
 from collections.abc import Callable
 from typing import NamedTuple
+
+from dospa.errors import DospaWarning
+
+WARNING = "Warning: "
 
 
 class Event(NamedTuple):
@@ -12,8 +18,22 @@ class Event(NamedTuple):
     total: int | None = None
 
 
+def is_notice(event: Event) -> bool:
+    """Whether an event is a line of text, other than a warning, which Python shows by itself."""
+    return event.total is None and not event.text.startswith(WARNING)
+
+
 Progress = Callable[[Event], None]
 
 
 def ignore(event: Event) -> None:
     """The default `Progress`."""
+
+
+def warn(text: str, progress: Progress = ignore) -> None:
+    """Tell `progress`, and issue a Python warning at the line that called dospa."""
+    progress(Event(WARNING + text))
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("dospa."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(text, DospaWarning, level)

@@ -3,6 +3,7 @@
 import difflib
 import os
 import tomllib
+from collections.abc import Iterable
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -10,9 +11,9 @@ from typing import Annotated, Any, Self
 import pydantic
 
 from dospa.errors import DospaError
-from dospa.folder import PathLike
 
-MOST_EXAMPLES = 10**12
+PathLike = str | os.PathLike[str]  # a path or a URL
+MAX_EXAMPLES = 10**12
 _SUFFIXES = {"k": 10**3, "m": 10**6, "g": 10**9, "b": 10**9}
 
 
@@ -22,7 +23,7 @@ def parse_count(value: object) -> int:
     factor = _SUFFIXES.get(text[-1:], 1)
     try:
         number = Decimal(text[:-1] if factor > 1 else text)
-        valid = 0 <= number <= MOST_EXAMPLES // factor and number * factor % 1 == 0
+        valid = 0 <= number <= MAX_EXAMPLES // factor and number * factor % 1 == 0
     except InvalidOperation:
         valid = False
     if not valid:
@@ -54,29 +55,38 @@ class Settings(pydantic.BaseModel):
         extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True
     )
 
-    @pydantic.model_validator(mode="before")
-    @classmethod
-    def _refuse_unknown_keys(cls, values: Any) -> Any:
-        known = [field.alias or name for name, field in cls.model_fields.items()]
-        for key in values if isinstance(values, dict) else ():
-            if key not in known:
-                raise DospaError(f"unknown key {key!r}{suggest(key, known)}")
-        return values
-
-    @classmethod
-    def parse(cls, values: dict[str, Any], where: str = "") -> Self:
+    def __init__(self, /, **values: Any) -> None:
         """Validate, with the first problem as one plain message."""
+        self.require_keys(values)
         try:
-            return cls.model_validate(values)
+            super().__init__(**values)
         except pydantic.ValidationError as error:
             problem = error.errors()[0]
             cause = problem.get("ctx", {}).get("error") or problem["msg"].lower()
-            parts = (where, ".".join(map(str, problem["loc"])), str(cause))
-            raise DospaError(": ".join(part for part in parts if part)) from None
+            key = ".".join(map(str, problem["loc"]))
+            raise DospaError(f"{key}: {cause}" if key else str(cause)) from None
+
+    @classmethod
+    def require_keys(cls, keys: Iterable[str]) -> None:
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in keys:
+            if key not in known:
+                raise DospaError(f"unknown key {key!r}{suggest(key, known)}")
+
+    @classmethod
+    def parse(cls, values: dict[str, Any], where: str = "") -> Self:
+        """As the constructor, with messages that start by saying where the values are from."""
+        try:
+            return cls(**values)
+        except DospaError as error:
+            raise DospaError(f"{where}: {error}" if where else str(error)) from None
 
     @classmethod
     def load(cls, base: Self | PathLike | None = None, **overrides: Any) -> Self:
-        """Start from settings or a TOML file. Overrides that are not None replace its keys."""
+        """Start from settings or a TOML file. Overrides that are not None replace its keys.
+
+        An override such as `evaluation.shortest` replaces one key of a table.
+        """
         if isinstance(base, Settings):
             values, where = base.model_dump(by_alias=True, exclude_unset=True), ""
         else:
@@ -84,7 +94,19 @@ class Settings(pydantic.BaseModel):
         given = {key: value for key, value in overrides.items() if value is not None}
         if where:  # so that a message blames the file only for what the file says
             cls.parse({key: value for key, value in values.items() if key not in given}, where)
-        return cls.parse(values | given)
+        for key in sorted(given):
+            table, _, inner = key.partition(".")
+            values[table] = (
+                as_table(values.get(table)) | {inner: given[key]} if inner else given[key]
+            )
+        return cls(**values)
+
+
+def as_table(value: Any) -> dict[str, Any]:
+    """A bare word is short for a table with that kind."""
+    if isinstance(value, Settings):
+        return value.model_dump()
+    return dict(value or {}) if isinstance(value, dict | None) else {"kind": value}
 
 
 def read_toml(path: PathLike) -> dict[str, Any]:

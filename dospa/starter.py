@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from dospa.errors import DospaError
-from dospa.folder import PathLike
+from dospa.settings import PathLike
 
 _FOLDERS = ("data_prep", "pipelines", "cluster")
 

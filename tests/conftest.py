@@ -1,4 +1,5 @@
 import logging
+import shutil
 
 import pytest
 from distributed import Client, LocalCluster
@@ -37,6 +38,13 @@ def store(tmp_path_factory, client):
     """A generated store that no test may change."""
     out = tmp_path_factory.mktemp("shared") / "digits.zarr"
     return dospa.generate(out, STORE_EXAMPLES, cluster=client)
+
+
+@pytest.fixture
+def small_disk(monkeypatch):
+    """At most 10 GB are free, so that no machine begins a store that must be refused."""
+    real = shutil.disk_usage
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: real(path)._replace(free=10**10))
 
 
 @pytest.fixture

@@ -1,20 +1,8 @@
-import ast
 import re
 
 import dospa
+from dospa.settings import read_toml
 from tests.support import ROOT
-
-LAYERS = [
-    "cli",
-    "api",
-    "report",
-    "estimators",
-    "experiment",
-    "cluster",
-    "data",
-    "learners",
-    "kernels",
-]
 
 
 def test_the_python_page_runs(tmp_path, monkeypatch):
@@ -30,22 +18,12 @@ def test_the_python_page_runs(tmp_path, monkeypatch):
     assert [name for name in dospa.__all__ if not re.search(rf"`(dospa\.)?{name}`", page)] == []
 
 
-def test_imports_point_down_the_architecture_page():
-    page = (ROOT / "docs" / "architecture.md").read_text()
-    assert re.findall(r"^\| `(\w+)(?:/|\.py)` \|", page, re.MULTILINE) == LAYERS
-
-    def depth(name):
-        return LAYERS.index(name) if name in LAYERS else len(LAYERS)
-
-    for path in (ROOT / "dospa").rglob("*.py"):
-        layer = path.relative_to(ROOT / "dospa").parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text())):
-            if (
-                isinstance(node, ast.ImportFrom)
-                and node.module.startswith("dospa.")
-                and layer != "__main__"
-            ):
-                assert depth(node.module.split(".")[1]) >= depth(layer), (path, node.module)
+def test_the_map_follows_the_layers():
+    page = (ROOT / "docs" / "developing.md").read_text()
+    layers = read_toml(ROOT / "pyproject.toml")["tool"]["importlinter"]["contracts"][0]["layers"]
+    folders = [name for layer in layers for name in layer.split(" | ")]
+    folders = [name for name in folders if (ROOT / "dospa" / name).is_dir()]
+    assert re.findall(r"^\| `(\w+)/` \|", page, re.MULTILINE) == folders
 
 
 def test_links_lead_somewhere():

@@ -1,7 +1,6 @@
 """The command line: arguments, progress and messages around calls of the library."""
 
 import gc
-import logging
 import os
 import signal
 import sys
@@ -19,8 +18,6 @@ def main() -> None:
     # A batch system ends a job with SIGTERM: save and shut down as for Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.path.append(os.getcwd())  # for a learner named as module:Class
-    # Dask logs a traceback for each fault that dospa recovers from, or reports itself.
-    logging.disable(logging.ERROR)
     try:
         from dospa.cli.commands import dospa  # here, as Ctrl-C may come during the import
 

@@ -1,19 +1,39 @@
 """The commands. Each is a few lines around one call of the library, which loads on first use."""
 
 import sys
+import tomllib
 from collections.abc import Callable
 from typing import Any
 
 import click
 
 import dospa as library
+from dospa.cli.messages import showing_messages
 from dospa.cli.output import print_facts, print_json, print_predictions, print_scores, print_summary
 from dospa.cli.progress import showing_progress
+from dospa.progress import is_notice
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)  # in the order of use, as they stand below
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with showing_messages(ctx.params["debug"]):
+            return super().invoke(ctx)
+
+
+def _read_settings(settings: tuple[str, ...]) -> dict[str, Any]:
+    """A value is TOML if it starts as a list, a table or a quoted text does, and otherwise text."""
+    keys = {}
+    for setting in settings:
+        key, _, value = map(str.strip, setting.partition("="))
+        try:
+            keys[key] = tomllib.loads(f"v = {value}")["v"] if value[0] in "[{\"'" else value
+        except (tomllib.TOMLDecodeError, IndexError):
+            raise click.UsageError(f"--set {setting}: write KEY=VALUE, as in passes=3") from None
+    library.Spec.require_keys(key.partition(".")[0] for key in keys)
+    return keys
 
 
 def _split(_context: click.Context, _parameter: click.Parameter, value: str | None) -> Any:
@@ -48,6 +68,9 @@ def _with_layout(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 _json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+_latest = click.option(
+    "--latest", is_flag=True, help="Show an unfinished extension, not the result before it."
+)
 _runs = click.argument("runs", nargs=-1, required=True, metavar="RUN...")
 _some_learners = click.option(
     "--learners", metavar="NAMES", callback=_split, help="Only these learners."
@@ -59,7 +82,8 @@ _some_learners = click.option(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(library.__version__, message="dospa %(version)s")
-def dospa() -> None:
+@click.option("--debug", is_flag=True, help="Show tracebacks, from workers too, and Dask's logs.")
+def dospa(debug: bool) -> None:
     """Online learning experiments on data larger than memory. Start with `dospa run`."""
 
 
@@ -68,7 +92,7 @@ def dospa() -> None:
 @click.option(
     "--data",
     metavar="STORE|infimnist",
-    help="A store, or digits made on the fly.  [default: a new store in RUN]",
+    help="A store, digits made on the fly, or module:Class.  [default: a new store in RUN]",
 )
 @click.option(
     "--examples",
@@ -95,22 +119,42 @@ def dospa() -> None:
     "--out", metavar="RUN", help="The run folder.  [default: in runs/, named from the spec]"
 )
 @click.option("--pairs-per-task", type=int, help="Pairs that share one read.  [default: balanced]")
+@click.option(
+    "--set",
+    "settings",
+    metavar="KEY=VALUE",
+    multiple=True,
+    help="Any spec key, such as passes=3 or features.components=31. Repeatable.",
+)
 @_on_cluster
 @click.option(
     "--dry-run", is_flag=True, help="Show the plan with its disk and memory needs, and stop."
 )
 @_json
-def run(spec: str | None, dry_run: bool, as_json: bool, **keys: Any) -> None:
+def run(
+    spec: str | None, settings: tuple[str, ...], dry_run: bool, as_json: bool, **keys: Any
+) -> None:
     """Train learners on every pair of classes, and write a report.
 
     Flags override the spec. The same command again resumes.
     """
+    for key, value in _read_settings(settings).items():
+        if keys.get(key) is not None:
+            raise click.UsageError(f"{key} is given both by its flag and by --set")
+        keys[key] = value
     if dry_run:
         return print_facts(library.dry_run(spec, **keys), as_json)
-    with showing_progress() as progress:
-        results = library.run(spec, progress=progress, **keys)
-    print_summary(library.summarize(results), as_json)
-    click.echo(f"\nReport: {results.attrs['folder']}/report.html", err=as_json)
+    results = None
+    try:
+        with showing_progress() as progress:
+            results = library.run(spec, progress=progress, **keys)
+    except library.LearnerError as error:
+        results = error.results
+        raise
+    finally:
+        if results is not None:
+            print_summary(library.summarize(results), as_json)
+            click.echo(f"\nReport: {results.attrs['folder']}/report.html", err=as_json)
 
 
 @dospa.command()
@@ -177,10 +221,11 @@ def export(out: str, as_json: bool, **arguments: Any) -> None:
 
 @dospa.command()
 @click.argument("location", metavar="STORE|RUN")
+@_latest
 @_json
-def inspect(location: str, as_json: bool) -> None:
+def inspect(location: str, latest: bool, as_json: bool) -> None:
     """Show what a store or a run holds."""
-    facts = library.inspect(location)
+    facts = library.inspect(location, latest=latest)
     (print_summary if facts["kind"] == "run" else print_facts)(facts, as_json)
 
 
@@ -190,7 +235,7 @@ def inspect(location: str, as_json: bool) -> None:
 @_json
 def verify(location: str, as_json: bool, **where: Any) -> None:
     """Check every file of a store, or the certificates of a run."""
-    if library.inspect(location)["kind"] == "run":
+    if library.inspect(location, latest=True)["kind"] == "run":
         verdicts = library.check_certificates(location)
         faults = [
             f"the certificate of {pair} does not hold" for pair, ok in verdicts.items() if not ok
@@ -212,11 +257,12 @@ def verify(location: str, as_json: bool, **where: Any) -> None:
 @_runs
 @click.option("--out", metavar="FILE.html", help="[default: RUN/report.html, or comparison.html]")
 @click.option("--pdf", is_flag=True, help="Write every figure as PDF too.")
+@_latest
 @_json
-def report(runs: tuple[str, ...], out: str | None, pdf: bool, as_json: bool) -> None:
+def report(as_json: bool, **arguments: Any) -> None:
     """Write the report of a run, finished or not, or compare several."""
     with showing_progress() as progress:
-        page = library.write_report(runs, out, pdf=pdf, progress=progress)
+        page = library.write_report(progress=progress, **arguments)
     print_facts({"report": page}, as_json)
 
 
@@ -237,7 +283,7 @@ def evaluate(as_json: bool, **arguments: Any) -> None:
 @dospa.command()
 @_runs
 @_some_learners
-@click.option("--model", default="average", show_default=True, help="Which model of each learner.")
+@click.option("--model", metavar="NAME", help="Such as last or tail.  [default: average]")
 @click.option("--out", metavar="FILE.safetensors", help="Save the merged models.")
 @_on_cluster
 @_json
@@ -259,7 +305,8 @@ def predict(as_json: bool, **arguments: Any) -> None:
     """Print the class of each example in a file, one a line."""
 
     def notify(event: Any) -> None:  # a live display would take over standard output
-        click.echo(event.text, err=True)
+        if is_notice(event):
+            click.echo(event.text, err=True)
 
     print_predictions(library.iter_predictions(progress=notify, **arguments), as_json)
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from rich import progress as bars
 from rich.console import Console
 
-from dospa.progress import Event, Progress
+from dospa.progress import Event, Progress, is_notice
 
 _LOG_SECONDS = 10.0
 
@@ -28,12 +28,12 @@ def showing_progress() -> Iterator[Progress]:
     with bars.Progress(*columns, console=Console(stderr=True), refresh_per_second=4) as display:
 
         def show(event: Event) -> None:
-            if event.total is None:
+            if is_notice(event):
                 display.console.print(event.text, markup=False, highlight=False)
-                return
-            if event.text not in tasks:
-                tasks[event.text] = display.add_task(event.text, total=event.total)
-            display.update(tasks[event.text], completed=event.done, total=event.total)
+            elif event.total is not None:
+                if event.text not in tasks:
+                    tasks[event.text] = display.add_task(event.text, total=event.total)
+                display.update(tasks[event.text], completed=event.done, total=event.total)
 
         yield show
 
@@ -43,12 +43,16 @@ class _Log:
         self._last, self._due = Event(""), 0.0
 
     def __call__(self, event: Event) -> None:
-        if event.total is None:
+        if is_notice(event):
             print(event.text, file=sys.stderr, flush=True)
-        elif event != self._last and (
-            event.text != self._last.text
-            or event.done == event.total
-            or time.monotonic() > self._due
+        elif (
+            event.total is not None
+            and event != self._last
+            and (
+                event.text != self._last.text
+                or event.done == event.total
+                or time.monotonic() > self._due
+            )
         ):
             print(f"{event.text}: {event.done:,} of {event.total:,}", file=sys.stderr, flush=True)
             self._last, self._due = event, time.monotonic() + _LOG_SECONDS

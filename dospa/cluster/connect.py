@@ -15,7 +15,7 @@ from dospa.cluster.interrupts import interrupts_deferred
 from dospa.cluster.local import count_local_workers, local_cluster
 from dospa.cluster.profile import Profile
 from dospa.errors import DospaError
-from dospa.folder import PathLike
+from dospa.settings import PathLike
 
 Cluster = Client | PathLike | None
 

@@ -1,4 +1,4 @@
-"""Putting off Ctrl-C while machines start: a half-started cluster cannot be shut down."""
+"""Putting off Ctrl-C during a step that must not stop halfway, such as starting a cluster."""
 
 import contextlib
 import signal

@@ -16,7 +16,7 @@ from distributed import LocalCluster, WorkerPlugin
 
 from dospa.errors import DospaError
 
-MOST_LOCAL_WORKERS = 1024
+MAX_LOCAL_WORKERS = 1024
 LOOPBACK = "127.0.0.1"
 _CONFIG = {
     "distributed.worker.profile.enabled": False,
@@ -43,8 +43,8 @@ class _LessCollecting(WorkerPlugin):
 
 
 def count_local_workers(workers: int | None, useful_threads: int) -> int:
-    if workers is not None and not 1 <= workers <= MOST_LOCAL_WORKERS:
-        raise DospaError(f"the number of workers must be from 1 to {MOST_LOCAL_WORKERS}")
+    if workers is not None and not 1 <= workers <= MAX_LOCAL_WORKERS:
+        raise DospaError(f"the number of workers must be from 1 to {MAX_LOCAL_WORKERS}")
     return workers or max(1, min(CPU_COUNT, useful_threads))
 
 

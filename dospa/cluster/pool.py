@@ -1,16 +1,17 @@
 """Tasks on workers that have been checked, with the loss of a worker as an exception.
 
-Every task is pinned to a worker. That keeps state where it is and unchecked workers idle, and it
-leaves recovery to the caller, who has a checkpoint, rather than to Dask, which would replay.
+A task with state is pinned to a worker. That keeps the state where it is, and it leaves recovery to
+the caller, who has a checkpoint, rather than to Dask, which would replay.
 """
 
 import asyncio
 import concurrent.futures
 import contextlib
+import queue
 import time
 import uuid
 import weakref
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -18,19 +19,17 @@ from typing import Any, TypeVar
 from distributed import Client, Future, KilledWorker
 
 from dospa.cluster.connect import Target
-from dospa.cluster.preflight import require_same_software, software
+from dospa.cluster.preflight import Check, require_same_software, software
 from dospa.cluster.task import guarded
 from dospa.errors import DospaError
 from dospa.progress import Event, Progress
 
 Item = TypeVar("Item")
 Shared = TypeVar("Shared")
-# Runs on a new worker; raises `DospaError` if that worker cannot do the job.
-Check = Callable[[], None]
 
 RETRIES = 2
-MOST_LOSSES = 6  # in a row, with no progress between them
-LOSS_CAUSE = f"its worker died {MOST_LOSSES} times in a row; it may be out of memory"
+MAX_LOSSES = 6  # in a row, with no progress between them
+LOSS_CAUSE = f"its worker died {MAX_LOSSES} times in a row; it may be out of memory"
 _POLL_SECONDS = 0.5
 
 
@@ -111,10 +110,11 @@ class Pool:
         options = {"workers": [worker], "retries": RETRIES, "priority": priority}
         return self._own(self.client.submit(guarded, what, function, *args, key=key, **options))
 
-    def scatter(self, worker: str, value: Any) -> Future:
-        """Send bulk data past the task graph."""
-        sending = self.client.scatter([value], [worker], hash=False, asynchronous=True)
-        return self._own(self._finish(sending, [worker])[0])
+    def scatter(self, workers: list[str], value: Any) -> Future:
+        """Send bulk data past the task graph, to each of the workers."""
+        options: dict[str, Any] = {"broadcast": len(workers) > 1, "hash": False}
+        sending = self.client.scatter([value], workers, asynchronous=True, **options)
+        return self._own(self._finish(sending, workers)[0])
 
     def gather(self, futures: Any, workers: Iterable[str]) -> Any:
         """The results, unless one of the workers that they rest on is lost first."""
@@ -153,48 +153,48 @@ class Pool:
     ) -> Iterator[tuple[Item, Any]]:
         """Yield each item with `function(shared, item)`, as they finish.
 
-        `shared` goes to each worker once. A lost worker's items are done again.
+        Dask places and retries the tasks. It cannot bring back `shared`, which is scattered once,
+        so a lost worker starts the unfinished items again.
         """
-        copies: dict[str, Future] = {}
-        waiting = deque(enumerate(items))
-        running: dict[concurrent.futures.Future[Any], tuple[int, Item, str]] = {}
-        losses: Counter[int] = Counter()
-        try:
-            while waiting or running:
-                threads = self.threads()
-                busy = Counter(worker for *_, worker in running.values())
-                # A second task on each thread hides the round trip, until the work runs short.
-                for worker in threads * (2 if len(waiting) > 2 * len(threads) else 1):
-                    busy[worker] -= 1
-                    if waiting and busy[worker] < 0:
-                        try:
-                            if worker not in copies:
-                                copies[worker] = self.scatter(worker, _Box(shared))
-                        except WorkersLostError:
-                            break
-                        number, item = waiting.popleft()
-                        task = self.submit(
-                            worker, what(item), _Call(function, item), copies[worker]
-                        )
-                        fetching = self._start(self.client.gather(task, asynchronous=True))
-                        running[fetching] = number, item, worker
-                concurrent.futures.wait(running, _POLL_SECONDS, concurrent.futures.FIRST_COMPLETED)
-                for fetching, (number, item, worker) in list(running.items()):
-                    if fetching.done() and not isinstance(fetching.exception(), WorkersLostError):
-                        del running[fetching]
-                        yield item, fetching.result()
-                    elif fetching.done() or worker not in self._present():
-                        del running[fetching]
-                        fetching.cancel()
-                        if copies.pop(worker, None) is not None:
-                            self.progress(Event("Lost a worker; doing its tasks again"))
-                        waiting.appendleft((number, item))
-                        losses[number] += 1
-                        if losses[number] == MOST_LOSSES:
-                            raise DospaError(f"{what(item)} failed: {LOSS_CAUSE}")
-        finally:
-            for fetching in running:
-                fetching.cancel()
+        waiting = {n: _Call(function, item, what(item)) for n, item in enumerate(items)}
+        losses = 0
+        while waiting:
+            try:
+                for number, result in self._map_until_loss(shared, deque(waiting.items())):
+                    losses = 0
+                    yield waiting.pop(number).item, result
+            except WorkersLostError:
+                losses += 1
+                if losses == MAX_LOSSES:
+                    raise DospaError(f"{waiting[min(waiting)].what} failed: {LOSS_CAUSE}") from None
+                self.progress(Event("Lost a worker; doing its tasks again"))
+
+    def _map_until_loss(self, shared: Any, calls: deque[Any]) -> Iterator[tuple[int, Any]]:
+        """Only a few tasks are submitted at a time, so that workers who join get some too."""
+        running: dict[Future, int] = {}
+        ended: queue.SimpleQueue[Future] = queue.SimpleQueue()
+        workers: set[str] = set()
+        while calls or running:
+            threads = self.threads()
+            if self.lost(workers):
+                raise WorkersLostError
+            if workers != set(threads):
+                workers = set(threads)
+                copy = self.scatter(list(workers), _Box(shared))
+            if count := min(len(calls), max(0, 2 * len(threads) - len(running))):
+                numbers, batch = zip(*(calls.popleft() for _ in range(count)), strict=True)
+                where: dict[str, Any] = {
+                    "workers": list(workers),
+                    "retries": RETRIES,
+                    "pure": False,
+                }
+                futures = self.client.map(_Call.run, batch, shared=copy, **where)
+                for number, future in zip(numbers, futures, strict=True):
+                    running[self._own(future)] = number
+                    future.add_done_callback(ended.put)
+            with contextlib.suppress(queue.Empty):
+                future = ended.get(timeout=_POLL_SECONDS)
+                yield running.pop(future), self.gather(future, workers)
 
     def call(
         self, what: str, function: Callable[[Shared, Item], Any], shared: Shared, item: Item
@@ -211,13 +211,12 @@ class _Box:
     value: Any
 
 
-@dataclass(frozen=True)
 class _Call:
-    function: Callable[[Any, Any], Any]
-    item: Any
+    def __init__(self, function: Callable[[Any, Any], Any], item: Any, what: str) -> None:
+        self.function, self.item, self.what = function, item, what
 
-    def __call__(self, shared: _Box) -> Any:
-        return self.function(shared.value, self.item)
+    def run(self, shared: _Box) -> Any:
+        return guarded(self.what, self.function, shared.value, self.item)
 
 
 @contextlib.contextmanager

@@ -1,12 +1,14 @@
 """Checks that a worker runs the same software as the driver."""
 
 import functools
-import platform
 from collections.abc import Callable
-from pathlib import Path
+
+from distributed.protocol import pickle
 
 from dospa.errors import DospaError
-from dospa.kernels.jit import target_cpu
+
+# Runs on a new worker; raises `DospaError` if that worker cannot do the job.
+Check = Callable[[], None]
 
 
 def _software_probe() -> Callable[[], dict[str, str]]:
@@ -46,10 +48,13 @@ def require_same_software(theirs: dict[str, str], who: str) -> None:
             )
 
 
-@functools.cache
-def cpu_name() -> str:
-    """The processor, and the instruction set that the kernels are compiled for."""
-    cpuinfo = Path("/proc/cpuinfo")
-    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
-    models = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
-    return f"{models[0] if models else platform.machine()} ({target_cpu()})"
+def can_import(what: str, value: object) -> Check:
+    # Sent as bytes: a worker that cannot unpickle a message just drops the connection.
+    return functools.partial(_unpickle, what, pickle.dumps(value))
+
+
+def _unpickle(what: str, content: bytes) -> None:
+    try:
+        pickle.loads(content)
+    except (ImportError, AttributeError) as error:
+        raise DospaError(f"it cannot import {what}: {error}") from None

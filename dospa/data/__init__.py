@@ -1,1 +1,1 @@
-"""Sources of blocks of examples, and the features made from them."""
+"""Sources of examples, and the stream that a run reads from one."""

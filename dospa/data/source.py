@@ -1,20 +1,24 @@
-"""What every source of examples offers."""
+"""What every source of examples offers, dospa's own and its users' alike."""
 
-from abc import ABC, abstractmethod
+import hashlib
+from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
+from dospa.cluster.preflight import Check
 from dospa.errors import DospaError
 from dospa.settings import Settings
 
 BLOCK = 65_536
+MAX_CLASSES, MAX_FEATURES = 256, 16_384
 Group = Literal["train", "test"]
 GROUPS: tuple[Group, ...] = ("train", "test")
-# Given the labels and positions of a block's rows, say which rows to keep.
-Wanted = Callable[[np.ndarray, np.ndarray], np.ndarray]
+# Given the labels and positions of a block's rows, says which rows to keep.
+RowFilter = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 class DataInfo(Settings):
@@ -27,7 +31,7 @@ class DataInfo(Settings):
     dtype: Literal["uint8", "float32"]
     image_shape: tuple[int, int] | None = None
     # Training positions that are equal modulo the period come from the same original example.
-    period: int
+    period: int | None = None
     generator: dict[str, Any] | None = None  # the options of INFIMNIST, if that made the data
 
 
@@ -43,36 +47,85 @@ class Examples:
     def __len__(self) -> int:
         return len(self.row)
 
+    def __getitem__(self, chosen: Any) -> "Examples":
+        return Examples(self.x, self.row[chosen], self.label[chosen], self.position[chosen])
+
     def in_order(self) -> np.ndarray:
         return self.x[self.row]
 
 
-# Makes the examples of a block. It may put them in the `block_room` that it is given, which saves
+# Makes the examples of a block. It may put them in the `block_buffer` that it is given, which saves
 # clearing fresh memory.
 Fetched = Callable[[np.ndarray | None], Examples]
 
 
-class Source(ABC):
-    """Blocks of `BLOCK` consecutive examples. A source is small, hashable and can be pickled."""
+class Source(Settings):
+    """Labelled examples, in blocks of 65,536 positions. The fields are its options.
 
-    info: DataInfo
+    A subclass defines `info`, `length` and either `examples` or, to read only some rows, `fetch`.
+    """
+
+    @property
+    @abstractmethod
+    def info(self) -> DataInfo: ...
 
     @abstractmethod
     def length(self, group: Group) -> int | None:
-        """The number of examples, or None if they never end."""
+        """The number of examples in "train" or "test", or None if the training ones never end."""
 
-    @abstractmethod
-    def fetch(self, group: Group, block: int, wanted: Wanted | None = None) -> Fetched:
+    def examples(self, group: Group, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        """The values (example, feature) and class numbers of one block, the same on every call."""
+        raise DospaError(f"the source {type(self).__name__} does not define examples")
+
+    def fetch(self, group: Group, block: int, keep: RowFilter | None = None) -> Fetched:
         """Do the waiting that it takes to read a block, and leave the computing for later."""
+        info, position = self.info, self.positions(group, block)
+        x, label = map(np.asarray, self.examples(group, block * BLOCK, int(position[-1]) + 1))
+        # The kernels check no bounds.
+        is_sound = x.shape == (len(position), info.n_features) and label.shape == position.shape
+        if not (is_sound and np.isin(label, range(len(info.classes))).all()):
+            raise DospaError(
+                f"{group} block {block} of {info.description} must have {len(position):,} rows of"
+                f" {info.n_features:,} features, with labels from 0 to {len(info.classes) - 1}"
+            )
+        x, label = np.ascontiguousarray(x, info.dtype), label.astype(np.int16)
+        whole = Examples(x, np.arange(len(x)), label, position)
+        return lambda _: whole[keep(label, position)] if keep else whole
 
-    def read(self, group: Group, block: int, wanted: Wanted | None = None) -> Examples:
-        """One block, or the part of it that is wanted."""
-        return self.fetch(group, block, wanted)(None)
+    def positions(self, group: Group, block: int) -> np.ndarray:
+        stop = (block + 1) * BLOCK
+        return np.arange(block * BLOCK, min(stop, self.length(group) or stop))
+
+    def read(self, group: Group, block: int, keep: RowFilter | None = None) -> Examples:
+        """One block, or the rows of it that `keep` chooses."""
+        return self.fetch(group, block, keep)(None)
+
+    @property
+    def can_grow(self) -> bool:
+        """Whether more training examples can be made."""
+        return self.length("train") is None
+
+    @property
+    def read_cost(self) -> float:
+        """The time that an example takes, where a rank 8 step is 1. It guides the scheduling."""
+        return 7.0
+
+    def sample(self) -> np.ndarray:
+        """A few examples, by which to tell that two machines make the same ones."""
+        return self.read("train", 0, lambda _, position: position % 97 == 0).in_order()
+
+    def worker_check(self) -> Check:
+        return partial(_require_same_sample, self, hashlib.sha256(self.sample().data).digest())
 
 
-def block_room(info: DataInfo, rows: int = BLOCK, room: np.ndarray | None = None) -> np.ndarray:
-    """Memory for so many examples: the start of `room`, if there is one."""
-    return np.empty((rows, info.n_features), info.dtype) if room is None else room[:rows]
+def _require_same_sample(source: Source, digest: bytes) -> None:
+    if hashlib.sha256(source.sample().data).digest() != digest:
+        raise DospaError("it generates other examples than the driver does")
+
+
+def block_buffer(info: DataInfo, rows: int = BLOCK, out: np.ndarray | None = None) -> np.ndarray:
+    """Memory for so many examples: the start of `out`, if there is one."""
+    return np.empty((rows, info.n_features), info.dtype) if out is None else out[:rows]
 
 
 def require_group(group: str) -> None:

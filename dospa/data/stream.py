@@ -1,22 +1,16 @@
 """A source as one run sees it: its passes, its order, and the examples that it holds out."""
 
-import functools
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
 
-from dospa.data.source import BLOCK, Examples, Fetched, Group, Source, block_room, count_blocks
-
-
-@functools.lru_cache(maxsize=2)
-def _held_out(period: int, count: int) -> np.ndarray:
-    held = np.zeros(period, bool)
-    held[np.random.RandomState(0).permutation(period)[:count]] = True
-    return held
+from dospa.data.holdout import choose_held_out
+from dospa.data.source import BLOCK, Examples, Fetched, Source, block_buffer, count_blocks
 
 
 @dataclass(frozen=True)
@@ -36,7 +30,19 @@ class Stream:
         """An endless source has a length that no position reaches."""
         return self.source.length("train") or 2**62
 
-    def span_at(self, position: int) -> tuple[int, int, int]:
+    @property
+    def period(self) -> int:
+        """How many original examples there are."""
+        return self.source.info.period or self.source_length
+
+    @cached_property
+    def held_out(self) -> np.ndarray:
+        """The originals for validation, rising. Once chosen, they travel with the stream."""
+        if not self.validation:
+            return np.zeros(0, np.int64)
+        return choose_held_out(self.period, self.validation)
+
+    def block_at(self, position: int) -> tuple[int, int, int]:
         """The source's block that holds a stream position, and where it starts and stops."""
         within = position % self.source_length
         start = position - within % BLOCK
@@ -49,9 +55,9 @@ class Stream:
         A run that ends inside a block shuffles, and prepares on, only its part of that block. Its
         last checkpoint is therefore at the start of the block, and a longer run goes on from there.
         """
-        if self.source.info.generator and self.length <= self.source_length:
-            return self.length - self.length % BLOCK  # a generated store can still be extended
-        return self.span_at(self.length)[1]
+        if self.source.can_grow and self.length <= self.source_length:
+            return self.length - self.length % BLOCK
+        return self.block_at(self.length)[1]
 
     def read(
         self, start: int, stop: int, classes: np.ndarray, order: int | None = None
@@ -60,75 +66,71 @@ class Stream:
 
         A seed for the `order` shuffles the examples within each block.
         """
-        for low, high in self._spans(start, stop):
-            yield low, high, self._fetch_span(low, high, classes, order)(None)
+        for low, high in self._ranges(start, stop):
+            yield low, high, self._fetch(low, high, classes, order)(None)
 
     def read_ahead(
         self, start: int, stop: int, classes: np.ndarray, order: int | None = None
     ) -> Iterator[tuple[int, int, Examples]]:
         """As `read`, but faster: each range overwrites the last, while the next is on its way."""
-        spans = list(self._spans(start, stop))
+        ranges = list(self._ranges(start, stop))
         has_whole_blocks = min(stop - start, self.source_length) > BLOCK
-        room = block_room(self.source.info) if has_whole_blocks else None
+        out = block_buffer(self.source.info) if has_whole_blocks else None
         with ThreadPoolExecutor(1) as fetcher:
-            requests = (fetcher.submit(self._fetch_span, *span, classes, order) for span in spans)
+            requests = (fetcher.submit(self._fetch, *bounds, classes, order) for bounds in ranges)
             queue = deque(islice(requests, 1))
-            for low, high in spans:
+            for low, high in ranges:
                 queue.extend(islice(requests, 1))
-                yield low, high, queue.popleft().result()(room)
+                yield low, high, queue.popleft().result()(out)
 
-    def _spans(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
+    def _ranges(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
         while start < stop:
-            end = min(stop, self.span_at(start)[2])
+            end = min(stop, self.block_at(start)[2])
             yield start, end
             start = end
 
-    def _fetch_span(self, start: int, stop: int, classes: np.ndarray, order: int | None) -> Fetched:
-        block, first, end = self.span_at(start)
+    def _fetch(self, start: int, stop: int, classes: np.ndarray, order: int | None) -> Fetched:
+        block, first, end = self.block_at(start)
         moved_to = np.arange(first, first + BLOCK)
         if order is not None:
             seed = [order, *divmod(first, 2**32)]
             np.random.RandomState(seed).shuffle(moved_to[: min(end, self.length) - first])
         is_wanted = np.isin(np.arange(len(self.source.info.classes)), classes)
 
-        def wanted(label: np.ndarray, position: np.ndarray) -> np.ndarray:
+        def keep(label: np.ndarray, position: np.ndarray) -> np.ndarray:
             place = moved_to[position % BLOCK]
             return is_wanted[label] & (start <= place) & (place < stop) & ~self._is_held(position)
 
-        fetched = self.source.fetch("train", block, wanted)
+        fetched = self.source.fetch("train", block, keep)
 
-        def in_stream_order(room: np.ndarray | None) -> Examples:
-            examples = fetched(room)
-            position = moved_to[examples.position % BLOCK]
-            rising = slice(None) if order is None else np.argsort(position)
-            return Examples(
-                examples.x, examples.row[rising], examples.label[rising], position[rising]
-            )
+        def in_stream_order(out: np.ndarray | None) -> Examples:
+            stored = fetched(out)
+            moved = Examples(stored.x, stored.row, stored.label, moved_to[stored.position % BLOCK])
+            return moved if order is None else moved[np.argsort(moved.position)]
 
         return in_stream_order
 
     def _is_held(self, position: np.ndarray) -> np.ndarray:
         if not self.validation:
             return np.zeros(len(position), bool)
-        period = self.source.info.period
-        return _held_out(period, self.validation)[position % period]
+        original = position % self.period
+        low, high = self.held_out.searchsorted((original.min(), original.max() + 1))
+        return np.isin(original, self.held_out[low:high])
 
     @property
-    def scored_blocks(self) -> int:
-        return count_blocks(self.source.info.period if self.validation else self._n_test)
+    def evaluation_blocks(self) -> list[int]:
+        """The blocks with the examples that models are scored on."""
+        if self.validation:
+            return np.unique(self.held_out // BLOCK).tolist()
+        return list(range(count_blocks(self.source.length("test") or 0)))
 
-    @property
-    def _n_test(self) -> int:
-        return self.source.length("test") or 0
+    def read_evaluation(self, classes: np.ndarray, block: int) -> Examples:
+        """The test examples of one of those blocks, or its held-out originals."""
 
-    def scored(self, block: int, classes: np.ndarray) -> Examples:
-        """A block of the examples that models are scored on: the test set, or the held-out ones."""
-        group: Group = "train" if self.validation else "test"
-
-        def wanted(label: np.ndarray, position: np.ndarray) -> np.ndarray:
-            keep = np.isin(label, classes)
+        def keep(label: np.ndarray, position: np.ndarray) -> np.ndarray:
+            kept = np.isin(label, classes)
             if self.validation:
-                keep &= (position < self.source.info.period) & self._is_held(position)
-            return keep
+                kept &= (position < self.period) & self._is_held(position)
+            return kept
 
-        return self.source.read(group, block, wanted)
+        return self.source.read("train" if self.validation else "test", block, keep)

@@ -12,14 +12,15 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from dospa import tensor_file
 from dospa.errors import DospaError
-from dospa.folder import PathLike, folder_and_name
-from dospa.kernels.votes import MOST_CLASSES, VOTE
+from dospa.kernels.votes import MAX_CLASSES, VOTE
+from dospa.learners.base import Arrays
 from dospa.learners.batch import Pairs, all_pairs
-from dospa.learners.protocol import Arrays
-from dospa.learners.rows import MOST_ROWS_AT_ONCE, rows_at_once
+from dospa.learners.rows import MAX_ROWS_AT_ONCE, rows_at_once
 from dospa.learners.voting import tally_votes
+from dospa.settings import PathLike
+from dospa.storage import tensor_file
+from dospa.storage.folder import folder_and_name
 
 
 class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
@@ -38,8 +39,12 @@ class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
         """What has been learned."""
 
     @abstractmethod
-    def _restore(self, arrays: Arrays) -> None:
-        """The inverse of `_arrays`."""
+    def _restore(self, arrays: Arrays, resolved: dict[str, Any]) -> None:
+        """The inverse of `_arrays` and `_resolved`."""
+
+    def _resolved(self) -> dict[str, Any]:
+        """The settings that the model was trained with, where the parameters leave them open."""
+        return {}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -47,10 +52,10 @@ class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
         return tags
 
     def _set_classes(self, classes: np.ndarray) -> None:
-        if not 2 <= len(classes) <= MOST_CLASSES:
+        if not 2 <= len(classes) <= MAX_CLASSES:
             plural = "es" * (len(classes) != 1)
             raise DospaError(
-                f"y needs 2 to {MOST_CLASSES} classes, and has {len(classes)} class{plural}"
+                f"y needs 2 to {MAX_CLASSES} classes, and has {len(classes)} class{plural}"
             )
         self.classes_, self._pairs = classes, Pairs(all_pairs(len(classes)))
 
@@ -78,7 +83,7 @@ class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     @staticmethod
     def _pieces(X: Any) -> Iterator[slice]:
-        size = MOST_ROWS_AT_ONCE if sparse.issparse(X) else rows_at_once(X.shape[1])
+        size = MAX_ROWS_AT_ONCE if sparse.issparse(X) else rows_at_once(X.shape[1])
         return (slice(start, min(start + size, X.shape[0])) for start in range(0, X.shape[0], size))
 
     def _decide(self, X: Any) -> np.ndarray:
@@ -118,6 +123,7 @@ class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
             "classes": self.classes_.tolist(),
             "n_features": self.n_features_in_,
             "feature_names": list(getattr(self, "feature_names_in_", ())),
+            "resolved": self._resolved(),
         }
         content = tensor_file.encode("estimator", header, {"fitted": self._arrays()})
         parent.write(name, content, durable=True)
@@ -129,7 +135,7 @@ class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
         estimator.n_features_in_ = header["n_features"]
         if header["feature_names"]:
             estimator.feature_names_in_ = np.array(header["feature_names"], object)
-        estimator._restore(arrays)
+        estimator._restore(arrays, header.get("resolved", {}))
         return estimator
 
 

@@ -7,21 +7,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from dospa import tensor_file
-from dospa.data.features import Pixels
 from dospa.errors import DospaError
 from dospa.estimators.base import PairwiseClassifier
 from dospa.estimators.passive_aggressive import DoSClassifier, LinearPAClassifier
 from dospa.estimators.svc import KernelSVC
-from dospa.experiment.history import MISTAKES
-from dospa.experiment.run_folder import load_models
-from dospa.experiment.saved import Saved
-from dospa.folder import Folder, PathLike, folder_and_name
+from dospa.features.raw import Pixels
+from dospa.learners.base import Arrays
 from dospa.learners.batch import Pairs
-from dospa.learners.dos import DoS
-from dospa.learners.linear import Linear
-from dospa.learners.protocol import Arrays
 from dospa.learners.voting import is_vote
+from dospa.models.select import select
+from dospa.runs.output.folder import RunFolder
+from dospa.runs.output.learner_files import FittedModel
+from dospa.settings import PathLike
+from dospa.storage import tensor_file
+from dospa.storage.folder import Folder, folder_and_name
 
 
 class RunClassifier(PairwiseClassifier):
@@ -39,16 +38,19 @@ class RunClassifier(PairwiseClassifier):
         saved = self.saved_
         x = X.toarray() if sparse.issparse(X) else X
         rows = saved.features.packer(saved.info, saved.fitted)(x, np.arange(len(x)))
-        return saved.learner.score(saved.setup, saved.arrays[self.model], Pairs(saved.pairs), rows)
+        return saved.entry.learner.score(
+            saved.setup, saved.arrays[self.model], Pairs(saved.pairs), rows
+        )
 
     def _arrays(self) -> Arrays:
-        return {"model_file": np.frombuffer(self.saved_.encode("model"), np.uint8)}
+        return {"model_file": np.frombuffer(self.saved_.encode(), np.uint8)}
 
-    def _restore(self, arrays: Arrays) -> None:
-        self.saved_ = Saved.decode("model", arrays["model_file"].tobytes(), "the model")
+    def _restore(self, arrays: Arrays, resolved: dict[str, Any]) -> None:
+        self.saved_ = FittedModel.decode(arrays["model_file"].tobytes(), "the model")
 
 
 _CLASSES = {c.__name__: c for c in (LinearPAClassifier, DoSClassifier, KernelSVC, RunClassifier)}
+_FOR_LEARNER = {c._learner_class: c for c in (LinearPAClassifier, DoSClassifier)}
 
 
 def load_estimator(
@@ -61,46 +63,37 @@ def load_estimator(
     their own estimator classes.
     """
     parent, name = folder_and_name(path)
-    if parent.exists(name) and not Folder.at(path).exists("run.json"):
+    if parent.exists(name) and not RunFolder(Folder.at(path)).manifest():
         content = parent.read(name)
         if tensor_file.kind_of(content) != "model":
             header, sections = tensor_file.decode("estimator", content, os.fspath(path))
             return _CLASSES[header["class"]]._from_file(header, sections["fitted"])
-    found = load_models(path, [learner] if learner else None)
-    if len(found) > 1:
-        raise DospaError(f"name one learner of {path}: {', '.join(saved.name for saved in found)}")
-    return _from_run(found[0], model)
+    return _from_run(*select(path, learner, model, "estimator"))
 
 
-def _from_run(saved: Saved, model: str | None) -> PairwiseClassifier:
-    names = saved.model_names
-    model = model or next((name for name in ("average", "mean_form") if name in names), names[0])
-    saved.require_model(model)
-    if not is_vote(saved.pairs):
+def _from_run(fitted: FittedModel, model: str) -> PairwiseClassifier:
+    if not is_vote(fitted.pairs):
         raise DospaError("a classifier needs every pair of its classes, and this run lacks some")
-    classes = [saved.info.classes[label] for label in np.unique(saved.pairs)]
-    is_whole = all(name.removeprefix("-").isdecimal() for name in saved.info.classes)
+    classes = [fitted.info.classes[label] for label in np.unique(fitted.pairs)]
+    is_whole = all(name.removeprefix("-").isdecimal() for name in fitted.info.classes)
     header: dict[str, Any] = {
         "classes": [int(name) for name in classes] if is_whole else classes,
-        "n_features": saved.info.n_features,
+        "n_features": fitted.info.n_features,
         "feature_names": [],
     }
-    learner, features = saved.learner, saved.features
-    if (
-        type(learner) not in (Linear, DoS)
-        or type(features) is not Pixels
-        or names != learner.models
-    ):
-        file = np.frombuffer(saved.encode("model"), np.uint8)
-        return RunClassifier._from_file(
-            header | {"parameters": {"model": model}}, {"model_file": file}
-        )
+    learner, features = fitted.entry.learner, fitted.features
+    estimator = _FOR_LEARNER.get(type(learner))  # type: ignore[arg-type]
+    if estimator is None or type(features) is not Pixels or "last" not in fitted.models:
+        file = {"model_file": np.frombuffer(fitted.encode(), np.uint8)}
+        return RunClassifier._from_file(header | {"parameters": {"model": model}}, file)
 
-    parameters = learner.model_dump(include={"rank", "variant", "c", "scale"}, exclude_none=True)
-    parameters |= {"normalize": features.normalize, "bias": features.bias, "average": model}
-    counts = np.array([saved.position, saved.history.counts[-1, :, MISTAKES].sum()])
-    arrays = saved.models | {"counts": counts}
-    if type(learner) is DoS:
-        parameters["random_state"] = learner.seed
-        return DoSClassifier._from_file(header | {"parameters": parameters}, arrays)
-    return LinearPAClassifier._from_file(header | {"parameters": parameters}, arrays)
+    resolved = {"learner": learner.model_dump(), "features": features.model_dump()}
+    known = (
+        {"random_state": learner.seed, "average": model}
+        | resolved["learner"]
+        | resolved["features"]
+    )
+    parameters = {key: known[key] for key in estimator().get_params().keys() & known}
+    counts = {"counts": np.array([fitted.position, fitted.online_mistakes])}
+    header |= {"parameters": parameters, "resolved": resolved}
+    return estimator._from_file(header, fitted.models | counts)

@@ -1,54 +1,58 @@
 """Linear and difference-of-squares PA as scikit-learn classifiers."""
 
-from abc import abstractmethod
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from dospa.data.features import Pixels
 from dospa.errors import DospaError
 from dospa.estimators.base import PairwiseClassifier, seed_of
+from dospa.features.raw import Pixels
 from dospa.kernels.rows import Rows, aligned_copy
-from dospa.learners.averaging import PassiveAggressive
+from dospa.learners.averaging import trainer_of
+from dospa.learners.base import Arrays, Setup
 from dospa.learners.batch import Batch
-from dospa.learners.dos import DoS
-from dospa.learners.dos_model import DoSModel
-from dospa.learners.linear import Linear
-from dospa.learners.protocol import Arrays, Setup
+from dospa.learners.pa.base import PassiveAggressive
+from dospa.learners.pa.dos import DoS
+from dospa.learners.pa.dos_model import DoSModel
+from dospa.learners.pa.linear import Linear
 from dospa.learners.rows import SparsePacker
 from dospa.settings import suggest
 
 
 class _PassiveAggressiveClassifier(PairwiseClassifier):
     _dtypes = (np.float32, np.uint8)
+    _learner_class: ClassVar[type[PassiveAggressive]]
+    variant: str
+    c: float | None
     normalize: bool
     bias: float | None
     average: bool | str
     passes: int
     _models: Arrays  # the snapshot of the state, once something has asked for it
 
-    @abstractmethod
-    def _make_learner(self) -> PassiveAggressive: ...
+    def _options(self) -> dict[str, Any]:
+        """The learner's options, from the parameters."""
+        return {"variant": self.variant, "c": None if self.variant == "pa" else self.c}
 
-    def _configure(self) -> None:
-        features = Pixels.load(normalize=self.normalize, bias=self.bias)
-        self._learner, self._normalize = self._make_learner(), features.normalize
+    def _configure(self, options: dict[str, Any], features: Pixels) -> None:
         self._setup = Setup(self.n_features_in_ + 1, features.bias, len(self.classes_))
+        self._learner = self._learner_class.parse(options).resolved(self._setup)
+        self._trainer, self._features = trainer_of(self._learner), features
         self._model_name()
 
     def _model_name(self) -> str:
-        names = {True: "average", False: "last"} | {name: name for name in PassiveAggressive.models}
+        names = {True: "average", False: "last"} | {name: name for name in self._trainer.models}
         if self.average not in names:
             known = [str(name) for name in names]
             raise DospaError(f"unknown average {self.average!r}{suggest(str(self.average), known)}")
         return names[self.average]
 
     def _begin(self) -> None:
-        self._configure()
-        self._state, self._models = self._learner.start(self._setup, self._pairs), {}
+        self._configure(self._options(), Pixels.load(normalize=self.normalize, bias=self.bias))
+        self._state, self._models = self._trainer.start(self._setup, self._pairs), {}
         self.n_samples_seen_ = self.n_mistakes_ = 0
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
@@ -73,7 +77,7 @@ class _PassiveAggressiveClassifier(PairwiseClassifier):
         return self
 
     def _rows(self, X: Any, packer: SparsePacker | None = None) -> Rows:
-        packer = packer or SparsePacker(self._normalize, self._setup.bias)
+        packer = packer or SparsePacker(self._features.normalize, self._setup.bias)
         if not sparse.issparse(X):
             return packer(X, np.arange(len(X)))
         X = X.astype(np.float32)
@@ -84,13 +88,13 @@ class _PassiveAggressiveClassifier(PairwiseClassifier):
         for name, array in self._state.items():
             if array.ctypes.data % 64 or not array.flags.writeable:  # after unpickling
                 self._state[name] = aligned_copy(array)
-        self._models, packer = {}, SparsePacker(self._normalize, self._setup.bias)
+        self._models, packer = {}, SparsePacker(self._features.normalize, self._setup.bias)
         for piece in self._pieces(X):
             start, stop = self.n_samples_seen_, self.n_samples_seen_ + len(labels[piece])
             rows = self._rows(X[piece], packer)
             batch = Batch(rows, labels[piece], np.arange(start, stop), self._pairs, start, stop)
             self.n_mistakes_ += int(
-                self._learner.train(self._setup, self._state, batch)[:, 0].sum()
+                self._trainer.train(self._setup, self._state, batch)[:, 0].sum()
             )
             self.n_samples_seen_ = stop
 
@@ -102,7 +106,7 @@ class _PassiveAggressiveClassifier(PairwiseClassifier):
         """
         check_is_fitted(self)
         if not self._models:
-            snapshot = self._learner.snapshot(
+            snapshot = self._trainer.snapshot(
                 self._setup, self._state, self._pairs, self.n_samples_seen_
             )
             self._models.update(snapshot)
@@ -113,12 +117,20 @@ class _PassiveAggressiveClassifier(PairwiseClassifier):
 
     def _arrays(self) -> Arrays:
         counts = {"counts": np.array([self.n_samples_seen_, self.n_mistakes_])}
-        return counts | (self._state or self._models)
+        if not self._state:
+            return counts | self._models
+        return counts | self._learner.export_state(self._setup, self._state)
 
-    def _restore(self, arrays: Arrays) -> None:
-        self._configure()
+    def _resolved(self) -> dict[str, Any]:
+        return {"learner": self._learner.model_dump(), "features": self._features.model_dump()}
+
+    def _restore(self, arrays: Arrays, resolved: dict[str, Any]) -> None:
+        self._configure(resolved["learner"], Pixels.parse(resolved["features"]))
         self.n_samples_seen_, self.n_mistakes_ = arrays.pop("counts").tolist()
-        self._state, self._models = ({}, arrays) if "last" in arrays else (arrays, {})
+        if "last" in arrays:
+            self._state, self._models = {}, arrays
+        else:
+            self._state, self._models = self._learner.import_state(self._setup, arrays), {}
 
 
 class LinearPAClassifier(_PassiveAggressiveClassifier):
@@ -145,6 +157,8 @@ class LinearPAClassifier(_PassiveAggressiveClassifier):
     ['x']
     """
 
+    _learner_class = Linear
+
     def __init__(
         self,
         *,
@@ -157,11 +171,6 @@ class LinearPAClassifier(_PassiveAggressiveClassifier):
     ) -> None:
         self.variant, self.c = variant, c
         self.normalize, self.bias, self.average, self.passes = normalize, bias, average, passes
-
-    def _make_learner(self) -> Linear:
-        return Linear.parse(
-            {"variant": self.variant, "c": None if self.variant == "pa" else self.c}
-        )
 
     @property
     def coef_(self) -> np.ndarray:
@@ -194,6 +203,8 @@ class DoSClassifier(_PassiveAggressiveClassifier):
     [True, False]
     """
 
+    _learner_class = DoS
+
     def __init__(
         self,
         rank: int = 8,
@@ -211,11 +222,9 @@ class DoSClassifier(_PassiveAggressiveClassifier):
         self.variant, self.c = variant, c
         self.normalize, self.bias, self.average, self.passes = normalize, bias, average, passes
 
-    def _make_learner(self) -> DoS:
-        options = {"rank": self.rank, "seed": seed_of(self.random_state), "scale": self.scale}
-        return DoS.parse(
-            options | {"variant": self.variant, "c": None if self.variant == "pa" else self.c}
-        )
+    def _options(self) -> dict[str, Any]:
+        own = {"rank": self.rank, "seed": seed_of(self.random_state), "scale": self.scale}
+        return super()._options() | own
 
     @property
     def models_(self) -> list[DoSModel]:

@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.metaestimators import available_if
 
 from dospa.estimators.base import PairwiseClassifier
-from dospa.learners.protocol import Arrays
+from dospa.learners.base import Arrays
 from dospa.learners.svm.machine import Machine, MachineOptions
 
 _KERNEL_VALUES_AT_ONCE = 2**23
@@ -170,7 +170,7 @@ class KernelSVC(PairwiseClassifier):
             "seen": self._seen,
         }
 
-    def _restore(self, arrays: Arrays) -> None:
+    def _restore(self, arrays: Arrays, resolved: dict[str, Any]) -> None:
         self._begin()
         self.basis_, self.dual_coef_ = arrays["basis"], arrays["sigma"]
         self._in_basis, self._seen = arrays["in_basis"], arrays["seen"]

@@ -9,9 +9,9 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from dospa.data.features import parse_features
 from dospa.data.source import DataInfo
 from dospa.errors import DospaError
+from dospa.features.registry import parse_features
 from dospa.learners.rows import to_dense
 
 _ROWS_AT_ONCE = 4096

@@ -4,14 +4,16 @@ The weights hold Uᵀ in their even columns and Vᵀ in their odd ones, so one p
 both Uz and Vz. Below, `a` is the energy of the label's side (‖Uz‖² if y = +1) and `b` the other's.
 """
 
+from typing import Any
+
 import numpy as np
 
 from dospa.kernels.jit import inline, kernel
-from dospa.kernels.llvm import HALF, LANES
 from dospa.kernels.rows import Rows, add_outer, project
-from dospa.kernels.screen import STRETCH, Screen, follow_update, proves_passive, start_screen
-from dospa.kernels.simd import even_and_odd_sums, item, load, multiply_add, splat
-from dospa.kernels.steps import Steps
+from dospa.kernels.screen import Screen, follow_update, proves_passive, renew_screen
+from dospa.kernels.simd.llvm import HALF, LANES
+from dospa.kernels.simd.vectors import even_and_odd_sums, item, load, multiply_add, splat
+from dospa.kernels.steps import MISTAKE, UPDATE, Steps, step_at
 
 _ALTERNATE = (1 - np.arange(LANES + 1) % 2).astype(np.float32)
 _NO_ENERGY = 1e-30  # below this, squares of float32 lose their digits
@@ -50,12 +52,12 @@ def _solve_alpha(a: float, b: float, kappa: float) -> float:
 
 @inline
 def step_size(
-    a: float, b: float, squared_norm: float, linear_cost: float, squared_cost: float
+    a: float, b: float, squared_norm: float, pa1_c: float, pa2_c: float
 ) -> tuple[float, float]:
-    """α, and the norm that the label's side takes. The costs are the C of PA-I and of PA-II."""
-    kappa = 1 / (4 * squared_cost * squared_norm)
+    """α, and the norm that the label's side takes. A `c` that is not in use is infinite."""
+    kappa = 1 / (4 * pa2_c * squared_norm)
     alpha = _solve_alpha(a, b, kappa)
-    cap = 2 * linear_cost * squared_norm
+    cap = 2 * pa1_c * squared_norm
     if cap < alpha:
         return cap, np.sqrt(a) / (1 - cap)
     if alpha < 0.5:  # as exact, and it keeps a side that is zero at zero
@@ -64,14 +66,56 @@ def step_size(
 
 
 @inline
-def _energies(projection: np.ndarray) -> tuple[float, float]:
-    """‖Uz‖² and ‖Vz‖²."""
+def _energies(projection: np.ndarray, y: float) -> tuple[float, float]:
+    """`a` and `b`: ‖Uz‖² and ‖Vz‖², with the label's side first."""
     energy = splat(0)
     for column in range(0, len(projection), LANES):
         lanes = load(projection, column)
         energy = multiply_add(lanes, lanes, energy)
     u_energy, v_energy = even_and_odd_sums(energy)
-    return u_energy / np.float32(2), v_energy / np.float32(2)  # both halves held every column
+    a, b = (u_energy, v_energy) if y > 0 else (v_energy, u_energy)
+    return a / np.float32(2), b / np.float32(2)  # both halves held every column
+
+
+@inline
+def _gains(
+    a: float, b: float, squared_norm: float, pa1_c: float, pa2_c: float
+) -> tuple[float, float]:
+    """The `g` in `W += g·(Wz)zᵀ`, for the label's side and for the other.
+
+    They divide the first projection by 1 − α and the second by 1 + α.
+    """
+    alpha, norm = step_size(a, b, squared_norm, pa1_c, pa2_c)
+    growth = norm if a < _NO_ENERGY else norm / np.sqrt(a) - 1
+    return growth / squared_norm, -alpha / (1 + alpha) / squared_norm
+
+
+@inline
+def _take_first_axis(projection: np.ndarray, y: float) -> None:
+    """Give the label's side a direction to grow in, when it has none and all are equally good."""
+    projection[int(y < 0)] = projection[HALF + int(y < 0)] = 1
+
+
+@inline
+def _by_side(y: float, own: float, other: float) -> Any:
+    """A vector with `own` in the lanes of the label's side, and `other` in the rest."""
+    is_own = load(_ALTERNATE, int(y < 0))
+    return is_own * splat(own) + (splat(1) - is_own) * splat(other)
+
+
+@inline
+def _update(
+    tiles: np.ndarray,
+    lag: np.ndarray,
+    age: int,
+    gains: Any,
+    projection: np.ndarray,
+    rows: Rows,
+    row: int,
+) -> None:
+    """`W += g·(Wz)zᵀ` for U and for V."""
+    for tile in range(len(tiles)):
+        add_outer(tiles[tile], lag[tile], age, load(projection, tile * LANES) * gains, rows, row)
 
 
 @kernel
@@ -81,8 +125,8 @@ def train_dos(
     age: np.ndarray,
     rows: Rows,
     steps: Steps,
-    linear_cost: float,
-    squared_cost: float,
+    pa1_c: float,
+    pa2_c: float,
     counts: np.ndarray,
     projection: np.ndarray,
     screen: Screen | None,
@@ -92,41 +136,27 @@ def train_dos(
     `projection` is scratch space for one vector a tile. A `screen` only saves time.
     """
     for pair in range(len(weights)):
-        tiles, lag_tiles = weights[pair], lag[pair]
-        first, stop = steps.offsets[pair], steps.offsets[pair + 1]
+        tiles, first, stop = weights[pair], steps.offsets[pair], steps.offsets[pair + 1]
         for step in range(first, stop):
-            if (step - first) % STRETCH == 0:
-                start_screen(screen, tiles, rows, stop - step)
-            row, y = item(steps.row, step), item(steps.y, step)
-            upcoming = item(steps.row, min(step + 2, stop - 1))
+            row, y, upcoming = step_at(steps, step, stop)
+            renew_screen(screen, tiles, rows, step - first, stop - step)
             if proves_passive(screen, rows, row, y, upcoming):
                 continue
-            project(tiles, rows, row, upcoming, projection)
-            u_energy, v_energy = _energies(projection)
-            margin = y * (u_energy - v_energy)
+            project(tiles, rows, row, upcoming, projection)  # Uz and Vz
+            a, b = _energies(projection, y)
+            margin = a - b
             if margin >= 1:
                 continue
-            counts[pair, 0] += margin <= 0
+            counts[pair, MISTAKE] += margin <= 0
             squared_norm = np.float64(item(rows.squared_norm, row))
             if squared_norm == 0:
                 continue
-            counts[pair, 1] += 1
-
-            a, b = (u_energy, v_energy) if y > 0 else (v_energy, u_energy)
-            alpha, norm = step_size(
-                np.float64(a), np.float64(b), squared_norm, linear_cost, squared_cost
-            )
-            if a < _NO_ENERGY:  # every direction is as good: take the first axis
-                projection[int(y < 0)] = projection[HALF + int(y < 0)] = 1
-                grow = norm / squared_norm
-            else:
-                grow = (norm / np.sqrt(np.float64(a)) - 1) / squared_norm
-            shrink = -alpha / (1 + alpha) / squared_norm
-            own_side = load(_ALTERNATE, int(y < 0))
-            factor = own_side * splat(grow) + (splat(1) - own_side) * splat(shrink)
-            for tile in range(len(tiles)):
-                change = load(projection, tile * LANES) * factor
-                add_outer(tiles[tile], lag_tiles[tile], age[pair] + step - first, change, rows, row)
+            counts[pair, UPDATE] += 1
+            grow, shrink = _gains(np.float64(a), np.float64(b), squared_norm, pa1_c, pa2_c)
+            if a < _NO_ENERGY:
+                _take_first_axis(projection, y)
+            gains = _by_side(y, grow, shrink)
+            _update(tiles, lag[pair], age[pair] + step - first, gains, projection, rows, row)
             follow_update(screen, tiles, rows, row)
         age[pair] += stop - first
 

@@ -5,8 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from dospa.kernels.jit import inline, kernel
-from dospa.kernels.llvm import LANES
-from dospa.kernels.simd import item, load, maximum, minimum, multiply_add, splat, square_root, store
+from dospa.kernels.simd.llvm import LANES
+from dospa.kernels.simd.vectors import (
+    item,
+    load,
+    maximum,
+    minimum,
+    multiply_add,
+    splat,
+    square_root,
+    store,
+)
 
 DIRECTIONS = 8
 

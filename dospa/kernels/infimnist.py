@@ -3,8 +3,8 @@
 import numpy as np
 
 from dospa.kernels.jit import inline, kernel
-from dospa.kernels.llvm import LANES
-from dospa.kernels.simd import load, maximum, minimum, prefetch, splat, store
+from dospa.kernels.simd.llvm import LANES
+from dospa.kernels.simd.vectors import load, maximum, minimum, prefetch, splat, store
 
 SIDE = 28
 PIXELS = SIDE * SIDE

@@ -1,8 +1,10 @@
 """The numba options of every kernel, and where compiled code is kept."""
 
 import contextlib
+import functools
 import hashlib
 import os
+import platform
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -23,7 +25,7 @@ _CONFIG: Any = numba.config  # it makes its attributes at run time
 
 def _cache_folder() -> str:
     # Numba notices edits to a kernel's own file only, not to the helpers inlined from others.
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
     root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("dospa")
     return os.path.join(root, f"kernels-{hashlib.sha256(sources).hexdigest()[:12]}")
 
@@ -61,6 +63,11 @@ def inline(function: Function) -> Function:
     return cast(Function, numba.njit(**_OPTIONS | options)(function))
 
 
-def target_cpu() -> str:
-    """The processor that kernels are compiled for, by its LLVM name."""
-    return _CONFIG.CPU_NAME or llvmlite.binding.get_host_cpu_name()
+@functools.cache
+def cpu_name() -> str:
+    """The processor, and the instruction set that the kernels are compiled for."""
+    cpuinfo = Path("/proc/cpuinfo")
+    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
+    models = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    target = _CONFIG.CPU_NAME or llvmlite.binding.get_host_cpu_name()
+    return f"{models[0] if models else platform.machine()} ({target})"

@@ -4,14 +4,13 @@ import numpy as np
 
 from dospa.kernels.jit import inline, kernel
 from dospa.kernels.rows import Rows, add_row, dot
-from dospa.kernels.simd import item
-from dospa.kernels.steps import Steps
+from dospa.kernels.steps import MISTAKE, UPDATE, Steps, step_at
 
 
 @inline
-def step_size(loss: float, squared_norm: float, linear_cost: float, squared_cost: float) -> float:
-    """α. A finite `linear_cost` is the C of PA-I, and a finite `squared_cost` that of PA-II."""
-    return min(linear_cost, loss / (squared_norm + 1 / (2 * squared_cost)))
+def step_size(loss: float, squared_norm: float, pa1_c: float, pa2_c: float) -> float:
+    """α. The `c` of a variant that is not in use is infinite."""
+    return min(pa1_c, loss / (squared_norm + 1 / (2 * pa2_c)))
 
 
 @kernel
@@ -21,8 +20,8 @@ def train_linear(
     age: np.ndarray,
     rows: Rows,
     steps: Steps,
-    linear_cost: float,
-    squared_cost: float,
+    pa1_c: float,
+    pa2_c: float,
     counts: np.ndarray,
 ) -> None:
     """Take each pair's steps, adding its mistakes and updates to `counts[pair]`.
@@ -34,13 +33,13 @@ def train_linear(
         w = weights[pair]
         first, stop = steps.offsets[pair], steps.offsets[pair + 1]
         for step in range(first, stop):
-            row, y = item(steps.row, step), item(steps.y, step)
-            margin = y * dot(w, rows, row, item(steps.row, min(step + 2, stop - 1)))
+            row, y, upcoming = step_at(steps, step, stop)
+            margin = y * dot(w, rows, row, upcoming)
             if margin >= 1:
                 continue
-            counts[pair, 0] += margin <= 0
+            counts[pair, MISTAKE] += margin <= 0
             if rows.squared_norm[row] > 0:
-                counts[pair, 1] += 1
-                alpha = step_size(1.0 - margin, rows.squared_norm[row], linear_cost, squared_cost)
+                counts[pair, UPDATE] += 1
+                alpha = step_size(1.0 - margin, rows.squared_norm[row], pa1_c, pa2_c)
                 add_row(w, lag[pair], age[pair] + step - first, alpha * y, rows, row)
         age[pair] += stop - first

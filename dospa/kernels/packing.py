@@ -5,11 +5,11 @@ Bytes, floats and CSR matrices that hold the same numbers give the same products
 
 import numpy as np
 
-from dospa.kernels.couples import keep_couples
 from dospa.kernels.jit import inline, kernel
-from dospa.kernels.llvm import HALF, LANES
 from dospa.kernels.rows import STRIDE, Rows
-from dospa.kernels.simd import item, prefetch, splat, store
+from dospa.kernels.simd.couples import keep_couples
+from dospa.kernels.simd.llvm import HALF, LANES
+from dospa.kernels.simd.vectors import item, prefetch, splat, store
 
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
 

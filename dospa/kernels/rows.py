@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dospa.kernels.couples import add_to_couples, gather_couples, spread
 from dospa.kernels.jit import inline, kernel
-from dospa.kernels.llvm import HALF, LANES
-from dospa.kernels.simd import (
+from dospa.kernels.simd.couples import add_to_couples, gather_couples, spread
+from dospa.kernels.simd.llvm import HALF, LANES
+from dospa.kernels.simd.vectors import (
     even_and_odd_sums,
     fold,
     item,
@@ -45,6 +45,10 @@ class Rows(NamedTuple):
     squared_norm: np.ndarray  # float32, ‖z‖² of each row
     bias: np.float32
     width: int  # the length of z
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.scale)
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray:

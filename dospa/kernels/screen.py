@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dospa.kernels.couples import multiply_add_couple, store_low_bits
 from dospa.kernels.jit import inline
-from dospa.kernels.llvm import LANES
 from dospa.kernels.rows import Rows, aligned_empty, bias_term, fetch, place_in_tile, start_of
-from dospa.kernels.simd import (
+from dospa.kernels.simd.couples import multiply_add_couple, store_low_bits
+from dospa.kernels.simd.llvm import LANES
+from dospa.kernels.simd.vectors import (
     absolute,
     as_floats,
     even_and_odd_sums,
@@ -35,9 +35,9 @@ from dospa.kernels.simd import (
 _UNIT, _LIMIT, _PATIENCE = range(3)
 # A step that is left open costs more than it would have without the screen. So once that has
 # happened to this share of a stretch of steps, the rest of the stretch goes without.
-STRETCH, _MOST_OPEN = 2048, 1 / 8
+_STRETCH, _MAX_OPEN = 2048, 1 / 8
 # Wider rows leave too few units in an int32 sum, and larger weights could overflow the energies.
-_MOST_WIDTH, _MOST_WEIGHT = 2**15, 1e9
+_MAX_WIDTH, _MAX_WEIGHT = 2**15, 1e9
 # A screen is filled with room for the weights to grow by this factor.
 _HEADROOM = 1.25
 # In units: a weight is rounded by 0.5, and the float sums here and in the full step lose below 0.2.
@@ -59,7 +59,7 @@ class Screen(NamedTuple):
 
 
 def screen_for(rows: Rows, n_tiles: int, padded_width: int) -> Screen | None:
-    if rows.value.dtype != np.uint8 or padded_width > _MOST_WIDTH:
+    if rows.value.dtype != np.uint8 or padded_width > _MAX_WIDTH:
         return None
     count = -(-n_tiles // 2)
     panels = aligned_empty((count, padded_width, LANES), np.int16)
@@ -67,12 +67,16 @@ def screen_for(rows: Rows, n_tiles: int, padded_width: int) -> Screen | None:
 
 
 @inline
-def start_screen(screen: Screen | None, tiles: np.ndarray, rows: Rows, n_steps: int) -> None:
-    """Copy the weights for a stretch of steps, unless they are too few to repay that."""
-    if screen is not None:
+def renew_screen(
+    screen: Screen | None, tiles: np.ndarray, rows: Rows, done: int, left: int
+) -> None:
+    """Copy the weights at the start of each stretch, unless too few steps are left to repay it."""
+    if screen is None:
+        return
+    if done % _STRETCH == 0:
         screen.gauge[_PATIENCE] = 0
-        if 4 * n_steps >= tiles.shape[1]:
-            screen.gauge[_PATIENCE] = _MOST_OPEN * min(n_steps, STRETCH)
+        if 4 * left >= tiles.shape[1]:
+            screen.gauge[_PATIENCE] = _MAX_OPEN * min(left, _STRETCH)
             _fill(screen, tiles, rows)
 
 
@@ -112,10 +116,10 @@ def _fill(screen: Screen, tiles: np.ndarray, rows: Rows) -> None:
     sizes = splat(1e-20)
     for at in range(0, tiles.size, LANES):
         sizes = maximum(absolute(load(tiles, at)), sizes)
-    most_units = min(2**15, 2**31 // (255 * tiles.shape[1])) - 2  # so that no sum overflows
+    max_units = min(2**15, 2**31 // (255 * tiles.shape[1])) - 2  # so that no sum overflows
     screen.gauge[_LIMIT] = _HEADROOM * largest(sizes)
-    screen.gauge[_UNIT] = screen.gauge[_LIMIT] / most_units
-    if screen.gauge[_LIMIT] > _MOST_WEIGHT:
+    screen.gauge[_UNIT] = screen.gauge[_LIMIT] / max_units
+    if screen.gauge[_LIMIT] > _MAX_WEIGHT:
         screen.gauge[_PATIENCE] = 0
     for number in range(len(screen.panels)):
         copying = _begin_panel(screen, tiles, rows, number)

@@ -4,7 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dospa.kernels.jit import kernel
+from dospa.kernels.jit import inline, kernel
+from dospa.kernels.simd.vectors import item
+
+# The columns of the counts that a learner returns.
+MISTAKE, UPDATE = range(2)
 
 
 class Steps(NamedTuple):
@@ -15,25 +19,31 @@ class Steps(NamedTuple):
     y: np.ndarray  # float32, +1 for the pair's first class and -1 for its second
 
 
+@inline
+def step_at(steps: Steps, step: int, stop: int) -> tuple[int, float, int]:
+    """A step's row and sign, and a later row that is worth fetching into the cache now."""
+    return item(steps.row, step), item(steps.y, step), item(steps.row, min(step + 2, stop - 1))
+
+
 @kernel
 def deal_steps(
     labels: np.ndarray,
     first_row: int,
-    seats: np.ndarray,
-    seat_y: np.ndarray,
+    pairs_of_class: np.ndarray,
+    y_of_class: np.ndarray,
     cursor: np.ndarray,
     out: Steps,
 ) -> None:
     """Hand consecutive rows to the pairs that hold their classes.
 
-    `seats[c]` lists the pairs of class `c`, padded with -1, and `seat_y[c]` its sign in each.
-    `cursor` starts as `out.offsets[:-1]`.
+    `pairs_of_class[c]` lists the pairs of class `c`, padded with -1, and `y_of_class[c]` its sign
+    in each. `cursor` starts as `out.offsets[:-1]`.
     """
     for row in range(len(labels)):
-        for seat in range(seats.shape[1]):
-            pair = seats[labels[row], seat]
+        for k in range(pairs_of_class.shape[1]):
+            pair = pairs_of_class[labels[row], k]
             if pair < 0:
                 break
             step = np.uint64(cursor[pair])
-            out.row[step], out.y[step] = first_row + row, seat_y[labels[row], seat]
+            out.row[step], out.y[step] = first_row + row, y_of_class[labels[row], k]
             cursor[pair] += 1

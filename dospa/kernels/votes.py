@@ -7,7 +7,7 @@ from dospa.kernels.jit import kernel
 # A tally is votes·VOTE plus the tie-break Σ ±s/(1 + |s|) in units of 1/CONFIDENCE.
 CONFIDENCE = 2**40
 VOTE = 2**51
-MOST_CLASSES = VOTE // CONFIDENCE // 2
+MAX_CLASSES = VOTE // CONFIDENCE // 2
 
 
 @kernel

@@ -1,152 +1,169 @@
-"""What the passive-aggressive learners share: soft margins, and averages over time.
+"""Averages over time, for any learner that sets `time_averages`.
 
-The kernels keep the exact mean of every iterate in the current *window*. A closed window is
-folded into three running means:
+The stream is cut into *windows*. The mean iterate of each is folded into three running means:
 
 - `naive`, the plain mean of all iterates;
 - `average`, the mean of the windows' canonical forms, each aligned to the mean so far;
-- the same for the current *span*. The last two or three spans make up `tail`.
+- the same for the current *tail part*. The last two or three of these make up `tail`.
 """
 
-from abc import abstractmethod
-from itertools import pairwise
-from typing import Annotated, ClassVar, Literal, Self
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
 
 import numpy as np
-from pydantic import Field, model_validator
 
-from dospa.errors import DospaError
-from dospa.kernels.rows import aligned_zeros
-from dospa.learners.batch import Batch, Pairs
-from dospa.learners.protocol import Arrays, Learner, Setup
-from dospa.schedule import Grid
+from dospa.grid import Grid
+from dospa.learners.base import Arrays, Learner, Setup
+from dospa.learners.batch import ONE_PAIR, Batch, Pairs
 
-SPANS = Grid(per_doubling=2, shortest=2**10)
+TAIL_PARTS = Grid(per_doubling=2, shortest=2**10)
 WINDOWS = Grid(per_doubling=2, shortest=2**10, longest=2**20)
-_SPANS_KEPT = 3
+SAMPLES = Grid(per_doubling=128, shortest=2**4, longest=2**14)  # 64 in every window
+MEANS = ("naive", "average", "tail")
+_TAIL_PARTS_KEPT = 3
+# The keys that the averages add to a learner's state.
+_NAIVE, _AVERAGE, _SEEN, _TAIL_PARTS, _TAIL_SEEN, _SUM, _SAMPLED, _UNSAMPLED = (
+    f"averages.{key}"
+    for key in (
+        "naive",
+        "average",
+        "seen",
+        "tail_parts",
+        "tail_seen",
+        "sum",
+        "sampled",
+        "unsampled",
+    )
+)
 
 
-def _per_pair(numbers: np.ndarray, like: np.ndarray) -> np.ndarray:
+@runtime_checkable
+class KeepsWindowMean(Protocol):
+    """A learner with these methods gets exact averages. Any other has its weights sampled."""
+
+    def window_mean(self, setup: Setup, state: Arrays) -> tuple[np.ndarray, np.ndarray]:
+        """Each pair's mean iterate since `reset_window`, and how many iterates that is."""
+
+    def reset_window(self, state: Arrays) -> None: ...
+
+
+def per_pair(numbers: np.ndarray, like: np.ndarray) -> np.ndarray:
     return numbers.reshape(-1, *[1] * (like.ndim - 1))
 
 
 def _mix(mean: np.ndarray, seen: np.ndarray, new: np.ndarray, new_seen: np.ndarray) -> np.ndarray:
-    share = _per_pair(new_seen / np.maximum(seen + new_seen, 1), mean)
+    share = per_pair(new_seen / np.maximum(seen + new_seen, 1), mean)
     return (mean + share * (new - mean)).astype(np.float32)
 
 
-class PassiveAggressive(Learner):
-    """A learner whose kernel keeps `weights`, `lag` and `age`. Subclasses give the geometry."""
+def trainer_of(learner: Learner) -> "Learner | TimeAverages":
+    """What to start, train and snapshot: the learner, with its averages if it asks for them."""
+    if not learner.time_averages:
+        return learner
+    return TimeAverages(learner, learner if isinstance(learner, KeepsWindowMean) else None)
 
-    models: ClassVar = ("last", "naive", "average", "tail")
-    overflow_advice: ClassVar = "scale the features down, or normalize them"
-    usual_cost: ClassVar[float]  # the default of c
 
-    variant: Literal["pa", "pa1", "pa2"] = "pa"
-    c: Annotated[float, Field(gt=0)] | None = None
+@dataclass(frozen=True)
+class TimeAverages:
+    """Trains a learner, and keeps the means of its first model beside the learner's own state."""
 
-    @model_validator(mode="after")
-    def _cost_needs_soft_margin(self) -> Self:
-        if self.variant == "pa" and self.c is not None:
-            raise DospaError("c has no effect on plain PA; add variant 'pa1' or 'pa2'")
-        return self
+    learner: Learner
+    exact: KeepsWindowMean | None
 
     @property
-    def costs(self) -> tuple[float, float]:
-        """The costs of slack and of squared slack. Infinity makes a margin hard."""
-        c = self.c or self.usual_cost
-        return c if self.variant == "pa1" else np.inf, c if self.variant == "pa2" else np.inf
+    def models(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.learner.models, *MEANS)))
 
-    @abstractmethod
-    def _first_weights(self, setup: Setup, pairs: Pairs) -> np.ndarray:
-        """The starting weights, in the kernel's layout."""
-
-    @abstractmethod
-    def _unpad(self, setup: Setup, weights: np.ndarray) -> np.ndarray:
-        """From the kernel's layout to models."""
-
-    @abstractmethod
-    def _step(self, state: Arrays, batch: Batch, counts: np.ndarray) -> None:
-        """Run the kernel."""
-
-    def _canonical(self, models: np.ndarray) -> np.ndarray:
-        return models
-
-    def _align(self, models: np.ndarray, reference: np.ndarray) -> np.ndarray:
-        return models
+    def _iterate(self, setup: Setup, state: Arrays, pairs: Pairs, position: int) -> np.ndarray:
+        return self.learner.snapshot(setup, state, pairs, position)[self.learner.models[0]]
 
     def start(self, setup: Setup, pairs: Pairs) -> Arrays:
-        weights = self._first_weights(setup, pairs)
-        shape = self._unpad(setup, weights).shape
-        return {
-            "weights": weights,
-            "lag": aligned_zeros(weights.shape),
-            "age": np.zeros(len(pairs), np.int64),
-            "naive": np.zeros(shape, np.float32),
-            "average": np.zeros(shape, np.float32),
-            "seen": np.zeros(len(pairs), np.int64),
-            "spans": np.zeros((len(pairs), _SPANS_KEPT, *shape[1:]), np.float32),
-            "span_seen": np.zeros((len(pairs), _SPANS_KEPT), np.int64),
-        }
+        state = self.learner.start(setup, pairs)
+        count, *shape = self._iterate(setup, state, pairs, 0).shape
+        state |= {key: np.zeros((count, *shape), np.float32) for key in (_NAIVE, _AVERAGE)}
+        state[_TAIL_PARTS] = np.zeros((count, _TAIL_PARTS_KEPT, *shape), np.float32)
+        state[_TAIL_SEEN] = np.zeros((count, _TAIL_PARTS_KEPT), np.int64)
+        state[_SEEN] = np.zeros(count, np.int64)
+        if not self.exact:
+            state[_SUM] = np.zeros((count, *shape))
+            state[_SAMPLED], state[_UNSAMPLED] = np.zeros((2, count), np.int64)
+        return state
+
+    def state_bytes(self, setup: Setup) -> int:
+        if self.learner.needs_sample:
+            return self.learner.state_bytes(setup)
+        return sum(array.nbytes for array in self.start(setup, ONE_PAIR).values())
 
     def train(self, setup: Setup, state: Arrays, batch: Batch) -> np.ndarray:
         counts = np.zeros((len(batch.pairs), 2), np.int64)
-        cuts = (batch.start, *WINDOWS.between(batch.start, batch.stop), batch.stop)
-        for start, stop in pairwise(cuts):
-            self._step(state, batch.between(start, stop), counts)
-            if stop in WINDOWS:
-                self._close_window(setup, state)
-            if stop in SPANS:
-                for name in ("spans", "span_seen"):
-                    state[name][:, :-1] = state[name][:, 1:]
-                    state[name][:, -1] = 0
+        for part in batch.split(WINDOWS if self.exact else SAMPLES):
+            counts += self.learner.train(setup, state, part)
+            if not self.exact:
+                state[_UNSAMPLED] += part.seen
+                if part.stop in SAMPLES:
+                    state[_SUM], state[_SAMPLED] = self._sample(setup, state, part.pairs, part.stop)
+                    state[_UNSAMPLED][:] = 0
+            if part.stop in WINDOWS:
+                self._close_window(setup, state, part.pairs, part.stop)
+            if part.stop in TAIL_PARTS:
+                for key in (_TAIL_PARTS, _TAIL_SEEN):
+                    state[key][:, :-1] = state[key][:, 1:]
+                    state[key][:, -1] = 0
         return counts
 
-    def _with_window(self, setup: Setup, state: Arrays) -> tuple[np.ndarray, ...]:
-        """`naive`, `average` and the current span, with the open window folded in."""
-        age, seen, span = state["age"], state["seen"], state["spans"][:, -1]
+    def _sample(self, setup: Setup, state: Arrays, pairs: Pairs, at: int) -> tuple[np.ndarray, ...]:
+        """The window's sum and count. The current weights stand for all since the last sample."""
+        weights, new = self._iterate(setup, state, pairs, at), state[_UNSAMPLED]
+        return state[_SUM] + per_pair(new, weights) * weights, state[_SAMPLED] + new
+
+    def _with_window(
+        self, setup: Setup, state: Arrays, pairs: Pairs, at: int
+    ) -> tuple[np.ndarray, ...]:
+        """`naive`, `average` and the current tail part with the open window, and its count."""
+        with np.errstate(invalid="ignore"):  # an overflow is reported below
+            if self.exact:
+                mean, age = self.exact.window_mean(setup, state)
+            else:
+                total, age = self._sample(setup, state, pairs, at)
+                mean = total / per_pair(np.maximum(age, 1), total)
+        seen, average, part = state[_SEEN], state[_AVERAGE], state[_TAIL_PARTS][:, -1]
         if not age.any():
-            return state["naive"], state["average"], span
-        weights, lag = self._unpad(setup, state["weights"]), self._unpad(setup, state["lag"])
-        self.check_finite(weights, lag)
-        mean = np.ascontiguousarray(weights - lag / _per_pair(np.maximum(age, 1), lag))
-        form = self._canonical(mean)
+            return state[_NAIVE], average, part, age
+        self.learner.check_finite(mean)
+        form, align = self.learner.canonical_form(mean), self.learner.align_weights
         return (
-            _mix(state["naive"], seen, mean, age),
-            _mix(state["average"], seen, self._align(form, state["average"]), age),
-            _mix(span, state["span_seen"][:, -1], self._align(form, span), age),
+            _mix(state[_NAIVE], seen, mean, age),
+            _mix(average, seen, align(form, average), age),
+            _mix(part, state[_TAIL_SEEN][:, -1], align(form, part), age),
+            age,
         )
 
-    def _close_window(self, setup: Setup, state: Arrays) -> None:
-        state["naive"], state["average"], state["spans"][:, -1] = self._with_window(setup, state)
-        state["seen"] += state["age"]
-        state["span_seen"][:, -1] += state["age"]
-        state["age"][:] = state["lag"][:] = 0
+    def _close_window(self, setup: Setup, state: Arrays, pairs: Pairs, at: int) -> None:
+        means = self._with_window(setup, state, pairs, at)
+        state[_NAIVE], state[_AVERAGE], state[_TAIL_PARTS][:, -1], age = means
+        state[_SEEN] += age
+        state[_TAIL_SEEN][:, -1] += age
+        if self.exact:
+            self.exact.reset_window(state)
+        else:
+            state[_SUM][:] = state[_SAMPLED][:] = 0
 
     def snapshot(self, setup: Setup, state: Arrays, pairs: Pairs, position: int) -> Arrays:
-        last = np.ascontiguousarray(self._unpad(setup, state["weights"]))
-        naive, average, tail = self._with_window(setup, state)
-        tail_seen = state["span_seen"][:, -1] + state["age"]
-        for older in range(2, _spans_in_tail(position) + 1):
-            span, span_seen = state["spans"][:, -older], state["span_seen"][:, -older]
-            tail = _mix(tail, tail_seen, self._align(span, tail), span_seen)
-            tail_seen = tail_seen + span_seen
-
-        def unless_empty(mean: np.ndarray, seen: np.ndarray) -> np.ndarray:
-            return np.where(_per_pair(seen > 0, mean), mean, last)
-
-        seen = state["seen"] + state["age"]
-        return {
-            "last": last.copy(),
-            "naive": unless_empty(naive, seen),
-            "average": unless_empty(average, seen),
-            "tail": unless_empty(tail, tail_seen),
-        }
+        own = self.learner.snapshot(setup, state, pairs, position)
+        naive, average, tail, age = self._with_window(setup, state, pairs, position)
+        seen, tail_seen = state[_SEEN] + age, state[_TAIL_SEEN][:, -1] + age
+        for older in range(2, _parts_in_tail(position) + 1):
+            part, part_seen = state[_TAIL_PARTS][:, -older], state[_TAIL_SEEN][:, -older]
+            tail = _mix(tail, tail_seen, self.learner.align_weights(part, tail), part_seen)
+            tail_seen = tail_seen + part_seen
+        means = zip(MEANS, (naive, average, tail), (seen, seen, tail_seen), strict=True)
+        iterate = own[self.learner.models[0]]  # stands in for a mean of nothing
+        return own | {name: np.where(per_pair(n > 0, m), m, iterate) for name, m, n in means}
 
 
-def _spans_in_tail(position: int) -> int:
-    """How many spans, the open one included, come closest to the latest half of the stream."""
-    starts = [SPANS.before(position + 1)]
-    while len(starts) < _SPANS_KEPT:
-        starts.append(SPANS.before(starts[-1]))
+def _parts_in_tail(position: int) -> int:
+    """How many parts, the open one included, come closest to the latest half of the stream."""
+    starts = [TAIL_PARTS.before(position + 1)]
+    while len(starts) < _TAIL_PARTS_KEPT:
+        starts.append(TAIL_PARTS.before(starts[-1]))
     return 1 + int(np.argmin([abs(2 * start - position) for start in starts]))

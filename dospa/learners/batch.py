@@ -1,11 +1,13 @@
 """What a learner trains on: a stretch of the stream, dealt out to pairs of classes."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 
+from dospa.grid import Grid
 from dospa.kernels.rows import Rows
 from dospa.kernels.steps import Steps, deal_steps
 
@@ -22,25 +24,33 @@ class Pairs:
     def __init__(self, pairs: tuple[Pair, ...]) -> None:
         self.array = np.array(pairs, np.int64).reshape(-1, 2)
         self.classes = np.unique(self.array)
-        memberships = np.bincount(self.array.ravel())
-        self._seats = np.full((len(memberships), memberships.max()), -1)
-        self._seat_y = np.zeros(self._seats.shape, np.float32)
+        n_pairs = np.bincount(self.array.ravel())
+        self._pairs_of_class = np.full((len(n_pairs), n_pairs.max()), -1)
+        self._y_of_class = np.zeros(self._pairs_of_class.shape, np.float32)
         for label in self.classes:
             pair, side = np.nonzero(self.array == label)
-            self._seats[label, : len(pair)] = pair
-            self._seat_y[label, : len(pair)] = 1 - 2 * side
+            self._pairs_of_class[label, : len(pair)] = pair
+            self._y_of_class[label, : len(pair)] = 1 - 2 * side
 
     def __len__(self) -> int:
         return len(self.array)
 
+    def __iter__(self) -> Iterator[Pair]:
+        return ((first, second) for first, second in self.array.tolist())
+
     def deal(self, labels: np.ndarray, first_row: int) -> Steps:
         """The steps for consecutive rows with these labels, which must all be among `classes`."""
-        per_class = np.bincount(labels, minlength=len(self._seats))
+        per_class = np.bincount(labels, minlength=len(self._pairs_of_class))
         offsets = np.zeros(len(self) + 1, np.int64)
         np.cumsum(per_class[self.array].sum(axis=1), out=offsets[1:])
         steps = Steps(offsets, np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.float32))
-        deal_steps(labels, first_row, self._seats, self._seat_y, offsets[:-1].copy(), steps)
+        deal_steps(
+            labels, first_row, self._pairs_of_class, self._y_of_class, offsets[:-1].copy(), steps
+        )
         return steps
+
+
+ONE_PAIR = Pairs(((0, 1),))
 
 
 @dataclass(frozen=True)
@@ -61,6 +71,16 @@ class Batch:
     @cached_property
     def steps(self) -> Steps:
         return self.pairs.deal(self.labels, self.first_row)
+
+    @property
+    def seen(self) -> np.ndarray:
+        """How many of the examples each pair has."""
+        return np.diff(self.steps.offsets)
+
+    def split(self, grid: Grid) -> Iterator["Batch"]:
+        """Consecutive parts, cut at the points of the grid."""
+        cuts = self.start, *grid.between(self.start, self.stop), self.stop
+        return (self.between(start, stop) for start, stop in pairwise(cuts))
 
     def between(self, start: int, stop: int) -> "Batch":
         if (start, stop) == (self.start, self.stop):

@@ -1,54 +1,75 @@
 """Learners by name: `linear`, `dos-8`, `dos-8/seed=1/variant=pa1`, or `module:Class`."""
 
-import pkgutil
-import re
+import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
-
 from dospa.errors import DospaError
-from dospa.learners.protocol import Learner
-from dospa.settings import Seed, suggest
+from dospa.learners.averaging import TimeAverages, trainer_of
+from dospa.learners.base import Learner, Setup
+from dospa.naming import find_class, join_options, split_options
+from dospa.settings import Seed, Settings, as_table
 
 KINDS = {
-    "linear": "dospa.learners.linear:Linear",
-    "dos": "dospa.learners.dos:DoS",
+    "linear": "dospa.learners.pa.linear:Linear",
+    "dos": "dospa.learners.pa.dos:DoS",
     "svm": "dospa.learners.svm.streaming:SVM",
 }
+# These kinds carry their rank in their name, as `dos-8` does. Here is each one's default.
+_RANKED = {"dos": 8}
 # Options that repeat an experiment rather than change it.
 REPEATS = ("seed", "order")
 
 
-@dataclass(frozen=True)
-class Entry:
-    """A learner in a run. `order` seeds a shuffle of the data; None keeps the stream's order."""
+class Entry(Settings):
+    """A learner in a run, as files describe it. Reading one imports no learner's code."""
 
-    name: str
-    learner: Learner
-    order: int | None
+    name: str  # as the user spelled it
+    kind: str
+    options: dict[str, Any]  # with every default filled in
+    order: Seed | None = None  # for a shuffle of the data; None keeps the stream's order
+    rank: int = 0
+    models: tuple[str, ...] = ()
+    default_model: str | None = None
+    measures: tuple[str, ...] = ()
+    same_as: str | None = None  # an earlier name for the same learner, which is trained for both
+
+    @cached_property
+    def learner(self) -> Learner:
+        """A user's class may since have lost an option that nobody had set."""
+        found = find_class(self.kind, KINDS, Learner)
+        known = {field.alias or key for key, field in found.model_fields.items()}
+        known |= split_name(self.name)[1].keys()
+        options = {key: value for key, value in self.options.items() if key in known}
+        return found.parse(options, f"learner {self.name!r}")
+
+    @cached_property
+    def trainer(self) -> Learner | TimeAverages:
+        return trainer_of(self.learner)
+
+    @property
+    def main_model(self) -> str:
+        """The model that stands for the learner. It is fixed, not picked by its error."""
+        return self.default_model or ("average" if "average" in self.models else self.models[0])
 
 
 def split_name(name: str) -> tuple[str, dict[str, str]]:
     """The kind and the options that a name spells out."""
-    head, *settings = name.strip().split("/")
-    options = {}
-    if ranked := re.fullmatch(r"dos-(.+)", head):
-        head, options["rank"] = "dos", ranked[1]
-    for setting in settings:
-        key, equals, value = setting.partition("=")
-        if not equals or key in options:
-            raise DospaError(f"learner {name!r}: write each option once, as in dos-8/seed=1")
-        options[key] = value
-    return head, options
+    head, options = split_options(name)
+    kind, _, rank = head.partition("-")
+    if kind not in _RANKED or not rank:
+        return head, options
+    if "rank" in options:
+        raise DospaError(f"learner {name!r} gives its rank twice")
+    return kind, {"rank": rank} | options
 
 
 def join_name(kind: str, options: dict[str, Any]) -> str:
     options = dict(options)
-    head = f"dos-{options.pop('rank', 8)}" if kind == "dos" else kind
-    return "/".join([head, *(f"{key}={value}" for key, value in sorted(options.items()))])
+    head = f"{kind}-{options.pop('rank', _RANKED[kind])}" if kind in _RANKED else kind
+    return join_options(head, options)
 
 
 def family_of(name: str) -> str:
@@ -63,7 +84,7 @@ def expand(sweep: str | dict[str, Any]) -> Iterator[str]:
     >>> list(expand({"kind": "dos", "rank": [2, 4], "seed": 1}))
     ['dos-2/seed=1', 'dos-4/seed=1']
     """
-    table = dict(sweep) if isinstance(sweep, dict) else {"kind": sweep}
+    table = as_table(sweep)
     if not isinstance(table.get("kind"), str):
         raise DospaError('a learner is a name, or a table with a kind such as kind = "dos"')
     kind, options = split_name(table.pop("kind"))
@@ -74,28 +95,19 @@ def expand(sweep: str | dict[str, Any]) -> Iterator[str]:
         yield join_name(kind, dict(zip(axes, values, strict=True)))
 
 
-def make_entry(name: str, seed: int = 0) -> Entry:
-    """Build a learner. `seed` serves unless the name gives its own."""
-    kind, options = split_name(name)
-    try:
-        order = (
-            TypeAdapter(Seed).validate_python(options.pop("order")) if "order" in options else None
-        )
-    except ValidationError:
-        raise DospaError(f"learner {name!r}: order must be a whole number from 0 up") from None
-    return Entry(name, _find(kind).parse({"seed": seed} | options, f"learner {name!r}"), order)
-
-
-def _find(kind: str) -> type[Learner]:
-    if kind not in KINDS and ":" not in kind:
-        examples = [join_name(known, {}) for known in KINDS]
-        raise DospaError(f"unknown learner {kind!r}{suggest(kind, examples)}")
-    try:
-        found = pkgutil.resolve_name(KINDS.get(kind, kind))
-    except (ImportError, AttributeError, ValueError) as error:
-        raise DospaError(f"cannot import the learner {kind!r}: {error}") from None
-    if not (isinstance(found, type) and issubclass(found, Learner)):
-        raise DospaError(f"the learner {kind!r} is not a subclass of dospa.Learner")
-    if missing := sorted(found.__abstractmethods__):
-        raise DospaError(f"the learner {kind!r} does not define {', '.join(missing)}")
-    return found
+def make_entry(name: str, seed: int, setup: Setup) -> Entry:
+    """Resolve a name. `seed` serves unless the name gives its own."""
+    kind, spelled = split_name(name)
+    order = spelled.pop("order", None)
+    options: dict[str, Any] = {"seed": seed} | spelled
+    learner = find_class(kind, KINDS, Learner).parse(options, f"learner {name!r}").resolved(setup)
+    for key in type(learner).model_fields:
+        # A default that JSON cannot hold, such as a function, is left to the learner's class.
+        with contextlib.suppress(ValueError, RuntimeError):
+            plain = options | learner.model_dump(mode="json", include={key}, by_alias=True)
+            if getattr(learner.parse(plain), key) == getattr(learner, key):
+                options = plain
+    entry: dict[str, Any] = {"name": name, "kind": kind, "options": options, "order": order}
+    entry |= {"rank": learner.reported_rank, "models": trainer_of(learner).models}
+    entry |= {"default_model": learner.default_model, "measures": learner.measures}
+    return Entry.parse(entry, f"learner {name!r}")

@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from dospa.kernels.llvm import HALF, LANES
 from dospa.kernels.packing import pack_csr, pack_dense
 from dospa.kernels.rows import STRIDE, Rows, aligned_empty, aligned_zeros, padded, project_rows
+from dospa.kernels.simd.llvm import HALF, LANES
 
-MOST_ROWS_AT_ONCE, _MOST_VALUES_AT_ONCE = 8192, 2**23
+MAX_ROWS_AT_ONCE, _MAX_VALUES_AT_ONCE = 8192, 2**23
 # This many rows of digits stay in the second-level cache while the tiles of weights pass by.
 _ROWS_PER_PASS = 512
 
 
 def rows_at_once(n_features: int) -> int:
     """How many rows to pack together: they stay in the cache while every pair passes over them."""
-    return max(1, min(MOST_ROWS_AT_ONCE, _MOST_VALUES_AT_ONCE // n_features))
+    return max(1, min(MAX_ROWS_AT_ONCE, _MAX_VALUES_AT_ONCE // n_features))
 
 
 class SparsePacker:
@@ -26,7 +26,7 @@ class SparsePacker:
         self._normalize, self._bias = bool(normalize), np.float32(bias)
         self._feature = self._value = np.empty(0)
 
-    def _room_for(self, x: Any, count: int, values: int) -> Rows:
+    def _buffers_for(self, x: Any, count: int, values: int) -> Rows:
         if len(self._value) < values + LANES or self._value.dtype != x.dtype:
             index_type = np.uint16 if x.shape[1] * STRIDE < 2**16 else np.uint32
             self._feature = aligned_empty((values // 2 + LANES,), index_type)
@@ -39,13 +39,13 @@ class SparsePacker:
 
     def __call__(self, x: np.ndarray, chosen: np.ndarray) -> Rows:
         """Pack `x[chosen]`, where `x` holds uint8 or float32."""
-        rows = self._room_for(x, len(chosen), len(chosen) * padded(x.shape[1]))
+        rows = self._buffers_for(x, len(chosen), len(chosen) * padded(x.shape[1]))
         pack_dense(x, chosen, self._normalize, rows)
         return rows
 
     def from_csr(self, x: Any) -> Rows:
         """Pack a canonical float32 CSR matrix."""
-        rows = self._room_for(x, x.shape[0], 2 * x.nnz + x.shape[0] * LANES)
+        rows = self._buffers_for(x, x.shape[0], 2 * x.nnz + x.shape[0] * LANES)
         pack_csr(x.indptr, x.indices, x.data, self._normalize, rows)
         return rows
 
@@ -70,7 +70,7 @@ def dense_rows(x: np.ndarray, n_features: int, normalize: bool, bias: float) -> 
 
 def to_dense(rows: Rows, chosen: np.ndarray | None = None) -> np.ndarray:
     """The rows, or the chosen ones, as a float32 matrix whose last column is the bias."""
-    chosen = np.arange(len(rows.scale)) if chosen is None else chosen
+    chosen = np.arange(rows.n_rows) if chosen is None else chosen
     dense = np.zeros((len(chosen), padded(rows.width)), np.float32)
     for z, row in zip(dense, chosen, strict=True):
         start, stop = rows.offsets[row : row + 2]
@@ -97,7 +97,7 @@ def products(
 
     Unlike BLAS, this gives each product the same bits whatever else is in the call.
     """
-    stop = len(rows.squared_norm) if stop is None else stop
+    stop = rows.n_rows if stop is None else stop
     buffer = aligned_empty((min(_ROWS_PER_PASS, stop - first), len(tiles) * HALF))
     for start in range(first, stop, _ROWS_PER_PASS):
         out = buffer[: stop - start]

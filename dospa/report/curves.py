@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from dospa.report.canvas import GREY, Picture, log_axis, new_axes, shorten, show_count, show_rate
 from dospa.report.study import Family, Study
 
-_MOST_FAMILY_FIGURES = 12
+_MAX_FAMILY_FIGURES = 12
 # Recent rates span this many counting points, which is a quarter of a doubling.
 _RECENT_POINTS = 4
 _SPREAD = " A band spans the seeds, and its line is their mean."
@@ -99,6 +99,21 @@ def training_curves(study: Study) -> Iterator[Picture]:
         yield Picture(name, caption + remarks, axes)
 
 
+def measure_curves(study: Study) -> Iterator[Picture]:
+    """One figure for each measure that the learners bring themselves."""
+    names = dict.fromkeys(name for run in study.runs for name in run.results.attrs["measures"])
+    for number, name in enumerate(names, 1):
+        means = {f: f.stack(name).mean(axis=1) for f in study.families if name in f.results}
+        means = {family: own for family, own in means.items() if np.isfinite(own).any()}
+        axes = new_axes(name.replace("_", " ").capitalize(), legend=family_legend(list(means)))
+        for family, own in means.items():
+            _draw(
+                axes, family.results.point.values, own, color=family.colour, linestyle=family.dash
+            )
+        log_axis(axes, "x", "Examples seen", show_count, most=6)
+        yield Picture(f"measure_{number}", f"The measure {name}, as a mean over the pairs.", axes)
+
+
 def _scored(study: Study) -> list[Family]:
     return [family for family in study.families if all(row.models for row in family.rows)]
 
@@ -120,10 +135,10 @@ def test_curves(study: Study) -> Iterator[Picture]:
             linestyle=family.dash,
         )
     _over_examples(axes, y_label)
-    yield Picture("test_error", "Each learner's average, or its only model.", axes)
+    yield Picture("test_error", "Each learner's default model, such as its average.", axes)
 
     several = [family for family in families if len(family.rows[0].models) > 1]
-    for number, family in enumerate(several[:_MOST_FAMILY_FIGURES], 1):
+    for number, family in enumerate(several[:_MAX_FAMILY_FIGURES], 1):
         styles = {
             m: {"color": family.colour} | MODEL_STYLES.get(m, {}) for m in family.rows[0].models
         }

@@ -1,6 +1,7 @@
 """What a report holds, in which order, and its HTML."""
 
 import base64
+import json
 import shlex
 from dataclasses import dataclass, field
 from importlib import resources
@@ -12,9 +13,11 @@ from dospa.report import curves, images, pair_figures, tables
 from dospa.report.canvas import Picture, house_style
 from dospa.report.study import Run, Study
 from dospa.report.table import Table, percent
+from dospa.runs.spec import Spec
 
 # Tables longer than this are in the CSV files only, which keeps the page small.
-_MOST_ROWS_SHOWN = 1000
+_MAX_ROWS_SHOWN = 1000
+_FLAGS = ("data", "examples", "learners", "seed", "pairs")
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ def _sections(study: Study) -> list[Section]:
     ]
     if any(run.results.sizes["point"] for run in study.runs):
         sections.append(Section("Online error", list(curves.training_curves(study))))
+        sections.append(Section("Measures", list(curves.measure_curves(study))))
     if study.best:
         row, model = study.best
         results = row.run.results
@@ -68,23 +72,19 @@ def _lead(study: Study) -> str:
     return f"The lowest {scored_on} error is {error}, from {row.label} ({model}), {how}."
 
 
-def repeat_command(about: dict[str, Any]) -> str:
-    """A command with flags where they suffice, and otherwise with the run's spec file."""
-    spec = about["spec"]
-    if not about["flags_suffice"]:
-        return "dospa run spec.toml"
-    flags = {
-        "data": spec.get("data"),
-        "examples": spec["examples"],
-        "learners": ",".join(spec["learners"]),
-        "features": spec["features"]["kind"],
-        "seed": spec["seed"],
-        "pairs": ",".join(spec.get("pairs", ())) or None,
-    }
-    words = [
-        f"--{flag} {shlex.quote(str(value))}" for flag, value in flags.items() if value is not None
-    ]
-    return " ".join(["dospa run", *words, *["--certificates"] * spec["certificates"]])
+def repeat_command(spec: dict[str, Any]) -> str:
+    """Flags for the keys that have one, and `--set` for any other that is not at its default."""
+    kind = spec["features"]["kind"]
+    defaults, words = Spec(features=kind).stored_keys(), ["dospa", "run", "--features", kind]
+    for key, value in spec.items():
+        items = value if isinstance(value, list) else [value]
+        if key in _FLAGS and not (isinstance(value, list) and "," in "".join(items)):
+            words += [f"--{key}", ",".join(map(str, items))]
+        elif isinstance(value, dict) and value != defaults.get(key):
+            words += [w for k, v in value.items() for w in ("--set", f"{key}.{k}={json.dumps(v)}")]
+        elif value != defaults.get(key) and key != "name":
+            words += ["--set", f"{key}={json.dumps(value)}"]
+    return shlex.join(words)
 
 
 def _provenance(run: Run) -> dict[str, Any]:
@@ -106,7 +106,7 @@ def _provenance(run: Run) -> dict[str, Any]:
         "title": run.title,
         "facts": facts,
         "digests": digests,
-        "command": repeat_command(about),
+        "command": repeat_command(about["spec"]),
         "spec": about["spec_toml"],
         "uses_mnist": about["data"]["generator"] is not None,
     }
@@ -140,6 +140,6 @@ def render(study: Study, assets: str, pdf: bool = False) -> tuple[str, dict[str,
         runs=[_provenance(run) for run in study.runs],
         embed=lambda name: base64.b64encode(files[f"{name}.svg"]).decode(),
         assets=assets,
-        most_rows=_MOST_ROWS_SHOWN,
+        max_rows=_MAX_ROWS_SHOWN,
     )
     return page, files

@@ -12,8 +12,8 @@ from dospa.report.canvas import GREY, LIGHT, Picture, new_axes, shorten, show_co
 from dospa.report.curves import shown_points
 from dospa.report.study import Family, Row
 
-_MOST_LABELLED_CLASSES = 12
-_MOST_PANELS, _PANELS_ACROSS = 45, 5
+_MAX_LABELLED_CLASSES = 12
+_MAX_PANELS, _PANELS_ACROSS = 45, 5
 
 
 def _class_map(title: str, row: Row, values: np.ndarray, text: Any, labels: tuple[str, str]) -> Any:
@@ -31,7 +31,7 @@ def _class_map(title: str, row: Row, values: np.ndarray, text: Any, labels: tupl
     axes.set_yticks(ticks, names[:: ticks.step])
     axes.set(ylabel=labels[0], xlabel=labels[1], frame_on=False)
     axes.tick_params(length=0)
-    if len(names) > _MOST_LABELLED_CLASSES:
+    if len(names) > _MAX_LABELLED_CLASSES:
         axes.figure.colorbar(image, ax=axes, shrink=0.7)
     else:
         for i, j in np.argwhere(np.isfinite(values)):
@@ -114,11 +114,11 @@ def _panels(
 def pair_curves(row: Row, families: list[Family]) -> Iterator[Picture]:
     """`families` are those of the row's run."""
     results = row.run.results
-    hardest = np.sort(np.argsort(-row["mistakes"].max(axis=1), kind="stable")[:_MOST_PANELS])
+    hardest = np.sort(np.argsort(-row["mistakes"].max(axis=1), kind="stable")[:_MAX_PANELS])
     names = [str(name) for name in results.pair.values[hardest]]
     which = (
-        f" These are the {_MOST_PANELS} hardest pairs."
-        if results.sizes["pair"] > _MOST_PANELS
+        f" These are the {_MAX_PANELS} hardest pairs."
+        if results.sizes["pair"] > _MAX_PANELS
         else ""
     )
 

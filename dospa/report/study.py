@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from dospa.experiment.summary import last_value
 from dospa.report.statistics import Estimate, wilson
+from dospa.runs.output.summary import last_value
 
 # Okabe and Ito's colours and then Paul Tol's, which colour-blind readers can tell apart.
 _RANK_COLOURS = (
@@ -22,7 +22,7 @@ _RANK_COLOURS = (
     "#882255",
     "#999933",
 )
-_LINEAR_COLOUR, _OTHER_COLOUR = "#222222", "#332288"
+_UNRANKED_COLOURS = ("#222222", "#332288", "#44AA99", "#AA4499")
 _DASHES = ("-", "--", ":", "-.", (0, (6, 1, 1, 1, 1, 1)), (0, (1, 3)))
 _MARKERS = "os^vDP"
 
@@ -57,7 +57,11 @@ class Row:
     @property
     def main_model(self) -> str | None:
         """The model that stands for the learner. It is fixed, not picked by its error."""
-        return "average" if "average" in self.models else next(iter(self.models), None)
+        return self["default_model"] if self["default_model"] in self.models else None
+
+    @property
+    def failure(self) -> str | None:
+        return self.run.results.attrs["failures"].get(self.name)
 
     def estimate(self, model: str | None) -> Estimate | None:
         if model not in self.models:
@@ -67,7 +71,7 @@ class Row:
 
     def wrong(self, model: str | None) -> np.ndarray | None:
         """Which scored examples the model gets wrong, if the run kept its predictions."""
-        if model not in self.models:
+        if model not in self.models or self.failure:
             return None
         predicted = self["prediction"][self.models[model]]
         return predicted != self.run.results.test_label.values if predicted.min() >= 0 else None
@@ -98,10 +102,13 @@ class Family:
         return np.stack([row[variable] for row in self.rows])
 
 
-def _colour(row: Row) -> str:
+def _colour(row: Row, kinds: list[str]) -> str:
+    """`kinds` collects the kinds without a rank, which take colours in the order that they come."""
     if rank := int(row["rank"]):
         return _RANK_COLOURS[(rank.bit_length() - 1) % len(_RANK_COLOURS)]
-    return _LINEAR_COLOUR if row.name.split("/")[0] == "linear" else _OTHER_COLOUR
+    if (kind := row.name.split("/")[0]) not in kinds:
+        kinds.append(kind)
+    return _UNRANKED_COLOURS[kinds.index(kind) % len(_UNRANKED_COLOURS)]
 
 
 class Study:
@@ -110,6 +117,7 @@ class Study:
         self.rows: list[Row] = []
         self.families: list[Family] = []
         used: Counter[str] = Counter()
+        kinds: list[str] = []
         for run in runs:
             prefix = f"{run.title}: " if len(runs) > 1 else ""
             names = map(str, run.results.learner.values)
@@ -117,7 +125,7 @@ class Study:
             self.rows += rows
             for family in dict.fromkeys(run.results.family.values):
                 members = [row for row in rows if row["family"] == family]
-                colour = _colour(members[0])
+                colour = _colour(members[0], kinds)
                 self.families.append(Family(prefix + family, members, colour, used[colour]))
                 used[colour] += 1
 
@@ -132,18 +140,27 @@ class Study:
     @cached_property
     def best(self) -> tuple[Row, str] | None:
         """The learner and the model with the lowest final error. Ties go to the first."""
-        finals = [(row.estimate(model), row, model) for row in self.rows for model in row.models]
+        sound = [row for row in self.rows if not row.failure]
+        finals = [(row.estimate(model), row, model) for row in sound for model in row.models]
         return min(finals, key=lambda final: final[0] or ())[1:] if finals else None
 
     def notes(self) -> list[str]:
         """What a reader must know before trusting the numbers."""
-        notes = []
+        notes = [
+            f"{row.label} stopped early, and its errors are the latest measured: {row.failure}."
+            for row in self.rows
+            if row.failure
+        ]
         for run in self.runs:
             about = run.results.attrs
-            if not about["complete"]:
-                reached = f"{int(run.results.examples.min()):,} of {about['examples']:,} examples"
+            sound = [row for row in self.rows if row.run is run and not row.failure]
+            if not (
+                about["complete"] or (about["failures"] and all(r["model_sha256"] for r in sound))
+            ):
+                reached = min(int(row["examples"]) for row in sound)
                 notes.append(
-                    f"{run.title} is unfinished ({reached}). Its errors are the latest measured."
+                    f"{run.title} is unfinished ({reached:,} of {about['examples']:,} examples)."
+                    " Its errors are the latest measured."
                 )
             if len(about["cpus"]) > 1:
                 notes.append(

@@ -1,13 +1,14 @@
 """The tables of a report."""
 
 from itertools import combinations
+from statistics import fmean
 
 import numpy as np
 
-from dospa.experiment.summary import last_value
 from dospa.report.statistics import mcnemar, wilson
 from dospa.report.study import Row, Study
 from dospa.report.table import Column, Table, percent
+from dospa.runs.output.summary import last_value
 
 _LEARNER = Column("learner", "Learner")
 _MERGE_TITLES = {
@@ -101,21 +102,26 @@ def paired_tests(study: Study) -> Table:
 
 
 def merges(study: Study) -> Table:
+    merged = [run.results for run in study.runs if "merge_mistakes" in run.results]
+    methods = list(dict.fromkeys(str(m) for results in merged for m in results.merge_method.values))
     rows = []
     for family in study.families:
         results, name = family.results, family.rows[0]["family"]
         if "merge_mistakes" in results and name in results.merge_family.values:
-            mistakes = results.merge_mistakes.sel(
-                merge_family=name, merge_method=list(_MERGE_TITLES)
+            own = results.merge_mistakes.sel(merge_family=name)
+            counts, size = (
+                own.reindex(merge_method=methods, fill_value=-1).values,
+                results.test_size,
             )
-            singles = [e.value for row in family.rows if (e := row.estimate("average"))]
-            merged = [wilson(int(count), int(results.test_size)) for count in mistakes.values]
-            rows.append([family.label, len(family.rows), float(np.mean(singles)), *merged])
+            members = [row for row in family.rows if not row.failure]
+            singles = [e.value for row in members if (e := row.estimate(row.main_model))]
+            errors = [wilson(int(n), int(size)) if n >= 0 and size else None for n in counts]
+            rows.append([family.label, len(members), fmean(singles) if singles else None, *errors])
     columns = [_LEARNER, _count("merged", "Merged"), Column("single", "One alone, mean", percent)]
-    columns += [Column(key, title, percent) for key, title in _MERGE_TITLES.items()]
+    columns += [Column(method, _MERGE_TITLES.get(method, method), percent) for method in methods]
     caption = (
-        f"The {study.scored_on} error after merging the seeds' averages. Different seeds of DoS"
-        " find similar classifiers with unrelated factors, so the plain mean of the factors fails."
+        f"The {study.scored_on} error after merging the seeds' default models. Different seeds"
+        " of DoS find similar classifiers with unrelated factors, so their plain mean fails."
     )
     return Table("merges", caption, columns, rows)
 

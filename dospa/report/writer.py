@@ -5,14 +5,14 @@ from collections import Counter
 import xarray as xr
 
 from dospa.errors import DospaError
-from dospa.folder import Folder
 from dospa.report.page import render
 from dospa.report.study import Run, Study
+from dospa.storage import formats
+from dospa.storage.folder import Folder
 
 PAGE = "report.html"
 _MARK = b'<meta name="generator" content="dospa">'
-_MANIFEST = ".dospa-report.json"
-MANIFEST_VERSION = 1
+_FILE_LIST = ".dospa-report.json"
 
 
 def study_of(runs: list[tuple[Folder, xr.Dataset]]) -> Study:
@@ -31,7 +31,7 @@ def write_report(study: Study, folder: Folder, name: str = PAGE, pdf: bool = Fal
     assets = folder / assets_name
     page, files = render(study, assets_name, pdf)
 
-    ours = set((assets.read_json(_MANIFEST) or {}).get("files", ()))
+    ours = set((assets.read_json(_FILE_LIST) or {}).get("files", ()))
     present = set(assets.names())
     foreign = [assets.path(file) for file in sorted((present & files.keys()) - ours)]
     if folder.exists(name) and _MARK not in folder.read(name)[:200]:
@@ -43,7 +43,7 @@ def write_report(study: Study, folder: Folder, name: str = PAGE, pdf: bool = Fal
 
     for stale in (present & ours) - files.keys():
         assets.remove(stale)
-    assets.write_json(_MANIFEST, {"format_version": MANIFEST_VERSION, "files": sorted(files)})
+    assets.write_json(_FILE_LIST, formats.stamp("report") | {"files": sorted(files)})
     for file, content in files.items():
         assets.write(file, content)
     folder.write(name, page.encode())

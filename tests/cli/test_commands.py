@@ -1,4 +1,7 @@
 import json
+import logging
+import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -7,14 +10,18 @@ import pytest
 
 import dospa
 from dospa.cli import main
-from tests.support import dospa_command, files_of
+from dospa.report.page import repeat_command
+from tests.cluster import saboteurs
+from tests.support import ROOT, dospa_command, files_of
 
 
 @pytest.fixture
-def refused(tmp_path, monkeypatch, capsys):
+def refused(tmp_path, monkeypatch, capsys, small_disk):
     """Run a command in this process, and return its one line of complaint."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("signal.signal", lambda *_: None)
+    for process_wide in ("signal.signal", "gc.set_threshold", "gc.freeze"):
+        monkeypatch.setattr(process_wide, lambda *_: None)
+    monkeypatch.setattr(sys, "path", list(sys.path))
 
     def refused(*arguments):
         before = files_of(tmp_path), sorted(tmp_path.rglob("*"))
@@ -24,6 +31,7 @@ def refused(tmp_path, monkeypatch, capsys):
         out, err = capsys.readouterr()
         assert stop.value.code and not out and len(err.splitlines()) == 1
         assert (files_of(tmp_path), sorted(tmp_path.rglob("*"))) == before
+        assert logging.root.manager.disable == logging.NOTSET
         return err
 
     return refused
@@ -47,6 +55,16 @@ def refused(tmp_path, monkeypatch, capsys):
         ("run --learners dos-8/ranck=2", "unknown key 'ranck'"),
         ("run --learners no.such:Thing", "cannot import"),
         ("run --learners json:JSONDecoder", "not a subclass"),
+        ("run --learners dos-8/seed", "write each option once"),
+        ("run --learners dos-8/rank=2", "rank twice"),
+        ("run --learners dos-8/order=x", "order"),
+        ("run --set passes", "KEY=VALUE"),
+        ("run --set pairs=[4-9", "KEY=VALUE"),
+        ("run --set report=false", "unknown key 'report'"),
+        ("run --set evaluation.every=2", "evaluation: unknown key 'every'"),
+        ("run --set seed.x=2", "seed"),
+        ("run --seed 1 --set seed=2", "both"),
+        ("run --data no.such:Thing", "cannot import the source"),
         ("run --features sift", "unknown features 'sift'"),
         ("run --pairs 4-4", "'4-4' does not name two different classes"),
         ("run --seed -1", "seed"),
@@ -123,12 +141,58 @@ def test_help_loads_no_heavy_library():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
-def test_a_dry_run_also_shows_a_plan_that_does_not_fit(tmp_path):
+def test_a_dry_run_also_shows_a_plan_that_does_not_fit(tmp_path, small_disk):
     plan = dospa.dry_run(examples="9e9", out=tmp_path / "run")
     assert plan["store_bytes"] > 1e12 and "not enough space" in plan["warning"]
 
 
 def test_a_learner_in_the_working_directory_is_found(tmp_path):
-    (tmp_path / "mine.py").write_text("from dospa.learners.linear import Linear as Mine")
+    (tmp_path / "mine.py").write_text("from dospa.learners.pa.linear import Linear as Mine")
     command = [Path(sys.executable).with_name("dospa"), "run", "--learners=mine:Mine", "--dry-run"]
     assert "mine:Mine" in subprocess.check_output(command, cwd=tmp_path, text=True)
+
+
+def test_set_reaches_every_key_and_the_report_repeats_it(tmp_path, client):
+    (tmp_path / "base.toml").write_text('features = "pca"\n[evaluation]\nshortest = 512')
+    settings = ["features.components=7", "evaluation.per_doubling=2", "name=2024", "examples=2k"]
+    settings += ['learners=[{kind="dos", rank=[1, 2]}]', "generator.seed=3", "validation=100"]
+    settings += ["pairs=4-9", "data=infimnist", f"cluster={client.scheduler.address}"]
+    flags = [word for setting in settings for word in ("--set", setting)]
+    done = dospa_command("run", "base.toml", *flags, "--out", "first", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    spec = dospa.load_results(tmp_path / "first").attrs["spec"]
+    assert (spec["features"]["kind"], spec["features"]["components"]) == ("pca", 7)
+    assert spec["evaluation"] == {"per_doubling": 2, "shortest": 512}
+    assert (spec["name"], spec["learners"]) == ("2024", ["dos-1", "dos-2"])
+
+    _, *again = shlex.split(repeat_command(spec))
+    done = dospa_command(*again, "--set=name=2024", "--out", "first", cwd=tmp_path)
+    assert "already complete" in done.stderr
+
+
+def test_a_failed_learner_sets_the_exit_status_and_debug_shows_where(tmp_path, client):
+    learners = f"linear,{saboteurs.name(saboteurs.Failing)}"
+    command = ["run", "--data=infimnist", "--examples=200k", "--pairs=4-9", "--learners", learners]
+    command += ["--out", tmp_path / "run", "--cluster", client.scheduler.address]
+    client.run(saboteurs.mend, False)
+    plain, debug = (dospa_command(*first, *command, cwd=ROOT) for first in ([], ["--debug"]))
+    assert (plain.returncode, debug.returncode) == (1, 1)
+    assert "Failing (failed)" in plain.stdout and "Traceback" not in plain.stderr
+    assert re.search(r"^Error: training .*KeyError: 'no such luck'.*--out", plain.stderr, re.M)
+    assert re.search(r'saboteurs.py", line \d+, in strike', debug.stderr)
+
+
+def test_debug_shows_the_traceback_of_a_task_and_of_a_refusal(tmp_path, client):
+    (tmp_path / "spec.toml").write_text("examples = 2M")
+    assert "TOMLDecodeError" in dospa_command("--debug", "run", tmp_path / "spec.toml").stderr
+    source = f"{saboteurs.__name__}:BrokenSource"
+    where = ["--out", tmp_path / "run", "--cluster", client.scheduler.address]
+    done = dospa_command("--debug", "run", "--data", source, *where, cwd=ROOT)
+    assert done.returncode == 1 and ", in examples" in done.stderr
+
+
+def test_a_warning_is_one_line(tmp_path):
+    (tmp_path / "a.csv").write_text("label,a\n" + "1,5\n2,6\n" * 9 + "1,5")
+    done = dospa_command("import", "--train", "a.csv", "--out", "store", cwd=tmp_path)
+    (line,) = (line for line in done.stderr.splitlines() if "line ending" in line)
+    assert line.startswith("Warning: a.csv, line 20")

@@ -7,7 +7,8 @@ import threading
 import numpy as np
 from threadpoolctl import threadpool_info
 
-from dospa.learners.linear import Linear
+import dospa
+from dospa.learners.pa.linear import Linear
 
 # Of this worker process.
 batch_starts = []
@@ -85,3 +86,35 @@ class Waiting(Linear):
             answered.add(threading.get_ident())
             roll_call.wait()
         return super().train(setup, state, batch)
+
+
+class Unstartable(Linear):
+    def start(self, setup, pairs):
+        raise KeyError("no start")
+
+
+class Unscorable(Linear):
+    def score(self, setup, weights, pairs, rows):
+        return super().score(setup, weights, pairs, rows).T
+
+
+class Unprepared(Linear):
+    needs_sample = True
+
+    def prepare(self, setup, sample):
+        raise KeyError("no sample")
+
+
+class BrokenSource(dospa.Source):
+    @property
+    def info(self):
+        about = {"identity": "broken", "description": "broken", "classes": ("a", "b")}
+        return dospa.DataInfo(**about, n_features=1, dtype="uint8")
+
+    def length(self, group):
+        return 2 * 65_536
+
+    def examples(self, group, start, stop):
+        if start:
+            raise KeyError("no second block")
+        return np.ones((stop, 1)), np.arange(stop) % 2

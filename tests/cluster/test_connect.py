@@ -74,7 +74,7 @@ def test_relative_paths_are_the_drivers(run, client, tmp_path, monkeypatch):
 
 
 def test_a_learner_that_workers_cannot_import_is_named(run, tmp_path, monkeypatch):
-    source = "from dospa.learners.linear import Linear\nclass Mine(Linear): pass"
+    source = "from dospa.learners.pa.linear import Linear\nclass Mine(Linear): pass"
     (tmp_path / "only_here.py").write_text(source)
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(dospa.DospaError, match="cannot import the learner only_here:Mine"):
@@ -101,9 +101,9 @@ def test_a_worker_with_another_version_is_refused_before_any_write(run, client, 
 
 def test_a_worker_that_makes_other_digits_is_refused(run, client, tmp_path):
     def flip_fields():
-        from dospa.data.infimnist import Generator, deformations
+        from dospa.data.infimnist.generator import Infimnist, deformations
 
-        fields = deformations(Generator())[0]
+        fields = deformations(Infimnist())[0]
         fields.flags.writeable = True
         fields *= -1
         fields.flags.writeable = False

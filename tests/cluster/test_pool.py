@@ -10,7 +10,7 @@ from distributed import Client, LocalCluster
 
 import dospa
 from dospa.data.source import BLOCK
-from dospa.experiment import driver
+from dospa.runs.engine import driver
 from tests.cluster import saboteurs
 from tests.cluster.harness import TINY, wait_until
 from tests.support import digests

@@ -1,23 +1,29 @@
+import tracemalloc
+from collections import Counter
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 import pytest
+from distributed import Client
 
 import dospa
-from dospa.data import mnist
-from dospa.data.infimnist import Generator, Infimnist
-from dospa.data.store import Store
+from dospa.data import holdout
+from dospa.data.infimnist import mnist
+from dospa.data.infimnist.generator import Infimnist
+from dospa.data.source import BLOCK
+from dospa.data.store.reader import Store
 from dospa.data.stream import Stream
-from dospa.experiment.job import Job, prepare
-from dospa.experiment.plan import make_plan
-from dospa.experiment.training import Advance, advance
+from dospa.runs.engine.context import TaskContext
+from dospa.runs.engine.training import TrainResult, prepare, train
+from dospa.runs.plan import make_plan
 
 DIGITS = np.arange(10)
 
 
 def test_validation_holds_out_originals_with_all_their_deformations():
-    stream = Stream(Infimnist(Generator()), 200_000, validation=5000)
-    held = stream.scored(0, DIGITS)
+    stream = Stream(Infimnist(), 200_000, validation=5000)
+    held = stream.read_evaluation(DIGITS, 0)
     np.testing.assert_array_equal(held.in_order(), mnist.images("train")[held.position])
     trained = np.concatenate([e.position for *_, e in stream.read(0, 200_000, DIGITS)])
     assert len(held) == 5000
@@ -36,18 +42,16 @@ def test_no_test_or_validation_digit_reaches_training_or_fitting(monkeypatch, tm
     def learn(images):
         monkeypatch.setattr(mnist, "images", images.get)
         setups = dict.fromkeys(learners, plan.setup)
-        job = Job(plan.stream, plan.pairs, plan.spec.features, {}, plan.entries, setups)
-        fitted, prepared = prepare(job, learners[-1:])
-        setups = {
-            n: type(s)(s.width, s.bias, 10, True, prepared.get(n, {})) for n, s in setups.items()
-        }
-        job = Job(plan.stream, plan.pairs, plan.spec.features, fitted, plan.entries, setups)
-        states = advance(job, plan.shares(1)[0], Advance({}), 0, 130_000).states
+        shared = plan.stream, None, plan.pairs, plan.spec.features
+        fitted, prepared = prepare(TaskContext(*shared, {}, plan.entries, setups), learners[-1:])
+        setups = {n: replace(s, prepared=prepared.get(n, {})) for n, s in setups.items()}
+        context = TaskContext(*shared, fitted, plan.entries, setups)
+        states = train(context, plan.partition(1)[0], TrainResult({}), 0, 130_000).states
         return b"".join(
             a.tobytes() for arrays in (fitted, *states.values()) for a in arrays.values()
         )
 
-    held = plan.stream.scored(0, DIGITS).position
+    held = plan.stream.read_evaluation(DIGITS, 0).position
     images = {group: mnist.images(group).copy() for group in ("train", "test")}
     kept = np.setdiff1d(np.flatnonzero(mnist.labels("train") == 4), held)[0]
     expected, random = learn(images), np.random.default_rng(0)
@@ -70,7 +74,7 @@ def test_a_sweep_reports_on_validation_and_chooses_by_it(run):
 
 
 def test_a_shuffle_is_a_permutation_however_it_is_read():
-    stream = Stream(Infimnist(Generator()), 70_000)
+    stream = Stream(Infimnist(), 70_000)
 
     def read(cuts, classes, order=3):
         parts = [e for a, b in pairwise(cuts) for *_, e in stream.read(a, b, classes, order)]
@@ -85,10 +89,54 @@ def test_a_shuffle_is_a_permutation_however_it_is_read():
 
 @pytest.mark.parametrize("order", [None, 1])
 def test_reading_ahead_gives_what_reading_does(store, order):
-    for source in (Store.open(store), Infimnist(Generator())):
+    for source in (Store.open(store), Infimnist()):
         stream, span = Stream(source, 150_000), (5, 150_000, np.array([4, 9]), order)
         ranges = zip(stream.read(*span), stream.read_ahead(*span), strict=True)
         for (*bounds, plain), (*same_bounds, ahead) in ranges:
             assert bounds == same_bounds
             np.testing.assert_array_equal(ahead.in_order(), plain.in_order())
             np.testing.assert_array_equal(ahead.position, plain.position)
+
+
+@pytest.mark.parametrize(("period", "count"), [(2, 1), (999, 499), (60_000, 5000), (70_001, 1)])
+def test_the_held_out_examples_are_the_start_of_numpys_permutation(monkeypatch, period, count):
+    monkeypatch.setattr(holdout, "_SLOTS_AT_ONCE", 4096)
+    expected = np.sort(np.random.RandomState(0).permutation(period)[:count])
+    np.testing.assert_array_equal(holdout.choose_held_out(period, count), expected)
+
+
+def test_choosing_them_takes_no_memory_for_each_row(monkeypatch):
+    monkeypatch.setattr(holdout, "_SLOTS_AT_ONCE", 2**16)
+    peaks = []
+    for period in (2**18, 2**20):
+        tracemalloc.start()
+        holdout.choose_held_out(period, 100)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] - peaks[0] < 2**20 / 4  # a permutation takes 8 bytes a row
+
+
+def test_validation_reads_a_store_once_however_many_test_points(run, tmp_path, monkeypatch):
+    x = np.random.default_rng(0).normal(size=(3 * BLOCK, 2)).astype(np.float32)
+    y = (x[:, 0] > x[:, 1] ** 2).astype(int)
+    store, reads, real = (
+        dospa.import_data(tmp_path / "store", x, y, x[:1], y[:1]),
+        Counter(),
+        Stream.read_evaluation,
+    )
+
+    def read_evaluation(stream, classes, block):
+        reads[block] += 1
+        return real(stream, classes, block)
+
+    monkeypatch.setattr(Stream, "read_evaluation", read_evaluation)
+    quiet = {"dashboard_address": "127.0.0.1:0", "host": "127.0.0.1", "set_as_default": False}
+    with Client(
+        processes=False, protocol="tcp://", n_workers=1, threads_per_worker=1, **quiet
+    ) as threads:
+        results = run(data=store, validation=500, learners="dos-2,dos-2/seed=1", cluster=threads)
+    assert results.sizes["test_point"] > 5 and reads == {0: 1, 1: 1, 2: 1}
+    held = np.sort(np.random.RandomState(0).permutation(len(x))[:500])
+    predicted = dospa.predict(results.attrs["folder"], x[held], learner="dos-2").astype(int)
+    final = results.test_error.sel(learner="dos-2", model="average")[-1]
+    assert final == np.mean(predicted != y[held])

@@ -9,8 +9,8 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import dospa
 from dospa import DoSClassifier, KernelSVC, LinearPAClassifier
-from dospa.data import mnist
-from dospa.experiment.run_folder import load_models
+from dospa.data.infimnist import mnist
+from dospa.models.select import load_models
 
 CLASSIFIERS = [LinearPAClassifier, DoSClassifier, KernelSVC]
 X_TRAIN, Y_TRAIN = mnist.images("train")[:3000], mnist.labels("train")[:3000]

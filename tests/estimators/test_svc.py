@@ -7,7 +7,7 @@ from sklearn.preprocessing import StandardScaler
 
 import dospa
 from dospa import KernelSVC
-from dospa.data import mnist
+from dospa.data.infimnist import mnist
 
 
 def fours_and_nines(group, most=None):

@@ -21,28 +21,9 @@ def test_no_kernel_holds_the_gil():
 
 
 def test_the_kernels_are_correct_on_a_generic_cpu():
-    files = [
-        "kernels/test_packing.py",
-        "kernels/test_screen.py",
-        "learners/test_pa.py",
-        "learners/test_voting.py",
-        "data/test_infimnist.py",
-    ]
-    chosen = "equations or same_rows or votes or pinned or flatters"
     result = subprocess.run(
-        [
-            sys.executable,
-            "-m",
-            "pytest",
-            "-q",
-            "-n0",
-            "-p",
-            "no:cacheprovider",
-            "-k",
-            chosen,
-            *files,
-        ],
-        cwd=ROOT / "tests",
+        [sys.executable, "-m", "pytest", "-q", "-n0", "-p", "no:cacheprovider", "-m", "kernel"],
+        cwd=ROOT,
         env=os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""},
         capture_output=True,
         text=True,

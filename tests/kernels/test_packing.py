@@ -5,6 +5,8 @@ from scipy import sparse
 from dospa.learners.rows import SparsePacker, to_dense
 from tests import reference
 
+pytestmark = pytest.mark.kernel
+
 
 @pytest.mark.parametrize("normalize", [True, False])
 @pytest.mark.parametrize("n_features", [1, 15, 16, 17, 31, 784])

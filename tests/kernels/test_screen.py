@@ -3,23 +3,28 @@ import pytest
 from numba import njit
 
 from dospa.kernels import screen as screening
+from dospa.learners.averaging import trainer_of
+from dospa.learners.base import Setup
 from dospa.learners.batch import Batch, Pairs
-from dospa.learners.dos import DoS, to_kernel_layout
-from dospa.learners.protocol import Setup
+from dospa.learners.pa.dos import DoS
 from dospa.learners.rows import SparsePacker
 from tests import reference
 
+pytestmark = pytest.mark.kernel
 PAIR = Pairs(((0, 1),))
 
 
 @njit
 def least_margins(screen, tiles, rows, y):
-    screening.start_screen(screen, tiles, rows, 2**20)
+    screening.renew_screen(screen, tiles, rows, 0, 2**20)
     return [screening._least_margin(screen, rows, row, y, row) for row in range(len(rows.scale))]
 
 
 def bounds_and_margins(factors, x, y, normalize=True):
-    rows, (tiles,) = SparsePacker(normalize, 0.1)(x, np.arange(len(x))), to_kernel_layout(factors)
+    rows, (tiles,) = (
+        SparsePacker(normalize, 0.1)(x, np.arange(len(x))),
+        DoS().to_kernel_layout(factors),
+    )
     bounds = least_margins(screening.screen_for(rows, *tiles.shape[:2]), tiles, rows, y)
     margins = y * reference.scores(factors, reference.rows(x, normalize=normalize))[:, 0]
     return np.array(bounds), margins
@@ -63,7 +68,7 @@ def test_the_screen_changes_no_bit(options, normalize):
     random = np.random.default_rng(0)
     x, positions = sparse_bytes(random, 20_000, 41), np.arange(20_000)
     label = (x[:, 0] > x[:, 1]).astype(np.int16)
-    learner, setup, results = DoS(**options), Setup(42, 0.1), []
+    learner, setup, results = trainer_of(DoS(**options)), Setup(42, 0.1), []
     for values in (x, x.astype(np.float32)):
         state, rows = learner.start(setup, PAIR), SparsePacker(normalize, 0.1)(values, positions)
         counts = learner.train(setup, state, Batch(rows, label, positions, PAIR, 0, len(x)))

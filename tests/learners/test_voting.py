@@ -1,10 +1,12 @@
 import numpy as np
+import pytest
 
 from dospa.learners.batch import Pairs, all_pairs
 from dospa.learners.voting import count_pair_errors, tally_votes
 from tests import reference
 
 
+@pytest.mark.kernel
 def test_votes_and_tie_breaks_follow_the_rule():
     scores = np.random.default_rng(0).normal(size=(3000, 15)).astype(np.float32)
     scores[:500] = np.sign(scores[:500].round())  # zeros, and ties that go to the lower class

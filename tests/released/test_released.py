@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import dospa
-from dospa.data.store import Store
+from dospa.data.store.reader import Store
 from tests.released.make import ESTIMATORS, RUN, STORES, digits, examples
 
 
@@ -66,3 +66,10 @@ def test_a_newer_format_is_refused_by_name(released, folder, file):
     (released / folder / file).write_text(json.dumps(content))
     with pytest.raises(dospa.DospaError, match="written by a newer dospa"):
         dospa.inspect(released / folder)
+
+
+def test_a_version_that_never_was_is_not_called_newer(released):
+    content = json.loads((released / "run/run.json").read_text()) | {"format_version": 0}
+    (released / "run/run.json").write_text(json.dumps(content))
+    with pytest.raises(dospa.DospaError, match="damaged"):
+        dospa.inspect(released / "run")

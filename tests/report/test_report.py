@@ -7,8 +7,8 @@ import pytest
 from scipy.stats import binomtest
 
 import dospa
-from dospa.data import mnist
-from dospa.experiment.run_folder import load_models
+from dospa.data.infimnist import mnist
+from dospa.models.select import load_models
 from dospa.progress import Event
 from dospa.report.table import Column, Table
 from tests import reference

@@ -10,17 +10,17 @@ from pydantic import Field
 from scipy import linalg
 
 from dospa.errors import DospaError
-from dospa.learners.olbfgs import State
 from dospa.learners.svm import solvers
 from dospa.learners.svm.kernel import cholesky, solve_lower
 from dospa.learners.svm.losses import LOSSES
 from dospa.learners.svm.objective import Objective
+from dospa.learners.svm.olbfgs import State
 from dospa.learners.svm.options import Positive, SVMOptions
 
 JITTER = 1e-9
 _ITERATIONS = {"gd": 1000, "newton": 100, "lbfgs": 1000}
 # oLBFGS makes at least this many passes, and at least this many steps.
-_LEAST_PASSES, _LEAST_STEPS = 10, 300
+_MIN_PASSES, _MIN_STEPS = 10, 300
 
 
 class MachineOptions(SVMOptions):
@@ -119,7 +119,7 @@ class Machine:
     ) -> Iterator[Objective]:
         steps = -(-len(y) // self.options.batch_size)
         whole = self.objective(None, y, self.options.c) if x is None else None
-        for _ in range(self.options.max_iter or max(_LEAST_PASSES, -(-_LEAST_STEPS // steps))):
+        for _ in range(self.options.max_iter or max(_MIN_PASSES, -(-_MIN_STEPS // steps))):
             for chosen in np.array_split(random.permutation(len(y)), steps):
                 c = self.options.c * len(chosen) / len(y)
                 yield whole.batch(chosen) if whole else self.objective(x[chosen], y[chosen], c)

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from dospa.learners.olbfgs import OnlineLBFGS
 from dospa.learners.svm.kernel import Kernel, KernelName
 from dospa.learners.svm.losses import LossName
+from dospa.learners.svm.olbfgs import OnlineLBFGS
 from dospa.settings import Settings
 
 Positive = Annotated[float, Field(gt=0)]

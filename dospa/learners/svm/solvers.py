@@ -6,8 +6,8 @@ import numpy as np
 from scipy import linalg
 
 from dospa.errors import DospaError
-from dospa.learners.olbfgs import OnlineLBFGS, State
 from dospa.learners.svm.objective import Objective
+from dospa.learners.svm.olbfgs import OnlineLBFGS, State
 
 Watch = Callable[[np.ndarray], object]
 # Every loss starts near 1 an example, so no sound run comes anywhere near this.

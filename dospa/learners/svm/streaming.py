@@ -5,15 +5,15 @@ that an example belongs to. A model is the coefficients σ, of shape (pair, 2·b
 """
 
 from collections.abc import Iterator
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import Field
 
 from dospa.errors import DospaError
 from dospa.kernels.rows import Rows
+from dospa.learners.base import Arrays, Learner, NotFiniteError, Setup
 from dospa.learners.batch import Batch, Pairs
-from dospa.learners.protocol import Arrays, Learner, NotFiniteError, Setup
 from dospa.learners.rows import as_tiles, products, to_dense
 from dospa.learners.svm.kernel import cholesky, solve_lower
 from dospa.learners.svm.losses import LOSSES
@@ -22,7 +22,7 @@ from dospa.learners.svm.options import Positive, SVMOptions
 from dospa.learners.svm.solvers import DivergedError, online_step
 
 JITTER = 1e-6  # large enough to cover the rounding of kernel values to float32
-_USUAL_BASIS, _USUAL_TOTAL_BASIS = 500, 5000
+_DEFAULT_BASIS, _DEFAULT_TOTAL_BASIS = 500, 5000
 
 
 class SVM(Learner, SVMOptions):
@@ -35,7 +35,10 @@ class SVM(Learner, SVMOptions):
     regularization: Positive = 1e-6
 
     def _basis_size(self, setup: Setup) -> int:
-        return self.basis or min(_USUAL_BASIS, _USUAL_TOTAL_BASIS // setup.n_classes)
+        return self.basis or min(_DEFAULT_BASIS, _DEFAULT_TOTAL_BASIS // setup.n_classes)
+
+    def default_options(self, setup: Setup) -> dict[str, Any]:
+        return {"basis": self._basis_size(setup)}
 
     def step_cost(self, setup: Setup) -> float:
         return self._basis_size(setup) / 8
@@ -103,8 +106,8 @@ class SVM(Learner, SVMOptions):
     def train(self, setup: Setup, state: Arrays, batch: Batch) -> np.ndarray:
         pairs, counts = batch.pairs, np.zeros((len(batch.pairs), 2), np.int64)
         places = pairs.classes.searchsorted(pairs.array)
-        span = batch.first_row, batch.first_row + len(batch.labels)
-        for part, values in self._kernel_rows(setup, pairs.classes, batch.rows, *span):
+        bounds = batch.first_row, batch.first_row + len(batch.labels)
+        for part, values in self._kernel_rows(setup, pairs.classes, batch.rows, *bounds):
             for number, pair in enumerate(pairs.array):
                 rows, signs = batch.of_pair(number)
                 own = slice(*rows.searchsorted((part.start, part.stop)))
@@ -150,7 +153,7 @@ class SVM(Learner, SVMOptions):
         return {"last": state["sigma"].copy()}
 
     def score(self, setup: Setup, weights: np.ndarray, pairs: Pairs, rows: Rows) -> np.ndarray:
-        scores = np.empty((len(rows.scale), len(pairs)), np.float32)
+        scores = np.empty((rows.n_rows, len(pairs)), np.float32)
         places = pairs.classes.searchsorted(pairs.array)
         for part, values in self._kernel_rows(setup, pairs.classes, rows):
             for number, ((i, j), sigma) in enumerate(zip(places, weights, strict=True)):

@@ -1,0 +1,155 @@
+"""Writing a range of a store, or of INFIMNIST, as the `infimnist` program would."""
+
+import contextlib
+import gzip
+import os
+import re
+import struct
+import uuid
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO, Any, Literal, NamedTuple
+
+import numpy as np
+
+from dospa.data.infimnist.generator import Generator
+from dospa.data.ingest.readers.base import rows_per_piece
+from dospa.data.ingest.readers.idx import TYPES
+from dospa.data.source import DataInfo, Group, Source, read_range, require_group
+from dospa.data.sources import open_source
+from dospa.errors import DospaError
+from dospa.progress import Event, Progress, ignore
+from dospa.settings import PathLike, parse_count, suggest
+
+
+class _Encoding(NamedTuple):
+    header: bytes
+    encode: Callable[[np.ndarray, np.ndarray], bytes]  # of some examples and their labels
+
+
+def _idx_header(dtype: str, *shape: int) -> bytes:
+    if shape[0] >= 2**32:
+        raise DospaError(f"an IDX file holds at most {2**32 - 1:,} examples")
+    code = next(code for code, name in TYPES.items() if name == dtype)
+    return struct.pack(f">2xBB{len(shape)}I", code, len(shape), *shape)
+
+
+def _require_names(names: tuple[str, ...], pattern: str, form: str) -> None:
+    for name in names:
+        if not re.fullmatch(pattern, name, re.ASCII):
+            raise DospaError(
+                f"{form} cannot hold the class {name!r}; --class-numbers writes 0, 1, 2… instead"
+            )
+
+
+def _patterns(info: DataInfo, count: int) -> _Encoding:
+    dtype = "u1" if info.dtype == "uint8" else ">f4"
+    header = _idx_header(dtype, count, *(info.image_shape or (info.n_features,)))
+    return _Encoding(header, lambda x, _: x.astype(dtype).tobytes())
+
+
+def _labels(info: DataInfo, count: int) -> _Encoding:
+    _require_names(info.classes, r"-?\d{1,9}", "IDX")
+    numbers = list(map(int, info.classes))
+    dtype = "u1" if all(0 <= number <= 255 for number in numbers) else ">i4"
+    values = np.array(numbers, dtype)
+    return _Encoding(_idx_header(dtype, count), lambda _, label: values[label].tobytes())
+
+
+def _libsvm(info: DataInfo, count: int) -> _Encoding:
+    _require_names(info.classes, r"[^\s:#,]+", "LIBSVM")
+    indices = np.array([f" {feature + 1}:" for feature in range(info.n_features)], object)
+    byte_texts = np.array(list(map(str, range(256))), object)
+
+    def line(row: np.ndarray, label: int) -> str:
+        (used,) = row.nonzero()
+        if row.dtype == np.uint8:
+            values = byte_texts[row[used]]
+        else:  # nine digits bring every float32 back
+            values = np.array([f"{value:.9g}" for value in row[used].tolist()], object)
+        return f"{info.classes[label]}{''.join(indices[used] + values)}\n"
+
+    return _Encoding(b"", lambda x, label: "".join(map(line, x, label)).encode())
+
+
+FORMATS = {"pat": _patterns, "lab": _labels, "svm": _libsvm}
+
+
+@contextlib.contextmanager
+def _new_file(out: PathLike) -> Iterator[Any]:
+    """A file that appears only once it is whole, and never in the place of another."""
+    if "://" in os.fspath(out):
+        raise DospaError(f"{out} is a URL; export writes local files")
+    target = Path(out).expanduser()
+    if os.path.lexists(target):
+        raise DospaError(f"{out} already exists; choose another --out")
+    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("xb") as file:
+            if target.suffix == ".gz":
+                with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
+                    yield packed
+            else:
+                yield file
+        target.touch(exist_ok=False)
+        partial.replace(target)
+    except OSError as error:
+        raise DospaError(f"cannot write {out}: {error.strerror}") from None
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+
+
+def _count(source: Source, group: Group, start: int, examples: int | str | None) -> int:
+    length = source.length(group)
+    if examples is not None:
+        count = parse_count(examples)
+    elif length is None:
+        raise DospaError("this source never ends; say how much to export, as in --examples 60k")
+    else:
+        count = length - start
+    if length is not None and start + max(count, 1) > length:
+        raise DospaError(f"the range ends past the {length:,} {group} examples that there are")
+    if not count:
+        raise DospaError("export at least one example")
+    return count
+
+
+def export(
+    data: PathLike,
+    out: PathLike | IO[bytes],
+    format: Literal["pat", "lab", "svm"],
+    *,
+    group: Group = "train",
+    start: int | str = 0,
+    examples: int | str | None = None,
+    class_numbers: bool = False,
+    official: PathLike | None = None,
+    progress: Progress = ignore,
+) -> int:
+    """Write examples of a store, or of "infimnist", in stream order, and return how many.
+
+    The formats are "pat" (IDX features), "lab" (IDX labels) and "svm" (LIBSVM, with both). `out`
+    is a new file, gzipped if its name ends in .gz, or a binary stream. `start` counts from 0
+    within the group. `class_numbers` writes each class's index instead of its name.
+    """
+    if format not in FORMATS:
+        raise DospaError(f"unknown format {format!r}{suggest(format, list(FORMATS))}")
+    require_group(group)
+    source = open_source(data, Generator.load(official=official) if official else None)
+    first = parse_count(start)
+    info, count = source.info, _count(source, group, first, examples)
+    if class_numbers:
+        info = info.model_copy(update={"classes": tuple(map(str, range(len(info.classes))))})
+    encoding, step, done = FORMATS[format](info, count), rows_per_piece(info.n_features), 0
+    with (
+        _new_file(out) if isinstance(out, str | os.PathLike) else contextlib.nullcontext(out)
+    ) as file:
+        file.write(encoding.header)
+        for block in read_range(source, group, first, first + count):
+            for k in range(0, len(block), step):
+                own = slice(k, k + step)
+                file.write(encoding.encode(block.x[block.row[own]], block.label[own]))
+            done += len(block)
+            progress(Event("Exporting", done, count))
+    return count

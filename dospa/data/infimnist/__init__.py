@@ -1,0 +1,1 @@
+"""The INFIMNIST generator, and the copy of MNIST that it deforms."""

@@ -1,0 +1,1 @@
+"""Importing people's own files and arrays into a store."""

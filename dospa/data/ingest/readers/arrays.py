@@ -1,0 +1,94 @@
+"""Arrays whose first axis runs over examples: NumPy, Dask, xarray, or bytes in a file."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
+
+import numpy as np
+
+from dospa.data.ingest.readers.base import (
+    Piece,
+    Request,
+    counted_from,
+    require_n_features,
+    rows_per_piece,
+)
+from dospa.errors import DospaError
+from dospa.settings import MAX_EXAMPLES
+
+Shape = tuple[int, ...]
+
+
+def pieces_of(
+    name: str, shape: Shape, parts: Iterable[np.ndarray], request: Request
+) -> Iterator[Piece]:
+    """An array of this shape, given in consecutive parts. A single axis means labels."""
+    if not shape or min(shape) < 1 or shape[0] > MAX_EXAMPLES:
+        raise DospaError(f"{name} has the shape {shape}, which cannot hold examples")
+    width = math.prod(shape[1:])
+    require_n_features(width, f"{name}, of shape {shape}")
+    is_labels = len(shape) == 1 or (request.labels == "only" and width == 1)
+    sides = shape[1:] if len(shape) == 3 else [side for side in shape[1:] if side > 1]
+    image_shape = (sides[0], sides[1]) if len(sides) == 2 else None
+    first, step = 0, rows_per_piece(width)
+    for part in parts:
+        for start in range(0, len(part), step):
+            rows, place = part[start : start + step].reshape(-1, width), counted_from(name, first)
+            if is_labels:
+                yield Piece(np.empty((len(rows), 0)), rows[:, 0], place, shape[0])
+            else:
+                yield Piece(rows, None, place, shape[0], image_shape)
+            first += len(rows)
+
+
+def require_size(name: str, shape: Shape, dtype: np.dtype, found: int) -> None:
+    claimed = math.prod(shape) * dtype.itemsize
+    if found != claimed:
+        state = "is cut short, or its header is wrong" if found < claimed else "is too long"
+        raise DospaError(
+            f"{name} {state}: the header claims the shape {shape}, or {claimed:,} bytes,"
+            f" and {'only ' * (found < claimed)}{found:,} follow it"
+        )
+
+
+def parts_of_stream(
+    name: str, stream: IO[bytes], shape: Shape, dtype: np.dtype
+) -> Iterator[np.ndarray]:
+    """The rest of a stream, which must be exactly one array in row order."""
+    row_bytes = math.prod(shape[1:]) * dtype.itemsize
+    step = rows_per_piece(row_bytes)
+    for first in range(0, shape[0], step):
+        size = min(step, shape[0] - first) * row_bytes
+        content = stream.read(size)
+        if len(content) < size:
+            require_size(name, shape, dtype, first * row_bytes + len(content))
+        yield np.frombuffer(content, dtype).reshape(-1, *shape[1:])
+    if stream.read(1):  # reaching the end also makes a decompressor check its CRC
+        raise DospaError(f"{name} goes on past the {shape[0]:,} examples that its header claims")
+
+
+def read(name: str, array: Any, request: Request) -> Iterator[Piece]:
+    if hasattr(array, "dims") and getattr(array, "chunks", None) and hasattr(array, "data"):
+        array = array.data  # the Dask array inside an xarray one
+    if hasattr(array, "compute_chunk_sizes") and np.isnan(array.shape).any():
+        array = array.copy().compute_chunk_sizes()
+    if hasattr(array, "tocsr"):
+        array = array.tocsr()
+    if not hasattr(array, "shape") or hasattr(array, "iloc"):
+        try:
+            array = np.asarray(array)
+        except (ValueError, TypeError) as error:
+            raise DospaError(f"{name} is not an array: {error}") from None
+    return pieces_of(name, tuple(array.shape), _parts_of_array(array), request)
+
+
+def _parts_of_array(array: Any) -> Iterator[np.ndarray]:
+    if hasattr(array, "dask"):  # by its own chunks, so that each is computed once
+        parts = (array.blocks[k].compute() for k in range(array.numblocks[0]))
+    else:
+        step = rows_per_piece(math.prod(array.shape[1:]))
+        parts = (array[first : first + step] for first in range(0, array.shape[0], step))
+    for part in parts:
+        if np.ma.is_masked(part):
+            part = np.where(part.mask, np.nan, part.data)
+        yield part.toarray() if hasattr(part, "toarray") else np.asarray(part)

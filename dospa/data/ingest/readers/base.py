@@ -1,0 +1,98 @@
+"""What a reader is told, and what it yields."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from dospa.data.source import MAX_FEATURES, Group
+from dospa.errors import DospaError
+from dospa.progress import Progress, ignore
+from dospa.settings import Settings
+
+PIECE_VALUES = 2**20
+_MAX_PIECE_ROWS = 2**14
+_DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+def _names(value: Any) -> Any:
+    items = value.split(",") if isinstance(value, str) else value
+    if not isinstance(items, list | tuple):
+        return value
+    return [name for item in items if (name := str(item).strip())]
+
+
+def _delimiter(value: str) -> str:
+    value = _DELIMITER_NAMES.get(value, value)
+    if len(value) != 1 or value in '"\r\n':
+        raise DospaError("expected one character, 'tab' or 'space'")
+    return value
+
+
+def _encoding(value: str) -> str:
+    try:
+        "".encode(value)
+    except LookupError:
+        raise DospaError(f"{value!r} is not a text encoding") from None
+    return value
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
+
+
+class Layout(Settings):
+    """What a file may leave unsaid about itself. docs/data.md describes every key."""
+
+    label: Annotated[str, BeforeValidator(str)] | None = None
+    ignore_columns: Names | None = None
+    header: bool | None = None
+    skip_rows: Annotated[int, Field(ge=0, le=10**6)] = 0
+    delimiter: Annotated[str, AfterValidator(_delimiter)] | None = None
+    decimal: Literal[".", ","] = "."
+    encoding: Annotated[str, AfterValidator(_encoding)] = "utf-8-sig"
+    zero_based: bool = False
+    arrays: Annotated[Names, Field(min_length=1, max_length=2)] | None = None
+
+
+@dataclass(frozen=True)
+class Request:
+    layout: Layout
+    # Whether the file holds labels beside its features, holds none, may do, or holds only labels.
+    labels: Literal["inside", "apart", "optional", "only"]
+    group: Group = "train"
+    n_features: int | None = None  # if it is known
+    classes: tuple[str, ...] = ()  # those of a model that is to be applied
+    progress: Progress = ignore
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Consecutive examples as a file has them, not yet checked. Labels alone have no columns."""
+
+    x: np.ndarray  # (example, feature)
+    labels: np.ndarray | None
+    place: Callable[[int], str]  # of a row, for messages
+    total: int | None = None  # the examples in the whole file, if it says
+    image_shape: tuple[int, int] | None = None
+    columns: tuple[str, ...] = ()  # the names of the features, if they have any
+    is_sparse: bool = False  # whether more features may follow, all zero
+
+
+def rows_per_piece(width: int) -> int:
+    return max(1, min(_MAX_PIECE_ROWS, PIECE_VALUES // max(width, 1)))
+
+
+def counted_from(name: str, first: int) -> Callable[[int], str]:
+    return lambda row: f"{name}, example {first + row + 1:,}"
+
+
+def require_n_features(width: int, where: str) -> None:
+    if width > MAX_FEATURES:
+        raise DospaError(f"{where}: {width:,} features are more than the limit, {MAX_FEATURES:,}")
+
+
+def quoted(value: object) -> str:
+    text = str(value)
+    return repr(text if len(text) <= 40 else text[:40] + "…")

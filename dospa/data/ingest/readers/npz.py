@@ -1,0 +1,88 @@
+"""NumPy's `.npz`: an archive of arrays, of which one holds features and one may hold labels."""
+
+import zipfile
+from collections.abc import Iterator
+from dataclasses import replace
+
+from dospa.data.ingest.readers import npy
+from dospa.data.ingest.readers.base import Piece, Request
+from dospa.data.ingest.readers.input_file import InputFile
+from dospa.data.ingest.readers.pairing import with_labels
+from dospa.data.source import Group
+from dospa.errors import DospaError
+from dospa.settings import suggest
+
+_FEATURES = ("x", "data", "images", "features", "arr_0")
+_LABELS = ("y", "target", "targets", "label", "labels", "arr_1")
+
+
+def recognises(file: InputFile, request: Request) -> bool:
+    return file.head.startswith(b"PK\x03\x04")
+
+
+def _names(archive: zipfile.ZipFile) -> list[str]:
+    return [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+
+
+def _called(names: list[str], usual: tuple[str, ...], group: Group) -> list[str]:
+    """Those with a usual name for this group, as `x_train` is, or else with a usual name."""
+    for forms in ((f"{{}}_{group}", f"{group}_{{}}"), ("{}",)):
+        wanted = {form.format(word) for form in forms for word in usual}
+        if found := [name for name in names if name.lower() in wanted]:
+            return found
+    return []
+
+
+def has_test_set(file: InputFile, request: Request) -> bool:
+    if request.layout.arrays or request.labels != "inside" or not recognises(file, request):
+        return False
+    with file.open() as stream, zipfile.ZipFile(stream) as archive:
+        names = _names(archive)
+    return _called(names, _FEATURES, "test") not in ([], _called(names, _FEATURES, "train"))
+
+
+def _choose(file: InputFile, names: list[str], request: Request) -> list[str]:
+    if not names:
+        raise DospaError(
+            f"{file.name} is a zip archive without NumPy arrays;"
+            " unpack it, or save a spreadsheet as CSV"
+        )
+    if "indptr" in names:
+        raise DospaError(
+            f"{file.name} is a SciPy sparse matrix; load it and pass it to dospa.import_data"
+        )
+    if len(names) == 1:
+        return names
+    usual: list[tuple[str, ...]] = [_LABELS if request.labels == "only" else _FEATURES]
+    if request.labels == "inside":
+        usual.append(_LABELS)
+    if given := request.layout.arrays:
+        for name in given:
+            if name not in names:
+                raise DospaError(f"{file.name} has no array {name!r}{suggest(name, names)}")
+        return list(given[-1:] if request.labels == "only" else given[: len(usual)])
+    found = [_called(names, words, request.group) for words in usual]
+    if any(len(matches) != 1 for matches in found):
+        raise DospaError(
+            f"{file.name} holds the arrays {', '.join(names[:20])};"
+            " say which to read with --arrays FEATURES,LABELS"
+        )
+    return [name for (name,) in found]
+
+
+def read(file: InputFile, request: Request) -> Iterator[Piece]:
+    with file.open() as stream, zipfile.ZipFile(stream) as archive:
+
+        def array(name: str, request: Request) -> Iterator[Piece]:
+            member = archive.getinfo(f"{name}.npy")
+            with archive.open(member) as content:
+                where = f"{file.name}[{name}]"
+                yield from npy.read_stream(where, content, member.file_size, request)
+
+        first, *second = _choose(file, _names(archive), request)
+        pieces = array(first, request)
+        if second:
+            labels = array(second[0], replace(request, labels="only"))
+            names = f"{file.name}[{first}]", f"{file.name}[{second[0]}]"
+            pieces = with_labels(pieces, labels, *names)
+        yield from pieces

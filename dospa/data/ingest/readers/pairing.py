@@ -1,0 +1,36 @@
+"""Features from one place with labels from another."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from dospa.data.ingest.readers.base import Piece
+from dospa.errors import DospaError
+
+
+def with_labels(
+    pieces: Iterator[Piece], labels: Iterator[Piece], name: str, labels_name: str
+) -> Iterator[Piece]:
+    def unequal(examples: int, count: int) -> DospaError:
+        return DospaError(
+            f"{name} holds {examples:,} examples, but {labels_name} holds {count:,} labels"
+        )
+
+    waiting, done = np.empty(0, object), 0
+    for piece in pieces:
+        size = len(piece.x)
+        while len(waiting) < size:
+            more = next(labels, None)
+            if more is None:
+                raise unequal(done + size + sum(len(p.x) for p in pieces), done + len(waiting))
+            if more.labels is None or more.x.shape[1]:
+                swapped = "" if piece.x.shape[1] else f"; is it swapped with {name}?"
+                raise DospaError(f"{labels_name} holds several values a row, not labels{swapped}")
+            if piece.total and more.total and piece.total != more.total:
+                raise unequal(piece.total, more.total)
+            waiting = np.concatenate([waiting, more.labels]) if len(waiting) else more.labels
+        own, waiting, done = waiting[:size], waiting[size:], done + size
+        yield replace(piece, labels=own)
+    if extra := len(waiting) + sum(len(more.x) for more in labels):
+        raise unequal(done, done + extra)

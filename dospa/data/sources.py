@@ -1,0 +1,57 @@
+"""Sources by name: a kind from the table, a user's `module:Class`, or the place of a store."""
+
+import os
+import re
+
+from dospa.cluster.preflight import Check, can_import
+from dospa.data.infimnist.generator import Generator, Infimnist
+from dospa.data.source import MAX_CLASSES, MAX_FEATURES, DataInfo, Source
+from dospa.data.store.reader import Store
+from dospa.errors import DospaError
+from dospa.naming import find_class, split_options
+from dospa.settings import PathLike
+from dospa.storage.folder import resolve
+
+KINDS = {"infimnist": "dospa.data.infimnist.generator:Infimnist"}
+_NAME = re.compile(rf"({'|'.join(KINDS)}|[\w.]+:[\w.]+)(/\w+=.*)?")
+
+
+def _is_name(data: str) -> bool:
+    return data in KINDS or bool(_NAME.fullmatch(data) and not os.path.exists(data))
+
+
+def locate(data: str) -> str:
+    """The form of `data` that means the same from every working directory."""
+    return data if _is_name(data) else resolve(data)
+
+
+def open_source(data: PathLike, generator: Generator | None = None) -> Source:
+    """`generator` gives the options of INFIMNIST. A store must have been made with them."""
+    if not (isinstance(data, str) and _is_name(data)):
+        store = Store.open(data)
+        if generator and Infimnist(**generator.model_dump()).info.identity != store.info.identity:
+            raise DospaError(f"{store.folder} was not generated with these deformations")
+        return store
+    kind, options = split_options(data)
+    options |= generator.model_dump(exclude_defaults=True) if generator else {}
+    source = find_class(kind, KINDS, Source).parse(options, data)
+    is_sound = 2 <= len(source.info.classes) <= MAX_CLASSES and source.length("test")
+    if not (is_sound and 1 <= source.info.n_features <= MAX_FEATURES):
+        raise DospaError(
+            f"{data} must have 2 to {MAX_CLASSES} classes, 1 to {MAX_FEATURES:,} features,"
+            " and a test set that ends"
+        )
+    return source
+
+
+def reopen(info: DataInfo, data: str | None) -> Source:
+    """The source of a run. Generated data is made again, so that its store may be gone."""
+    source = Infimnist.parse(info.generator) if info.generator else open_source(data or "")
+    if source.info.identity != info.identity:
+        raise DospaError(f"the data has changed: it was {info.description}")
+    return source
+
+
+def checks_to_read(source: Source) -> list[Check]:
+    """What a worker must be able to do before it reads the source."""
+    return [can_import(f"the source {type(source).__name__}", source), source.worker_check()]

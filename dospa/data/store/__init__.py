@@ -1,0 +1,1 @@
+"""Zarr stores: reading, writing, generating and verifying them."""

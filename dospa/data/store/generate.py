@@ -1,0 +1,159 @@
+"""Writing INFIMNIST into a store, a block a task."""
+
+import shutil
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from dospa.cluster.connect import Cluster, Target
+from dospa.cluster.interrupts import interrupts_deferred
+from dospa.cluster.pool import Pool, open_pool
+from dospa.cluster.preflight import Check
+from dospa.data.infimnist.generator import Generator, Infimnist
+from dospa.data.source import BLOCK, Source
+from dospa.data.sources import reopen
+from dospa.data.store import writer
+from dospa.data.store.reader import SHARING_ADVICE, Place, Store
+from dospa.data.store.shards import Compression
+from dospa.errors import DospaError
+from dospa.kernels.infimnist import N_TEST
+from dospa.progress import Event, Progress, ignore
+from dospa.settings import Count, Location, PathLike, Settings
+from dospa.storage.folder import Folder
+from dospa.storage.lock import Lock, locked
+
+BYTES_PER_DIGIT = {"zstd": 210, "lz4": 280}
+MAX_STORED_EXAMPLES = 10**10
+
+
+class Recipe(Settings):
+    """A generated store. What is left out follows the store that is already there, if any."""
+
+    out: Location | None = None
+    examples: Count | None = None
+    generator: Generator | None = None
+    compression: Compression | None = None
+
+
+def plan_store(folder: Folder, recipe: Recipe) -> Store:
+    """The store that the recipe makes of this folder: never less than it had. Writes nothing."""
+    existing, generator = Store.find(folder), recipe.generator
+    info = Infimnist(**generator.model_dump() if generator else {}).info
+    if existing is None:
+        if not folder.is_unused():
+            raise DospaError(f"{folder} exists and is not a dospa store; choose another place")
+        if recipe.examples is None:
+            raise DospaError("say how many examples to generate, as in --examples 2M")
+        layout: dict[str, Any] = {"n_test": N_TEST, "compression": recipe.compression or "zstd"}
+        store = Store(folder=folder, data=info, n_train=recipe.examples, **layout)
+    else:
+        info = info if generator else existing.info
+        if not existing.can_grow or info.identity != existing.info.identity:
+            raise DospaError(f"{folder} holds other data: {existing.info.description}")
+        if recipe.compression not in (None, existing.compression):
+            raise DospaError(f"{folder} is compressed with {existing.compression}")
+        length = max(writer.finished_length(existing), recipe.examples or 0) or existing.n_train
+        is_whole = existing.complete and length == existing.n_train
+        store = existing.model_copy(update={"data": info, "n_train": length, "complete": is_whole})
+    if store.n_train > MAX_STORED_EXAMPLES:
+        raise DospaError("a store holds at most 1e10 examples; --data infimnist needs no store")
+    return store
+
+
+def bytes_to_write(store: Store) -> int:
+    """An estimate, for the blocks that are not there yet."""
+    written = BLOCK * len((store.folder / "train/label/c").names())
+    return max(0, store.n_train - written) * BYTES_PER_DIGIT[store.compression]
+
+
+def require_disk(store: Store) -> None:
+    """Refuse at once a store that cannot fit."""
+    if store.folder.is_local:
+        nearest = next(filter(Path.exists, Path(store.folder.path("_")).parents))
+        needed, free = bytes_to_write(store), shutil.disk_usage(nearest).free
+        if needed > free:
+            raise DospaError(
+                f"not enough space on the disk: {store.folder} needs about {needed / 1e6:,.0f} MB,"
+                f" and {free / 1e6:,.0f} MB are free; ask for fewer --examples,"
+                " or use --data infimnist, which needs no store"
+            )
+
+
+def checks_to_generate(store: Store, lock: Lock) -> list[Check]:
+    # The lock file proves that a worker's folder is the driver's, and not just one of that name.
+    return [partial(_sees_file, lock.folder, lock.name), reopen(store.info, None).worker_check()]
+
+
+def _sees_file(folder: Folder, name: str) -> None:
+    if not folder.exists(name):
+        raise DospaError(f"it cannot see {folder}; {SHARING_ADVICE}")
+
+
+def _write_unless_sound(job: tuple[Store, Source, bool], place: Place) -> bool:
+    (store, source, is_new), (group, block) = job, place
+    if not is_new and store.damage(group, block) is None:
+        return False
+    examples = source.read(group, block, lambda _, position: position < store.length(group))
+    writer.write_block(store, group, block, examples.x, examples.label)
+    return True
+
+
+def fill_store(store: Store, pool: Pool, lock: Lock) -> None:
+    """Write the blocks that are missing or damaged, and only those.
+
+    A store that is extended stays whole meanwhile. The new blocks lie past its end, and its last
+    block, if that has to grow, is rewritten only when they are all there.
+    """
+    existing, places, seam = Store.find(store.folder), store.places, None
+    if not (existing and existing.complete):
+        writer.begin(store)
+    elif not store.complete and existing.n_train % BLOCK:
+        seam = places.pop(existing.n_train // BLOCK)
+    job = store, reopen(store.info, None), existing is None
+    done, written = store.block_length(*seam) if seam else 0, int(bool(seam))
+    pool.progress(Event("Generating", 0, store.n_train))
+    what = "generating {0[0]} block {0[1]}".format
+    for (group, block), wrote in pool.map(_write_unless_sound, job, places, what):
+        done += store.block_length(group, block) * (group == "train")
+        written += wrote
+        pool.progress(Event("Generating", done, store.n_train))
+    if not store.complete or writer.metadata_damage(store):
+        lock.check()
+        with interrupts_deferred():
+            if seam:
+                writer.begin(store)
+                _write_unless_sound(job, seam)
+            writer.finish(store)
+    if existing:
+        pool.progress(Event(f"Wrote {written} of {len(store.places)} blocks; the rest were sound"))
+
+
+def generate(
+    out: PathLike | None = None,
+    examples: int | str | None = None,
+    *,
+    recipe: Recipe | PathLike | None = None,
+    official: PathLike | None = None,
+    cluster: Cluster = None,
+    workers: int | None = None,
+    progress: Progress = ignore,
+) -> str:
+    """Write the first `examples` INFIMNIST digits, and the MNIST test set, to the store `out`.
+
+    On an existing store this finishes, extends or repairs it. `official` is the folder of the
+    authors' deformation files. The arguments override the `recipe`. `cluster` is a
+    `distributed.Client`, a scheduler's address or file, or a profile; without it, `workers` local
+    processes are started. Returns the store's absolute path or URL.
+    """
+    generator = {"official": official} if official else None
+    recipe = Recipe.load(recipe, out=out, examples=examples, generator=generator)
+    if recipe.out is None:
+        raise DospaError("say where the store goes, as in --out digits.zarr")
+    target, folder = Target(cluster, workers), Folder.at(recipe.out)
+    require_disk(plan_store(folder, recipe))
+    with locked(folder) as lock:
+        store = plan_store(folder, recipe)
+        needs = partial(checks_to_generate, store, lock)
+        with open_pool(target, len(store.places), needs, progress) as pool:
+            fill_store(store, pool, lock)
+    return folder.url

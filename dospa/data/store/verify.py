@@ -1,0 +1,39 @@
+"""Checking a store's files."""
+
+from functools import partial
+
+from dospa.cluster.connect import Cluster, Target
+from dospa.cluster.pool import open_pool
+from dospa.data.source import BLOCK
+from dospa.data.sources import checks_to_read
+from dospa.data.store import writer
+from dospa.data.store.reader import Place, Store
+from dospa.progress import Event, Progress, ignore
+from dospa.settings import PathLike
+
+
+def _damage(store: Store, place: Place) -> str | None:
+    return store.damage(*place)
+
+
+def verify(
+    store: PathLike,
+    *,
+    cluster: Cluster = None,
+    workers: int | None = None,
+    progress: Progress = ignore,
+) -> list[str]:
+    """Check every file of a store. Returns one message for each fault: none if it is sound."""
+    opened = Store.open(store, unfinished_too=True)
+    places = opened.places
+    faults = {}
+    with open_pool(
+        Target(cluster, workers), len(places), partial(checks_to_read, opened), progress
+    ) as pool:
+        results = pool.map(_damage, opened, places, "verifying {0[0]} block {0[1]}".format)
+        for done, (place, fault) in enumerate(results, 1):
+            faults[place] = fault
+            progress(Event("Verifying", done * BLOCK, len(places) * BLOCK))
+    unfinished = [] if opened.complete else [f"{opened.folder} is unfinished; {opened.remedy}"]
+    blocks = [fault for place in places if (fault := faults[place])]
+    return unfinished + writer.metadata_damage(opened) + blocks

@@ -1,0 +1,38 @@
+"""What all features offer."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Annotated, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from dospa.data.source import DataInfo
+from dospa.kernels.rows import Rows
+from dospa.learners.base import Arrays, Setup
+from dospa.settings import Settings
+
+# Makes the rows of `x[chosen]`. Each call may overwrite the rows of the one before.
+Packer = Callable[[np.ndarray, np.ndarray], Rows]
+Bias = Annotated[float, Field(ge=0, le=1e6)]
+
+
+class Features(Settings):
+    """A row's bits depend on its own example alone, never on the others in a call."""
+
+    needs_sample: ClassVar[bool] = False
+    keeps_layout: ClassVar[bool] = False  # whether weights can be drawn as the examples are
+    cost: ClassVar[float] = 1.0  # of an example, where a rank 8 step is 1; it guides the scheduling
+
+    kind: str
+    normalize: bool = True
+
+    @abstractmethod
+    def setup(self, info: DataInfo) -> Setup: ...
+
+    def fit(self, info: DataInfo, x: np.ndarray, chosen: np.ndarray) -> Arrays:
+        """Learn what `packer` needs from the training examples `x[chosen]`."""
+        return {}
+
+    @abstractmethod
+    def packer(self, info: DataInfo, fitted: Arrays) -> Packer: ...

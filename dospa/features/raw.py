@@ -1,0 +1,26 @@
+"""The plainest features: the values themselves."""
+
+from typing import ClassVar
+
+from pydantic import Field
+
+from dospa.data.source import DataInfo
+from dospa.features.base import Bias, Features, Packer
+from dospa.learners.base import Arrays, Setup
+from dospa.learners.rows import SparsePacker
+
+
+class Pixels(Features):
+    """`z = [x/‖x‖; bias]`, kept sparse. Despite the name, it serves any data."""
+
+    keeps_layout: ClassVar = True
+
+    kind: str = "pixels"
+    # A small bias suits unit rows. Beside raw ones it would take too long to learn.
+    bias: Bias = Field(default_factory=lambda given: 0.1 if given.get("normalize") else 1.0)
+
+    def setup(self, info: DataInfo) -> Setup:
+        return Setup(info.n_features + 1, self.bias, len(info.classes))
+
+    def packer(self, info: DataInfo, fitted: Arrays) -> Packer:
+        return SparsePacker(self.normalize, self.bias)

@@ -1,0 +1,172 @@
+"""Vector operations on *couples*: the values of two neighbouring features, which share an index."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from dospa.kernels.simd.llvm import (
+    BYTES,
+    FLOATS,
+    HALF,
+    HIGH,
+    INT,
+    LANES,
+    LOW,
+    VECTOR,
+    address,
+    call,
+    intrinsic,
+    read,
+    repeat,
+    shuffle,
+    write,
+)
+
+_SHORTS = ir.VectorType(ir.IntType(16), 2 * LANES)
+
+
+def _fence(builder: Any, vector: Any) -> Any:
+    """Keep LLVM from joining two shuffles into one that loads a table of lanes for every use."""
+    return call(builder, "llvm.arithmetic.fence.v16f32", FLOATS, builder.bitcast(vector, FLOATS))
+
+
+def _pick(builder: Any, groups: list[Any], lane: Any) -> Any:
+    """Fill each quarter of a vector with its own item for the couple that began at `lane`.
+
+    Each quarter of the two groups holds an item for four couples. A shuffle within quarters needs
+    no table, and `lane` is a constant once its loop is unrolled.
+    """
+    result = FLOATS(None)
+    for first, group in zip((0, HALF), groups, strict=True):
+        fenced = _fence(builder, group)
+        for couple in range(4):
+            filled = shuffle(builder, fenced, [k // 4 * 4 + couple for k in range(LANES)])
+            is_wanted = builder.icmp_signed("==", lane, lane.type(first + 2 * couple))
+            result = builder.select(is_wanted, filled, result)
+    return result
+
+
+@intrinsic
+def spread(_: Any, vector: Any, lane: Any) -> Any:
+    """The number in an even `lane` across the low half, and the next one across the high half."""
+
+    def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        orders = ([first + 2 * (k % 4) + k // HALF for k in range(LANES)] for first in (0, HALF))
+        groups = [shuffle(builder, arguments[0], order) for order in orders]
+        return _pick(builder, groups, arguments[1])
+
+    return VECTOR(vector, types.int64), codegen
+
+
+def _places(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
+    """The addresses of eight couples, for a call that begins with `array, index, offset`."""
+    array, index = signature.args[:2]
+    base = address(context, builder, array, arguments[0], INT(0))
+    base = builder.bitcast(base, cgutils.voidptr_t)
+    first = address(context, builder, index, *arguments[1:3])
+    offsets = [builder.load(builder.gep(first, [INT(k)])) for k in range(HALF)]
+    return [builder.gep(base, [builder.zext(offset, ir.IntType(64))]) for offset in offsets]
+
+
+@intrinsic
+def gather_couples(_: Any, array: Any, index: Any, offset: Any) -> Any:
+    """The two floats at each byte offset in `index[offset:offset + 8]`."""
+
+    def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        couples = ir.VectorType(ir.DoubleType(), HALF)(None)
+        for k, place in enumerate(_places(context, builder, signature, arguments)):
+            couples = builder.insert_element(couples, read(builder, place, ir.DoubleType()), INT(k))
+        return builder.bitcast(couples, FLOATS)
+
+    return VECTOR(array, index, types.int64), codegen
+
+
+@intrinsic
+def add_to_couples(_: Any, array: Any, index: Any, offset: Any, vector: Any) -> Any:
+    """Add to the floats that `gather_couples` reads. An offset may repeat."""
+
+    def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        for k, place in enumerate(_places(context, builder, signature, arguments)):
+            change = shuffle(builder, arguments[3], [2 * k, 2 * k + 1])
+            write(builder, place, builder.fadd(read(builder, place, change.type), change))
+
+    return types.void(array, index, types.int64, vector), codegen
+
+
+@intrinsic
+def keep_couples(_: Any, x: Any, start: Any, value: Any, index: Any, end: Any, first: Any) -> Any:
+    """Of the eight couples in `x` from `start` on, keep those that are not both zero.
+
+    They go to `value` at `end`. Their byte offsets as floats, counted from `first`, go to `index`
+    at half of `end`. There must be room for all eight. Returns how many values were kept.
+    """
+
+    def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        source, source_at, values, indices, at, first_index = arguments
+        couple_type = ir.VectorType(ir.IntType(2 * x.dtype.bitwidth), HALF)
+        couples = read(builder, address(context, builder, x, source, source_at), couple_type)
+        all_but_signs = 0x7FFFFFFF7FFFFFFF if x.dtype == types.float32 else 0xFFFF
+        sizes = builder.and_(couples, couple_type([all_but_signs] * HALF))
+        keep = builder.icmp_unsigned("!=", sizes, couple_type(None))
+        first_index = builder.trunc(first_index, ir.IntType(index.dtype.bitwidth))
+        numbers = repeat(builder, first_index, HALF)
+        numbers = builder.add(numbers, numbers.type(list(range(0, 4 * LANES, 8))))
+
+        def compress(items: Any) -> Any:
+            name = f"llvm.experimental.vector.compress.v8{items.type.element}"
+            return call(builder, name, items.type, items, keep, items.type(ir.Undefined))
+
+        write(builder, address(context, builder, value, values, at), compress(couples))
+        place = address(context, builder, index, indices, builder.lshr(at, at.type(1)))
+        write(builder, place, compress(numbers))
+        count = builder.zext(builder.ctpop(builder.bitcast(keep, ir.IntType(HALF))), at.type)
+        return builder.add(count, count)
+
+    return types.int64(x, types.int64, value, index, types.int64, types.int64), codegen
+
+
+@intrinsic
+def store_low_bits(_: Any, array: Any, offset: Any, left: Any, right: Any) -> Any:
+    """Store the low 16 bits of 32 floats. Lanes k and k + 8 of each vector become a couple."""
+
+    def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first, second = (builder.bitcast(vector, _SHORTS) for vector in arguments[2:])
+        lanes = [2 * (side + k + half) for side in (0, LANES) for k in LOW for half in (0, HALF)]
+        place = address(context, builder, array, *arguments[:2])
+        write(builder, place, shuffle(builder, first, lanes, second))
+
+    return types.void(array, types.int64, left, right), codegen
+
+
+def _widen(builder: Any, x: Any, half: range) -> Any:
+    """In each quarter of 64 bytes, put a zero after each byte of one half."""
+    size = x.type.count
+    lanes = [at + k + zero for at in range(0, size, LANES) for k in half for zero in (0, size)]
+    return shuffle(builder, x, lanes, x.type(None))
+
+
+@intrinsic
+def multiply_add_couple(
+    _: Any, weights: Any, at: Any, values: Any, first: Any, lane: Any, total: Any
+) -> Any:
+    """Add to `total` sixteen dot products: each int16 couple from `at` on with one of bytes.
+
+    The bytes are those at `first + lane`. The couples of one `first` share most of the work.
+    """
+
+    def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        x = read(builder, address(context, builder, values, *arguments[2:4]), BYTES)
+        x = _fence(builder, shuffle(builder, x, 4 * list(range(LANES))))
+        x = builder.bitcast(x, ir.VectorType(ir.IntType(8), 4 * LANES))
+        widened = [_widen(builder, x, half) for half in (LOW, HIGH)]
+        couple = builder.bitcast(_pick(builder, widened, arguments[4]), _SHORTS)
+        shorts = read(builder, address(context, builder, weights, *arguments[:2]), _SHORTS)
+        # LLVM finds one instruction for all of this, where there is one.
+        wide = ir.VectorType(INT, 2 * LANES)
+        products = builder.mul(builder.sext(shorts, wide), builder.sext(couple, wide))
+        even, odd = (shuffle(builder, products, range(k, 2 * LANES, 2)) for k in (0, 1))
+        return builder.add(arguments[5], builder.add(even, odd))
+
+    return total(weights, types.int64, values, types.int64, types.int64, total), codegen

@@ -1,0 +1,1 @@
+"""Linear and difference-of-squares passive-aggressive learning."""

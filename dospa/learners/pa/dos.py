@@ -1,0 +1,93 @@
+"""Difference-of-squares PA (Saul, 2021). A model is the factors (2, rank, width) of each pair."""
+
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from dospa.kernels.dos import subtract_energies, train_dos
+from dospa.kernels.rows import Rows, aligned_empty, aligned_zeros, padded
+from dospa.kernels.screen import screen_for
+from dospa.kernels.simd.llvm import HALF, LANES
+from dospa.learners.base import Arrays, Setup
+from dospa.learners.batch import Batch, Pairs
+from dospa.learners.pa import symmetry
+from dospa.learners.pa.base import PassiveAggressive
+from dospa.learners.rows import as_tiles, products
+
+MAX_RANK = 1024
+
+
+def _count_tiles(rank: int) -> int:
+    return -(-2 * rank // HALF)
+
+
+class DoS(PassiveAggressive):
+    default_c: ClassVar = 0.01  # α stays below 1, so on unit rows a c above 0.5 never binds
+
+    rank: Annotated[int, Field(ge=1, le=MAX_RANK)] = 8
+    # About the starting size of ‖Uz‖ and ‖Vz‖: by default 1, or 0.5 on centred features.
+    scale: Annotated[float, Field(ge=0)] | None = None
+
+    def step_cost(self, setup: Setup) -> float:
+        return 0.3 + 0.35 * _count_tiles(self.rank)
+
+    def default_options(self, setup: Setup) -> dict[str, Any]:
+        return super().default_options(setup) | {"scale": 0.5 if setup.centred else 1.0}
+
+    def _first_weights(self, setup: Setup, pairs: Pairs) -> np.ndarray:
+        deviation = self.resolved(setup).scale / np.sqrt(self.rank * (1 + setup.bias**2))
+        factors = np.empty((len(pairs), 2, self.rank, setup.width), np.float32)
+        for own, pair in zip(factors, pairs, strict=True):
+            # RandomState, because NumPy promises never to change its stream.
+            random = np.random.RandomState([self.seed, *pair, self.rank])
+            own[:] = random.normal(0, deviation, own.shape)
+        return factors
+
+    def to_kernel_layout(self, weights: np.ndarray) -> np.ndarray:
+        """Each pair's tiles, in which the rows of U and of V take turns."""
+        count, _, rank, width = weights.shape
+        by_pair = aligned_zeros((count, _count_tiles(rank), padded(width), HALF))
+        for tiles, own in zip(by_pair, weights, strict=True):
+            tiles[:] = as_tiles(own.transpose(1, 0, 2).reshape(2 * rank, width))[: len(tiles)]
+        return by_pair
+
+    def from_kernel_layout(self, setup: Setup, weights: np.ndarray) -> np.ndarray:
+        columns = weights[:, :, : setup.width].transpose(0, 1, 3, 2)
+        by_side = columns.reshape(len(weights), -1, 2, setup.width)
+        return by_side[:, : self.rank].transpose(0, 2, 1, 3)
+
+    def train(self, setup: Setup, state: Arrays, batch: Batch) -> np.ndarray:
+        weights, lag, age = state["weights"], state["lag"], state["age"]
+        n_pairs, n_tiles, width, _ = weights.shape
+        counts = np.zeros((n_pairs, 2), np.int64)
+        scratch = aligned_empty((n_tiles * LANES,)), screen_for(batch.rows, n_tiles, width)
+        train_dos(
+            weights, lag, age, batch.rows, batch.steps, *self.aggressiveness, counts, *scratch
+        )
+        return counts
+
+    def canonical_form(self, weights: np.ndarray) -> np.ndarray:
+        return symmetry.canonical(weights)
+
+    def align_weights(self, weights: np.ndarray, reference: np.ndarray) -> np.ndarray:
+        return symmetry.align(weights.astype(np.float64, copy=False), reference.astype(np.float64))
+
+    def leading_factors(self, weights: np.ndarray) -> np.ndarray:
+        return symmetry.canonical(weights)
+
+    def merge_weights(self, members: np.ndarray) -> Arrays:
+        models, equally = list(members), [1.0] * len(members)
+        mean_form = symmetry.mean_form(models, equally)
+        return {
+            "plain": members.mean(axis=0),
+            "invariant": symmetry.invariant_average(models, equally),
+            "mean_form_cut": symmetry.canonical(mean_form, members.shape[-2]),
+            "mean_form": mean_form,
+        }
+
+    def score(self, setup: Setup, weights: np.ndarray, pairs: Pairs, rows: Rows) -> np.ndarray:
+        scores = np.empty((rows.n_rows, len(weights)), np.float32)
+        for part, projections in products(as_tiles(weights.reshape(-1, setup.width)), rows):
+            subtract_energies(projections, weights.shape[2], scores[part])
+        return scores

@@ -1,0 +1,1 @@
+"""Using a run's fitted models: selecting, evaluating, predicting, merging, certifying."""

@@ -1,0 +1,106 @@
+"""Scoring saved models on a store or a stream of any size, a block a task."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from dospa.cluster.connect import Cluster, Target
+from dospa.cluster.pool import Pool, open_pool
+from dospa.data.source import BLOCK, DataInfo, Group, count_blocks, require_group
+from dospa.data.sources import checks_to_read, open_source
+from dospa.errors import DospaError
+from dospa.learners.voting import is_vote, pair_sizes
+from dospa.models.select import as_paths, load_models
+from dospa.progress import Event, Progress, ignore
+from dospa.runs.output.learner_files import FittedModel
+from dospa.runs.output.results import MISSING, text
+from dospa.runs.scoring import EvaluationSet
+from dospa.settings import PathLike
+
+
+def _require_fit(fitted: FittedModel, info: DataInfo) -> None:
+    if fitted.info.n_features != info.n_features:
+        raise DospaError(
+            f"the data has {info.n_features} features, and {fitted.name} expects"
+            f" {fitted.info.n_features}; for LIBSVM files, import with --n-features"
+        )
+    if unknown := [name for name in info.classes if name not in fitted.info.classes]:
+        raise DospaError(
+            f"the data has the class {unknown[0]!r}, which {fitted.name} does not know"
+        )
+
+
+def _count_block(
+    job: tuple[dict[str, FittedModel], EvaluationSet], item: tuple[int, str]
+) -> np.ndarray:
+    """The size of a block, and then the mistakes of each of one learner's models."""
+    (learners, data), (block, name) = job, item
+    fitted, examples = learners[name], data.read(block)
+    label = np.array([fitted.info.classes.index(c) for c in data.info.classes])[examples.label]
+    scores = fitted.scorer()(replace(examples, label=label)[np.isin(label, fitted.pairs)])
+    if is_vote(fitted.pairs):
+        return np.array([len(scores.labels), *scores.errors])
+    size = pair_sizes(fitted.pairs, scores.labels).sum()
+    return np.array([size, *scores.pair_errors.sum(axis=1)])
+
+
+def count_errors(learners: dict[str, FittedModel], data: EvaluationSet, pool: Pool) -> xr.Dataset:
+    """`mistakes` and `error` by learner and model, out of `size`."""
+    models = list(dict.fromkeys(m for fitted in learners.values() for m in fitted.entry.models))
+    totals: dict[str, Any] = dict.fromkeys(learners, 0)
+    items = [(block, name) for block in data.blocks for name in learners]
+    results = pool.map(
+        _count_block, (learners, data), items, "scoring {0[1]} on block {0[0]}".format
+    )
+    for done, ((_, name), counts) in enumerate(results, 1):
+        totals[name] += counts
+        pool.progress(Event("Scoring", done * BLOCK // len(totals), len(data.blocks) * BLOCK))
+
+    mistakes = np.full((len(totals), len(models)), MISSING)
+    for row, (name, fitted) in zip(mistakes, learners.items(), strict=True):
+        row[[models.index(model) for model in fitted.entry.models]] = totals[name][1:]
+    variables = {
+        "mistakes": (("learner", "model"), mistakes),
+        "size": ("learner", [total[0] for total in totals.values()]),
+    }
+    scores = xr.Dataset(variables, {"learner": text(learners), "model": text(models)})
+    return scores.assign(
+        error=scores.mistakes.where(scores.mistakes >= 0) / scores["size"].where(scores["size"] > 0)
+    )
+
+
+def evaluate(
+    runs: PathLike | Iterable[PathLike],
+    data: PathLike,
+    *,
+    group: Group = "test",
+    learners: Sequence[str] | None = None,
+    cluster: Cluster = None,
+    workers: int | None = None,
+    progress: Progress = ignore,
+) -> xr.Dataset:
+    """Score the saved models of runs, or model files, on the "test" or "train" group of a store.
+
+    Returns `error` and `mistakes` by learner and model, and the `size` that they are out of.
+    With several runs, a learner's label starts with its run.
+    """
+    require_group(group)
+    paths, source = as_paths(runs), open_source(data)
+    if (length := source.length(group)) is None:
+        raise DospaError(f"the {group} examples of {data} never end; generate a store of them")
+    found = {
+        f"{path}: {fitted.name}" if len(paths) > 1 else fitted.name: fitted
+        for path in paths
+        for fitted in load_models(path, learners)
+    }
+    for fitted in found.values():
+        _require_fit(fitted, source.info)
+    examples = EvaluationSet(source.info, partial(source.read, group), range(count_blocks(length)))
+    tasks, checks = len(examples.blocks) * len(found), partial(checks_to_read, source)
+    with open_pool(Target(cluster, workers), tasks, checks, progress) as pool:
+        scores = count_errors(found, examples, pool)
+    return scores.assign_attrs(group=group, source=source.info.description)

@@ -1,0 +1,118 @@
+"""Merging the models of several seeds or runs into one."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from dospa.cluster.connect import Cluster, Target
+from dospa.cluster.pool import open_pool
+from dospa.data.sources import checks_to_read
+from dospa.errors import DospaError
+from dospa.learners.base import Arrays
+from dospa.learners.registry import family_of
+from dospa.models.evaluate import count_errors
+from dospa.models.select import as_paths, load_models
+from dospa.progress import Progress, ignore, warn
+from dospa.runs.output.folder import RunFolder
+from dospa.runs.output.learner_files import FittedModel
+from dospa.runs.scoring import EvaluationSet
+from dospa.runs.session import TrainedRun
+from dospa.settings import PathLike
+from dospa.storage.folder import folder_and_name
+
+
+def merge_models(members: Sequence[FittedModel], model: str | None = None) -> FittedModel:
+    """One learner whose models are the results of its `merge_methods`."""
+    first, learner = members[0], members[0].entry.learner
+    model = model or first.entry.main_model
+    for other in members:
+        differences = {
+            "classes or pairs": (first.info.classes, first.pairs)
+            != (other.info.classes, other.pairs),
+            "features": first.features != other.features or _differ(first.fitted, other.fitted),
+            "prepared arrays": _differ(first.prepared, other.prepared),
+            "ranks or widths": first.weights(model).shape != other.weights(model).shape,
+        }
+        for what in filter(differences.get, differences):
+            raise DospaError(f"the models of {first.name} and {other.name} have different {what}")
+    merged = learner.merge_weights(np.stack([m.arrays[model] for m in members], dtype=np.float64))
+    dtype = first.arrays[model].dtype
+    return first.with_models({name: merged[name].astype(dtype) for name in learner.merge_methods})
+
+
+def _differ(one: Arrays, other: Arrays) -> bool:
+    return not all(np.array_equal(one[key], other.get(key, ())) for key in one)
+
+
+def merge(
+    runs: PathLike | Iterable[PathLike],
+    *,
+    learners: Sequence[str] | None = None,
+    model: str | None = None,
+    out: PathLike | None = None,
+    cluster: Cluster = None,
+    workers: int | None = None,
+    progress: Progress = ignore,
+) -> xr.Dataset:
+    """Merge the learners of these runs that differ only in their seeds, in each of their ways.
+
+    `model` is by default each learner's own default.
+    Returns the merged models' errors on the first run's test set, as `evaluate` does. With `out`,
+    the merged models are saved there as a file that `evaluate` and `predict` accept.
+    """
+    paths = as_paths(runs)
+    manifests = [RunFolder.open(path)[1] for path in paths]
+    if len({manifest.spec.validation for manifest in manifests}) > 1:
+        raise DospaError("the runs hold out different examples, so no set is new to all of them")
+    families = _families(fitted for path in paths for fitted in load_models(path, learners))
+    if not families:
+        raise DospaError(
+            "nothing to merge: that takes two learners that differ only in seeds,"
+            " of a kind that can be merged"
+        )
+    if out is not None:
+        parent, name = folder_and_name(out)
+        if len(families) > 1:
+            raise DospaError(
+                f"a file holds one merge; choose one of {', '.join(families)} with --learners"
+            )
+        if parent.exists(name):
+            raise DospaError(f"{out} already exists")
+    merged = {family: merge_models(members, model) for family, members in families.items()}
+    first, stream = next(iter(merged.values())), manifests[0].stream()
+    checks = partial(checks_to_read, stream.source)
+    with open_pool(Target(cluster, workers), len(merged), checks, progress) as pool:
+        scores = count_errors(merged, EvaluationSet.of_run(stream, first.pairs, pool), pool)
+    if out is not None:
+        parent.write(name, first.encode(), durable=True)
+    return scores.assign(merged=("learner", [len(members) for members in families.values()]))
+
+
+def _families(learners: Iterable[FittedModel]) -> dict[str, list[FittedModel]]:
+    """Those of two or more members that can be merged."""
+    families: dict[str, list[FittedModel]] = {}
+    for fitted in learners:
+        if not fitted.entry.same_as:
+            families.setdefault(family_of(fitted.name), []).append(fitted)
+    several = {name: members for name, members in families.items() if len(members) > 1}
+    return {name: own for name, own in several.items() if own[0].entry.learner.merge_methods}
+
+
+def merge_seeds(run: TrainedRun) -> dict[str, Any]:
+    """An analysis: the mistakes of each family's merged models."""
+    try:
+        merged = {name: merge_models(own) for name, own in _families(run.models).items()}
+    except Exception as error:  # a fault in a user's merging must not cost the run its results
+        warn(f"the seeds are not merged: {error!r}", run.pool.progress)
+        return {}
+    if not merged:
+        return {}
+    scores = count_errors(merged, run.evaluation_set, run.pool)
+    return {
+        "merge_family": scores.learner.values,
+        "merge_method": scores.model.values,
+        "merge_mistakes": (("merge_family", "merge_method"), scores.mistakes.values),
+    }

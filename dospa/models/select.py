@@ -1,0 +1,82 @@
+"""Which learner, and which of its models, a command means. No rule here looks at a test error."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from dospa.errors import DospaError
+from dospa.learners.registry import family_of
+from dospa.progress import warn
+from dospa.runs.output.folder import RunFolder
+from dospa.runs.output.learner_files import FittedModel
+from dospa.settings import PathLike, suggest
+from dospa.storage.folder import folder_and_name
+
+
+def as_paths(runs: PathLike | Iterable[PathLike]) -> list[PathLike]:
+    paths = [runs] if isinstance(runs, str | os.PathLike) else list(runs)
+    if not paths:
+        raise DospaError("name at least one run")
+    return paths
+
+
+def load_models(location: PathLike, names: Sequence[str] | None = None) -> list[FittedModel]:
+    """The models of a run's result, or of one model file. A name also selects all its seeds."""
+    parent, file = folder_and_name(location)
+    if file.endswith(".safetensors"):
+        try:
+            model = FittedModel.decode(parent.read(file), os.fspath(location))
+        except FileNotFoundError:
+            raise DospaError(f"the model {location} does not exist") from None
+        if names and not {model.name, family_of(model.name)} & set(names):
+            raise DospaError(f"{location} holds {model.name}, not {names[0]!r}")
+        return [model]
+    run, manifest = RunFolder.open(location)
+    known, models = list(manifest.spec.learners), []
+    chosen = [name for name in known if not names or {name, family_of(name)} & set(names)]
+    unknown = [name for name in names or () if name not in (*known, *map(family_of, known))]
+    for name in chosen + unknown:
+        if found := run.furthest(FittedModel, name, lambda position: position == manifest.length):
+            models.append(found)
+        elif name in (names or ()) and (found := run.current(FittedModel, name)):
+            warn(f"{name} has only a model of {found.position:,} examples, which is used")
+            models.append(found)
+        elif name in unknown:
+            raise DospaError(f"{run.folder} has no learner {name!r}{suggest(name, known)}")
+        elif name in manifest.failures:
+            warn(f"{name} is left out: {manifest.failures[name]}")
+        else:
+            raise DospaError(f"{run.folder} is unfinished: {name} has no final model yet")
+    if not models:
+        raise DospaError(f"{run.folder} has no model: {manifest.failures[chosen[0]]}")
+    return models
+
+
+def select(
+    location: PathLike,
+    learner: str | None,
+    model: str | None,
+    purpose: Literal["predict", "estimator"],
+) -> tuple[FittedModel, str]:
+    """One learner, and the name of one of its models.
+
+    A learner's exact name wins over its family. A model that is not named is the learner's
+    `default_model`, or else its `average`. Beyond that, the two purposes have their own defaults:
+
+    |                       | `predict`                  | `load_estimator` |
+    |-----------------------|----------------------------|------------------|
+    | Several learners      | The fewest online mistakes | Refused          |
+    | A merged file         | `invariant`                | `mean_form`      |
+    | Any other models      | The last                   | The first        |
+    """
+    found = load_models(location, [learner] if learner else None)
+    found = [fitted for fitted in found if fitted.name == learner] or found
+    if purpose == "estimator" and len(found) > 1:
+        raise DospaError(f"name one learner of {location}: {', '.join(f.name for f in found)}")
+    fitted = min(found, key=lambda fitted: fitted.online_mistakes)
+    names = fitted.entry.models
+    fallbacks = ("invariant", names[-1]) if purpose == "predict" else ("mean_form", names[0])
+    preferred = fitted.entry.default_model, "average", *fallbacks
+    model = model or next(name for name in preferred if name and name in names)
+    fitted.weights(model)  # refuses an unknown name
+    return fitted, model

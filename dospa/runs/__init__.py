@@ -1,0 +1,1 @@
+"""A run, from its spec to its results. (The name `dospa.run` belongs to the function.)"""

@@ -1,0 +1,1 @@
+"""What a run leaves in its folder: manifest, checkpoints, models and results."""

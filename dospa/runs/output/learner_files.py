@@ -1,0 +1,123 @@
+"""A learner as a file: a checkpoint holds its state, and a fitted model its final weights."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import ClassVar, Self
+
+import numpy as np
+
+from dospa.data.source import DataInfo, Examples
+from dospa.errors import DospaError
+from dospa.features.base import Features
+from dospa.features.registry import parse_features
+from dospa.learners.base import Arrays, Setup
+from dospa.learners.batch import Pair, Pairs
+from dospa.learners.registry import Entry
+from dospa.runs.output.history import MISTAKES, History
+from dospa.runs.scoring import PartialVotes, Scores, count_votes, pieces, score_models
+from dospa.settings import suggest
+from dospa.storage import tensor_file
+
+
+@dataclass(frozen=True)
+class LearnerFile:
+    """One learner at one position of the stream, with all that gives its arrays their meaning."""
+
+    kind: ClassVar[str]
+
+    entry: Entry
+    info: DataInfo
+    pairs: tuple[Pair, ...]
+    features: Features
+    history: History
+    fitted: Arrays = field(default_factory=dict)  # of the features
+    prepared: Arrays = field(default_factory=dict)  # of the learner
+    arrays: Arrays = field(default_factory=dict)  # the first axis of each runs over pairs
+
+    @property
+    def name(self) -> str:
+        return self.entry.name
+
+    @property
+    def position(self) -> int:
+        return self.history.position
+
+    @property
+    def setup(self) -> Setup:
+        return replace(self.features.setup(self.info), prepared=self.prepared)
+
+    def encode(self) -> bytes:
+        header = {
+            "learner": self.entry.model_dump(mode="json"),
+            "data": self.info.model_dump(mode="json"),
+            "pairs": self.pairs,
+            "features": self.features.model_dump(mode="json"),
+        }
+        sections = {"history": self.history.arrays(), "features": self.fitted}
+        sections |= {"prepared": self.prepared, self.kind: self.arrays}
+        return tensor_file.encode(self.kind, header, sections)
+
+    @classmethod
+    def decode(cls, content: bytes, path: str) -> Self:
+        header, sections = tensor_file.decode(cls.kind, content, path)
+        return cls(
+            entry=Entry.parse(header["learner"]),
+            info=DataInfo.parse(header["data"]),
+            pairs=tuple((i, j) for i, j in header["pairs"]),
+            features=parse_features(header["features"]),
+            history=History(**sections["history"]),
+            fitted=sections.get("features", {}),
+            prepared=sections.get("prepared", {}),
+            arrays=sections[cls.kind],
+        )
+
+
+class Checkpoint(LearnerFile):
+    """Its `arrays` are the learner's exported state, from which training can go on."""
+
+    kind = "checkpoint"
+
+
+class FittedModel(LearnerFile):
+    """Its `arrays` are the final weights of each of the learner's models."""
+
+    kind = "model"
+
+    @property
+    def models(self) -> Arrays:
+        return {model: self.arrays[model] for model in self.entry.models}
+
+    @property
+    def online_mistakes(self) -> int:
+        return int(self.history.counts[-1, :, MISTAKES].sum())
+
+    def weights(self, model: str) -> np.ndarray:
+        if model not in self.entry.models:
+            hint = suggest(model, list(self.entry.models))
+            raise DospaError(f"{self.name} has no model {model!r}{hint}")
+        return self.arrays[model]
+
+    def with_models(self, models: Arrays) -> "FittedModel":
+        """The same learner with other weights, or with only some of its own."""
+        update = {"models": tuple(models), "default_model": None}
+        return replace(self, entry=self.entry.model_copy(update=update), arrays=models)
+
+    def scorer(self) -> Callable[[Examples], Scores]:
+        """Scores the models on examples whose labels are in this learner's own numbering."""
+        vote = partial(score_models, self.entry.learner, self.setup, self.models, Pairs(self.pairs))
+        pack = self.features.packer(self.info, self.fitted)
+
+        def score(examples: Examples) -> Scores:
+            parts = [vote(rows, labels) for rows, labels in pieces(examples, pack)]
+            return count_votes([PartialVotes.concatenate(parts)])
+
+        return score
+
+    def sha256(self) -> str:
+        """A digest of every pair's counts and of every model's final weights."""
+        digest = hashlib.sha256()
+        for array in (self.history.counts[-1], *self.models.values()):
+            digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()

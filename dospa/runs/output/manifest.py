@@ -1,0 +1,101 @@
+"""What `run.json` says of a run, and the rule for what may change when it is resumed."""
+
+from typing import Any, Self
+
+from pydantic import field_serializer
+
+from dospa.data.source import DataInfo
+from dospa.data.sources import reopen
+from dospa.data.stream import Stream
+from dospa.grid import Grid
+from dospa.learners.batch import Pair
+from dospa.learners.registry import Entry
+from dospa.runs.plan import Plan
+from dospa.runs.spec import REVISION, Spec
+from dospa.settings import Settings
+
+
+class RunUsage(Settings):
+    """What a run has used so far, over all the times that it was started."""
+
+    versions: dict[str, str] = {}
+    cpus: tuple[str, ...] = ()
+    threads: int = 0
+    seconds: float = 0.0  # on the wall
+    stage_seconds: dict[str, float] = {}  # on the workers
+    driver_bytes: int = 0
+
+
+class RunManifest(RunUsage):
+    """What was last asked of a run folder, in resolved form, and how far that has come."""
+
+    spec: Spec
+    data: DataInfo
+    pairs: tuple[Pair, ...]
+    test_grid: Grid
+    pass_length: int | None  # of a store that is read more than once
+    learners: tuple[Entry, ...]
+    finished: bool = False  # whether the results are written
+    failures: dict[str, str] = {}  # the cause, by learner
+    # The manifest that finished before. It stays the folder's result until this one finishes.
+    previous: "RunManifest | None" = None
+
+    @field_serializer("spec")
+    def _stored_spec(self, spec: Spec) -> dict[str, Any]:
+        return spec.stored_keys()
+
+    @classmethod
+    def of(cls, plan: Plan) -> Self:
+        return cls(
+            spec=plan.spec,
+            data=plan.info,
+            pairs=plan.pairs,
+            test_grid=plan.test_grid,
+            pass_length=plan.stream.source.length("train") if plan.spec.passes > 1 else None,
+            learners=tuple(plan.entries.values()),
+        )
+
+    @property
+    def length(self) -> int:
+        return self.spec.examples or 0
+
+    @property
+    def complete(self) -> bool:
+        return self.finished and not self.failures
+
+    @property
+    def usage(self) -> dict[str, Any]:
+        return self.model_dump(include=set(RunUsage.model_fields))
+
+    def stream(self) -> Stream:
+        return Stream(reopen(self.data, self.spec.data), self.length, self.spec.validation or 0)
+
+    def differences(self, new: "RunManifest") -> list[str]:
+        """Why `new` is another experiment, and not this one continued."""
+        before, now = self.spec.stored_keys(), new.spec.stored_keys()
+        keys = Spec.keys_marked(None) | (
+            {"evaluation"} if self.test_grid != new.test_grid else set()
+        )
+        found = [
+            f"{key} was {before.get(key, 'unset')} and is now {now.get(key, 'unset')}"
+            for key in sorted(keys)
+            if before.get(key) != now.get(key)
+        ]
+        if self.data.identity != new.data.identity:
+            found.append(f"the data was {self.data.description} and is now {new.data.description}")
+        elif self.pairs != new.pairs:
+            old_pairs, new_pairs = (",".join(m.spec.pairs or ["all"]) for m in (self, new))
+            found.append(f"pairs was {old_pairs} and is now {new_pairs}")
+        elif self.pass_length != new.pass_length and not found:
+            found.append(f"the data had {self.pass_length} examples and now has {new.pass_length}")
+        if (result := self if self.finished else self.previous) and new.length < result.length:
+            found.append(f"examples was {result.length} and can only grow")
+        return found
+
+    def followed_by(self, new: "RunManifest") -> "RunManifest":
+        """The manifest with which to go on: this one itself, if nothing is left to do."""
+        revisable = Spec.keys_marked(REVISION)
+        if self.complete and all(getattr(self.spec, k) == getattr(new.spec, k) for k in revisable):
+            return self
+        carried = {"previous": self if self.finished else self.previous, "failures": self.failures}
+        return new.model_copy(update=self.usage | carried | {"test_grid": self.test_grid})

@@ -1,0 +1,151 @@
+"""A run's results as an xarray Dataset. docs/formats.md has the schema."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import tomli_w
+import xarray as xr
+
+from dospa.learners.batch import Pair
+from dospa.learners.registry import Entry, family_of
+from dospa.learners.voting import is_vote, pair_sizes
+from dospa.runs.output.history import MISTAKES, SEEN, UPDATES, History
+from dospa.runs.output.learner_files import FittedModel, LearnerFile
+from dospa.runs.output.manifest import RunManifest
+from dospa.storage import formats
+
+MISSING = -1  # a count that was not reached, or of a model that the learner does not have
+
+
+def text(values: Iterable[str]) -> np.ndarray:
+    """Strings that Zarr stores at variable length."""
+    return np.array(list(values), object)
+
+
+def _rate(count: np.ndarray, total: np.ndarray | int) -> np.ndarray:
+    return np.where((count >= 0) & (np.asarray(total) > 0), count / np.maximum(total, 1), np.nan)
+
+
+def _union(arrays: Iterable[np.ndarray]) -> np.ndarray:
+    return np.unique(np.concatenate([np.zeros(0, np.int64), *arrays]))
+
+
+def _training_variables(histories: list[History], n_pairs: int) -> dict[str, Any]:
+    points = _union(history.count_at for history in histories)
+    counts = np.full((3, len(histories), n_pairs, len(points)), MISSING)
+    seconds = np.full((len(histories), len(points)), np.nan)
+    for learner, history in enumerate(histories):
+        at = points.searchsorted(history.count_at)
+        counts[:, learner][..., at] = history.counts.T
+        seconds[learner, at] = history.seconds
+    by_pair, by_learner = ("learner", "pair", "point"), ("learner", "point")
+    return {
+        "point": points,
+        "seen": (by_pair, counts[SEEN]),
+        "mistakes": (by_pair, counts[MISTAKES]),
+        "updates": (by_pair, counts[UPDATES]),
+        "cumulative_error": (by_learner, _rate(counts[MISTAKES].sum(1), counts[SEEN].sum(1))),
+        "train_seconds": (by_learner, seconds),
+    }
+
+
+def _test_variables(learners: list[LearnerFile | None], pairs: tuple[Pair, ...]) -> dict[str, Any]:
+    started = {number: saved for number, saved in enumerate(learners) if saved}
+    models = list(dict.fromkeys(model for s in started.values() for model in s.entry.models))
+    points = _union(saved.history.test_at for saved in started.values())
+    labels = max(
+        (s.history.labels for s in started.values()), key=len, default=np.zeros(0, np.int16)
+    )
+    wrong = np.full((len(learners), len(models), len(points)), MISSING)
+    pair_wrong = np.full((len(learners), len(pairs), len(models), len(points)), MISSING)
+    predictions = np.full((len(learners), len(models), len(labels)), MISSING, np.int16)
+    memory = np.zeros(len(points), np.int64)
+    for learner, saved in started.items():
+        history, at = saved.history, points.searchsorted(saved.history.test_at)
+        memory[at] = np.maximum(memory[at], history.worker_bytes)
+        for own, model in enumerate(map(models.index, saved.entry.models)):
+            wrong[learner, model, at] = history.errors[:, own]
+            pair_wrong[learner, :, model][:, at] = history.pair_errors[:, own].T
+            predictions[learner, model, : history.predictions.shape[1]] = history.predictions[own]
+
+    pair_size = pair_sizes(pairs, labels)
+    size = len(labels)
+    if not is_vote(pairs):
+        wrong, size = np.maximum(pair_wrong.sum(1), MISSING), int(pair_size.sum())
+        predictions[:] = MISSING
+    by_model = "learner", "model", "test_point"
+    by_pair = "learner", "pair", "model", "test_point"
+    return {
+        "model": text(models),
+        "test_point": points,
+        "test_size": size,
+        "test_mistakes": (by_model, wrong),
+        "test_error": (by_model, _rate(wrong, size)),
+        "pair_test_size": ("pair", pair_size),
+        "pair_test_mistakes": (by_pair, pair_wrong),
+        "pair_test_error": (by_pair, _rate(pair_wrong, pair_size[:, None, None])),
+        "test_label": ("example", labels),
+        "prediction": (("learner", "model", "example"), predictions),
+        "worker_bytes": ("test_point", memory),
+    }
+
+
+def _measure_variables(files: list[LearnerFile | None], points: np.ndarray) -> dict[str, Any]:
+    """NaN where a learner lacks the measure, or has not reached the point."""
+    values: dict[str, np.ndarray] = {}
+    for learner, file in enumerate(files):
+        for number, name in enumerate(file.entry.measures if file else ()):
+            assert file
+            own = values.setdefault(
+                name, np.full((len(files), len(file.pairs), len(points)), np.nan)
+            )
+            at = points.searchsorted(file.history.count_at)
+            own[learner][:, at] = file.history.measures[..., number].T
+    return {name: (("learner", "pair", "point"), own) for name, own in values.items()}
+
+
+def _family(entry: Entry) -> str:
+    """A second name for one learner must not count as another seed."""
+    return f"{entry.name} (same as {entry.same_as})" if entry.same_as else family_of(entry.name)
+
+
+def build_results(manifest: RunManifest, saved: dict[str, LearnerFile | None]) -> xr.Dataset:
+    """`saved` has the furthest file of each learner that is trained, or None if there is none."""
+    entries, classes, pairs = manifest.learners, manifest.data.classes, manifest.pairs
+    files = [saved[entry.same_as or entry.name] for entry in entries]
+    empty = History.empty(len(pairs), 0, 0)
+
+    def of_finished(read: Callable[[FittedModel], Any], otherwise: Any) -> list[Any]:
+        return [read(file) if isinstance(file, FittedModel) else otherwise for file in files]
+
+    first, second = np.array(pairs).T
+    variables = {
+        "learner": text(entry.name for entry in entries),
+        "pair": text(f"{classes[i]}-{classes[j]}" for i, j in pairs),
+        "class": text(classes),
+        "first_class": ("pair", first),
+        "second_class": ("pair", second),
+        "family": ("learner", text(map(_family, entries))),
+        "rank": ("learner", [entry.rank for entry in entries]),
+        "default_model": ("learner", text(f.entry.main_model if f else "" for f in files)),
+        "examples": ("learner", [file.position if file else 0 for file in files]),
+        "parameters": ("learner", of_finished(lambda f: f.arrays[f.entry.models[0]].size, MISSING)),
+        "model_sha256": ("learner", text(of_finished(FittedModel.sha256, ""))),
+        **_training_variables([file.history if file else empty for file in files], len(pairs)),
+        **_test_variables(files, pairs),
+    }
+    measures = _measure_variables(files, variables["point"])
+    measures = {f"{name}_measure" if name in variables else name: v for name, v in measures.items()}
+    spec = manifest.spec.stored_keys()
+    attributes = manifest.model_dump(mode="json", include={"data", "failures", *manifest.usage}) | {
+        **formats.stamp("results"),
+        "spec": spec,
+        "spec_toml": tomli_w.dumps(spec),
+        "complete": manifest.complete,
+        "examples": manifest.length,
+        "measures": list(measures),
+        "scored_on": "validation" if manifest.spec.validation else "test",
+        "scored_by": "vote" if is_vote(pairs) else "pairs",
+    }
+    return xr.Dataset(variables | measures, attrs=attributes)

@@ -1,0 +1,63 @@
+"""Writing a run's results to its folder, and loading them."""
+
+import xarray as xr
+import zarr
+
+from dospa.progress import warn
+from dospa.runs.output.folder import RESULTS, SPEC, SUMMARY, RunFolder
+from dospa.runs.output.manifest import RunManifest
+from dospa.runs.output.results import build_results
+from dospa.runs.output.summary import summarize
+from dospa.settings import PathLike
+from dospa.storage import formats
+from dospa.storage.zarr_files import zarr_files
+
+
+def write_summary(run: RunFolder, results: xr.Dataset) -> None:
+    run.folder.write(SPEC, results.attrs["spec_toml"].encode())
+    run.folder.write_json(SUMMARY, summarize(results))
+
+
+def write_results(run: RunFolder, results: xr.Dataset) -> None:
+    files = zarr_files(lambda store: results.to_zarr(store, consolidated=False, zarr_format=3))
+    target = run.folder / RESULTS
+    # Without its root the folder does not open, so a torn write cannot pass for results.
+    for name in ["zarr.json", *(set(target.files()) - files.keys())]:
+        target.remove(name)
+    for name in sorted(files, key=lambda name: name == "zarr.json"):
+        target.write(name, files[name])
+    write_summary(run, results)
+
+
+def results_so_far(run: RunFolder, manifest: RunManifest) -> xr.Dataset:
+    names, length = (entry.name for entry in manifest.learners), manifest.length
+    return build_results(manifest, {name: run.progress_of(name, length, length) for name in names})
+
+
+def load_results(run: PathLike, *, latest: bool = False) -> xr.Dataset:
+    """The results of a run folder, in memory.
+
+    A run that never finished gives what it has saved so far. One that finished, and was then asked
+    for more, gives the finished results, or with `latest` what the newer request has saved.
+    """
+    folder, manifest = RunFolder.open(run, latest=True)
+    if manifest.previous and not latest:
+        warn(
+            f"these are the last finished results of {folder.folder}; a later request, for"
+            f" {manifest.length:,} examples, is unfinished (see --latest)"
+        )
+        manifest = manifest.previous
+    source = folder.folder / RESULTS
+    root = source.read_json("zarr.json") if manifest.finished else None
+    if root is not None:
+        version = root["attributes"].get("format_version")
+        formats.migrations("results", version, source)  # a newer version may not open at all
+        buffer = zarr.core.buffer.default_buffer_prototype().buffer
+        files = {name: buffer.from_bytes(source.read(name)) for name in source.files()}
+        results = xr.open_zarr(zarr.storage.MemoryStore(files), chunks=None).load()
+        about = results.attrs
+        # A kill may have come between the writing of the results and that of their manifest.
+        found = about["complete"], about["examples"], tuple(about["spec"]["learners"])
+        if found == (manifest.complete, manifest.length, manifest.spec.learners):
+            return formats.upgrade("results", version, source, results)
+    return results_so_far(folder, manifest)

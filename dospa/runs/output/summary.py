@@ -1,0 +1,67 @@
+"""The final figures of a run: `summary.json`. It names no path, so it can be published."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from dospa.storage import formats
+
+
+def last_value(series: np.ndarray) -> float | None:
+    """The latest rate that was measured, if any."""
+    measured = series[np.isfinite(series)]
+    return float(measured[-1]) if len(measured) else None
+
+
+def summarize(results: xr.Dataset) -> dict[str, Any]:
+    """The final figures of some results, as plain values."""
+    attributes = results.attrs
+    error_key = f"{attributes['scored_on']}_error"
+    learners: dict[str, Any] = {}
+    for number, name in enumerate(results.learner.values):
+        errors = zip(results.model.values, results.test_error.values[number], strict=True)
+        learners[str(name)] = {
+            "examples": int(results.examples.values[number]),
+            "cumulative_error": last_value(results.cumulative_error.values[number]),
+            error_key: {str(m): e for m, series in errors if (e := last_value(series)) is not None},
+            "model_sha256": str(results.model_sha256.values[number]) or None,
+            "train_seconds": last_value(results.train_seconds.values[number]),
+        }
+    failures = attributes["failures"]
+    for name, cause in failures.items():
+        learners[name]["failure"] = cause
+    sound = [learner for name, learner in learners.items() if name not in failures]
+    summary = {
+        "format_version": formats.VERSIONS["summary"],
+        "complete": attributes["complete"],
+        "examples": min(learner["examples"] for learner in sound or learners.values()),
+        "planned_examples": attributes["examples"],
+        "source": attributes["data"]["description"],
+        "features": attributes["spec"]["features"],
+        "pairs": results.sizes["pair"],
+        "scored_by": attributes["scored_by"],
+        "learners": learners,
+    }
+    if attributes["scored_on"] == "validation" and (best := best_model(results)):
+        summary["best"] = dict(zip(("learner", "model"), best, strict=True))
+    if "certificate_size" in results:
+        found = results.pair.values[results.certificate_size.values > 0]
+        summary["not_linearly_separable"] = [str(pair) for pair in found]
+    peak = {
+        "driver": attributes["driver_bytes"],
+        "worker": int(results.worker_bytes.values.max(initial=0)),
+    }
+    usage = ("seconds", "stage_seconds", "threads", "cpus", "versions")
+    return summary | {"peak_bytes": peak} | {key: attributes[key] for key in usage}
+
+
+def best_model(results: xr.Dataset) -> tuple[str, str] | None:
+    """The learner and the model with the lowest final error. Ties go to the first."""
+    finals = [
+        (error, str(learner), str(model))
+        for learner, by_model in zip(results.learner.values, results.test_error.values, strict=True)
+        for model, series in zip(results.model.values, by_model, strict=True)
+        if (error := last_value(series)) is not None and learner not in results.attrs["failures"]
+    ]
+    return min(finals, key=lambda final: final[0])[1:] if finals else None

@@ -1,0 +1,191 @@
+"""A spec resolved against its data: an object to question before anything runs."""
+
+import contextlib
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dospa.data.infimnist.generator import Generator
+from dospa.data.source import BLOCK, DataInfo, Source
+from dospa.data.sources import locate, open_source
+from dospa.data.store.generate import Recipe, bytes_to_write, plan_store
+from dospa.data.store.reader import Store
+from dospa.data.stream import Stream
+from dospa.errors import DospaError
+from dospa.grid import Grid
+from dospa.learners.base import Setup
+from dospa.learners.batch import Pair, all_pairs
+from dospa.learners.registry import Entry, make_entry
+from dospa.runs import partitions
+from dospa.runs.scoring import MAX_GATHERED_BYTES
+from dospa.runs.spec import DEFAULT_EXAMPLES, Spec
+from dospa.storage.folder import Folder
+
+OWN_STORE = "data.zarr"
+MAX_CERTIFIED_FEATURES = 4096
+# Where mistakes are counted. It holds every point of every test grid.
+COUNT_GRID = Grid(per_doubling=16, shortest=16)
+# A worker holds its state at the last collected segment, at the next one, and a working copy.
+_STATE_COPIES = 3
+_WORKER_BASE_BYTES = 300e6  # Python, the libraries, MNIST and the packed test set
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a run will do: its stream, its learners and its pairs."""
+
+    spec: Spec  # with its length, its pairs and its locations filled in
+    folder: Folder
+    stream: Stream
+    entries: dict[str, Entry]  # by name
+    pairs: tuple[Pair, ...]
+
+    @property
+    def info(self) -> DataInfo:
+        return self.stream.source.info
+
+    @property
+    def store_to_generate(self) -> Store | None:
+        source = self.stream.source
+        return source if isinstance(source, Store) and not source.complete else None
+
+    @cached_property
+    def setup(self) -> Setup:
+        return self.spec.features.setup(self.info)
+
+    @cached_property
+    def test_grid(self) -> Grid:
+        shortest = self.spec.evaluation.shortest
+        if shortest is None:  # imported data may be far smaller than a block
+            sixteenth = 1 << max(self.stream.period.bit_length() - 5, 0)
+            shortest = BLOCK if self.stream.source.can_grow else min(BLOCK, sixteenth)
+        return Grid(self.spec.evaluation.per_doubling, max(shortest, COUNT_GRID.shortest))
+
+    @cached_property
+    def costs(self) -> dict[str, float]:
+        """The time of a step, for each learner that is trained."""
+        trained = (entry for entry in self.entries.values() if not entry.same_as)
+        return {entry.name: entry.learner.step_cost(self.setup) for entry in trained}
+
+    @property
+    def useful_threads(self) -> int:
+        return partitions.useful_threads(self.costs, len(self.pairs))
+
+    def partition(self, threads: int, names: list[str] | None = None) -> list[partitions.Partition]:
+        costs = {name: self.costs[name] for name in names or self.costs}
+        read_cost = self.stream.source.read_cost + self.spec.features.cost
+        per_task = self.spec.pairs_per_task
+        return partitions.make_partitions(costs, self.pairs, read_cost, threads, per_task)
+
+    @cached_property
+    def state_bytes(self) -> int:
+        per_pair = 0
+        for name in self.costs:
+            with contextlib.suppress(Exception):  # training reports a learner that cannot start
+                per_pair += self.entries[name].trainer.state_bytes(self.setup)
+        return per_pair * len(self.pairs)
+
+    def worker_bytes(self, threads: int) -> int:
+        """The estimated peak memory of a single-threaded worker."""
+        row_bytes = self.info.n_features * np.dtype(self.info.dtype).itemsize
+        block = 2 * row_bytes * min(BLOCK, self.stream.source_length)
+        validation = 2 * min(row_bytes * self.stream.validation, MAX_GATHERED_BYTES)
+        state = _STATE_COPIES * self.state_bytes / min(threads, self.useful_threads)
+        return int(_WORKER_BASE_BYTES + block + validation + state)
+
+    def describe(self, threads: int) -> dict[str, Any]:
+        """What `--dry-run` shows. Sizes are estimates."""
+        store, parts = self.store_to_generate, self.partition(threads)
+        return {
+            "out": str(self.folder),
+            "data": self.spec.data or self.folder.path(OWN_STORE),
+            "source": self.info.description,
+            "examples": self.stream.length,
+            "learners": list(self.entries),
+            "features": self.spec.features.kind,
+            "pairs": len(self.pairs),
+            "test_points": len(list(self.test_grid.between(0, self.stream.length))) + 1,
+            "workers": threads,
+            "useful_workers": self.useful_threads,
+            "tasks_per_segment": len(parts),
+            "pairs_per_task": max(len(part.pairs) for part in parts),
+            "store_bytes": bytes_to_write(store) if store else 0,
+            "run_bytes": int(1.6 * self.state_bytes),  # checkpoints and models
+            "worker_memory_bytes": self.worker_bytes(threads),
+        }
+
+
+def make_plan(spec: Spec) -> Plan:
+    """Resolve and check a spec. This reads metadata and writes nothing."""
+    folder = Folder.at(spec.out or spec.default_out)
+    if Path(folder.url).is_file():
+        raise DospaError(f"{folder} exists and is not a dospa run; choose another --out")
+    stream = _make_stream(spec, folder)
+    info = stream.source.info
+    entries = _make_entries(spec, spec.features.setup(info))
+    pairs = _find_pairs(spec.pairs, info.classes)
+    if spec.certificates and info.n_features > MAX_CERTIFIED_FEATURES:
+        raise DospaError(f"certificates are limited to {MAX_CERTIFIED_FEATURES:,} features")
+    resolved = {"examples": stream.length, "data": spec.data and locate(spec.data)}
+    return Plan(spec.model_copy(update=resolved), folder, stream, entries, pairs)
+
+
+def _make_entries(spec: Spec, setup: Setup) -> dict[str, Entry]:
+    entries, first_names = {}, dict[str, str]()
+    for name in spec.learners:
+        entry = make_entry(name, spec.seed, setup)
+        meaning = repr((entry.kind, sorted(entry.options.items()), entry.order))
+        first = first_names.setdefault(meaning, name)
+        entries[name] = entry if first == name else entry.model_copy(update={"same_as": first})
+    return entries
+
+
+def _make_stream(spec: Spec, folder: Folder) -> Stream:
+    source: Source
+    if spec.data is None:
+        recipe = Recipe(
+            examples=spec.examples or DEFAULT_EXAMPLES, generator=spec.generator or Generator()
+        )
+        source, held = plan_store(folder / OWN_STORE, recipe), None
+    else:
+        source = open_source(spec.data, spec.generator)
+        held = source.length("train")
+    if held is None and spec.passes > 1:
+        raise DospaError("passes needs a store as data: this source never ends")
+    length = spec.examples or (held * spec.passes if held else DEFAULT_EXAMPLES)
+    if held is not None and length > held * spec.passes:
+        remedy = "generate more" if source.can_grow else "ask for more passes"
+        raise DospaError(
+            f"the run asks for {length:,} examples, but {spec.data} holds {held:,};"
+            f" {remedy}, or ask for fewer"
+        )
+    stream = Stream(source, length, spec.validation or 0)
+    if stream.validation:
+        if not (source.info.period or held):
+            raise DospaError("validation needs a source that ends, or one that states its period")
+        if stream.validation > stream.period // 2:
+            raise DospaError(f"validation can hold out at most {stream.period // 2:,} examples")
+        if stream.source_length < stream.period:
+            raise DospaError(f"validation needs a store of at least {stream.period:,} examples")
+    return stream
+
+
+def _find_pairs(names: tuple[str, ...] | None, classes: tuple[str, ...]) -> tuple[Pair, ...]:
+    if names is None:
+        return all_pairs(len(classes))
+    # Class names may hold hyphens, so look pairs up rather than split them.
+    known: dict[str, set[Pair]] = {}
+    for (i, first), (j, second) in combinations(enumerate(classes), 2):
+        for name in (f"{first}-{second}", f"{second}-{first}"):
+            known.setdefault(name, set()).add((i, j))
+    for name in names:
+        if len(known.get(name.strip(), ())) != 1:
+            example = f"{classes[0]}-{classes[1]}"
+            raise DospaError(
+                f"pairs: {name!r} does not name two different classes, as {example} does"
+            )
+    return tuple(sorted({pair for name in names for pair in known[name.strip()]}))

@@ -1,0 +1,232 @@
+"""A run from its plan to its results: lock the folder, fill the store, train, and publish."""
+
+import contextlib
+import shlex
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import psutil
+import xarray as xr
+
+from dospa.cluster.connect import Target
+from dospa.cluster.interrupts import interrupts_deferred
+from dospa.cluster.pool import Pool, open_pool
+from dospa.cluster.preflight import Check, can_import, driver_software
+from dospa.data.sources import checks_to_read
+from dospa.data.store.generate import checks_to_generate, fill_store, require_disk
+from dospa.errors import DospaError, LearnerError
+from dospa.progress import Event, Progress, warn
+from dospa.runs.engine.context import Usage
+from dospa.runs.engine.driver import Driver
+from dospa.runs.output.folder import RunFolder
+from dospa.runs.output.history import History
+from dospa.runs.output.learner_files import Checkpoint, FittedModel, LearnerFile
+from dospa.runs.output.results import build_results
+from dospa.runs.output.results_file import load_results, write_results, write_summary
+from dospa.runs.plan import Plan
+from dospa.runs.scoring import EvaluationSet
+from dospa.storage.lock import Lock, locked
+
+
+@dataclass(frozen=True)
+class TrainedRun:
+    """What an analysis gets, once training is over and while the cluster is still there."""
+
+    plan: Plan
+    results: xr.Dataset
+    models: list[FittedModel]
+    evaluation_set: EvaluationSet
+    pool: Pool
+
+
+# Returns more variables for the results.
+Analysis = Callable[[TrainedRun], dict[str, Any]]
+
+
+def require_room(plan: Plan, target: Target) -> None:
+    """Refuse a plan that this machine's disk or memory cannot hold."""
+    if store := plan.store_to_generate:
+        require_disk(store)
+    if target.is_local:
+        threads = target.expected_threads(plan.useful_threads)
+        needed = (
+            min(threads, plan.useful_threads) * plan.worker_bytes(threads) + 2 * plan.state_bytes
+        )
+        if needed > (memory := psutil.virtual_memory().total):
+            raise DospaError(
+                f"the run needs about {needed / 1e9:,.1f} GB of memory, and this machine has"
+                f" {memory / 1e9:,.1f} GB; use fewer learners, pairs or workers, or a cluster"
+            )
+
+
+def execute(
+    plan: Plan, target: Target, analyses: Sequence[Analysis], progress: Progress
+) -> xr.Dataset:
+    """Start, resume or revise the planned run. A `LearnerError` comes after the others finish."""
+    RunFolder(plan.folder).admit(plan)  # now, before the lock is written, and again under it
+    require_room(plan, target)
+    with locked(plan.folder) as lock:
+        session = RunSession(plan, lock, progress)
+        if session.manifest.finished:
+            progress(Event("This run is already complete"))
+            return load_results(plan.folder.url)
+        with open_pool(target, plan.useful_threads, partial(_checks, plan, lock), progress) as pool:
+            return session.work(pool, analyses)
+
+
+def _checks(plan: Plan, lock: Lock) -> list[Check]:
+    one_of_each = {entry.kind: entry for entry in plan.entries.values()}.values()
+    checks = [can_import(f"the learner {entry.name}", entry.learner) for entry in one_of_each]
+    store = plan.store_to_generate
+    return checks + (
+        checks_to_generate(store, lock) if store else checks_to_read(plan.stream.source)
+    )
+
+
+class RunSession:
+    """Carries out one call of `dospa run`. It holds the lock, and does all writing to the folder.
+
+    An earlier finished result stays untouched until the manifest says that this one has finished.
+    """
+
+    def __init__(self, plan: Plan, lock: Lock, progress: Progress) -> None:
+        self._plan, self._lock, self._progress = plan, lock, progress
+        self._run = RunFolder(plan.folder)
+        self.manifest = self._run.admit(plan)
+        self._clock = time.monotonic()
+        self._saved: dict[str, LearnerFile | None] = {}  # the furthest file of each learner
+        self._tracebacks: list[str] = []
+
+    def work(self, pool: Pool, analyses: Sequence[Analysis]) -> xr.Dataset:
+        plan = self._plan
+        self._take_stock()
+        self._note(threads=pool.count_threads(), versions=driver_software(), failures={})
+        self._write_progress(write_summary)
+        try:
+            if store := plan.store_to_generate:
+                fill_store(store, pool, self._lock)
+            evaluation_set = EvaluationSet.of_run(plan.stream, plan.pairs, pool)
+            self._train(pool, evaluation_set)
+            models = [file for file in self._saved.values() if isinstance(file, FittedModel)]
+            if not models:
+                raise self._failure()
+            trained = TrainedRun(plan, self._results(), models, evaluation_set, pool)
+            extras = {name: v for analyse in analyses for name, v in analyse(trained).items()}
+        except (DospaError, KeyboardInterrupt):
+            with contextlib.suppress(DospaError):  # keep the first cause
+                self._note()
+                self._write_progress(write_results)
+            raise
+        results = self._publish(models, extras)
+        if self.manifest.failures:
+            raise self._failure(results)
+        return results
+
+    def _take_stock(self) -> None:
+        """Find what each learner has reached. One that has begun keeps its options."""
+        stream, entries, previous = (
+            self._plan.stream,
+            dict(self._plan.entries),
+            self.manifest.previous,
+        )
+        for name, entry in entries.items():
+            if entry.same_as:
+                warn(f"{name} is the same as {entry.same_as}, and is trained once", self._progress)
+                continue
+            self._run.set_aside(Checkpoint, name, lambda position: position > stream.settled)
+            file = self._run.progress_of(name, stream.length, stream.settled)
+            if file and file.entry.same_as:  # it was a second name, and now stands alone
+                file = replace(file, entry=file.entry.model_copy(update={"same_as": None}))
+            if file and repr(file.entry.learner) != repr(entry.learner):
+                if name in self.manifest.failures:  # it has been corrected
+                    file = None
+                else:
+                    entries[name] = file.entry
+                    warn(f"{name} keeps the defaults that it began with", self._progress)
+            self._saved[name] = file
+        for name in previous.spec.learners if previous else ():
+            if name not in entries and name not in self.manifest.failures:
+                warn(f"{name} leaves the run; its files stay, to list it again", self._progress)
+        self.manifest = self.manifest.model_copy(update={"learners": tuple(entries.values())})
+
+    def _train(self, pool: Pool, evaluation_set: EvaluationSet) -> None:
+        waiting = [name for name, file in self._saved.items() if not isinstance(file, FittedModel)]
+        if waiting:
+            starts = list(map(self._starting_point, waiting))
+            if position := min(checkpoint.position for checkpoint in starts):
+                self._progress(Event(f"Resuming from example {position:,}"))
+            driver = Driver(self._plan, pool, starts, partial(self._save, pool), self._fail)
+            del starts  # the driver lets go of old states as it gets new ones
+            driver.run(evaluation_set)
+
+    def _starting_point(self, name: str) -> Checkpoint:
+        plan, entry = self._plan, self._plan.entries[name]
+        if isinstance(checkpoint := self._saved[name], Checkpoint):
+            return checkpoint
+        history = History.empty(len(plan.pairs), len(entry.models), len(entry.measures))
+        return Checkpoint(entry, plan.info, plan.pairs, plan.spec.features, history)
+
+    def _save(self, pool: Pool, files: list[LearnerFile], usage: Usage) -> None:
+        self._lock.check()
+        for file in files:
+            self._run.save(file)
+            self._saved[file.name] = file
+        self._note(
+            cpus=tuple(sorted({*self.manifest.cpus, *usage.cpus})),
+            threads=max(self.manifest.threads, pool.count_threads()),
+            stage_seconds=dict(Counter(self.manifest.stage_seconds) + usage.seconds),
+        )
+        self._write_progress(write_summary)
+
+    def _fail(self, error: LearnerError) -> None:
+        entries = self.manifest.learners
+        causes = {e.name: c for e in entries if (c := error.failures.get(e.same_as or e.name))}
+        self._tracebacks += getattr(error, "__notes__", [])
+        self._note(failures=self.manifest.failures | causes)
+        if self._saved.keys() - self.manifest.failures.keys():
+            self._progress(Event(f"Going on without {', '.join(causes)}: {error}"))
+
+    def _failure(self, results: xr.Dataset | None = None) -> LearnerError:
+        where = shlex.quote(self._plan.folder.url)
+        advice = (
+            f"The other learners finished. Correct or drop this one, and run with --out {where}"
+        )
+        error = LearnerError(self.manifest.failures, "" if results is None else advice)
+        error.results, error.__notes__ = results, self._tracebacks
+        return error
+
+    def _publish(self, models: list[FittedModel], extras: dict[str, Any]) -> xr.Dataset:
+        for entry in self.manifest.learners:
+            if entry.same_as and isinstance(model := self._saved[entry.same_as], FittedModel):
+                twin = model.entry.model_copy(update={"name": entry.name, "same_as": entry.same_as})
+                models.append(replace(model, entry=twin))
+                self._run.save(models[-1])
+        self._note()
+        self.manifest = self.manifest.model_copy(update={"finished": True, "previous": None})
+        results = self._results().assign(extras)
+        with interrupts_deferred():
+            write_results(self._run, results)
+            self._run.write_manifest(self.manifest)
+            for model in models:
+                self._run.settle(model)
+        self._plan.folder.remove_partial_files()
+        return results
+
+    def _note(self, **facts: object) -> None:
+        now = time.monotonic()
+        facts["seconds"], self._clock = self.manifest.seconds + now - self._clock, now
+        facts["driver_bytes"] = max(self.manifest.driver_bytes, psutil.Process().memory_info().rss)
+        self.manifest = self.manifest.model_copy(update=facts)
+        self._lock.check()
+        self._run.write_manifest(self.manifest)
+
+    def _results(self) -> xr.Dataset:
+        return build_results(self.manifest, self._saved)
+
+    def _write_progress(self, write: Callable[[RunFolder, xr.Dataset], None]) -> None:
+        if self.manifest.previous is None:
+            write(self._run, self._results())

@@ -1,0 +1,111 @@
+"""The spec of a run: what the user asks for. docs/runs.md describes every key."""
+
+import hashlib
+import json
+import re
+from collections import Counter
+from enum import Enum, auto
+from itertools import chain, islice
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny
+
+from dospa.data.infimnist.generator import Generator
+from dospa.errors import DospaError
+from dospa.features.base import Features
+from dospa.features.raw import Pixels
+from dospa.features.registry import parse_features
+from dospa.learners.registry import expand
+from dospa.settings import Count, Location, Seed, Settings
+
+DEFAULT_EXAMPLES = 2_000_000
+MAX_LEARNERS = 1000
+
+
+class OnResume(Enum):
+    """What it means when a key has changed since the run began. Without a mark, it is refused."""
+
+    EXECUTION = auto()  # it says where or how to run, changes no result, and is not stored
+    REVISION = auto()  # the run is revised, and keeps the work that still serves
+    RESOLVED = auto()  # it may be spelled otherwise, if it resolves to the same
+
+
+EXECUTION, REVISION, RESOLVED = OnResume
+
+
+def _as_list(value: Any) -> list[Any]:
+    items = value.split(",") if isinstance(value, str) else value
+    if not isinstance(items, list | tuple) or not items:
+        raise DospaError("expected a list with at least one item")
+    return list(items)
+
+
+def _learner_names(value: Any) -> list[str]:
+    names = list(islice(chain.from_iterable(map(expand, _as_list(value))), MAX_LEARNERS + 1))
+    if len(names) > MAX_LEARNERS:
+        raise DospaError(f"a run holds at most {MAX_LEARNERS} learners")
+    name, count = Counter(names).most_common(1)[0]
+    if count > 1:
+        raise DospaError(f"{name} is listed twice")
+    return names
+
+
+def _power_of_two(number: int) -> int:
+    if number & (number - 1):
+        raise DospaError(f"{number} is not a power of two")
+    return number
+
+
+class Evaluation(Settings):
+    """When the models are scored: on a geometric grid, and at the end."""
+
+    per_doubling: Annotated[Count, AfterValidator(_power_of_two), Field(le=16)] = 4
+    shortest: Annotated[Count, AfterValidator(_power_of_two)] | None = None
+
+
+Learners = Annotated[tuple[str, ...], BeforeValidator(_learner_names)]
+
+
+class Spec(Settings):
+    name: Annotated[str | None, Field(max_length=200), REVISION] = None
+    data: Annotated[Location | None, RESOLVED] = None
+    generator: Annotated[Generator | None, RESOLVED] = None
+    examples: Annotated[Count | None, REVISION] = None
+    passes: Annotated[int, Field(ge=1, le=10**6)] = 1
+    learners: Annotated[Learners, REVISION] = ("linear", "dos-2", "dos-4", "dos-8")
+    features: Annotated[SerializeAsAny[Features], BeforeValidator(parse_features)] = Pixels()
+    seed: Seed = 0
+    pairs: Annotated[Annotated[tuple[str, ...], BeforeValidator(_as_list)] | None, RESOLVED] = None
+    validation: Count | None = None
+    evaluation: Annotated[Evaluation, RESOLVED] = Evaluation()
+    certificates: Annotated[bool, REVISION] = False
+
+    out: Annotated[Location | None, EXECUTION] = None
+    workers: Annotated[int | None, EXECUTION] = None
+    cluster: Annotated[Location | None, EXECUTION] = None
+    pairs_per_task: Annotated[int | None, Field(ge=1), EXECUTION] = None
+    checkpoint_seconds: Annotated[float | None, Field(ge=0), EXECUTION] = None
+
+    @classmethod
+    def keys_marked(cls, mark: OnResume | None) -> set[str]:
+        return {
+            key
+            for key, field in cls.model_fields.items()
+            if mark == next((m for m in field.metadata if isinstance(m, OnResume)), None)
+        }
+
+    def stored_keys(self) -> dict[str, Any]:
+        """The spec as files hold it."""
+        return self.model_dump(mode="json", exclude=self.keys_marked(EXECUTION), exclude_none=True)
+
+    @property
+    def default_out(self) -> str:
+        """A folder named from everything but the length, so that a longer run continues there."""
+        left_out = {"examples", *self.keys_marked(EXECUTION)}
+        keys = self.model_dump(exclude_defaults=True, exclude=left_out)
+        keys["features"] = self.features.model_dump(exclude_defaults=True) | {
+            "kind": self.features.kind
+        }
+        digest = hashlib.sha256(json.dumps(keys, sort_keys=True).encode()).hexdigest()
+        words = re.sub(r"[^\w-]+", "_", self.name or "_".join(self.learners), flags=re.ASCII)
+        return f"runs/{words[:40].strip('_-') or 'run'}-{digest[:8]}"

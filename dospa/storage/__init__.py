@@ -1,0 +1,1 @@
+"""Files on disks and object storage: folders, locks, containers, and format versions."""

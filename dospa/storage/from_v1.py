@@ -1,0 +1,112 @@
+"""Migrations from format version 1 to version 2.
+
+Version 1 left defaults and the kernels' layout unsaid, so they are written out here as they were.
+Nothing here may follow later changes to the learners.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+Json = dict[str, Any]
+Tensors = tuple[Json, dict[str, dict[str, np.ndarray]]]  # a header, and sections of arrays
+
+_SOFT_MARGIN_C = {"linear": 0.3, "dos": 0.01}
+_SVM = {"kernel": "rbf", "gamma": 2.0, "degree": 3, "loss": "squared_hinge", "precondition": True}
+_SVM |= {"batch_size": 256, "memory": 10, "eta0": 0.1, "tau": 1e4, "damping": 1e-4}
+_AVERAGES = {"naive": "naive", "average": "average", "seen": "seen"}
+_AVERAGES |= {"spans": "tail_parts", "span_seen": "tail_seen"}
+
+
+def _pa_options(kind: str, given: Json) -> Json:
+    variant = given.get("variant", "pa")
+    c = None if variant == "pa" else given.get("c") or _SOFT_MARGIN_C[kind]
+    return given | {"variant": variant, "c": c, "time_averages": True}
+
+
+def _entry(name: str, seed: int, features: Json, data: Json, models: list[str]) -> Json:
+    kind, *settings = name.split("/")
+    options: Json = {"seed": seed} | dict(setting.split("=", 1) for setting in settings)
+    order, rank = options.pop("order", None), 0
+    if kind.startswith("dos-"):
+        kind, rank = "dos", int(float(kind.removeprefix("dos-")))
+        options = {"rank": rank, "scale": 1.0 if features["kind"] == "pixels" else 0.5} | options
+    if kind in _SOFT_MARGIN_C:
+        options = _pa_options(kind, options)
+    elif kind == "svm":
+        basis = min(500, 5000 // len(data["classes"]))
+        options = _SVM | {"basis": basis, "regularization": 1e-6, "time_averages": False} | options
+    entry = {"name": name, "kind": kind, "options": options, "rank": rank, "models": models}
+    return entry | {"order": None if order is None else int(float(order))}
+
+
+def _state(state: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """PA's weights leave their tiles of 8 columns, and its averages get names of their own."""
+    if state.keys() != {"weights", "lag", "age", *_AVERAGES}:
+        return state
+    shape = state["naive"].shape
+    for key in ("weights", "lag"):
+        if len(shape) == 2:
+            state[key] = state[key][:, : shape[1]]
+        else:
+            pairs, _, rank, width = shape
+            columns = state[key][:, :, :width].transpose(0, 1, 3, 2).reshape(pairs, -1, 2, width)
+            state[key] = columns[:, :rank].transpose(0, 2, 1, 3)
+    return {f"averages.{_AVERAGES[k]}" if k in _AVERAGES else k: v for k, v in state.items()}
+
+
+def model(content: Tensors) -> Tensors:
+    header, sections = content
+    name, seed, models = (header.pop(key) for key in ("learner", "seed", "models"))
+    header["learner"] = _entry(name, seed, header["features"], header["data"], models)
+    sections["history"]["measures"] = np.zeros((*sections["history"]["counts"].shape[:2], 0))
+    return header, sections
+
+
+def checkpoint(content: Tensors) -> Tensors:
+    header, sections = model(content)
+    return header, sections | {"checkpoint": _state(sections["checkpoint"])}
+
+
+def estimator(content: Tensors) -> Tensors:
+    header, sections = content
+    kind = {"LinearPAClassifier": "linear", "DoSClassifier": "dos"}.get(header["class"])
+    if kind:
+        given = header["parameters"]
+        options = {key: given[key] for key in ("variant", "c", "rank", "scale") if key in given}
+        bias = (0.1 if given["normalize"] else 1.0) if given["bias"] is None else given["bias"]
+        features = {"normalize": given["normalize"], "bias": bias}
+        header["resolved"] = {"learner": _pa_options(kind, options), "features": features}
+        counts = sections["fitted"].pop("counts")
+        sections["fitted"] = _state(sections["fitted"]) | {"counts": counts}
+    return header, sections
+
+
+def run(record: Json, length_of_model: Callable[[str], int | None]) -> Json:
+    """Version 1 recorded only what was last asked for. The models show what had finished."""
+    spec, data = record["spec"], record["data"]
+    del record["flags_suffice"]
+    small = min(2**16, 1 << max(data["period"].bit_length() - 5, 0))
+    shortest = spec["evaluation"].get("shortest", 2**16 if data["generator"] else small)
+    record["test_grid"] = spec["evaluation"] | {"shortest": max(shortest, 16)}
+    record["learners"] = [
+        _entry(name, spec["seed"], spec["features"], data, []) for name in spec["learners"]
+    ]
+    record["finished"] = record.pop("complete")
+    if not record["finished"]:
+        lengths = {name: length_of_model(name) for name in spec["learners"]}
+        if length := min(filter(None, lengths.values()), default=None):
+            entries = [entry for entry in record["learners"] if lengths[entry["name"]] == length]
+            reached = {"examples": length, "learners": [entry["name"] for entry in entries]}
+            finished = {"spec": spec | reached, "learners": entries, "finished": True}
+            record["previous"] = record | finished
+    return record
+
+
+def results(dataset: Any) -> Any:
+    scored = dataset.test_error.notnull().any("test_point").values
+    models = [dataset.model.values[own].tolist() or [""] for own in scored]
+    defaults = np.array(["average" if "average" in own else own[0] for own in models], object)
+    dataset.attrs |= {"failures": {}, "measures": []}
+    return dataset.assign(default_model=("learner", defaults))

@@ -1,0 +1,69 @@
+"""Named arrays with a JSON header, as one versioned and checksummed safetensors file."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import google_crc32c
+import numpy as np
+import safetensors.numpy
+
+from dospa.errors import DospaError
+from dospa.storage import formats
+
+Sections = Mapping[str, Mapping[str, np.ndarray]]
+
+
+def encode(kind: str, header: dict[str, Any], sections: Sections) -> bytes:
+    arrays = {
+        f"{section}.{name}": np.require(array, requirements="C")
+        for section, members in sections.items()
+        for name, array in members.items()
+    }
+    text = json.dumps(header)
+    metadata = formats.stamp(kind) | {"header": text, "crc32c": _checksum(text, arrays)}
+    return safetensors.numpy.save(arrays, {key: str(value) for key, value in metadata.items()})
+
+
+def decode(
+    kind: str, content: bytes, path: str
+) -> tuple[dict[str, Any], dict[str, dict[str, np.ndarray]]]:
+    """The header and the sections, in the current version. `path` is only for messages."""
+    damaged = DospaError(f"{path} is damaged, or is not a dospa {kind}")
+    try:
+        arrays = safetensors.numpy.load(content)
+    except safetensors.SafetensorError:
+        raise damaged from None
+    metadata = _metadata(content)
+    if metadata.get("format") != f"dospa {kind}":
+        raise damaged
+    version = metadata.get("format_version")
+    formats.migrations(kind, version, path)  # a newer version may have another checksum
+    if metadata.get("crc32c") != _checksum(metadata.get("header", ""), arrays):
+        raise damaged
+    sections: dict[str, dict[str, np.ndarray]] = {}
+    for key in sorted(arrays):
+        section, name = key.split(".", 1)
+        sections.setdefault(section, {})[name] = arrays[key]
+    return formats.upgrade(kind, version, path, (json.loads(metadata["header"]), sections))
+
+
+def kind_of(content: bytes) -> str | None:
+    """The kind that a file claims to be, if it makes any sense."""
+    try:
+        return _metadata(content)["format"].removeprefix("dospa ")
+    except (ValueError, KeyError, AttributeError):
+        return None
+
+
+def _metadata(content: bytes) -> dict[str, str]:
+    # The library reads metadata from local files only.
+    size = int.from_bytes(content[:8], "little")
+    return json.loads(content[8 : 8 + size]).get("__metadata__") or {}
+
+
+def _checksum(text: str, arrays: dict[str, np.ndarray]) -> str:
+    crc = google_crc32c.value(text.encode())
+    for name in sorted(arrays):
+        crc = google_crc32c.extend(crc, arrays[name].tobytes())
+    return str(crc)

@@ -1,0 +1,66 @@
+"""The release itself, from the project's history, on this processor: every bit must agree."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_limits
+
+import dospa
+from tests.released import live
+from tests.support import ROOT
+
+pytestmark = pytest.mark.system
+RELEASE = "f43dedf"
+
+
+@pytest.fixture(scope="module")
+def written(tmp_path_factory):
+    code, folder = tmp_path_factory.mktemp("release"), tmp_path_factory.mktemp("written")
+    archive = ["git", "archive", "--output", code / "code.tar", RELEASE, "dospa"]
+    if subprocess.run(archive, cwd=ROOT).returncode:
+        pytest.skip("needs the project's git history")
+    shutil.unpack_archive(code / "code.tar", code, filter="data")
+    env = os.environ | {"PYTHONPATH": str(code), "OPENBLAS_NUM_THREADS": "1"}
+    subprocess.run([sys.executable, live.__file__, code], cwd=folder, env=env, check=True)
+    return folder
+
+
+@pytest.fixture
+def expected(written):
+    return json.loads((written / "expected.json").read_text())
+
+
+def untimed(learners):
+    return {name: own | {"train_seconds": None} for name, own in learners.items()}
+
+
+@pytest.mark.parametrize("name", live.EXPERIMENTS)
+def test_its_runs_open_resume_and_extend_to_its_own_results(run, written, expected, name):
+    keys = live.EXPERIMENTS[name]
+    for state in ("finished", "locked"):
+        out, short = written / f"{name} {state}", untimed(expected[f"{name} short"])
+        assert untimed(dospa.inspect(out)["learners"]) == short
+        assert len(dospa.predict(out, np.ones((2, 784)))) == 2
+        results = run(out=out, examples=live.SHORT, report=True, **keys)
+        assert untimed(dospa.summarize(results)["learners"]) == short
+    for state in ("fresh", "finished", "interrupted", "locked"):
+        events, out = [], written / f"{name} {state}"
+        results = run(out=out, examples=live.LONG, progress=events.append, **keys)
+        assert untimed(dospa.summarize(results)["learners"]) == untimed(expected[name])
+        assert any(event.text.startswith("Resuming") for event in events) == (state != "fresh")
+
+
+def test_its_names_models_and_estimators_work_as_before(written, expected):
+    assert all(hasattr(dospa, name) for name in expected["names"])
+    assert dospa.Spec(**live.PIXELS).default_out == expected["folder"]
+    digits = np.random.RandomState(0).randint(0, 256, (50, 784))
+    assert dospa.predict(written / "merged.safetensors", digits).tolist() == expected["merged"]
+    with threadpool_limits(1):
+        loaded = dospa.load_estimator(written / "estimator")
+        weights = loaded.partial_fit(live.X[1500:], live.Y[1500:]).weights_
+    assert weights.tolist() == expected["estimator"]

@@ -1,0 +1,43 @@
+from collections import Counter
+from itertools import product
+
+import pytest
+
+from dospa.learners.batch import all_pairs
+from dospa.runs.partitions import make_partitions, useful_threads
+from tests.support import digests
+
+COSTS = {"linear": 0.6, "dos-8": 1.0, "dos-32": 3.4}
+SAME_BITS = [
+    {"learners": ["linear", "dos-3", "dos-8/order=1"]},
+    {"learners": ["linear", "svm/basis=40/batch_size=100"]},
+    {"learners": ["linear", "svm/basis=20", "dos-16"], "features": "gradient"},
+]
+
+
+@pytest.mark.parametrize("threads", [1, 2, 3, 7, 16, 44, 45, 90, 500])
+def test_shares_cover_every_learner_and_pair_once(threads):
+    shares = make_partitions(COSTS, all_pairs(10), 9.0, threads)
+    covered = Counter(unit for share in shares for unit in product(share.learners, share.pairs))
+    assert covered == Counter(product(COSTS, all_pairs(10)))
+    assert len(shares) <= threads
+
+
+def test_two_threads_get_even_shares_that_have_classes_in_common():
+    small, large = sorted(make_partitions(COSTS, all_pairs(10), 9.0, 2), key=lambda s: len(s.pairs))
+    assert len(large.pairs) - len(small.pairs) <= 3
+    assert min(len({c for pair in share.pairs for c in pair}) for share in (small, large)) <= 8
+    assert useful_threads(COSTS, 45) == 90
+
+
+@pytest.mark.parametrize("keys", SAME_BITS, ids=str)
+def test_results_do_not_depend_on_workers_grouping_or_storage(run, store, keys):
+    keys = {"examples": 68_000, "pairs": "0-1,0-4,0-9,1-4,1-9,4-9"} | keys
+    expected = run(**keys)
+    others = [run(**keys, cluster=None, workers=1), run(**keys, pairs_per_task=1, data=store)]
+    for results in others:
+        assert digests(results) == digests(expected)
+        for name in ("mistakes", "updates", "pair_test_mistakes", "prediction"):
+            assert results[name].equals(expected[name])
+    alone = run(**keys | {"learners": keys["learners"][-1:]})
+    assert digests(alone).items() <= digests(expected).items()

@@ -1,0 +1,59 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from dospa import DospaError
+from dospa.storage.folder import Folder, resolve
+
+
+def test_locations_mean_the_same_everywhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for location in ("a", Path("a"), "./b/../a/", f"file://{tmp_path}/a"):
+        assert resolve(location) == f"{tmp_path}/a"
+    assert resolve("s3://bucket/a/") == "s3://bucket/a"
+
+
+def test_a_url_that_lost_a_slash_does_not_become_a_folder():
+    with pytest.raises(DospaError, match="two slashes"):
+        resolve(Path("s3://bucket/a"))
+
+
+@pytest.mark.parametrize("url", ["s3://key:hunter2@bucket/a", "s3://bucket/a?token=hunter2"])
+def test_credentials_in_a_url_are_refused_without_being_repeated(url):
+    with pytest.raises(DospaError, match="credentials") as refusal:
+        resolve(url)
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_an_unknown_protocol_is_one_message():
+    with pytest.raises(DospaError, match="cannot open nonsense://a"):
+        Folder.at("nonsense://a").names()
+
+
+def test_a_failed_write_keeps_the_old_file_and_leaves_nothing(tmp_path, monkeypatch):
+    def fail(_):
+        raise OSError(5, "Input/output error")
+
+    folder = Folder.at(tmp_path)
+    folder.write("file", b"old")
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(DospaError, match=f"cannot write {tmp_path}/file: Input/output error"):
+        folder.write("file", b"new", durable=True)
+    assert (folder.names(), folder.read("file")) == (["file"], b"old")
+
+
+def test_create_never_replaces(tmp_path):
+    folder = Folder.at(tmp_path)
+    folder.create("file", b"first")
+    with pytest.raises(FileExistsError):
+        folder.create("file", b"second")
+    assert folder.read("file") == b"first"
+
+
+def test_only_our_own_partial_files_are_cleared(tmp_path):
+    folder, theirs = Folder.at(tmp_path), [f"film.{'a' * 32}.partial", "notes.partial"]
+    for name in (*theirs, f"deep/.{'a' * 32}.partial"):
+        folder.write(name, b"")
+    folder.remove_partial_files()
+    assert sorted(folder.files()) == theirs
