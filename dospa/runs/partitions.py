@@ -5,9 +5,8 @@ pairs with classes in common, and as much work as every other.
 """
 
 from dataclasses import dataclass
-from math import ceil
-
-import numpy as np
+from itertools import pairwise
+from math import ceil, sqrt
 
 from dospa.learners.batch import Pair
 
@@ -28,57 +27,20 @@ def useful_threads(costs: dict[str, float], n_pairs: int) -> int:
 def make_partitions(
     costs: dict[str, float],
     pairs: tuple[Pair, ...],
-    read_cost: float,
     threads: int,
     pairs_per_task: int | None = None,
 ) -> list[Partition]:
-    """`costs` gives each learner's step, and `read_cost` an example's reading, in the same unit."""
-    if pairs_per_task:
-        groups = _grow_groups(pairs, 1.0, 0.0, pairs_per_task)
-    else:
-        groups = _balance(pairs, 2 * sum(costs.values()), read_cost, threads)
-    teams: list[list[str]] = [[] for _ in range(min(len(costs), max(1, threads // len(groups))))]
+    """`costs` gives the time of each learner's step. Neighbours have classes in common."""
+    n_groups = ceil(len(pairs) / pairs_per_task) if pairs_per_task else min(threads, len(pairs))
+    teams: list[list[str]] = [[] for _ in range(min(len(costs), max(1, threads // n_groups)))]
     for name in sorted(costs, key=lambda name: -costs[name]):
         min(teams, key=lambda team: sum(costs[member] for member in team)).append(name)
-    return [Partition(tuple(team), group) for team in teams for group in groups]
+    return [Partition(tuple(team), group) for group in _group(pairs, n_groups) for team in teams]
 
 
-def _balance(
-    pairs: tuple[Pair, ...], pair_cost: float, class_cost: float, max_groups: int
-) -> list[tuple[Pair, ...]]:
-    """Bisect for the least budget with which the pairs fit in so many groups."""
-    if max_groups >= len(pairs):
-        return [(pair,) for pair in pairs]
-    low, high = 0.0, len(pairs) * (pair_cost + 2 * class_cost)
-    best = [pairs]
-    while high - low > pair_cost / 8:
-        budget = (low + high) / 2
-        groups = _grow_groups(pairs, pair_cost, class_cost, budget)
-        if len(groups) <= max_groups:
-            best, high = groups, budget
-        else:
-            low = budget
-    return best
-
-
-def _grow_groups(
-    pairs: tuple[Pair, ...], pair_cost: float, class_cost: float, budget: float
-) -> list[tuple[Pair, ...]]:
-    """Fill one group after another, always with a pair that brings the fewest new classes."""
-    first, second = np.array(pairs).T
-    free = np.ones(len(pairs), bool)
-    groups = []
-    while free.any():
-        is_new = np.ones(second.max() + 1, int)
-        members: list[int] = []
-        spent = 0.0
-        while free.any():
-            new_classes = np.where(free, is_new[first] + is_new[second], 3)
-            choice = int(new_classes.argmin())
-            spent += pair_cost + class_cost * new_classes[choice]
-            if members and spent > budget:
-                break
-            members.append(choice)
-            free[choice], is_new[first[choice]], is_new[second[choice]] = False, 0, 0
-        groups.append(tuple(pairs[member] for member in sorted(members)))
-    return groups
+def _group(pairs: tuple[Pair, ...], n_groups: int) -> list[tuple[Pair, ...]]:
+    """Cut the triangle of pairs into bands, and those into near squares, which have few classes."""
+    side = ceil(sqrt(len(pairs) / n_groups))
+    ordered = sorted(pairs, key=lambda pair: (pair[0] // side, pair[1], pair[0]))
+    cuts = (len(pairs) * k // n_groups for k in range(n_groups + 1))
+    return [tuple(sorted(ordered[start:stop])) for start, stop in pairwise(cuts)]

@@ -77,9 +77,7 @@ class Plan:
 
     def partition(self, threads: int, names: list[str] | None = None) -> list[partitions.Partition]:
         costs = {name: self.costs[name] for name in names or self.costs}
-        read_cost = self.stream.source.read_cost + self.spec.features.cost
-        per_task = self.spec.pairs_per_task
-        return partitions.make_partitions(costs, self.pairs, read_cost, threads, per_task)
+        return partitions.make_partitions(costs, self.pairs, threads, self.spec.pairs_per_task)
 
     @cached_property
     def state_bytes(self) -> int:

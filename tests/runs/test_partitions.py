@@ -1,6 +1,7 @@
 from collections import Counter
 from itertools import product
 
+import numpy as np
 import pytest
 
 from dospa.learners.batch import all_pairs
@@ -16,17 +17,17 @@ SAME_BITS = [
 
 
 @pytest.mark.parametrize("threads", [1, 2, 3, 7, 16, 44, 45, 90, 500])
-def test_shares_cover_every_learner_and_pair_once(threads):
-    shares = make_partitions(COSTS, all_pairs(10), 9.0, threads)
-    covered = Counter(unit for share in shares for unit in product(share.learners, share.pairs))
+def test_partitions_cover_every_learner_and_pair_once(threads):
+    partitions = make_partitions(COSTS, all_pairs(10), threads)
+    covered = Counter(unit for part in partitions for unit in product(part.learners, part.pairs))
     assert covered == Counter(product(COSTS, all_pairs(10)))
-    assert len(shares) <= threads
+    assert len(partitions) <= threads
 
 
-def test_two_threads_get_even_shares_that_have_classes_in_common():
-    small, large = sorted(make_partitions(COSTS, all_pairs(10), 9.0, 2), key=lambda s: len(s.pairs))
+def test_two_threads_get_even_partitions_that_have_classes_in_common():
+    small, large = sorted(make_partitions(COSTS, all_pairs(10), 2), key=lambda s: len(s.pairs))
     assert len(large.pairs) - len(small.pairs) <= 3
-    assert min(len({c for pair in share.pairs for c in pair}) for share in (small, large)) <= 8
+    assert min(len({c for pair in part.pairs for c in pair}) for part in (small, large)) <= 8
     assert useful_threads(COSTS, 45) == 90
 
 
@@ -41,3 +42,11 @@ def test_results_do_not_depend_on_workers_grouping_or_storage(run, store, keys):
             assert results[name].equals(expected[name])
     alone = run(**keys | {"learners": keys["learners"][-1:]})
     assert digests(alone).items() <= digests(expected).items()
+
+
+@pytest.mark.parametrize("threads", [2, 45, 450])
+def test_many_classes_give_even_groups_with_few_classes_each(threads):
+    groups = [part.pairs for part in make_partitions({"linear": 1.0}, all_pairs(256), threads)]
+    assert max(map(len, groups)) - min(map(len, groups)) <= 1
+    fewest = (2 * len(groups[0])) ** 0.5  # if they were all the pairs of their classes
+    assert np.mean([len(np.unique(group)) for group in groups]) < 1.6 * fewest
