@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import psutil
 
 import dospa
+from dospa.data.store.shards import DEFAULT_COMPRESSION
 
 DOSPA = [sys.executable, "-m", "dospa"]
 
@@ -47,7 +48,7 @@ def medians(contenders: dict[str, Callable[[], object]], rounds: int = 5) -> dic
     return {name: statistics.median(turn[name] for turn in times[1:]) for name in contenders}
 
 
-def digits_store(scratch: Path, examples: int, compression: str = "zstd") -> str:
+def digits_store(scratch: Path, examples: int, compression: str = DEFAULT_COMPRESSION) -> str:
     """One store serves all parts, and grows as they need."""
     recipe = dospa.Recipe(compression=compression)
     store = dospa.generate(scratch / f"digits-{compression}.zarr", examples, recipe=recipe)
@@ -64,11 +65,15 @@ class Timed(NamedTuple):
 def past_startup(scratch: Path, workers: int = 2, **keys: Any) -> Timed:
     """Time a run on workers that a short run of the same spec has warmed up."""
     with dospa.connect(useful_workers=workers) as client:
-        keys |= {"cluster": client, "report": False}
-        dospa.run(**keys | {"examples": 70_000}, out=scratch / f"run-{time.time_ns()}")
-        started = time.perf_counter(), time.process_time()
-        results = dospa.run(**keys, out=scratch / f"run-{time.time_ns()}")
-        return Timed(time.perf_counter() - started[0], time.process_time() - started[1], results)
+        return timed_run(scratch, client, **keys)
+
+
+def timed_run(scratch: Path, client: Any, **keys: Any) -> Timed:
+    keys |= {"cluster": client, "report": False}
+    dospa.run(**keys | {"examples": 70_000}, out=scratch / f"run-{time.time_ns()}")
+    started = time.perf_counter(), time.process_time()
+    results = dospa.run(**keys, out=scratch / f"run-{time.time_ns()}")
+    return Timed(time.perf_counter() - started[0], time.process_time() - started[1], results)
 
 
 def watch(command: list[Any]) -> tuple[float, float, float]:
@@ -80,7 +85,7 @@ def watch(command: list[Any]) -> tuple[float, float, float]:
     while process.poll() is None:
         with contextlib.suppress(psutil.Error, OSError):
             own = max(own, _peak_kilobytes(process.pid))
-            child = max([child, *(_peak_kilobytes(c.pid) for c in process.children())])
+            child = max([child, *(_peak_kilobytes(c.pid) for c in process.children(True))])
         time.sleep(0.1)
     if process.returncode:
         raise RuntimeError(f"{command} failed")

@@ -1,33 +1,56 @@
-"""The cost of an example before any learner sees it."""
+"""The cost of an example before any learner sees it, in steps of scikit-learn's averaged PA."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.common import Line, digits_store, medians
+from benchmarks.steps import averaged_pa, one_core, pair_rows
 from dospa.data.infimnist.generator import Infimnist
-from dospa.data.source import BLOCK, block_buffer
+from dospa.data.source import BLOCK, Source
 from dospa.data.store.reader import Store
+from dospa.data.stream import Stream
+from dospa.features.packed_block import PackedBlock
 from dospa.features.registry import parse_features
-from dospa.runs.scoring import pieces
+
+BLOCKS = 4  # after the first, which is not deformed
+
+
+def _making(source: Source, kind: str) -> Callable[[], None]:
+    """From the store's files, or from nothing, to whole blocks of checked and packed rows."""
+    stream, features, sample = (
+        Stream(source, (1 + BLOCKS) * BLOCK),
+        parse_features(kind),
+        source.read("train", 0),
+    )
+    pack = features.packer(source.info, features.fit(source.info, sample.x, sample.row))
+    block = PackedBlock(stream, features)
+
+    def make() -> None:
+        for start, stop in stream.ranges(BLOCK, stream.length):
+            fetched = stream.fetch(start, stop, np.arange(10))
+            block.fill(fetched, fetched.parts(), pack)
+
+    return make
 
 
 def measure(scratch: Path) -> Iterator[Line]:
-    source = Infimnist()
-    zstd, lz4 = (Store.open(digits_store(scratch, 4 * BLOCK, codec)) for codec in ("zstd", "lz4"))
-    examples, out = zstd.read("train", 3), block_buffer(source.info)
+    lz4, zstd = (
+        Store.open(digits_store(scratch, (1 + BLOCKS) * BLOCK, c)) for c in ("lz4", "zstd")
+    )
+    _, csr, signs = pair_rows()
     contenders = {
-        "Generating": lambda: source.fetch("train", 3)(out),
-        "Reading zstd": lambda: zstd.fetch("train", 3)(out),
-        "With lz4, reading": lambda: lz4.fetch("train", 3)(out),
+        "Reading, checking and packing a digit": _making(lz4, "pixels"),
+        "The same from zstd": _making(zstd, "pixels"),
+        "Generating and packing it": _making(Infimnist(), "pixels"),
+        "Reading it, with `pca` features": _making(lz4, "pca"),
+        "Reading it, with `gradient` features": _making(lz4, "gradient"),
+        "peer": lambda: averaged_pa().partial_fit(csr, signs, classes=[-1, 1]),
     }
-    for kind in ("pixels", "pca", "gradient"):
-        features = parse_features(kind)
-        pack = features.packer(source.info, features.fit(source.info, examples.x, examples.row))
-        contenders[f"`{kind}` features of"] = lambda pack=pack: list(pieces(examples, pack))
-    with threadpool_limits(1):
-        ns = {name: 1e9 * time / BLOCK for name, time in medians(contenders, 9).items()}
-    read = ns.pop("Reading zstd")
-    for name, cost in ns.items():
-        yield Line(f"{name} an example, against reading it from a zstd store", cost, read, "ns")
+    with threadpool_limits(1), one_core():
+        times = medians(contenders, 9)
+    peer = 1e9 * times.pop("peer") / len(signs)
+    for name, time in times.items():
+        yield Line(f"{name}, against scikit-learn's step", 1e9 * time / BLOCKS / BLOCK, peer, "ns")

@@ -8,7 +8,6 @@ import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 
 import numba
@@ -49,7 +48,7 @@ def averaged_pa() -> SGDClassifier:
 
 
 @contextlib.contextmanager
-def _one_core() -> Iterator[None]:
+def one_core() -> Iterator[None]:
     """Vowpal Wabbit's two threads are no faster on two cores, and often much slower."""
     usual = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(usual)})
@@ -123,17 +122,21 @@ def _bare_multiply_adds(weights: np.ndarray, values: np.ndarray) -> None:
     simd.store(weights, 0, a + b + c + d + e + f + g + h)
 
 
-def measure(scratch: Path) -> Iterator[Line]:
+def pair_rows() -> tuple[Batch, sparse.csr_matrix, np.ndarray]:
+    """The pair's examples for dospa, and the same rows and their signs for scikit-learn."""
     parts = [p for _, _, p in Stream(Infimnist(), STOP).read(START, STOP, PAIR.classes)]
     x, label, position = (
         np.concatenate([getattr(p, n) for p in parts]) for n in ("x", "label", "position")
     )
     batch = Batch(SparsePacker(True, 0.1)(x, np.arange(len(x))), label, position, PAIR, START, STOP)
-    cuts = START, *WINDOWS.between(START, STOP), STOP
-    batches = [batch.between(start, stop) for start, stop in pairwise(cuts)]
-    signs = np.where(label == 4, 1, -1)
     unit = x / np.linalg.norm(x.astype(np.float32), axis=1, keepdims=True)
     csr = sparse.csr_matrix(np.column_stack([unit, np.full(len(x), 0.1, np.float32)]))
+    return batch, csr, np.where(label == 4, 1, -1)
+
+
+def measure(scratch: Path) -> Iterator[Line]:
+    batch, csr, signs = pair_rows()
+    batches = list(batch.split(WINDOWS))
     dicts = [
         dict(zip(row.indices.tolist(), row.data.tolist(), strict=True)) for row in csr[:VOWPAL_ROWS]
     ]
@@ -151,14 +154,14 @@ def measure(scratch: Path) -> Iterator[Line]:
         "vowpal": partial(_vowpal_pass, cache),
         "bare": partial(_bare_multiply_adds, aligned_zeros((256, 16)), aligned_zeros((256,))),
     }
-    with threadpool_limits(1), _one_core():
+    with threadpool_limits(1), one_core():
         times = medians(contenders, rounds=9)
     rows = {
         "river": RIVER_ROWS,
         "vowpal": VOWPAL_ROWS,
-        "bare": BARE_PASSES * 256 * len(x) / csr.nnz,
+        "bare": BARE_PASSES * 256 * len(signs) / csr.nnz,
     }
-    ns = {name: 1e9 * time / rows.get(name, len(x)) for name, time in times.items()}
+    ns = {name: 1e9 * time / rows.get(name, len(signs)) for name, time in times.items()}
 
     for name in ours:
         yield Line(

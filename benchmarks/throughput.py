@@ -12,7 +12,7 @@ import zarr
 from dask_ml.wrappers import Incremental
 
 import dospa
-from benchmarks.common import Line, digits_store, past_startup, seconds
+from benchmarks.common import Line, Timed, digits_store, past_startup, seconds
 from benchmarks.steps import averaged_pa
 from dospa.data.source import BLOCK
 
@@ -60,24 +60,29 @@ def _peer_nanoseconds(store: str) -> float:
     return 1e9 * elapsed / sum(map(len, ys))
 
 
+def _stages(run: Timed) -> Iterator[Line]:
+    stages = run.results.attrs["stage_seconds"]
+    stages["scheduling and saving"] = 2 * run.seconds - sum(stages.values())
+    for stage, spent in stages.items():
+        yield Line(f"— share of worker time: {stage}", 50 * spent / run.seconds, None, "%")
+
+
 def measure(scratch: Path) -> Iterator[Line]:
-    for codec in ("zstd", "lz4"):
-        store = digits_store(scratch, EXAMPLES, codec)
-        peer_before = _peer_nanoseconds(store)  # and again after, as the machine's speed drifts
-        run = past_startup(scratch, data=store, examples=EXAMPLES, learners="dos-8")
-        ours = 1e9 * run.seconds / (9 * EXAMPLES)
-        peer = (peer_before + _peer_nanoseconds(store)) / 2
-        yield Line(
-            f"Step of a whole `dos-8` run of 20M from {codec}, against dask-ml",
-            ours,
-            peer,
-            "ns",
-            True,
-        )
-        stages = run.results.attrs["stage_seconds"]
-        stages["waiting, scheduling and saving"] = 2 * run.seconds - sum(stages.values())
-        for stage, spent in stages.items():
-            yield Line(f"— share of worker time: {stage}", 50 * spent / run.seconds, None, "%")
-        if codec == "zstd":
-            short = past_startup(scratch, data=store, examples=EXAMPLES // 10, learners="dos-8")
-            yield Line("Time for 20M examples, against 2M", run.seconds, short.seconds, "s")
+    store = digits_store(scratch, EXAMPLES)
+    keys = {"data": store, "examples": EXAMPLES, "learners": "dos-8"}
+    shapes = {
+        "Step of a whole `dos-8` run of 20M": {},
+        "The same with one pair a task and nothing shared": {
+            "pairs_per_task": 1,
+            "shared_memory": 0,
+        },
+    }
+    peers, runs = [_peer_nanoseconds(store)], []
+    for name, shape in shapes.items():
+        runs.append(past_startup(scratch, **keys | shape))
+        peers.append(_peer_nanoseconds(store))  # before and after, as the machine's speed drifts
+        ours = 1e9 * runs[-1].seconds / (9 * EXAMPLES)
+        yield Line(f"{name}, against dask-ml", ours, sum(peers[-2:]) / 2, "ns", True)
+        yield from _stages(runs[-1])
+    short = past_startup(scratch, **keys | {"examples": EXAMPLES // 10})
+    yield Line("Time for 20M examples, against 2M", runs[0].seconds, short.seconds, "s")

@@ -17,13 +17,28 @@ from dospa.runs.output.folder import RunFolder
 from dospa.runs.output.results_file import load_results
 from dospa.runs.output.summary import summarize
 from dospa.runs.plan import Plan, make_plan
-from dospa.runs.session import execute, require_room
+from dospa.runs.session import Analysis, TrainedRun, execute, require_resources
 from dospa.runs.spec import Spec
 from dospa.settings import PathLike
 from dospa.storage.folder import Folder, folder_and_name
 
 SpecLike = Spec | PathLike | None
-ANALYSES = (previews, merge_seeds, certify_pairs)
+
+
+def _optional(analysis: Analysis) -> Analysis:
+    """For one that calls users' code, whose faults must not cost the run its results."""
+
+    def attempt(run: TrainedRun) -> dict[str, Any]:
+        try:
+            return analysis(run)
+        except Exception as error:
+            warn(f"{analysis.__name__} failed, and is left out: {error!r}", run.pool.progress)
+            return {}
+
+    return attempt
+
+
+ANALYSES = (_optional(previews), _optional(merge_seeds), certify_pairs)
 
 
 def _resolve(spec: SpecLike, cluster: Cluster, keys: dict[str, Any]) -> tuple[Plan, Target]:
@@ -40,9 +55,9 @@ def dry_run(spec: SpecLike = None, *, cluster: Cluster = None, **keys: Any) -> d
     """What `run` would do with the same arguments, with its disk and memory needs."""
     plan, target = _resolve(spec, cluster, keys)
     RunFolder(plan.folder).admit(plan)
-    description = plan.describe(target.expected_threads(plan.useful_threads))
+    description = plan.describe(target.expected_threads(plan.threads_to_start(target.is_local)))
     try:
-        require_room(plan, target)
+        require_resources(plan, target)
     except DospaError as shortage:
         description["warning"] = str(shortage)
     return description

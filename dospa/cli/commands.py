@@ -283,7 +283,7 @@ def evaluate(as_json: bool, **arguments: Any) -> None:
 @dospa.command()
 @_runs
 @_some_learners
-@click.option("--model", metavar="NAME", help="Such as last or tail.  [default: average]")
+@click.option("--model", metavar="NAME", help="Such as last or tail.  [default: the learner's own]")
 @click.option("--out", metavar="FILE.safetensors", help="Save the merged models.")
 @_on_cluster
 @_json
@@ -298,7 +298,7 @@ def merge(as_json: bool, **arguments: Any) -> None:
 @click.argument("run", metavar="RUN")
 @click.argument("data", metavar="FILE")
 @click.option("--learner", metavar="NAME", help="[default: the one with fewest online mistakes]")
-@click.option("--model", metavar="NAME", help="Such as last or tail.  [default: average]")
+@click.option("--model", metavar="NAME", help="Such as last or tail.  [default: the learner's own]")
 @_with_layout
 @_json
 def predict(as_json: bool, **arguments: Any) -> None:

@@ -54,7 +54,10 @@ def print_summary(summary: dict[str, Any], as_json: bool) -> None:
         key for key in next(iter(learners.values())) if key in ("test_error", "validation_error")
     )
     models = list(dict.fromkeys(model for learner in learners.values() for model in learner[key]))
-    is_over = summary["complete"] or summary["examples"] == summary["planned_examples"]
+    has_failures = any("failure" in learner for learner in learners.values())
+    is_over = summary["complete"] or (
+        has_failures and summary["examples"] == summary["planned_examples"]
+    )
     state = "" if is_over else f" of {summary['planned_examples']:,} (unfinished)"
     click.echo(f"{summary['examples']:,}{state} examples from {summary['source']}")
     whose = "each model" if summary["scored_by"] == "vote" else "each model, pooled over the pairs"

@@ -11,7 +11,7 @@ import queue
 import time
 import uuid
 import weakref
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -23,6 +23,7 @@ from dospa.cluster.preflight import Check, require_same_software, software
 from dospa.cluster.task import guarded
 from dospa.errors import DospaError
 from dospa.progress import Event, Progress
+from dospa.storage.lock import machine_name
 
 Item = TypeVar("Item")
 Shared = TypeVar("Shared")
@@ -43,10 +44,26 @@ class Pool:
     ) -> None:
         self.client, self.progress = client, progress
         self._checks, self._trusted = checks, trusted
-        self._checked: set[str] = set()
+        self._machines: dict[str, str] = {}  # of the workers that have been checked
         self._census: dict[str, int] = {}
         self._census_time = -_POLL_SECONDS
         self._futures: weakref.WeakSet[Future] = weakref.WeakSet()
+        self._topic, self._compile_seconds = f"dospa-{uuid.uuid4().hex}", Counter[str]()
+        self._is_compiling = self._has_said_so = False
+        client.subscribe_topic(self._topic, self._hear)
+
+    def _hear(self, event: tuple[float, Any]) -> None:
+        """Runs on Dask's thread, which must not call `progress`."""
+        if event[1] is None:
+            self._is_compiling = True
+        else:
+            thread, seconds = event[1]
+            self._compile_seconds[thread] += seconds
+
+    @property
+    def compile_seconds(self) -> float:
+        """The longest that any thread has spent on compiling and loading kernels."""
+        return max(self._compile_seconds.copy().values(), default=0.0)
 
     def _own(self, future: Future) -> Future:
         self._futures.add(future)
@@ -56,15 +73,21 @@ class Pool:
         """Free the workers even if a traceback, as in a notebook, still refers to the futures."""
         for future in list(self._futures):
             future.release()
+        with contextlib.suppress(Exception):  # the connection may be gone
+            self.client.unsubscribe_topic(self._topic)
 
     def _present(self, fresh: bool = False) -> dict[str, int]:
+        if self._is_compiling and not self._has_said_so:
+            self._has_said_so = True
+            self.progress(Event("Compiling kernels for this processor; later runs reuse them"))
         if fresh or time.monotonic() - self._census_time > _POLL_SECONDS:
             try:
                 self._census = self.client.nthreads()
             except Exception as error:
                 raise DospaError(f"lost the connection to the scheduler: {error}") from error
             self._census_time = time.monotonic()
-            self._checked &= self._census.keys()  # another worker may take a lost one's address
+            for gone in self._machines.keys() - self._census:
+                del self._machines[gone]  # another worker may take a lost one's address
         return self._census
 
     def lost(self, workers: Iterable[str]) -> set[str]:
@@ -80,7 +103,7 @@ class Pool:
         for attempt in range(2**62):
             present = self._present(fresh=attempt > 0)
             with contextlib.suppress(WorkersLostError):
-                self._check([worker for worker in present if worker not in self._checked])
+                self._check([worker for worker in present if worker not in self._machines])
                 if present:
                     break
             if attempt == 2:
@@ -100,7 +123,14 @@ class Pool:
                 self.gather(check, [worker])
             except DospaError as error:
                 raise DospaError(f"the worker {worker} cannot take part: {error}") from None
-        self._checked.update(workers)
+        if workers and not self._trusted:
+            running = self.client.run(machine_name, workers=workers, asynchronous=True)
+            self._machines |= self._finish(running, workers)
+        else:
+            self._machines |= dict.fromkeys(workers, "local")
+
+    def machine_of(self, worker: str) -> str:
+        return self._machines.get(worker, worker)
 
     def submit(
         self, worker: str, what: str, function: Callable[..., Any], *args: Any, priority: int = 0
@@ -108,13 +138,26 @@ class Pool:
         """Run `function(*args)`. `what` completes "… failed" in the message if it keeps failing."""
         key = f"{what.split()[0]}-{uuid.uuid4().hex}"
         options = {"workers": [worker], "retries": RETRIES, "priority": priority}
-        return self._own(self.client.submit(guarded, what, function, *args, key=key, **options))
+        return self._own(
+            self.client.submit(guarded, self._topic, what, function, *args, key=key, **options)
+        )
 
     def scatter(self, workers: list[str], value: Any) -> Future:
         """Send bulk data past the task graph, to each of the workers."""
         options: dict[str, Any] = {"broadcast": len(workers) > 1, "hash": False}
         sending = self.client.scatter([value], workers, asynchronous=True, **options)
         return self._own(self._finish(sending, workers)[0])
+
+    def scatter_each(self, workers: list[str], values: list[Any]) -> list[Future]:
+        """Send each value to its own worker, all at once."""
+
+        async def send() -> list[Any]:
+            both = zip(workers, values, strict=True)
+            return await asyncio.gather(
+                *(self.client.scatter([v], [w], hash=False, asynchronous=True) for w, v in both)
+            )
+
+        return [self._own(future) for (future,) in self._finish(send(), workers)]
 
     def gather(self, futures: Any, workers: Iterable[str]) -> Any:
         """The results, unless one of the workers that they rest on is lost first."""
@@ -188,7 +231,7 @@ class Pool:
                     "retries": RETRIES,
                     "pure": False,
                 }
-                futures = self.client.map(_Call.run, batch, shared=copy, **where)
+                futures = self.client.map(_Call.run, batch, topic=self._topic, shared=copy, **where)
                 for number, future in zip(numbers, futures, strict=True):
                     running[self._own(future)] = number
                     future.add_done_callback(ended.put)
@@ -215,8 +258,8 @@ class _Call:
     def __init__(self, function: Callable[[Any, Any], Any], item: Any, what: str) -> None:
         self.function, self.item, self.what = function, item, what
 
-    def run(self, shared: _Box) -> Any:
-        return guarded(self.what, self.function, shared.value, self.item)
+    def run(self, topic: str, shared: _Box) -> Any:
+        return guarded(topic, self.what, self.function, shared.value, self.item)
 
 
 @contextlib.contextmanager

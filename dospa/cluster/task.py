@@ -1,13 +1,23 @@
 """What surrounds every task on a worker."""
 
 import contextlib
+import functools
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from threadpoolctl import threadpool_limits
+from distributed import get_worker
+from threadpoolctl import ThreadpoolController
 
 from dospa.errors import DospaError
+from dospa.kernels.jit import compiling
+
+
+@functools.lru_cache(maxsize=1)
+def _libraries(n_modules: int) -> ThreadpoolController:
+    """The search takes milliseconds, and only an import can bring a new library."""
+    return ThreadpoolController()
 
 
 class _OneBlasThread:
@@ -21,7 +31,7 @@ class _OneBlasThread:
         with self._lock:
             self._users += 1
             if self._users == 1:
-                self._limit = threadpool_limits(1)
+                self._limit = _libraries(len(sys.modules)).limit(limits=1)
         try:
             yield
         finally:
@@ -35,8 +45,13 @@ class _OneBlasThread:
 one_blas_thread = _OneBlasThread()
 
 
-def guarded(what: str, function: Callable[..., Any], *args: Any) -> Any:
-    """Run a task so that any failure comes back as one message."""
+def guarded(topic: str, what: str, function: Callable[..., Any], *args: Any) -> Any:
+    """Run a task so that any failure comes back as one message.
+
+    Events on the `topic` say when it begins to compile, and how long that has taken.
+    """
+    worker, before = get_worker(), compiling.seconds
+    compiling.announce = lambda: worker.log_event(topic, None)
     try:
         with one_blas_thread():
             return function(*args)
@@ -44,3 +59,6 @@ def guarded(what: str, function: Callable[..., Any], *args: Any) -> Any:
         raise
     except Exception as error:
         raise DospaError(f"{what} failed: {type(error).__name__}: {error}") from error
+    finally:
+        if seconds := compiling.seconds - before:
+            worker.log_event(topic, [f"{worker.address} {threading.get_ident()}", seconds])

@@ -13,7 +13,7 @@ from dospa.cluster.preflight import Check
 from dospa.errors import DospaError
 from dospa.settings import Settings
 
-BLOCK = 65_536
+BLOCK, PART = 65_536, 1024
 MAX_CLASSES, MAX_FEATURES = 256, 16_384
 Group = Literal["train", "test"]
 GROUPS: tuple[Group, ...] = ("train", "test")
@@ -54,9 +54,21 @@ class Examples:
         return self.x[self.row]
 
 
-# Makes the examples of a block. It may put them in the `block_buffer` that it is given, which saves
-# clearing fresh memory.
-Fetched = Callable[[np.ndarray | None], Examples]
+@dataclass(frozen=True)
+class Fetched:
+    """Some rows of a block, in any order, once the waiting for them is over.
+
+    `parts` computes them in that order. Each part is `x[row]`, and may overwrite the one before, so
+    that it can be used while it is in the cache.
+    """
+
+    label: np.ndarray  # int16
+    position: np.ndarray  # int64
+    parts: Callable[[], Iterator[tuple[np.ndarray, np.ndarray]]]
+
+    def stream_order(self) -> np.ndarray:
+        # NumPy sorts 16-bit numbers in linear time, and they hold a position within a block.
+        return np.argsort(self.position.astype(np.uint16), kind="stable")
 
 
 class Source(Settings):
@@ -89,8 +101,9 @@ class Source(Settings):
                 f" {info.n_features:,} features, with labels from 0 to {len(info.classes) - 1}"
             )
         x, label = np.ascontiguousarray(x, info.dtype), label.astype(np.int16)
-        whole = Examples(x, np.arange(len(x)), label, position)
-        return lambda _: whole[keep(label, position)] if keep else whole
+        row = np.flatnonzero(keep(label, position)) if keep else np.arange(len(x))
+        cuts = range(PART, len(row), PART)
+        return Fetched(label[row], position[row], lambda: ((x, own) for own in np.split(row, cuts)))
 
     def positions(self, group: Group, block: int) -> np.ndarray:
         stop = (block + 1) * BLOCK
@@ -98,7 +111,18 @@ class Source(Settings):
 
     def read(self, group: Group, block: int, keep: RowFilter | None = None) -> Examples:
         """One block, or the rows of it that `keep` chooses."""
-        return self.fetch(group, block, keep)(None)
+        fetched, done = self.fetch(group, block, keep), 0
+        x = np.empty((len(fetched.label), self.info.n_features), self.info.dtype)
+        for part, row in fetched.parts():
+            part.take(row, 0, x[done : done + len(row)], mode="clip")  # `raise` would copy twice
+            done += len(row)
+        order = fetched.stream_order()
+        return Examples(x, order, fetched.label[order], fetched.position[order])
+
+    @property
+    def read_ahead(self) -> int:
+        """How many blocks are worth fetching before they are needed."""
+        return 0
 
     @property
     def can_grow(self) -> bool:
@@ -108,7 +132,7 @@ class Source(Settings):
     @property
     def read_cost(self) -> float:
         """The time that an example takes, where a rank 8 step is 1. It guides the scheduling."""
-        return 7.0
+        return 3.0
 
     def sample(self) -> np.ndarray:
         """A few examples, by which to tell that two machines make the same ones."""
@@ -121,11 +145,6 @@ class Source(Settings):
 def _require_same_sample(source: Source, digest: bytes) -> None:
     if hashlib.sha256(source.sample().data).digest() != digest:
         raise DospaError("it generates other examples than the driver does")
-
-
-def block_buffer(info: DataInfo, rows: int = BLOCK, out: np.ndarray | None = None) -> np.ndarray:
-    """Memory for so many examples: the start of `out`, if there is one."""
-    return np.empty((rows, info.n_features), info.dtype) if out is None else out[:rows]
 
 
 def require_group(group: str) -> None:

@@ -1,16 +1,13 @@
 """A source as one run sees it: its passes, its order, and the examples that it holds out."""
 
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
 
 import numpy as np
 
 from dospa.data.holdout import choose_held_out
-from dospa.data.source import BLOCK, Examples, Fetched, Source, block_buffer, count_blocks
+from dospa.data.source import BLOCK, Examples, Fetched, RowFilter, Source, count_blocks
 
 
 @dataclass(frozen=True)
@@ -59,56 +56,52 @@ class Stream:
             return self.length - self.length % BLOCK
         return self.block_at(self.length)[1]
 
-    def read(
-        self, start: int, stop: int, classes: np.ndarray, order: int | None = None
-    ) -> Iterator[tuple[int, int, Examples]]:
-        """Yield consecutive ranges of positions, each with its examples of these classes.
+    def number_at(self, position: int) -> int:
+        """Which of the stream's blocks holds a position. The count runs on through the passes."""
+        passes, within = divmod(position, self.source_length)
+        return passes * count_blocks(self.source_length) + within // BLOCK
 
-        A seed for the `order` shuffles the examples within each block.
-        """
-        for low, high in self._ranges(start, stop):
-            yield low, high, self._fetch(low, high, classes, order)(None)
+    def start_of(self, number: int) -> int:
+        passes, block = divmod(number, count_blocks(self.source_length))
+        return passes * self.source_length + block * BLOCK
 
-    def read_ahead(
-        self, start: int, stop: int, classes: np.ndarray, order: int | None = None
-    ) -> Iterator[tuple[int, int, Examples]]:
-        """As `read`, but faster: each range overwrites the last, while the next is on its way."""
-        ranges = list(self._ranges(start, stop))
-        has_whole_blocks = min(stop - start, self.source_length) > BLOCK
-        out = block_buffer(self.source.info) if has_whole_blocks else None
-        with ThreadPoolExecutor(1) as fetcher:
-            requests = (fetcher.submit(self._fetch, *bounds, classes, order) for bounds in ranges)
-            queue = deque(islice(requests, 1))
-            for low, high in ranges:
-                queue.extend(islice(requests, 1))
-                yield low, high, queue.popleft().result()(out)
-
-    def _ranges(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
+    def ranges(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
+        """The positions from `start` to `stop`, cut where blocks end."""
         while start < stop:
             end = min(stop, self.block_at(start)[2])
             yield start, end
             start = end
 
-    def _fetch(self, start: int, stop: int, classes: np.ndarray, order: int | None) -> Fetched:
-        block, first, end = self.block_at(start)
-        moved_to = np.arange(first, first + BLOCK)
-        if order is not None:
-            seed = [order, *divmod(first, 2**32)]
-            np.random.RandomState(seed).shuffle(moved_to[: min(end, self.length) - first])
+    def _filter(self, start: int, stop: int, classes: np.ndarray) -> RowFilter:
         is_wanted = np.isin(np.arange(len(self.source.info.classes)), classes)
+        low = start % self.source_length
 
         def keep(label: np.ndarray, position: np.ndarray) -> np.ndarray:
-            place = moved_to[position % BLOCK]
-            return is_wanted[label] & (start <= place) & (place < stop) & ~self._is_held(position)
+            in_range = (low <= position) & (position < low + stop - start)
+            return is_wanted.take(label) & in_range & ~self._is_held(position)
 
-        fetched = self.source.fetch("train", block, keep)
+        return keep
 
-        def in_stream_order(out: np.ndarray | None) -> Examples:
-            stored = fetched(out)
-            moved = Examples(stored.x, stored.row, stored.label, moved_to[stored.position % BLOCK])
-            return moved if order is None else moved[np.argsort(moved.position)]
+    def fetch(self, start: int, stop: int, classes: np.ndarray) -> Fetched:
+        """The examples of these classes in a range of one block, with the source's positions."""
+        block = self.block_at(start)[0]
+        return self.source.fetch("train", block, self._filter(start, stop, classes))
 
-        return in_stream_order
+    def read(
+        self, start: int, stop: int, classes: np.ndarray
+    ) -> Iterator[tuple[int, int, Examples]]:
+        """Yield consecutive ranges of positions, each with its examples of these classes."""
+        for low, high in self.ranges(start, stop):
+            block, first, _ = self.block_at(low)
+            examples = self.source.read("train", block, self._filter(low, high, classes))
+            yield low, high, replace(examples, position=first + examples.position % BLOCK)
+
+    def places(self, position: int, order: int) -> np.ndarray:
+        """Where the shuffle with the seed `order` puts each example of this position's block."""
+        _, first, end = self.block_at(position)
+        places = np.arange(first, min(end, self.length))
+        np.random.RandomState([order, *divmod(first, 2**32)]).shuffle(places)
+        return places
 
     def _is_held(self, position: np.ndarray) -> np.ndarray:
         if not self.validation:

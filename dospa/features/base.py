@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -22,13 +22,17 @@ class Features(Settings):
 
     needs_sample: ClassVar[bool] = False
     keeps_layout: ClassVar[bool] = False  # whether weights can be drawn as the examples are
-    cost: ClassVar[float] = 1.0  # of an example, where a rank 8 step is 1; it guides the scheduling
+    cost: ClassVar[float] = 0.5  # of an example, where a rank 8 step is 1; it guides the scheduling
 
     kind: str
     normalize: bool = True
 
     @abstractmethod
     def setup(self, info: DataInfo) -> Setup: ...
+
+    def row_types(self, info: DataInfo) -> tuple[Any, Any]:
+        """The types of the rows' `value` and `feature` arrays. Dense rows have no `feature`."""
+        return np.float32, None
 
     def fit(self, info: DataInfo, x: np.ndarray, chosen: np.ndarray) -> Arrays:
         """Learn what `packer` needs from the training examples `x[chosen]`."""

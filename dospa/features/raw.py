@@ -1,13 +1,13 @@
 """The plainest features: the values themselves."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from pydantic import Field
 
 from dospa.data.source import DataInfo
 from dospa.features.base import Bias, Features, Packer
 from dospa.learners.base import Arrays, Setup
-from dospa.learners.rows import SparsePacker
+from dospa.learners.rows import SparsePacker, index_type
 
 
 class Pixels(Features):
@@ -21,6 +21,9 @@ class Pixels(Features):
 
     def setup(self, info: DataInfo) -> Setup:
         return Setup(info.n_features + 1, self.bias, len(info.classes))
+
+    def row_types(self, info: DataInfo) -> tuple[Any, Any]:
+        return info.dtype, index_type(info.n_features)
 
     def packer(self, info: DataInfo, fitted: Arrays) -> Packer:
         return SparsePacker(self.normalize, self.bias)

@@ -1,10 +1,12 @@
-"""The numba options of every kernel, and where compiled code is kept."""
+"""The numba options of every kernel, where compiled code is kept, and the time that it takes."""
 
 import contextlib
 import functools
 import hashlib
 import os
 import platform
+import threading
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -13,7 +15,9 @@ import llvmlite.binding
 import locket
 import numba
 import platformdirs
+from numba.core import event
 from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -33,25 +37,73 @@ def _cache_folder() -> str:
 _CACHE_FOLDER = _cache_folder()
 
 
+class _Compiling(threading.local):
+    """Of each thread: the time that it has spent in numba's compiler, and whom to tell."""
+
+    seconds = 0.0
+    announce: Callable[[], object] = staticmethod(lambda: None)
+
+
+compiling = _Compiling()
+
+
+class _CompilerClock(event.Listener):
+    """numba holds one lock while it compiles a function or loads it, a user's too."""
+
+    _thread = threading.local()
+
+    def on_start(self, event: Any) -> None:
+        vars(self._thread).setdefault("starts", []).append(time.perf_counter())
+
+    def on_end(self, event: Any) -> None:
+        started = self._thread.starts.pop()
+        if not self._thread.starts:
+            compiling.seconds += time.perf_counter() - started
+
+
+event.register("numba:compiler_lock", _CompilerClock())
+
+
+def clock() -> float:
+    """Seconds on a clock that stands still while this thread compiles."""
+    return time.perf_counter() - compiling.seconds
+
+
 class _SharedCache(FunctionCache):
-    """A cache that many workers can fill at once: numba's index update is not atomic."""
+    """The first process that misses a kernel compiles it, and the others wait and load it."""
+
+    def __init__(self, dispatcher: Any) -> None:
+        super().__init__(dispatcher.py_func)
+        self._turn, load_or_compile = contextlib.ExitStack(), dispatcher.compile
+
+        def compile_in_turn(signature: Any) -> Any:
+            with global_compiler_lock, self._turn:
+                return load_or_compile(signature)
+
+        dispatcher.compile, dispatcher._cache = compile_in_turn, self
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # Numba would first import its whole library for compiling, which takes half a second.
+        if found := self._load_overload(sig, target_context):
+            return found
+        compiling.announce()
+        with contextlib.suppress(OSError):
+            lock = locket.lock_file(os.path.join(self.cache_path, f"{self._py_func.__name__}.lock"))
+            self._turn.enter_context(lock)
         return self._load_overload(sig, target_context)
 
     def save_overload(self, sig: Any, data: Any) -> None:
-        with contextlib.suppress(OSError), locket.lock_file(os.path.join(self.cache_path, "lock")):
+        with contextlib.suppress(OSError):
             super().save_overload(sig, data)
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the result on disk where that is possible."""
     dispatcher = numba.njit(**_OPTIONS)(function)
-    usual_folder, _CONFIG.CACHE_DIR = _CONFIG.CACHE_DIR, _CACHE_FOLDER
+    default_folder, _CONFIG.CACHE_DIR = _CONFIG.CACHE_DIR, _CACHE_FOLDER
     with contextlib.suppress(RuntimeError):  # nowhere to write: compile in each process
-        dispatcher._cache = _SharedCache(function)
-    _CONFIG.CACHE_DIR = usual_folder
+        _SharedCache(dispatcher)
+    _CONFIG.CACHE_DIR = default_folder
     return cast(Function, dispatcher)
 
 

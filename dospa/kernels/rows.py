@@ -31,13 +31,14 @@ _ONE_HALF = np.repeat(np.array([1, 0, 1], np.float32), HALF)
 
 
 class Rows(NamedTuple):
-    """Row `r` is `z = [scale[r]·x; bias]`, where `x` is `value[offsets[r]:offsets[r + 1]]`.
+    """Row `r` is `z = [scale[r]·x; bias]`, where `x` is `value[start[r]:stop[r]]`.
 
     Each `x` is padded with zeros to whole vectors. Bytes stay bytes, and are scaled after they have
     been multiplied: a row of a digit then takes only six cache lines.
     """
 
-    offsets: np.ndarray  # int64
+    start: np.ndarray  # int64
+    stop: np.ndarray
     # STRIDE times the first feature of each couple of values, or None if the rows are dense.
     feature: Any
     value: np.ndarray  # uint8 or float32
@@ -49,6 +50,11 @@ class Rows(NamedTuple):
     @property
     def n_rows(self) -> int:
         return len(self.scale)
+
+    def take(self, chosen: Any) -> "Rows":
+        """Some of the rows, without a copy of their values."""
+        per_row = ("start", "stop", "scale", "squared_norm")
+        return self._replace(**{name: getattr(self, name)[chosen] for name in per_row})
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray:
@@ -81,7 +87,12 @@ def padded(count: int) -> int:
 @inline
 def start_of(rows: Rows, row: int) -> int:
     # The mask changes nothing, but tells the compiler that rows are whole vectors.
-    return item(rows.offsets, row) & -LANES
+    return item(rows.start, row) & -LANES
+
+
+@inline
+def bounds_of(rows: Rows, row: int) -> tuple[int, int]:
+    return start_of(rows, row), item(rows.stop, row) & -LANES
 
 
 # Numba compiles sparse and dense rows apart, so these tests of `feature` cost nothing.
@@ -119,7 +130,7 @@ def fetch(feature: Any, value: np.ndarray, k: int) -> None:
 @inline
 def dot(w: np.ndarray, rows: Rows, row: int, upcoming: int) -> float:
     """`w·z`. The row `upcoming` is fetched into the cache meanwhile."""
-    start, stop = start_of(rows, row), start_of(rows, row + 1)
+    start, stop = bounds_of(rows, row)
     ahead = start_of(rows, upcoming) - start
     total = splat(0)
     for k in range(start, stop, LANES):
@@ -132,7 +143,7 @@ def dot(w: np.ndarray, rows: Rows, row: int, upcoming: int) -> float:
 @inline
 def add_row(w: np.ndarray, lag: np.ndarray, age: float, step: float, rows: Rows, row: int) -> None:
     """`w += step·z` and `lag += age·step·z`."""
-    start, stop = start_of(rows, row), start_of(rows, row + 1)
+    start, stop = bounds_of(rows, row)
     scaled_step = splat(step * item(rows.scale, row))
     for k in range(start, stop, LANES):
         change = scaled_step * load(rows.value, k)
@@ -169,7 +180,7 @@ def _scale_and_bias(tile: np.ndarray, rows: Rows, row: int, total: Any) -> Any:
 @inline
 def _project_two(left: np.ndarray, right: np.ndarray, rows: Rows, row: int, upcoming: int) -> Any:
     """`zᵀ·left` and `zᵀ·right`, each still to be folded. Four sums at once hide the latency."""
-    start, stop = start_of(rows, row), start_of(rows, row + 1)
+    start, stop = bounds_of(rows, row)
     ahead = start_of(rows, upcoming) - start
     a = b = c = d = splat(0)
     for first in range(start, stop, LANES):
@@ -213,7 +224,7 @@ def add_outer(
     tile: np.ndarray, lag: np.ndarray, age: float, step: Any, rows: Rows, row: int
 ) -> None:
     """`tile += z·stepᵀ` and `lag += age·z·stepᵀ`, where both halves of the vector hold `step`."""
-    start, stop = start_of(rows, row), start_of(rows, row + 1)
+    start, stop = bounds_of(rows, row)
     change = step * splat(item(rows.scale, row))
     aged_change = change * splat(age)
     for first in range(start, stop, LANES):

@@ -12,7 +12,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dospa.kernels.jit import inline
-from dospa.kernels.rows import Rows, aligned_empty, bias_term, fetch, place_in_tile, start_of
+from dospa.kernels.rows import (
+    Rows,
+    aligned_empty,
+    bias_term,
+    bounds_of,
+    fetch,
+    place_in_tile,
+    start_of,
+)
 from dospa.kernels.simd.couples import multiply_add_couple, store_low_bits
 from dospa.kernels.simd.llvm import LANES
 from dospa.kernels.simd.vectors import (
@@ -100,7 +108,7 @@ def follow_update(screen: Screen | None, tiles: np.ndarray, rows: Rows, row: int
         return
     if screen.gauge[_PATIENCE] <= 0:
         return
-    start, stop, sizes = start_of(rows, row), start_of(rows, row + 1), splat(0)
+    (start, stop), sizes = bounds_of(rows, row), splat(0)
     for number in range(len(screen.panels)):
         copying = _begin_panel(screen, tiles, rows, number)
         for first in range(start, stop, LANES):
@@ -156,7 +164,8 @@ def _least_margin(screen: Screen, rows: Rows, row: int, y: float, upcoming: int)
     An item `p` of Uz or Vz is off by at most `e`, the error of a weight times ‖z‖₁ ≤ √count·‖z‖.
     So `p²` is off by at most `2e·|p| + e²`.
     """
-    unit, count = screen.gauge[_UNIT], np.float32(start_of(rows, row + 1) - start_of(rows, row))
+    start, stop = bounds_of(rows, row)
+    unit, count = screen.gauge[_UNIT], np.float32(stop - start)
     e = splat(_WEIGHT_ERROR * unit * np.sqrt(count * item(rows.squared_norm, row)))
     scale, signs, total = splat(unit * item(rows.scale, row)), load(_SIGNS, int(y < 0)), splat(0)
     for number in range(len(screen.panels)):
@@ -170,7 +179,7 @@ def _least_margin(screen: Screen, rows: Rows, row: int, y: float, upcoming: int)
 @inline
 def _products(panel: np.ndarray, rows: Rows, row: int, upcoming: int) -> Any:
     """`xᵀ·panel`, while the row `upcoming` is fetched. Four sums at once hide the latency."""
-    start, stop = start_of(rows, row), start_of(rows, row + 1)
+    start, stop = bounds_of(rows, row)
     ahead = start_of(rows, upcoming) - start
     a = b = c = d = whole_zeros()
     for first in range(start, stop, LANES):

@@ -34,7 +34,7 @@ class Entry(Settings):
     models: tuple[str, ...] = ()
     default_model: str | None = None
     measures: tuple[str, ...] = ()
-    same_as: str | None = None  # an earlier name for the same learner, which is trained for both
+    same_as: str | None = None  # another name for the same learner, which is trained for both
 
     @cached_property
     def learner(self) -> Learner:
@@ -48,6 +48,11 @@ class Entry(Settings):
     @cached_property
     def trainer(self) -> Learner | TimeAverages:
         return trainer_of(self.learner)
+
+    def changed_defaults(self, later: "Entry") -> dict[str, Any]:
+        """This entry's options that the same name now resolves otherwise."""
+        defaults = self.options.keys() & later.options.keys() - split_name(self.name)[1].keys()
+        return {k: self.options[k] for k in sorted(defaults) if self.options[k] != later.options[k]}
 
     @property
     def main_model(self) -> str:
@@ -102,8 +107,8 @@ def make_entry(name: str, seed: int, setup: Setup) -> Entry:
     options: dict[str, Any] = {"seed": seed} | spelled
     learner = find_class(kind, KINDS, Learner).parse(options, f"learner {name!r}").resolved(setup)
     for key in type(learner).model_fields:
-        # A default that JSON cannot hold, such as a function, is left to the learner's class.
-        with contextlib.suppress(ValueError, RuntimeError):
+        # A default that does not come back from JSON, such as a function, is left to the class.
+        with contextlib.suppress(Exception):
             plain = options | learner.model_dump(mode="json", include={key}, by_alias=True)
             if getattr(learner.parse(plain), key) == getattr(learner, key):
                 options = plain

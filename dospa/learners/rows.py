@@ -19,6 +19,10 @@ def rows_at_once(n_features: int) -> int:
     return max(1, min(MAX_ROWS_AT_ONCE, _MAX_VALUES_AT_ONCE // n_features))
 
 
+def index_type(n_features: int) -> type:
+    return np.uint16 if n_features * STRIDE < 2**16 else np.uint32
+
+
 class SparsePacker:
     """Makes the rows `z = [x/‖x‖; bias]`. Each call overwrites the rows of the one before."""
 
@@ -28,14 +32,12 @@ class SparsePacker:
 
     def _buffers_for(self, x: Any, count: int, values: int) -> Rows:
         if len(self._value) < values + LANES or self._value.dtype != x.dtype:
-            index_type = np.uint16 if x.shape[1] * STRIDE < 2**16 else np.uint32
-            self._feature = aligned_empty((values // 2 + LANES,), index_type)
+            self._feature = aligned_empty((values // 2 + LANES,), index_type(x.shape[1]))
             self._value = aligned_empty((values + LANES,), x.dtype)
-        offsets, per_row = np.zeros(count + 1, np.int64), np.empty((2, count), np.float32)
-        scale, squared_norm = per_row
-        return Rows(
-            offsets, self._feature, self._value, scale, squared_norm, self._bias, x.shape[1] + 1
-        )
+        start, stop = np.empty((2, count), np.int64)
+        scale, squared_norm = np.empty((2, count), np.float32)
+        width = x.shape[1] + 1
+        return Rows(start, stop, self._feature, self._value, scale, squared_norm, self._bias, width)
 
     def __call__(self, x: np.ndarray, chosen: np.ndarray) -> Rows:
         """Pack `x[chosen]`, where `x` holds uint8 or float32."""
@@ -58,7 +60,8 @@ def dense_rows(x: np.ndarray, n_features: int, normalize: bool, bias: float) -> 
         squares = np.sign(squares)
     offsets = np.arange(len(x) + 1) * x.shape[1]
     return Rows(
-        offsets,
+        offsets[:-1],
+        offsets[1:],
         None,
         x.ravel(),
         scale,
@@ -73,7 +76,7 @@ def to_dense(rows: Rows, chosen: np.ndarray | None = None) -> np.ndarray:
     chosen = np.arange(rows.n_rows) if chosen is None else chosen
     dense = np.zeros((len(chosen), padded(rows.width)), np.float32)
     for z, row in zip(dense, chosen, strict=True):
-        start, stop = rows.offsets[row : row + 2]
+        start, stop = rows.start[row], rows.stop[row]
         k = np.flatnonzero(rows.value[start:stop])
         features = k if rows.feature is None else rows.feature[(start + k) // 2] // STRIDE + k % 2
         z[features] = rows.value[start + k] * rows.scale[row]

@@ -4,6 +4,7 @@ import contextlib
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
+from math import ceil
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from dospa.data.store.generate import Recipe, bytes_to_write, plan_store
 from dospa.data.store.reader import Store
 from dospa.data.stream import Stream
 from dospa.errors import DospaError
+from dospa.features.packed_block import packed_bytes
 from dospa.grid import Grid
 from dospa.learners.base import Setup
 from dospa.learners.batch import Pair, all_pairs
@@ -31,6 +33,7 @@ MAX_CERTIFIED_FEATURES = 4096
 COUNT_GRID = Grid(per_doubling=16, shortest=16)
 # A worker holds its state at the last collected segment, at the next one, and a working copy.
 _STATE_COPIES = 3
+_SHARED_BYTES_PER_THREAD = 10**9
 _WORKER_BASE_BYTES = 300e6  # Python, the libraries, MNIST and the packed test set
 
 
@@ -67,13 +70,39 @@ class Plan:
 
     @cached_property
     def costs(self) -> dict[str, float]:
-        """The time of a step, for each learner that is trained."""
-        trained = (entry for entry in self.entries.values() if not entry.same_as)
-        return {entry.name: entry.learner.step_cost(self.setup) for entry in trained}
+        """The time of each learner's step."""
+        return {name: e.learner.step_cost(self.setup) for name, e in self.entries.items()}
 
     @property
     def useful_threads(self) -> int:
         return partitions.useful_threads(self.costs, len(self.pairs))
+
+    def threads_to_start(self, on_one_machine: bool) -> int:
+        return self.useful_threads + on_one_machine * self.useful_helpers
+
+    @property
+    def useful_helpers(self) -> int:
+        """How many more threads of a machine can make blocks before training sets the pace."""
+        if self.stream.length <= BLOCK or self.spec.shared_memory == 0:
+            return 0
+        making = self.stream.source.read_cost + self.spec.features.cost
+        return ceil(making / max(self.costs.values()))
+
+    @cached_property
+    def block_bytes(self) -> int:
+        return packed_bytes(self.stream, self.spec.features)
+
+    @property
+    def read_ahead(self) -> int:
+        fitting = _SHARED_BYTES_PER_THREAD // self.block_bytes
+        return min(self.stream.source.read_ahead, max(1, fitting))
+
+    def ring_slots(self, threads: int) -> int:
+        """How many blocks the threads of one machine share, or 0 if too few would fit."""
+        bound = self.spec.shared_memory
+        bound = _SHARED_BYTES_PER_THREAD * threads if bound is None else bound
+        slots = min(2 * threads + 1 + self.read_ahead, bound // self.block_bytes)
+        return slots if slots >= 2 else 0
 
     def partition(self, threads: int, names: list[str] | None = None) -> list[partitions.Partition]:
         costs = {name: self.costs[name] for name in names or self.costs}
@@ -90,7 +119,8 @@ class Plan:
     def worker_bytes(self, threads: int) -> int:
         """The estimated peak memory of a single-threaded worker."""
         row_bytes = self.info.n_features * np.dtype(self.info.dtype).itemsize
-        block = 2 * row_bytes * min(BLOCK, self.stream.source_length)
+        fetched = (1 + self.read_ahead) * row_bytes * min(BLOCK, self.stream.source_length) // 2
+        block = fetched + (0 if self.ring_slots(1) else self.block_bytes)
         validation = 2 * min(row_bytes * self.stream.validation, MAX_GATHERED_BYTES)
         state = _STATE_COPIES * self.state_bytes / min(threads, self.useful_threads)
         return int(_WORKER_BASE_BYTES + block + validation + state)
@@ -114,6 +144,7 @@ class Plan:
             "store_bytes": bytes_to_write(store) if store else 0,
             "run_bytes": int(1.6 * self.state_bytes),  # checkpoints and models
             "worker_memory_bytes": self.worker_bytes(threads),
+            "shared_memory_bytes": self.ring_slots(threads) * self.block_bytes,  # on one machine
         }
 
 
@@ -124,22 +155,13 @@ def make_plan(spec: Spec) -> Plan:
         raise DospaError(f"{folder} exists and is not a dospa run; choose another --out")
     stream = _make_stream(spec, folder)
     info = stream.source.info
-    entries = _make_entries(spec, spec.features.setup(info))
+    setup = spec.features.setup(info)
+    entries = {name: make_entry(name, spec.seed, setup) for name in spec.learners}
     pairs = _find_pairs(spec.pairs, info.classes)
     if spec.certificates and info.n_features > MAX_CERTIFIED_FEATURES:
         raise DospaError(f"certificates are limited to {MAX_CERTIFIED_FEATURES:,} features")
     resolved = {"examples": stream.length, "data": spec.data and locate(spec.data)}
     return Plan(spec.model_copy(update=resolved), folder, stream, entries, pairs)
-
-
-def _make_entries(spec: Spec, setup: Setup) -> dict[str, Entry]:
-    entries, first_names = {}, dict[str, str]()
-    for name in spec.learners:
-        entry = make_entry(name, spec.seed, setup)
-        meaning = repr((entry.kind, sorted(entry.options.items()), entry.order))
-        first = first_names.setdefault(meaning, name)
-        entries[name] = entry if first == name else entry.model_copy(update={"same_as": first})
-    return entries
 
 
 def _make_stream(spec: Spec, folder: Folder) -> Stream:

@@ -19,6 +19,7 @@ from dospa.cluster.preflight import Check, can_import, driver_software
 from dospa.data.sources import checks_to_read
 from dospa.data.store.generate import checks_to_generate, fill_store, require_disk
 from dospa.errors import DospaError, LearnerError
+from dospa.learners.registry import Entry
 from dospa.progress import Event, Progress, warn
 from dospa.runs.engine.context import Usage
 from dospa.runs.engine.driver import Driver
@@ -47,15 +48,14 @@ class TrainedRun:
 Analysis = Callable[[TrainedRun], dict[str, Any]]
 
 
-def require_room(plan: Plan, target: Target) -> None:
+def require_resources(plan: Plan, target: Target) -> None:
     """Refuse a plan that this machine's disk or memory cannot hold."""
     if store := plan.store_to_generate:
         require_disk(store)
     if target.is_local:
-        threads = target.expected_threads(plan.useful_threads)
-        needed = (
-            min(threads, plan.useful_threads) * plan.worker_bytes(threads) + 2 * plan.state_bytes
-        )
+        threads = min(target.expected_threads(useful := plan.threads_to_start(True)), useful)
+        shared = plan.ring_slots(threads) * plan.block_bytes
+        needed = threads * plan.worker_bytes(threads) + shared + 2 * plan.state_bytes
         if needed > (memory := psutil.virtual_memory().total):
             raise DospaError(
                 f"the run needs about {needed / 1e9:,.1f} GB of memory, and this machine has"
@@ -68,13 +68,14 @@ def execute(
 ) -> xr.Dataset:
     """Start, resume or revise the planned run. A `LearnerError` comes after the others finish."""
     RunFolder(plan.folder).admit(plan)  # now, before the lock is written, and again under it
-    require_room(plan, target)
+    require_resources(plan, target)
     with locked(plan.folder) as lock:
         session = RunSession(plan, lock, progress)
         if session.manifest.finished:
             progress(Event("This run is already complete"))
             return load_results(plan.folder.url)
-        with open_pool(target, plan.useful_threads, partial(_checks, plan, lock), progress) as pool:
+        threads = plan.threads_to_start(target.is_local)
+        with open_pool(target, threads, partial(_checks, plan, lock), progress) as pool:
             return session.work(pool, analyses)
 
 
@@ -102,15 +103,15 @@ class RunSession:
         self._tracebacks: list[str] = []
 
     def work(self, pool: Pool, analyses: Sequence[Analysis]) -> xr.Dataset:
-        plan = self._plan
-        self._take_stock()
-        self._note(threads=pool.count_threads(), versions=driver_software(), failures={})
+        plan, self._pool = self._plan, pool
+        self._load_learners()
+        self._update_manifest(threads=pool.count_threads(), versions=driver_software(), failures={})
         self._write_progress(write_summary)
         try:
             if store := plan.store_to_generate:
                 fill_store(store, pool, self._lock)
             evaluation_set = EvaluationSet.of_run(plan.stream, plan.pairs, pool)
-            self._train(pool, evaluation_set)
+            self._train(evaluation_set)
             models = [file for file in self._saved.values() if isinstance(file, FittedModel)]
             if not models:
                 raise self._failure()
@@ -118,7 +119,7 @@ class RunSession:
             extras = {name: v for analyse in analyses for name, v in analyse(trained).items()}
         except (DospaError, KeyboardInterrupt):
             with contextlib.suppress(DospaError):  # keep the first cause
-                self._note()
+                self._update_manifest()
                 self._write_progress(write_results)
             raise
         results = self._publish(models, extras)
@@ -126,58 +127,71 @@ class RunSession:
             raise self._failure(results)
         return results
 
-    def _take_stock(self) -> None:
-        """Find what each learner has reached. One that has begun keeps its options."""
-        stream, entries, previous = (
-            self._plan.stream,
-            dict(self._plan.entries),
-            self.manifest.previous,
-        )
-        for name, entry in entries.items():
-            if entry.same_as:
-                warn(f"{name} is the same as {entry.same_as}, and is trained once", self._progress)
-                continue
-            self._run.set_aside(Checkpoint, name, lambda position: position > stream.settled)
-            file = self._run.progress_of(name, stream.length, stream.settled)
-            if file and file.entry.same_as:  # it was a second name, and now stands alone
-                file = replace(file, entry=file.entry.model_copy(update={"same_as": None}))
-            if file and repr(file.entry.learner) != repr(entry.learner):
-                if name in self.manifest.failures:  # it has been corrected
-                    file = None
-                else:
-                    entries[name] = file.entry
-                    warn(f"{name} keeps the defaults that it began with", self._progress)
-            self._saved[name] = file
-        for name in previous.spec.learners if previous else ():
+    def _load_learners(self) -> None:
+        """Find what each learner has reached, and which names stand for the same learner."""
+        entries = {name: self._load(entry) for name, entry in self._plan.entries.items()}
+        originals: dict[str, str] = {}
+        # A name that has work of its own comes first, and never becomes a second name.
+        for name in sorted(entries, key=lambda name: self._saved[name] is None):
+            entry = entries[name]
+            meaning = repr((entry.kind, sorted(entry.options.items()), entry.order))
+            if (original := originals.setdefault(meaning, name)) != name:
+                warn(f"{name} is the same learner as {original}", self._progress)
+                if self._saved[name] is None:
+                    entries[name] = entry.model_copy(update={"same_as": original})
+                    del self._saved[name]
+        for name in self.manifest.previous.spec.learners if self.manifest.previous else ():
             if name not in entries and name not in self.manifest.failures:
                 warn(f"{name} leaves the run; its files stay, to list it again", self._progress)
         self.manifest = self.manifest.model_copy(update={"learners": tuple(entries.values())})
 
-    def _train(self, pool: Pool, evaluation_set: EvaluationSet) -> None:
-        waiting = [name for name, file in self._saved.items() if not isinstance(file, FittedModel)]
+    def _load(self, entry: Entry) -> Entry:
+        """A learner that has begun keeps its options, unless it failed and has been corrected."""
+        name, stream, previous = entry.name, self._plan.stream, self.manifest.previous
+        finished = previous.length if previous else 0
+        # This request's checkpoints must replace neither the finished result's nor a further one.
+        self._run.set_aside(Checkpoint, name, lambda at: at <= finished or at > stream.settled)
+        file = self._run.progress_of(name, stream.length, stream.settled)
+        begun = file or self._run.current(FittedModel, name)
+        if begun and begun.entry.same_as in self._plan.entries:
+            begun = file = None  # a copy, made under a second name
+        if begun and (changed := begun.entry.changed_defaults(entry)):
+            if name in self.manifest.failures:
+                self._run.remove_checkpoints(name)
+                begun = file = None
+            else:
+                warn(f"{name} keeps the defaults that it began with: {changed}", self._progress)
+        if begun:
+            entry = begun.entry.model_copy(update={"same_as": None})
+        self._saved[name] = replace(file, entry=entry) if file else None
+        return entry
+
+    def _train(self, evaluation_set: EvaluationSet) -> None:
+        trained = (entry for entry in self.manifest.learners if not entry.same_as)
+        waiting = [e for e in trained if not isinstance(self._saved[e.name], FittedModel)]
         if waiting:
-            starts = list(map(self._starting_point, waiting))
+            starts = [self._starting_point(entry) for entry in waiting]
             if position := min(checkpoint.position for checkpoint in starts):
                 self._progress(Event(f"Resuming from example {position:,}"))
-            driver = Driver(self._plan, pool, starts, partial(self._save, pool), self._fail)
+            driver = Driver(self._plan, self._pool, starts, self._save, self._fail)
             del starts  # the driver lets go of old states as it gets new ones
             driver.run(evaluation_set)
 
-    def _starting_point(self, name: str) -> Checkpoint:
-        plan, entry = self._plan, self._plan.entries[name]
-        if isinstance(checkpoint := self._saved[name], Checkpoint):
+    def _starting_point(self, entry: Entry) -> Checkpoint:
+        plan = self._plan
+        if isinstance(checkpoint := self._saved[entry.name], Checkpoint):
             return checkpoint
         history = History.empty(len(plan.pairs), len(entry.models), len(entry.measures))
         return Checkpoint(entry, plan.info, plan.pairs, plan.spec.features, history)
 
-    def _save(self, pool: Pool, files: list[LearnerFile], usage: Usage) -> None:
+    def _save(self, files: list[LearnerFile], usage: Usage) -> None:
         self._lock.check()
         for file in files:
             self._run.save(file)
             self._saved[file.name] = file
-        self._note(
+        self._update_manifest(
             cpus=tuple(sorted({*self.manifest.cpus, *usage.cpus})),
-            threads=max(self.manifest.threads, pool.count_threads()),
+            threads=max(self.manifest.threads, self._pool.count_threads()),
             stage_seconds=dict(Counter(self.manifest.stage_seconds) + usage.seconds),
         )
         self._write_progress(write_summary)
@@ -186,7 +200,7 @@ class RunSession:
         entries = self.manifest.learners
         causes = {e.name: c for e in entries if (c := error.failures.get(e.same_as or e.name))}
         self._tracebacks += getattr(error, "__notes__", [])
-        self._note(failures=self.manifest.failures | causes)
+        self._update_manifest(failures=self.manifest.failures | causes)
         if self._saved.keys() - self.manifest.failures.keys():
             self._progress(Event(f"Going on without {', '.join(causes)}: {error}"))
 
@@ -205,20 +219,20 @@ class RunSession:
                 twin = model.entry.model_copy(update={"name": entry.name, "same_as": entry.same_as})
                 models.append(replace(model, entry=twin))
                 self._run.save(models[-1])
-        self._note()
+        self._update_manifest()
         self.manifest = self.manifest.model_copy(update={"finished": True, "previous": None})
         results = self._results().assign(extras)
         with interrupts_deferred():
             write_results(self._run, results)
             self._run.write_manifest(self.manifest)
             for model in models:
-                self._run.settle(model)
+                self._run.make_current(model)
         self._plan.folder.remove_partial_files()
         return results
 
-    def _note(self, **facts: object) -> None:
-        now = time.monotonic()
-        facts["seconds"], self._clock = self.manifest.seconds + now - self._clock, now
+    def _update_manifest(self, **facts: object) -> None:
+        now = time.monotonic() - self._pool.compile_seconds
+        facts["seconds"], self._clock = self.manifest.seconds + max(0, now - self._clock), now
         facts["driver_bytes"] = max(self.manifest.driver_bytes, psutil.Process().memory_info().rss)
         self.manifest = self.manifest.model_copy(update=facts)
         self._lock.check()

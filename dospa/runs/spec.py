@@ -16,7 +16,7 @@ from dospa.features.base import Features
 from dospa.features.raw import Pixels
 from dospa.features.registry import parse_features
 from dospa.learners.registry import expand
-from dospa.settings import Count, Location, Seed, Settings
+from dospa.settings import Count, Location, Seed, Settings, parse_count
 
 DEFAULT_EXAMPLES = 2_000_000
 MAX_LEARNERS = 1000
@@ -84,6 +84,7 @@ class Spec(Settings):
     workers: Annotated[int | None, EXECUTION] = None
     cluster: Annotated[Location | None, EXECUTION] = None
     pairs_per_task: Annotated[int | None, Field(ge=1), EXECUTION] = None
+    shared_memory: Annotated[Annotated[int, BeforeValidator(parse_count)] | None, EXECUTION] = None
     checkpoint_seconds: Annotated[float | None, Field(ge=0), EXECUTION] = None
 
     @classmethod

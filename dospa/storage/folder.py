@@ -84,15 +84,14 @@ class Folder:
         with self._explained("read", name, FileNotFoundError):
             return self._fs.cat_file(self.path(name))
 
-    def read_ranges(self, name: str, ranges: Sequence[tuple[int, int | None]]) -> list[bytes]:
-        """Several byte ranges, fetched at once. A negative start counts from the end."""
-        with self._explained("read", name, FileNotFoundError):
-            starts, stops = [start for start, _ in ranges], [stop for _, stop in ranges]
-            parts = self._fs.cat_ranges([self.path(name)] * len(ranges), starts, stops)
-            for part in parts:
-                if isinstance(part, Exception):
-                    raise part
-            return parts
+    def read_ranges(self, ranges: Sequence[tuple[str, int, int | None]]) -> list[Any]:
+        """For each name, start and stop, the bytes or an exception. A negative start counts from
+        the end. An object store gets the requests side by side."""
+        if not ranges:
+            return []
+        names, starts, stops = map(list, zip(*ranges, strict=True))
+        with self._explained("read", names[0]):
+            return self._fs.cat_ranges(list(map(self.path, names)), starts, stops)
 
     def read_json(self, name: str) -> Any:
         """The file's content, or None if there is no such file."""

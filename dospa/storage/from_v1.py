@@ -32,11 +32,12 @@ def _entry(name: str, seed: int, features: Json, data: Json, models: list[str]) 
     if kind.startswith("dos-"):
         kind, rank = "dos", int(float(kind.removeprefix("dos-")))
         options = {"rank": rank, "scale": 1.0 if features["kind"] == "pixels" else 0.5} | options
+    options["time_averages"] = False  # only PA had them
     if kind in _SOFT_MARGIN_C:
         options = _pa_options(kind, options)
     elif kind == "svm":
         basis = min(500, 5000 // len(data["classes"]))
-        options = _SVM | {"basis": basis, "regularization": 1e-6, "time_averages": False} | options
+        options = _SVM | {"basis": basis, "regularization": 1e-6} | options
     entry = {"name": name, "kind": kind, "options": options, "rank": rank, "models": models}
     return entry | {"order": None if order is None else int(float(order))}
 
@@ -60,13 +61,17 @@ def model(content: Tensors) -> Tensors:
     header, sections = content
     name, seed, models = (header.pop(key) for key in ("learner", "seed", "models"))
     header["learner"] = _entry(name, seed, header["features"], header["data"], models)
+    if models == ["last", "naive", "average", "tail"]:  # a subclass of PA
+        header["learner"]["options"]["time_averages"] = True
     sections["history"]["measures"] = np.zeros((*sections["history"]["counts"].shape[:2], 0))
     return header, sections
 
 
 def checkpoint(content: Tensors) -> Tensors:
     header, sections = model(content)
-    return header, sections | {"checkpoint": _state(sections["checkpoint"])}
+    state = _state(sections["checkpoint"])
+    header["learner"]["options"]["time_averages"] = "averages.naive" in state  # subclasses of PA
+    return header, sections | {"checkpoint": state}
 
 
 def estimator(content: Tensors) -> Tensors:

@@ -34,7 +34,7 @@ class Lock:
         self._beats += 1
         process = {"pid": os.getpid(), "started": psutil.Process().create_time()}
         signs = {"token": self._token, "beat": self._beats}
-        return json.dumps({"machine": _machine(), **process, **signs}).encode()
+        return json.dumps({"machine": machine_name(), **process, **signs}).encode()
 
     def is_ours(self) -> bool:
         """Numbers start again once a folder is free, so the name alone proves nothing."""
@@ -90,7 +90,7 @@ def _numbers(folder: Folder) -> list[int]:
     return [int(match[1]) for match in map(LOCK_FILE.fullmatch, folder.names()) if match]
 
 
-def _machine() -> str:
+def machine_name() -> str:
     # Containers, and machines made from one image, share a host name but not their processes.
     parts = [socket.gethostname()]
     with contextlib.suppress(OSError):
@@ -111,7 +111,7 @@ def _read(folder: Folder, name: str) -> dict[str, Any] | None:
 
 def _is_alive(folder: Folder, name: str) -> bool:
     first = _read(folder, name)
-    if first and first.get("machine") == _machine():
+    if first and first.get("machine") == machine_name():
         try:
             process = psutil.Process(first["pid"])
             same = abs(process.create_time() - first["started"]) < 2

@@ -95,8 +95,8 @@ class Process:
 
     @property
     def messages(self):
-        """Standard error without the lines that only count progress."""
-        counts = ("Training: ", "Generating: ", "Verifying: ")
+        """Standard error without the lines that only tell of progress."""
+        counts = ("Training: ", "Generating: ", "Verifying: ", "Compiling kernels")
         return [line for line in self.stderr.splitlines() if line and not line.startswith(counts)]
 
     def group(self):

@@ -98,6 +98,11 @@ class Unscorable(Linear):
         return super().score(setup, weights, pairs, rows).T
 
 
+class Unsavable(Linear):
+    def export_state(self, setup, state):
+        raise KeyError("no file")
+
+
 class Unprepared(Linear):
     needs_sample = True
 

@@ -1,7 +1,6 @@
 import tracemalloc
 from collections import Counter
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -12,7 +11,6 @@ from dospa.data import holdout
 from dospa.data.infimnist import mnist
 from dospa.data.infimnist.generator import Infimnist
 from dospa.data.source import BLOCK
-from dospa.data.store.reader import Store
 from dospa.data.stream import Stream
 from dospa.runs.engine.context import TaskContext
 from dospa.runs.engine.training import TrainResult, prepare, train
@@ -71,31 +69,6 @@ def test_a_sweep_reports_on_validation_and_chooses_by_it(run):
     }
     assert tuple(summary["best"].values()) == min(errors, key=errors.get)
     assert "test_error" not in summary["learners"]["linear"]
-
-
-def test_a_shuffle_is_a_permutation_however_it_is_read():
-    stream = Stream(Infimnist(), 70_000)
-
-    def read(cuts, classes, order=3):
-        parts = [e for a, b in pairwise(cuts) for *_, e in stream.read(a, b, classes, order)]
-        return np.concatenate([e.in_order() for e in parts]), np.concatenate(
-            [e.label for e in parts]
-        )
-
-    (x, label), (plain, _) = read([0, 70_000], DIGITS), read([0, 70_000], DIGITS, None)
-    assert sorted(map(bytes, x)) == sorted(map(bytes, plain)) and (x != plain).any()
-    np.testing.assert_array_equal(read([0, 999, 66_000, 70_000], np.array([4]))[0], x[label == 4])
-
-
-@pytest.mark.parametrize("order", [None, 1])
-def test_reading_ahead_gives_what_reading_does(store, order):
-    for source in (Store.open(store), Infimnist()):
-        stream, span = Stream(source, 150_000), (5, 150_000, np.array([4, 9]), order)
-        ranges = zip(stream.read(*span), stream.read_ahead(*span), strict=True)
-        for (*bounds, plain), (*same_bounds, ahead) in ranges:
-            assert bounds == same_bounds
-            np.testing.assert_array_equal(ahead.in_order(), plain.in_order())
-            np.testing.assert_array_equal(ahead.position, plain.position)
 
 
 @pytest.mark.parametrize(("period", "count"), [(2, 1), (999, 499), (60_000, 5000), (70_001, 1)])

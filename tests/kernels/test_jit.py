@@ -3,10 +3,13 @@ import os
 import pkgutil
 import subprocess
 import sys
+import time
 
+import numba
 from numba.core.dispatcher import Dispatcher
 
 import dospa.kernels
+from dospa.kernels import jit
 from tests.support import ROOT
 
 
@@ -29,3 +32,10 @@ def test_the_kernels_are_correct_on_a_generic_cpu():
         text=True,
     )
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_the_clock_stands_still_while_anything_compiles():
+    started, wall, before = jit.clock(), time.perf_counter(), jit.compiling.seconds
+    assert numba.njit(lambda x: x + 1)(1) == 2
+    compiled = jit.compiling.seconds - before
+    assert compiled > 0 and jit.clock() - started <= time.perf_counter() - wall - compiled + 0.05

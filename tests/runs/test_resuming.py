@@ -207,7 +207,7 @@ def test_names_for_one_learner_train_it_once(run, client):
     batches_trained()
     alone = run(learners=names[:1], **keys)
     once = batches_trained()
-    with pytest.warns(dospa.DospaWarning, match="is the same as"):
+    with pytest.warns(dospa.DospaWarning, match="is the same learner as"):
         results = run(learners=names, **keys)
     assert batches_trained() == once
     assert digests(results) == dict.fromkeys(names, digests(alone)[watched])
@@ -236,3 +236,31 @@ def test_a_spec_key_that_a_run_does_not_know_takes_its_default(run, tmp_path):
     del manifest["spec"]["passes"]
     (tmp_path / "run/run.json").write_text(json.dumps(manifest))
     assert run(**keys | {"examples": 3000}).attrs["complete"]
+
+
+def test_a_slip_keeps_the_finished_runs_checkpoint(run, tmp_path):
+    keys, events = {"learners": "linear", "pairs": "4-9", "out": tmp_path / "run"}, []
+    run(examples=N, **keys)
+    with pytest.raises(KeyboardInterrupt):
+        run(examples="2G", progress=interrupt_at(4 * BLOCK), **keys)
+    run(examples=N, **keys)
+    run(examples=N + 5, progress=events.append, **keys)
+    assert first_position(events) == BLOCK
+
+
+def test_a_name_with_work_of_its_own_never_becomes_a_second_name(run, tmp_path, monkeypatch):
+    names = ["dos-2/variant=pa1", "dos-2/c=0.2/variant=pa1"]
+    keys = {"examples": 2000, "pairs": "4-9", "out": tmp_path / "run"}
+    before = digests(run(learners=names, **keys))
+    monkeypatch.setattr(DoS, "default_c", 0.2)
+    after = digests(run(learners=["dos-2/seed=0/variant=pa1", *names], **keys))
+    assert before.items() <= after.items() and after["dos-2/seed=0/variant=pa1"] == before[names[1]]
+
+
+def test_results_without_their_models_are_kept_and_can_get_them_again(run, tmp_path):
+    keys = {"examples": 2000, "learners": "linear", "pairs": "4-9", "out": tmp_path / "run"}
+    before = digests(run(**keys))
+    (tmp_path / "run/models/linear.safetensors").unlink()
+    with pytest.raises(dospa.DospaError, match="seed was 0"):
+        run(seed=1, **keys)
+    assert digests(run(**keys)) == before and dospa.load_estimator(tmp_path / "run")

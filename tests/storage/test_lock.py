@@ -68,7 +68,7 @@ def test_a_silent_or_torn_lock_is_taken_over(folder, content):
 def test_a_beating_lock_of_another_machine_holds(folder, monkeypatch):
     monkeypatch.setattr(lock, "_SILENCE_SECONDS", 60)
     machines = iter(range(10**9))
-    monkeypatch.setattr(lock, "_machine", lambda: f"machine {next(machines)}")
+    monkeypatch.setattr(lock, "machine_name", lambda: f"machine {next(machines)}")
     with locked(folder), pytest.raises(DospaError, match=BUSY), locked(folder):
         pass
 

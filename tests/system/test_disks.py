@@ -1,5 +1,6 @@
 """Disks that are full, that cannot be written, and that many workers fill at once."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -51,7 +52,7 @@ def test_a_store_that_cannot_fit_is_refused_at_once(client, disk):
     assert not list(disk.iterdir())
 
 
-def test_four_workers_fill_an_empty_cache_and_a_second_run_compiles_nothing(start, run, tmp_path):
+def test_four_workers_compile_each_kernel_once_and_a_second_run_none(start, run, tmp_path):
     spec = LONG | {"examples": 2000, "learners": ["dos-2"]}
     env = {"NUMBA_CACHE_DIR": tmp_path / "cache", "NUMBA_DEBUG_CACHE": 1, "PYTHONUNBUFFERED": 1}
     logs = []
@@ -59,9 +60,11 @@ def test_four_workers_fill_an_empty_cache_and_a_second_run_compiles_nothing(star
         arguments = ["--data", "infimnist", "--workers", workers, "--out", out]
         driver = start(*run_command(tmp_path, *arguments, spec=spec), env=env)
         assert (driver.wait(), driver.messages) == (0, [f"Report: {out}/report.html"])
+        assert ("Compiling kernels" in driver.stderr) == (not logs)
         assert digests(dospa.load_results(out)) == digests(run(**spec))
         logs.append(driver.stdout)
-    assert "data saved" in logs[0]
+    saved = re.findall(r"data saved to '.*/(\w+\.\w+)-\d+\.py\d+\.\d+\.nbc", logs[0])
+    assert "dos.train_dos" in saved and len(saved) == len(set(saved))
     assert "data loaded" in logs[1]
     assert "data saved" not in logs[1]
 

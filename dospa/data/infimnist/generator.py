@@ -3,13 +3,14 @@
 import functools
 import hashlib
 import os
+from collections.abc import Iterator
 from typing import Annotated, Self
 
 import numpy as np
 from pydantic import AfterValidator, Field, model_validator
 
 from dospa.data.infimnist import mnist
-from dospa.data.source import DataInfo, Examples, Fetched, Group, RowFilter, Source, block_buffer
+from dospa.data.source import PART, DataInfo, Fetched, Group, RowFilter, Source
 from dospa.errors import DospaError
 from dospa.kernels.infimnist import MARGIN, N_FIELDS, N_TEST, N_TRAIN, PIXELS, SIDE, make_digits
 from dospa.kernels.rows import aligned_empty
@@ -112,15 +113,19 @@ class Infimnist(Generator, Source):
             kept = keep(label, position)
             position, label = position[kept], label[kept]
 
-        def make(out: np.ndarray | None) -> Examples:
-            x = mnist.images("test")[position] if group == "test" else self.digits(position, out)
-            return Examples(x, np.arange(len(x)), label, position)
+        def parts() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+            out = np.empty((PART, PIXELS), np.uint8)
+            for own in np.split(position, range(PART, len(position), PART)):
+                if group == "test":
+                    yield mnist.images("test"), own
+                else:
+                    yield self.digits(own, out[: len(own)]), np.arange(len(own))
 
-        return make
+        return Fetched(label, position, parts)
 
     def digits(self, positions: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         """The training images at any positions."""
-        out = block_buffer(self.info, len(positions), out)
+        out = np.empty((len(positions), PIXELS), np.uint8) if out is None else out
         scratch = np.zeros(PIXELS + 2 * MARGIN, np.uint8), aligned_empty((2, PIXELS))
         make_digits(positions, mnist.images("train"), *deformations(self), *scratch, out)
         return out

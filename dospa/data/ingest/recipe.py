@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field
 
 from dospa.data.ingest.readers.base import Layout, require_n_features
 from dospa.data.source import MAX_FEATURES
-from dospa.data.store.shards import Compression
+from dospa.data.store.shards import DEFAULT_COMPRESSION, Compression
 from dospa.errors import DospaError
 from dospa.settings import Location, Seed
 
@@ -37,7 +37,7 @@ class ImportRecipe(Layout):
     test_share: Annotated[float, Field(gt=0, lt=1)] | None = None
     shuffle: bool = False
     seed: Seed = 0
-    compression: Compression = "zstd"
+    compression: Compression = DEFAULT_COMPRESSION
     scratch: Location | None = None
 
     def stated_features(self) -> int | None:

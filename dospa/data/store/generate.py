@@ -14,7 +14,7 @@ from dospa.data.source import BLOCK, Source
 from dospa.data.sources import reopen
 from dospa.data.store import writer
 from dospa.data.store.reader import SHARING_ADVICE, Place, Store
-from dospa.data.store.shards import Compression
+from dospa.data.store.shards import DEFAULT_COMPRESSION, Compression
 from dospa.errors import DospaError
 from dospa.kernels.infimnist import N_TEST
 from dospa.progress import Event, Progress, ignore
@@ -44,7 +44,10 @@ def plan_store(folder: Folder, recipe: Recipe) -> Store:
             raise DospaError(f"{folder} exists and is not a dospa store; choose another place")
         if recipe.examples is None:
             raise DospaError("say how many examples to generate, as in --examples 2M")
-        layout: dict[str, Any] = {"n_test": N_TEST, "compression": recipe.compression or "zstd"}
+        layout: dict[str, Any] = {
+            "n_test": N_TEST,
+            "compression": recipe.compression or DEFAULT_COMPRESSION,
+        }
         store = Store(folder=folder, data=info, n_train=recipe.examples, **layout)
     else:
         info = info if generator else existing.info
@@ -89,8 +92,8 @@ def _sees_file(folder: Folder, name: str) -> None:
         raise DospaError(f"it cannot see {folder}; {SHARING_ADVICE}")
 
 
-def _write_unless_sound(job: tuple[Store, Source, bool], place: Place) -> bool:
-    (store, source, is_new), (group, block) = job, place
+def _write_unless_sound(shared: tuple[Store, Source, bool], place: Place) -> bool:
+    (store, source, is_new), (group, block) = shared, place
     if not is_new and store.damage(group, block) is None:
         return False
     examples = source.read(group, block, lambda _, position: position < store.length(group))
@@ -104,25 +107,25 @@ def fill_store(store: Store, pool: Pool, lock: Lock) -> None:
     A store that is extended stays whole meanwhile. The new blocks lie past its end, and its last
     block, if that has to grow, is rewritten only when they are all there.
     """
-    existing, places, seam = Store.find(store.folder), store.places, None
+    existing, places, growing = Store.find(store.folder), store.places, None
     if not (existing and existing.complete):
         writer.begin(store)
     elif not store.complete and existing.n_train % BLOCK:
-        seam = places.pop(existing.n_train // BLOCK)
-    job = store, reopen(store.info, None), existing is None
-    done, written = store.block_length(*seam) if seam else 0, int(bool(seam))
+        growing = places.pop(existing.n_train // BLOCK)
+    shared = store, reopen(store.info, None), existing is None
+    done, written = store.block_length(*growing) if growing else 0, int(bool(growing))
     pool.progress(Event("Generating", 0, store.n_train))
     what = "generating {0[0]} block {0[1]}".format
-    for (group, block), wrote in pool.map(_write_unless_sound, job, places, what):
+    for (group, block), wrote in pool.map(_write_unless_sound, shared, places, what):
         done += store.block_length(group, block) * (group == "train")
         written += wrote
         pool.progress(Event("Generating", done, store.n_train))
     if not store.complete or writer.metadata_damage(store):
         lock.check()
         with interrupts_deferred():
-            if seam:
+            if growing:
                 writer.begin(store)
-                _write_unless_sound(job, seam)
+                _write_unless_sound(shared, growing)
             writer.finish(store)
     if existing:
         pool.progress(Event(f"Wrote {written} of {len(store.places)} blocks; the rest were sound"))

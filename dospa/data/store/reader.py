@@ -4,6 +4,8 @@ Every block has a *block manifest*, written last: a stamp that ties it to its da
 length, and the CRC of each of its chunks. Nothing is decoded before it matches that manifest.
 """
 
+from collections import deque
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,12 +16,10 @@ from dospa.data.source import (
     BLOCK,
     GROUPS,
     DataInfo,
-    Examples,
     Fetched,
     Group,
     RowFilter,
     Source,
-    block_buffer,
     count_blocks,
 )
 from dospa.data.store import shards
@@ -33,6 +33,7 @@ CHUNKS_PER_BLOCK = BLOCK // CHUNK
 # The places in a block manifest.
 STAMP, LABEL, POSITION, INDEX, FIRST_CHUNK = range(5)
 MANIFEST_LENGTH = FIRST_CHUNK + CHUNKS_PER_BLOCK
+_INDEX_BYTES = shards.index_size(CHUNKS_PER_BLOCK)
 SHARING_ADVICE = "use a shared folder, a store URL such as s3://bucket/name, or --data infimnist"
 Place = tuple[Group, int]  # of a block
 
@@ -48,7 +49,7 @@ class Store(Source):
     data: DataInfo
     n_train: NonNegativeInt
     n_test: NonNegativeInt
-    compression: shards.Compression = "zstd"
+    compression: shards.Compression = shards.DEFAULT_COMPRESSION
     complete: bool = False
 
     @classmethod
@@ -85,7 +86,11 @@ class Store(Source):
 
     @property
     def read_cost(self) -> float:
-        return {"zstd": 10.0, "lz4": 6.0}[self.compression]
+        return {"zstd": 4.0, "lz4": 1.5}[self.compression]
+
+    @property
+    def read_ahead(self) -> int:
+        return 1 if self.folder.is_local else 8
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -135,30 +140,24 @@ class Store(Source):
 
     def fetch(self, group: Group, block: int, keep: RowFilter | None = None) -> Fetched:
         reader = BlockReader(self, group, block)
-        label, position = reader.labels_and_positions()
+        label, position = reader.label, reader.position
         stored = np.flatnonzero(keep(label, position)) if keep else np.arange(len(label))
-        needed = np.bincount(stored // CHUNK, minlength=CHUNKS_PER_BLOCK) > 0
-        contents = reader.chunks(np.flatnonzero(needed))
+        by_chunk = np.split(stored % CHUNK, stored.searchsorted(range(CHUNK, BLOCK, CHUNK)))
+        needed = [number for number, row in enumerate(by_chunk) if len(row)]
+        contents = reader.chunks(needed)
 
-        by_position = np.full(BLOCK, -1)
-        by_position[position[stored] % BLOCK] = stored
-        stored = by_position[by_position >= 0]
-        row = stored - CHUNK * np.cumsum(~needed)[stored // CHUNK]
+        def parts() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+            x = np.empty((CHUNK, self.info.n_features), self.info.dtype)
+            for number, content in zip(needed, contents, strict=True):
+                yield shards.decode_chunk(content, x, self.compression), by_chunk[number]
 
-        def decode(out: np.ndarray | None) -> Examples:
-            x = block_buffer(self.info, len(contents) * CHUNK, out)
-            for k, content in enumerate(contents):
-                shards.decode_chunk(content, x[k * CHUNK : (k + 1) * CHUNK], self.compression)
-            return Examples(x, row, label[stored], position[stored])
-
-        return decode
+        return Fetched(label[stored], position[stored], parts)
 
     def damage(self, group: Group, block: int) -> str | None:
         """What is wrong with a block, if anything."""
         try:
-            reader = BlockReader(self, group, block)
-            reader.labels_and_positions()
-            reader.chunks(np.arange(-(-self.block_length(group, block) // CHUNK)))
+            count = -(-self.block_length(group, block) // CHUNK)
+            deque(BlockReader(self, group, block).chunks(list(range(count))), 0)
         except DamageError as error:
             return str(error)
         return None
@@ -171,58 +170,63 @@ def file_name(group: Group, array: str, block: int) -> str:
 
 
 class BlockReader:
-    """Fetches the files of one block and checks them against its manifest."""
+    """Fetches the files of one block and checks them against its manifest.
+
+    That takes two rounds of requests, each made side by side: the small files and the shard's
+    index, and then each run of neighbouring chunks.
+    """
 
     def __init__(self, store: Store, group: Group, block: int) -> None:
         self._store, self._group, self._block = store, group, block
-        self._manifest = np.frombuffer(self._unseal("manifest", self._fetch("manifest")[0]), "<u4")
+        small = [(array, 0, None) for array in ("manifest", "label", "position")]
+        manifest, label, position, index = self._fetch([*small, ("x", -_INDEX_BYTES, None)])
+        self._manifest = np.frombuffer(self._unseal("manifest", manifest), "<u4").tolist()
         stamp = store.stamp(group, block)
         if len(self._manifest) != MANIFEST_LENGTH or self._manifest[STAMP] != stamp:
             raise self._damage("manifest", "belongs to other data")
+        self.label = self._column(self._unseal("label", label, LABEL), "<i2")
+        self.position = self._column(self._unseal("position", position, POSITION), "<i8")
+        self._index = shards.decode_index(self._unseal("x", index, INDEX))
 
     def _damage(self, array: str, problem: str) -> DamageError:
         name = file_name(self._group, array, self._block)
         block = f"{self._group} block {self._block} of {self._store.folder}"
         return DamageError(f"{block} is damaged: {name} {problem}; {self._store.remedy}")
 
-    def _fetch(self, array: str, *ranges: tuple[int, int | None]) -> list[bytes]:
-        folder, name = self._store.folder, file_name(self._group, array, self._block)
-        try:
-            return folder.read_ranges(name, ranges) if ranges else [folder.read(name)]
-        except FileNotFoundError:
-            raise self._damage(array, "is missing") from None
-        except DospaError:
-            # Object stores refuse a range that lies past the end of a file that was cut short.
-            if ranges and len(folder.read(name)) < max(abs(start) + 1 for start, _ in ranges):
-                raise self._damage(array, "is cut short") from None
-            raise
+    def _fetch(self, ranges: Sequence[tuple[str, int, int | None]]) -> list[bytes]:
+        folder, names = (
+            self._store.folder,
+            [file_name(self._group, r[0], self._block) for r in ranges],
+        )
+        parts = folder.read_ranges([(n, *r[1:]) for n, r in zip(names, ranges, strict=True)])
+        for (array, start, _), name, part in zip(ranges, names, parts, strict=True):
+            if isinstance(part, FileNotFoundError):
+                raise self._damage(array, "is missing")
+            if isinstance(part, Exception):
+                # Object stores refuse a range that lies past the end of a file that was cut short.
+                if len(folder.read(name)) <= abs(start):
+                    raise self._damage(array, "is cut short")
+                raise DospaError(f"cannot read {folder.path(name)}: {part}") from part
+        return parts
 
-    def _unseal(self, array: str, sealed: bytes, place: int | None = None) -> bytes:
-        content = shards.unseal(sealed, None if place is None else int(self._manifest[place]))
+    def _unseal(self, array: str, sealed: bytes | memoryview, place: int | None = None) -> bytes:
+        content = shards.unseal(sealed, None if place is None else self._manifest[place])
         if content is None:
             raise self._damage(array, "is cut short or altered")
         return content
 
-    def _column(self, array: str, place: int, dtype: str) -> np.ndarray:
-        content = self._unseal(array, self._fetch(array)[0], place)
+    def _column(self, content: bytes, dtype: str) -> np.ndarray:
         column = shards.decode_chunk(content, np.empty(BLOCK, dtype), self._store.compression)
         return column[: self._store.block_length(self._group, self._block)]
 
-    def labels_and_positions(self) -> tuple[np.ndarray, np.ndarray]:
-        return self._column("label", LABEL, "<i2"), self._column("position", POSITION, "<i8")
-
-    def chunks(self, numbers: np.ndarray) -> list[bytes]:
-        """The compressed chunks of `x`. Each run of neighbours is one request."""
-        (sealed,) = self._fetch("x", (-shards.index_size(CHUNKS_PER_BLOCK), None))
-        index = shards.decode_index(self._unseal("x", sealed, INDEX))
-        if len(numbers) == 0:
-            return []
-        runs = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
-        parts = self._fetch("x", *((index[run[0]][0], sum(index[run[-1]])) for run in runs))
-        contents = []
-        for run, part in zip(runs, parts, strict=True):
-            for number in run:
-                start = index[number][0] - index[run[0]][0]
-                sealed = part[start : start + index[number][1]]
-                contents.append(self._unseal("x", sealed, FIRST_CHUNK + number))
-        return contents
+    def chunks(self, numbers: list[int]) -> Iterator[bytes]:
+        """Fetch these compressed chunks of `x` now. Each is checked as it is taken."""
+        runs = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1) if numbers else []
+        index = self._index
+        parts = self._fetch([("x", index[run[0]][0], sum(index[run[-1]])) for run in runs])
+        return (
+            self._unseal("x", sealed[: index[number][1]], FIRST_CHUNK + number)
+            for run, part in zip(runs, parts, strict=True)
+            for number in run
+            for sealed in [memoryview(part)[index[number][0] - index[run[0]][0] :]]
+        )

@@ -12,6 +12,7 @@ import numpy as np
 from numcodecs import Blosc, Zstd
 
 Compression = Literal["zstd", "lz4"]
+DEFAULT_COMPRESSION: Compression = "lz4"
 _CODECS = {"zstd": Zstd(level=1), "lz4": Blosc("lz4", clevel=9, shuffle=Blosc.NOSHUFFLE)}
 _ABSENT = 2**64 - 1
 _CRC_BYTES = 4
@@ -25,13 +26,13 @@ def seal(content: bytes) -> bytes:
     return content + crc(content).to_bytes(_CRC_BYTES, "little")
 
 
-def seal_of(sealed: bytes) -> int:
+def seal_of(sealed: bytes | memoryview) -> int:
     return int.from_bytes(sealed[-_CRC_BYTES:], "little")
 
 
-def unseal(sealed: bytes, expected: int | None = None) -> bytes | None:
+def unseal(sealed: bytes | memoryview, expected: int | None = None) -> bytes | None:
     """The content, or None unless it has the CRC that follows it and the one that is expected."""
-    content, claimed = sealed[:-_CRC_BYTES], seal_of(sealed)
+    content, claimed = bytes(sealed[:-_CRC_BYTES]), seal_of(sealed)
     return content if content and crc(content) == claimed and expected in (None, claimed) else None
 
 

@@ -12,6 +12,7 @@ from dospa.kernels.simd.llvm import (
     HALF,
     HIGH,
     INT,
+    INTS,
     LANES,
     LOW,
     VECTOR,
@@ -25,6 +26,11 @@ from dospa.kernels.simd.llvm import (
 )
 
 _SHORTS = ir.VectorType(ir.IntType(16), 2 * LANES)
+# For each set of eight couples to keep, as bits, the lanes that they come from.
+_KEPT_LANES = b"".join(
+    bytes(lane for lane in range(LANES) if mask >> lane // 2 & 1).ljust(LANES, b"\0")
+    for mask in range(2**HALF)
+)
 
 
 def _fence(builder: Any, vector: Any) -> Any:
@@ -95,6 +101,26 @@ def add_to_couples(_: Any, array: Any, index: Any, offset: Any, vector: Any) -> 
     return types.void(array, index, types.int64, vector), codegen
 
 
+def _look_up(builder: Any, table: Any, lanes: Any) -> Any:
+    """`table[lanes]`, for 16 bytes. LLVM makes this one shuffle on x86 and on Arm."""
+    result = BYTES(None)
+    for k in range(LANES):
+        byte = builder.extract_element(table, builder.extract_element(lanes, INT(k)))
+        result = builder.insert_element(result, byte, INT(k))
+    return result
+
+
+@intrinsic
+def sum_of_squared_bytes(_: Any, array: Any, offset: Any) -> Any:
+    """Of the 16 bytes from `offset` on."""
+
+    def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        x = builder.zext(read(builder, address(context, builder, array, *arguments), BYTES), INTS)
+        return call(builder, "llvm.vector.reduce.add.v16i32", INT, builder.mul(x, x))
+
+    return types.uint32(array, types.int64), codegen
+
+
 @intrinsic
 def keep_couples(_: Any, x: Any, start: Any, value: Any, index: Any, end: Any, first: Any) -> Any:
     """Of the eight couples in `x` from `start` on, keep those that are not both zero.
@@ -110,19 +136,23 @@ def keep_couples(_: Any, x: Any, start: Any, value: Any, index: Any, end: Any, f
         all_but_signs = 0x7FFFFFFF7FFFFFFF if x.dtype == types.float32 else 0xFFFF
         sizes = builder.and_(couples, couple_type([all_but_signs] * HALF))
         keep = builder.icmp_unsigned("!=", sizes, couple_type(None))
-        first_index = builder.trunc(first_index, ir.IntType(index.dtype.bitwidth))
-        numbers = repeat(builder, first_index, HALF)
-        numbers = builder.add(numbers, numbers.type(list(range(0, 4 * LANES, 8))))
+        mask = builder.zext(builder.bitcast(keep, ir.IntType(HALF)), at.type)
+        table = context.insert_const_bytes(builder.module, _KEPT_LANES, "kept_lanes")
+        lanes = read(builder, builder.gep(table, [builder.mul(mask, mask.type(LANES))]), BYTES)
+        if x.dtype == types.uint8:
+            kept = _look_up(builder, builder.bitcast(couples, BYTES), lanes)
+        else:
+            name = "llvm.experimental.vector.compress.v8i64"
+            kept = call(builder, name, couple_type, couples, keep, couple_type(ir.Undefined))
+        write(builder, address(context, builder, value, values, at), kept)
 
-        def compress(items: Any) -> Any:
-            name = f"llvm.experimental.vector.compress.v8{items.type.element}"
-            return call(builder, name, items.type, items, keep, items.type(ir.Undefined))
-
-        write(builder, address(context, builder, value, values, at), compress(couples))
+        index_type = ir.VectorType(ir.IntType(index.dtype.bitwidth), HALF)
+        first_lanes = builder.zext(shuffle(builder, lanes, range(0, LANES, 2)), index_type)
+        first_index = repeat(builder, builder.trunc(first_index, index_type.element), HALF)
+        offsets = builder.add(first_index, builder.mul(first_lanes, index_type([4] * HALF)))
         place = address(context, builder, index, indices, builder.lshr(at, at.type(1)))
-        write(builder, place, compress(numbers))
-        count = builder.zext(builder.ctpop(builder.bitcast(keep, ir.IntType(HALF))), at.type)
-        return builder.add(count, count)
+        write(builder, place, offsets)
+        return builder.shl(builder.ctpop(mask), at.type(1))
 
     return types.int64(x, types.int64, value, index, types.int64, types.int64), codegen
 

@@ -1,22 +1,24 @@
 """What a worker knows of a run, and how its tasks account for time and for learners that fail."""
 
 import contextlib
-import time
 import traceback
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import psutil
 
 from dospa.data.stream import Stream
 from dospa.errors import DospaError, LearnerError
 from dospa.features.base import Features, Packer
+from dospa.kernels.jit import clock
 from dospa.learners.base import Arrays, NotFiniteError, Setup
 from dospa.learners.batch import Pair
 from dospa.learners.registry import Entry
 from dospa.runs.scoring import EvaluationSet
+
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class TaskContext:
     fitted: Arrays  # of the features
     entries: dict[str, Entry]
     setups: dict[str, Setup]
+    read_ahead: int = 0  # blocks
     # What a worker derives from the above and keeps between tasks.
     cache: dict[str, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
 
@@ -51,7 +54,7 @@ class Failures:
         self._causes: dict[str, str] = {}
         self._tracebacks: list[str] = []
 
-    def sound(self, names: Any) -> list[str]:
+    def survivors(self, names: Any) -> list[str]:
         return [name for name in names if name not in self._causes]
 
     @contextlib.contextmanager
@@ -88,7 +91,19 @@ class Usage:
 
     @contextlib.contextmanager
     def timing(self, stage: str) -> Iterator[None]:
-        started = time.perf_counter()
+        """Book the time to a stage, without what is booked meanwhile and without compiling."""
+        started = clock() - self.seconds.total()
         yield
-        self.seconds[stage] += time.perf_counter() - started  # type: ignore[assignment]
+        self.seconds[stage] += clock() - self.seconds.total() - started  # type: ignore[assignment]
+
+    def timed(self, stage: str, items: Iterator[Item]) -> Iterator[Item]:
+        """Book the time that it takes to make each item."""
+        while True:
+            with self.timing(stage):
+                item = next(items, None)
+            if item is None:
+                return
+            yield item
+
+    def note_memory(self) -> None:
         self.worker_bytes = max(self.worker_bytes, psutil.Process().memory_info().rss)

@@ -52,7 +52,7 @@ class Driver:
         fail: Callable[[LearnerError], None],
     ) -> None:
         self._plan, self._pool, self._save, self._fail = plan, pool, save, fail
-        self._held = {checkpoint.name: checkpoint for checkpoint in checkpoints}
+        self._checkpoints = {checkpoint.name: checkpoint for checkpoint in checkpoints}
         self._usage = Usage()
         self._peak_bytes = 0
         self._segment_length = BLOCK
@@ -62,26 +62,24 @@ class Driver:
 
     def run(self, evaluation_set: EvaluationSet) -> None:
         context = None
-        while self._held:
+        while self._checkpoints:
             try:
                 context = context or self._prepare(evaluation_set)
                 self._advance(context)
             except LearnerError as error:
                 for name in error.failures:
-                    del self._held[name]
+                    del self._checkpoints[name]
                 self._fail(error)
 
     def _prepare(self, evaluation_set: EvaluationSet) -> TaskContext:
-        plan, held = self._plan, self._held
+        plan, held = self._plan, self._checkpoints
 
         def context() -> TaskContext:
             fitted = next((own.fitted for own in held.values() if own.fitted), {})
             entries = {name: own.entry for name, own in held.items()}
             setups = {name: own.setup for name, own in held.items()}
-            features = plan.spec.features
-            return TaskContext(
-                plan.stream, evaluation_set, plan.pairs, features, fitted, entries, setups
-            )
+            data = plan.stream, evaluation_set, plan.pairs, plan.spec.features
+            return TaskContext(*data, fitted, entries, setups, plan.read_ahead)
 
         new = [name for name, own in held.items() if own.position == 0]
         unprepared = tuple(name for name in new if held[name].entry.learner.needs_sample)
@@ -95,14 +93,14 @@ class Driver:
 
     def _advance(self, context: TaskContext) -> None:
         """The learners furthest behind go first, and join the others when they catch up."""
-        waiting = sorted(self._suspects & self._held.keys())[:1] or list(self._held)
-        start, *ahead = sorted({self._held[name].position for name in waiting})
-        names = [name for name in waiting if self._held[name].position == start]
+        waiting = sorted(self._suspects & self._checkpoints.keys())[:1] or list(self._checkpoints)
+        start, *ahead = sorted({self._checkpoints[name].position for name in waiting})
+        names = [name for name in waiting if self._checkpoints[name].position == start]
         threads = self._pool.threads()
         self._pool.progress(Event("Training", start, self._plan.stream.length))
-        executor = Executor(self._pool, context, self._plan.partition(len(threads), names), threads)
+        executor = Executor(self._pool, self._plan, context, names, threads)
         try:
-            executor.load({name: self._held[name].arrays for name in names})
+            executor.load({name: self._checkpoints[name].arrays for name in names}, start)
             self._drive(executor, names, start, ahead[0] if ahead else None, len(threads))
         except WorkersLostError:
             self._count_loss(context, executor.lost_work())
@@ -121,13 +119,20 @@ class Driver:
                 raise LearnerError({names[0]: cause}) from None
 
     def _drive(
-        self, executor: Executor, names: list[str], position: int, meet: int | None, threads: int
+        self,
+        executor: Executor,
+        names: list[str],
+        position: int,
+        catch_up_at: int | None,
+        threads: int,
     ) -> None:
-        """Train until these learners meet others, end, or could use new workers."""
+        """Train until these learners catch_up_at others, end, or could use new workers."""
         length, settled = self._plan.stream.length, self._plan.stream.settled
-        goal = length if meet is None else meet
+        goal = length if catch_up_at is None else catch_up_at
         grid = self._plan.test_grid
-        histories = {name: self._held[name].history.to_continue(grid, length) for name in names}
+        histories = {
+            name: self._checkpoints[name].history.to_continue(grid, length) for name in names
+        }
         # A checkpoint that is at the end already has only to be scored.
         queue = deque([executor.submit(length, length, True)] if position == length else [])
         reached = None
@@ -186,17 +191,17 @@ class Driver:
 
     def _checkpoint(self, executor: Executor, reached: _Reached) -> None:
         position, started = reached.segment.stop, time.monotonic()
-        if all(self._held[name].position == position for name in reached.histories):
+        if all(self._checkpoints[name].position == position for name in reached.histories):
             return
         if self._plan.stream.settled < position == self._plan.stream.length:
             return  # only the models are left to take
         checkpoints = [
-            replace(self._held[name], history=reached.histories[name], arrays=state)
+            replace(self._checkpoints[name], history=reached.histories[name], arrays=state)
             for name, state in executor.states(reached.segment).items()
         ]
         if position <= self._plan.stream.settled:
             self._hand_over([*checkpoints])
-        self._held |= {checkpoint.name: checkpoint for checkpoint in checkpoints}
+        self._checkpoints |= {checkpoint.name: checkpoint for checkpoint in checkpoints}
         self._losses.clear()
         now = time.monotonic()
         self._checkpoint_due = now + self._checkpoint_interval(now - started)
@@ -204,7 +209,8 @@ class Driver:
     def _finish(self, executor: Executor, histories: dict[str, History]) -> None:
         models = executor.models(self._plan.stream.length)
         finals = (
-            replace(self._held.pop(n), history=histories[n], arrays=models[n]) for n in models
+            replace(self._checkpoints.pop(n), history=histories[n], arrays=models[n])
+            for n in models
         )
         self._hand_over([FittedModel(**vars(final)) for final in finals])
 

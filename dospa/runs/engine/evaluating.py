@@ -65,6 +65,7 @@ def evaluate(
             if score
             else {}
         )
+    usage.note_memory()
     return EvalResult(partition, reached.traces, votes, usage)
 
 
@@ -74,7 +75,7 @@ def _vote(
     pairs, failures = Pairs(partition.pairs), Failures(context, "scoring", partition.pairs)
     parts: dict[str, list[PartialVotes]] = {name: [] for name in models}
     for rows, labels in _evaluation_rows(context):
-        for name in failures.sound(models):
+        for name in failures.survivors(models):
             learner, setup = context.entries[name].learner, context.setups[name]
             with failures.caught(name):
                 parts[name].append(score_models(learner, setup, models[name], pairs, rows, labels))
@@ -95,11 +96,11 @@ def _evaluation_rows(context: TaskContext) -> Iterator[tuple[Rows, np.ndarray]]:
     yield from context.cache["evaluation rows"]
 
 
-def combine(*results: EvalResult) -> SegmentResult:
+def combine(results: list[EvalResult], helping: list[Usage]) -> SegmentResult:
     trained = [r.usage.seconds.total() - r.usage.seconds["evaluate"] for r in results]
     segment = SegmentResult({}, {}, Usage(), max(trained))
-    for result in results:
-        segment.usage.add(result.usage)
+    for usage in (*helping, *(result.usage for result in results)):
+        segment.usage.add(usage)
     for name in {name for result in results for name in result.partition.learners}:
         own = [result for result in results if name in result.traces]
         segment.traces[name] = Trace(

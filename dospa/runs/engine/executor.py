@@ -4,18 +4,22 @@ State stays on the workers as a chain of futures. The chain starts from scattere
 cannot recompute, so a lost worker breaks the chain instead of replaying the run from its start.
 """
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 from distributed import Future
 
 from dospa.cluster.pool import Pool
+from dospa.cluster.ring import CAN_SHARE, Ring
 from dospa.learners.base import Arrays
 from dospa.learners.batch import Pair
-from dospa.runs.engine.context import TaskContext
+from dospa.runs.engine.context import Failures, TaskContext
 from dospa.runs.engine.evaluating import SegmentResult, combine, evaluate, snapshot
+from dospa.runs.engine.reading import Sharing, help_to_read
 from dospa.runs.engine.training import TrainResult, train
-from dospa.runs.partitions import Partition
+from dospa.runs.plan import Plan
 from dospa.runs.scoring import join_pairs
 
 
@@ -36,23 +40,58 @@ class Executor:
     """
 
     def __init__(
-        self, pool: Pool, context: TaskContext, partitions: list[Partition], threads: list[str]
+        self, pool: Pool, plan: Plan, context: TaskContext, names: list[str], threads: list[str]
     ) -> None:
-        self._pool, self._context, self._partitions = pool, context, partitions
-        self._workers = [threads[k % len(threads)] for k in range(len(partitions))]
+        self._pool, self._plan, self._context = pool, plan, context
+        self._partitions = plan.partition(len(threads), names)
+        count = len(self._partitions)
+        # Neighbours have classes in common, so they go to one machine.
+        self._workers = sorted(
+            (threads[k % len(threads)] for k in range(count)), key=pool.machine_of
+        )
+        self._idle = threads[count:]
         self._latest: list[Future] = []
+        self._rings: list[tuple[Future, Sharing] | tuple[()]] = [()] * count
+        self._helpers: list[tuple[str, Future, Sharing]] = []
+        self._involved = set(self._workers)
 
-    def load(self, states: dict[str, Arrays]) -> None:
+    def load(self, states: dict[str, Arrays], position: int) -> None:
         """Send each worker the context and its partitions' states, given in their exported form."""
-        context, scatter = self._context, self._pool.scatter
-        self._shared = scatter(list(dict.fromkeys(self._workers)), context)
-        numbers = {pair: number for number, pair in enumerate(context.pairs)}
-        for partition, worker in zip(self._partitions, self._workers, strict=True):
+        self._share_blocks(position)
+        context, pool = self._context, self._pool
+        self._shared = pool.scatter(sorted(self._involved), context)
+        numbers, starts = {pair: number for number, pair in enumerate(context.pairs)}, []
+        failures = Failures(context, "loading", context.pairs)
+        for partition in self._partitions:
             own, cut = [numbers[pair] for pair in partition.pairs], {}
             for name in filter(states.get, partition.learners):
                 state = {key: array[own] for key, array in states[name].items()}
-                cut[name] = context.entries[name].learner.import_state(context.setups[name], state)
-            self._latest.append(scatter([worker], TrainResult(cut)))
+                with failures.caught(name):
+                    cut[name] = context.entries[name].learner.import_state(
+                        context.setups[name], state
+                    )
+            starts.append(TrainResult(cut))
+        failures.raise_any()
+        self._latest = pool.scatter_each(self._workers, starts)
+
+    def _share_blocks(self, position: int) -> None:
+        """Give each machine a ring, if its partitions run side by side. Its idle threads help."""
+        plan, pool, machines = self._plan, self._pool, defaultdict(list)
+        if not CAN_SHARE or len(self._workers) > pool.count_threads():
+            return
+        for number, worker in enumerate(self._workers):
+            machines[pool.machine_of(worker)].append(number)
+        for machine, own in machines.items():
+            helpers = [worker for worker in self._idle if pool.machine_of(worker) == machine]
+            helpers = helpers[: plan.useful_helpers]
+            if slots := plan.ring_slots(len(own) + len(helpers)):
+                shape = slots, plan.block_bytes, len(own), plan.stream.number_at(position)
+                ring = pool.submit(self._workers[own[0]], "sharing memory", Ring.create, *shape)
+                classes = np.unique([pair for k in own for pair in self._partitions[k].pairs])
+                for reader, number in enumerate(own):
+                    self._rings[number] = ring, Sharing(classes, reader)
+                self._helpers += [(worker, ring, Sharing(classes)) for worker in helpers]
+                self._involved.update(helpers)
 
     def _join(self, parts: list[dict[str, Arrays]]) -> dict[str, Arrays]:
         joined = {}
@@ -67,41 +106,55 @@ class Executor:
 
     def lost_work(self) -> list[tuple[str, Pair]]:
         """The learners and pairs whose workers are gone, or all if the scheduler misses none."""
-        gone = self._pool.lost(self._workers) or self._workers
-        lost = [
-            p for p, worker in zip(self._partitions, self._workers, strict=True) if worker in gone
-        ]
+        gone = self._pool.lost(self._involved) or self._workers
+        both = zip(self._partitions, self._workers, strict=True)
+        lost = [partition for partition, worker in both if worker in gone]
         return [(name, pair) for part in lost for name in part.learners for pair in part.pairs]
 
-    def _each(
-        self, verb: str, task: Callable[..., object], states: list[Future], *args: object, at: int
-    ) -> list[Future]:
-        """Earlier positions go first, so that few states are held at once."""
-        futures = []
-        for part, worker, state in zip(self._partitions, self._workers, states, strict=True):
-            what = f"{verb} {self._context.describe(part.learners, part.pairs)}"
-            call = self._shared, part, state, *args
-            futures.append(self._pool.submit(worker, what, task, *call, priority=-at))
-        return futures
+    def _submit(
+        self, number: int, verb: str, at: int, task: Callable[..., object], *args: object
+    ) -> Future:
+        """A task on one partition's latest state. Earlier ones go first, so few states are held."""
+        part, worker = self._partitions[number], self._workers[number]
+        what = f"{verb} {self._context.describe(part.learners, part.pairs)}"
+        given = self._shared, part, self._latest[number]
+        return self._pool.submit(worker, what, task, *given, *args, priority=-at)
 
     def submit(self, start: int, stop: int, score: bool) -> Segment:
-        states = self._latest = self._each("training", train, self._latest, start, stop, at=stop)
-        evaluated = self._each("scoring", evaluate, states, stop, score, at=stop)
-        result = self._pool.submit(self._workers[-1], "combining", combine, *evaluated)
-        return Segment(start, stop, states, result)
+        pool, numbers = self._pool, range(len(self._partitions))
+        self._latest = [
+            self._submit(k, "training", stop, train, start, stop, *self._rings[k]) for k in numbers
+        ]
+        evaluated = [self._submit(k, "scoring", stop, evaluate, stop, score) for k in numbers]
+        helping = [
+            pool.submit(worker, "reading", help_to_read, self._shared, *ring, stop, priority=-stop)
+            for worker, *ring in self._helpers
+        ]
+        result = pool.submit(self._workers[-1], "combining", combine, evaluated, helping)
+        return Segment(start, stop, self._latest, result)
 
     def result(self, segment: Segment) -> SegmentResult:
-        return self._pool.gather(segment.result, self._workers)
+        return self._pool.gather(segment.result, self._involved)
 
     def states(self, segment: Segment) -> dict[str, Arrays]:
         """Each learner's state over all pairs, in its exported form."""
         results, context = self._pool.gather(segment.states, self._workers), self._context
-        return {
-            name: context.entries[name].learner.export_state(context.setups[name], state)
-            for name, state in self._join([result.states for result in results]).items()
-        }
+        states, failures = (
+            self._join([r.states for r in results]),
+            Failures(context, "saving", context.pairs),
+        )
+        for name, state in states.items():
+            with failures.caught(name):
+                states[name] = context.entries[name].learner.export_state(
+                    context.setups[name], state
+                )
+        failures.raise_any()
+        return states
 
     def models(self, position: int) -> dict[str, Arrays]:
         """The models after the last segment, which stopped at `position`."""
-        futures = self._each("averaging", snapshot, self._latest, position, at=position)
+        futures = [
+            self._submit(k, "averaging", position, snapshot, position)
+            for k in range(len(self._latest))
+        ]
         return self._join(self._pool.gather(futures, self._workers))

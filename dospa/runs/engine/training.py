@@ -1,26 +1,21 @@
 """The tasks that learn: one prepares on the first block, and one trains through a segment."""
 
-import time
-from collections.abc import Iterator
+import contextlib
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
-from typing import TypeVar
 
 import numpy as np
 
-from dospa.data.source import BLOCK, Examples
-from dospa.features.base import Packer
-from dospa.kernels.jit import cpu_name
+from dospa.cluster.ring import Ring
+from dospa.data.source import BLOCK
+from dospa.kernels.jit import clock, cpu_name
 from dospa.kernels.rows import aligned_copy
 from dospa.learners.base import Arrays
 from dospa.learners.batch import Batch, Pairs
-from dospa.learners.rows import rows_at_once
 from dospa.runs.engine.context import Failures, TaskContext, Usage
+from dospa.runs.engine.reading import Reader, RingReader, Sharing
 from dospa.runs.output.history import MISTAKES, SEEN, Trace, counting_points
 from dospa.runs.partitions import Partition
 from dospa.runs.plan import COUNT_GRID
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -52,10 +47,16 @@ def prepare(context: TaskContext, learners: tuple[str, ...]) -> tuple[Arrays, di
 
 
 def train(
-    context: TaskContext, partition: Partition, before: TrainResult, start: int, stop: int
+    context: TaskContext,
+    partition: Partition,
+    before: TrainResult,
+    start: int,
+    stop: int,
+    ring: Ring | None = None,
+    sharing: Sharing | None = None,
 ) -> TrainResult:
     """Take a partition from `start` to `stop`. `before` is left as it is, for a retry."""
-    pairs, points, pack = Pairs(partition.pairs), counting_points(start, stop), context.packer()
+    pairs, points = Pairs(partition.pairs), counting_points(start, stop)
     after = TrainResult({}, usage=Usage(cpus={cpu_name()}))
     failures = Failures(context, "training", partition.pairs)
     for name in partition.learners:
@@ -66,22 +67,23 @@ def train(
         counts, measures = np.zeros((*shape, 3), np.int64), np.zeros((*shape, len(entry.measures)))
         after.traces[name] = Trace(counts, np.zeros(len(points)), measures)
 
-    for order in dict.fromkeys(context.entries[name].order for name in partition.learners):
-        readers = [name for name in partition.learners if context.entries[name].order == order]
-        blocks = context.stream.read_ahead(start, stop, pairs.classes, order)
-        for low, high, examples in _timed(blocks, after.usage, "read"):
-            for batch in _timed(
-                _batches(examples, low, high, pack, pairs), after.usage, "features"
-            ):
-                for part in batch.split(COUNT_GRID):
-                    point = int(points.searchsorted(part.stop))
-                    for name in failures.sound(readers):
-                        with failures.caught(name):
-                            _train_part(context, name, part, after, point)
-                            if part.stop in COUNT_GRID:
-                                _take_measures(context, name, after, point)
+    by_order: dict[int | None, list[str]] = {}
+    for name in partition.learners:
+        by_order.setdefault(context.entries[name].order, []).append(name)
+    with contextlib.ExitStack() as stack:
+        if ring and sharing:
+            reader = stack.enter_context(RingReader(context, after.usage, ring, sharing))
+            blocks = reader.blocks(start, stop)
+        else:
+            is_shuffled = by_order.keys() != {None}
+            blocks = Reader(context, after.usage).alone(start, stop, pairs.classes, is_shuffled)
+        for low, high, block in blocks:
+            for order, names in by_order.items():
+                for batch in after.usage.timed("features", block.batches(low, high, pairs, order)):
+                    _train_batch(context, names, batch, points, after, failures)
+    after.usage.note_memory()
 
-    for name in failures.sound(partition.learners):
+    for name in failures.survivors(partition.learners):
         trace = after.traces[name]
         with failures.caught(name):
             _take_measures(context, name, after, -1)
@@ -92,16 +94,25 @@ def train(
     return after
 
 
-def _train_part(
-    context: TaskContext, name: str, part: Batch, after: TrainResult, point: int
+def _train_batch(
+    context: TaskContext,
+    names: list[str],
+    batch: Batch,
+    points: np.ndarray,
+    after: TrainResult,
+    failures: Failures,
 ) -> None:
-    trace, trainer = after.traces[name], context.entries[name].trainer
-    trace.counts[point, :, SEEN] += part.seen
-    started = time.perf_counter()
-    trace.counts[point, :, MISTAKES:] += trainer.train(
-        context.setups[name], after.states[name], part
-    )
-    trace.seconds[point] += time.perf_counter() - started
+    for part in batch.split(COUNT_GRID):
+        point, seen = int(points.searchsorted(part.stop)), part.seen
+        for name in failures.survivors(names):
+            trace, trainer, started = after.traces[name], context.entries[name].trainer, clock()
+            with failures.caught(name):
+                counts = trainer.train(context.setups[name], after.states[name], part)
+                trace.seconds[point] += clock() - started
+                trace.counts[point, :, SEEN] += seen
+                trace.counts[point, :, MISTAKES:] += counts
+                if part.stop in COUNT_GRID:
+                    _take_measures(context, name, after, point)
 
 
 def _take_measures(context: TaskContext, name: str, after: TrainResult, point: int) -> None:
@@ -109,23 +120,3 @@ def _take_measures(context: TaskContext, name: str, after: TrainResult, point: i
     if entry.measures:
         taken = entry.learner.take_measures(context.setups[name], after.states[name])
         after.traces[name].measures[point] = np.column_stack([taken[m] for m in entry.measures])
-
-
-def _batches(
-    examples: Examples, start: int, stop: int, pack: Packer, pairs: Pairs
-) -> Iterator[Batch]:
-    """Batches that cover `start` to `stop` without a gap. Each overwrites the one before."""
-    size = rows_at_once(examples.x.shape[1])
-    cuts = [start, *examples.position[size::size].tolist(), stop]
-    for number, (low, high) in enumerate(pairwise(cuts)):
-        own = examples[number * size : (number + 1) * size]
-        yield Batch(pack(own.x, own.row), own.label, own.position, pairs, low, high)
-
-
-def _timed(items: Iterator[Item], usage: Usage, stage: str) -> Iterator[Item]:
-    while True:
-        with usage.timing(stage):
-            item = next(items, None)
-        if item is None:
-            return
-        yield item

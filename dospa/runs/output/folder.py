@@ -1,4 +1,4 @@
-"""The files of a run. Only this module knows their names.
+"""The files in which a run keeps its work. Only this module knows their names.
 
 A learner has one current checkpoint and one current model. Where that file must make way for one
 at another position, and still has a use, it is *set aside* as `NAME@POSITION.safetensors`.
@@ -31,7 +31,7 @@ class RunFolder:
 
     @classmethod
     def open(cls, location: PathLike, latest: bool = False) -> tuple["RunFolder", RunManifest]:
-        """With the manifest of the last finished result, or with `latest` that last asked for."""
+        """The manifest is that of the last finished result, unless `latest` is set."""
         run = cls(Folder.at(location))
         manifest = run.manifest()
         if manifest is None:
@@ -59,14 +59,16 @@ class RunFolder:
         earlier, new = self.manifest(), RunManifest.of(plan)
         if earlier is None and not self.folder.is_unused():
             raise DospaError(f"{self.folder} exists and is not a dospa run; choose another --out")
-        if earlier is None or not (self._files(Checkpoint) or self._files(FittedModel)):
+        models = self._files(FittedModel)
+        if not (earlier and (earlier.result or models or self._files(Checkpoint))):
             return new  # nothing was reached, so nothing is in the way
         if differences := earlier.differences(new):
             raise DospaError(
                 f"{self.folder} holds a different run: {'; '.join(differences)}."
                 " Choose another --out"
             )
-        return earlier.followed_by(new)
+        has_models = {_file_name(FittedModel, name) for name in new.spec.learners} <= set(models)
+        return earlier if has_models and earlier.answers(new) else earlier.followed_by(new)
 
     def current(self, kind: type[File], learner: str) -> File | None:
         return self._read(kind, _file_name(kind, learner))
@@ -86,7 +88,7 @@ class RunFolder:
         return model or self.furthest(Checkpoint, learner, lambda position: position <= settled)
 
     def save(self, file: LearnerFile) -> None:
-        if isinstance(file, FittedModel):  # the one that it replaces is still the run's result
+        if isinstance(file, FittedModel):  # the finished result may still need the old model
             self.set_aside(FittedModel, file.name, lambda position: position != file.position)
         self.folder.write(_file_name(type(file), file.name), file.encode(), durable=True)
 
@@ -94,14 +96,20 @@ class RunFolder:
         if (file := self.current(kind, learner)) and is_due(file.position):
             self.folder.write(_file_name(kind, learner, file.position), file.encode(), durable=True)
 
-    def settle(self, model: FittedModel) -> None:
-        """Make a finished result's model the current one, and remove what it has overtaken."""
-        if model.position in self._set_aside(FittedModel, model.name):
-            self.save(model)
+    def make_current(self, model: FittedModel) -> None:
+        """Once a result is finished, its files are the current ones, and those behind it go."""
         for kind in (FittedModel, Checkpoint):
-            for position in self._set_aside(kind, model.name):
-                if position <= model.position:
-                    self.folder.remove(_file_name(kind, model.name, position))
+            behind = [at for at in self._set_aside(kind, model.name) if at <= model.position]
+            if behind and (
+                file := self.furthest(kind, model.name, lambda at: at <= model.position)
+            ):
+                self.save(file)
+            for position in behind:
+                self.folder.remove(_file_name(kind, model.name, position))
+
+    def remove_checkpoints(self, learner: str) -> None:
+        for position in (0, *self._set_aside(Checkpoint, learner)):
+            self.folder.remove(_file_name(Checkpoint, learner, position))
 
     def certificates(self) -> list[dict[str, Any]]:
         content, where = self.folder.read_json(_CERTIFICATES), self.folder.path(_CERTIFICATES)

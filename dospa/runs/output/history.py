@@ -64,7 +64,7 @@ class History:
         counts, seconds = trace.counts, trace.seconds
         if self.position:
             counts, seconds = counts + self.counts[-1], seconds + self.seconds[-1]
-        # Where the last segment happened to end must not show.
+        # A point that is off the grid is there only because a segment ended at it.
         keep = slice(None if self.position in COUNT_GRID and self.position < points[0] else -1)
         return replace(
             self,
@@ -86,7 +86,7 @@ class History:
         )
 
     def to_continue(self, grid: Grid, length: int) -> "History":
-        """Without closing scores: a longer run would not take them, and this one takes its own."""
+        """Drop the scores that were taken only because a run ended, or that will be again."""
         last = int(self.test_at[-1]) if len(self.test_at) else 0
         if not last or (last in grid and last < length):
             return self

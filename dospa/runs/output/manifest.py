@@ -60,8 +60,13 @@ class RunManifest(RunUsage):
         return self.spec.examples or 0
 
     @property
-    def complete(self) -> bool:
+    def succeeded(self) -> bool:
         return self.finished and not self.failures
+
+    @property
+    def result(self) -> "RunManifest | None":
+        """The last manifest that finished."""
+        return self if self.finished else self.previous
 
     @property
     def usage(self) -> dict[str, Any]:
@@ -88,14 +93,18 @@ class RunManifest(RunUsage):
             found.append(f"pairs was {old_pairs} and is now {new_pairs}")
         elif self.pass_length != new.pass_length and not found:
             found.append(f"the data had {self.pass_length} examples and now has {new.pass_length}")
-        if (result := self if self.finished else self.previous) and new.length < result.length:
-            found.append(f"examples was {result.length} and can only grow")
+        if self.result and new.length < self.result.length:
+            found.append(f"examples was {self.result.length} and can only grow")
         return found
 
-    def followed_by(self, new: "RunManifest") -> "RunManifest":
-        """The manifest with which to go on: this one itself, if nothing is left to do."""
+    def answers(self, new: "RunManifest") -> bool:
+        """Whether `new` asks for just what is here already."""
         revisable = Spec.keys_marked(REVISION)
-        if self.complete and all(getattr(self.spec, k) == getattr(new.spec, k) for k in revisable):
-            return self
-        carried = {"previous": self if self.finished else self.previous, "failures": self.failures}
-        return new.model_copy(update=self.usage | carried | {"test_grid": self.test_grid})
+        return self.succeeded and all(
+            getattr(self.spec, k) == getattr(new.spec, k) for k in revisable
+        )
+
+    def followed_by(self, new: "RunManifest") -> "RunManifest":
+        return new.model_copy(
+            update=self.usage | {"previous": self.result, "failures": self.failures}
+        )

@@ -142,7 +142,7 @@ def build_results(manifest: RunManifest, saved: dict[str, LearnerFile | None]) -
         **formats.stamp("results"),
         "spec": spec,
         "spec_toml": tomli_w.dumps(spec),
-        "complete": manifest.complete,
+        "complete": manifest.succeeded,
         "examples": manifest.length,
         "measures": list(measures),
         "scored_on": "validation" if manifest.spec.validation else "test",

@@ -58,6 +58,6 @@ def load_results(run: PathLike, *, latest: bool = False) -> xr.Dataset:
         about = results.attrs
         # A kill may have come between the writing of the results and that of their manifest.
         found = about["complete"], about["examples"], tuple(about["spec"]["learners"])
-        if found == (manifest.complete, manifest.length, manifest.spec.learners):
+        if found == (manifest.succeeded, manifest.length, manifest.spec.learners):
             return formats.upgrade("results", version, source, results)
     return results_so_far(folder, manifest)

@@ -191,13 +191,14 @@ def test_a_block_of_zeros_reads(tmp_path):
 def test_a_pair_fetches_its_own_chunks_once(store, monkeypatch):
     requests, real = [], Folder.read_ranges
 
-    def counting(folder, name, ranges):
-        parts = real(folder, name, ranges)
-        requests.extend((name, *span, len(part)) for span, part in zip(ranges, parts, strict=True))
+    def counting(folder, ranges):
+        parts = real(folder, ranges)
+        requests.append([(name, len(part)) for (name, *_), part in zip(ranges, parts, strict=True)])
         return parts
 
     monkeypatch.setattr(Folder, "read_ranges", counting)
     list(Stream(Store.open(store), BLOCK).read(0, BLOCK, np.array([4, 9])))
     name = file_name("train", "x", 0)
-    assert Counter(request[0] for request in requests) == {name: 3}  # the index and two classes
-    assert sum(request[-1] for request in requests) < 0.25 * (Path(store) / name).stat().st_size
+    small, chunks = requests  # two rounds
+    assert len(small) == 4 and Counter(name for name, _ in chunks) == {name: 2}  # two classes
+    assert sum(size for _, size in chunks) < 0.25 * (Path(store) / name).stat().st_size

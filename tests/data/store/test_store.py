@@ -31,9 +31,9 @@ def test_xarray_reads_a_store_without_warnings(store):
 
 
 @pytest.mark.filterwarnings("error")
-def test_an_lz4_store_holds_the_same(tmp_path, client):
+def test_a_zstd_store_holds_the_same(tmp_path, client):
     store = dospa.generate(
-        tmp_path / "s", 1500, recipe=dospa.Recipe(compression="lz4"), cluster=client
+        tmp_path / "s", 1500, recipe=dospa.Recipe(compression="zstd"), cluster=client
     )
     expected = mnist.images("train")[:1500]
     np.testing.assert_array_equal(in_stream_order(store, "train").x, expected)

@@ -42,7 +42,10 @@ def test_the_others_finish_whatever_goes_wrong_with_some(
     run, tmp_path, linear_digest, store, client
 ):
     kinds = saboteurs.Failing, saboteurs.Overflowing, saboteurs.Unstartable, saboteurs.Unscorable
-    bad = [*map(name, (*kinds, saboteurs.Unprepared)), "svm/basis=20/eta0=1000000000.0"]
+    bad = [
+        *map(name, (*kinds, saboteurs.Unprepared, saboteurs.Unsavable)),
+        "svm/basis=20/eta0=1000000000.0",
+    ]
     out = tmp_path / "run"
     with pytest.raises(dospa.LearnerError) as failure:
         run(learners=[*bad, "linear"], out=out, report=True, **KEYS)

@@ -1,0 +1,61 @@
+"""How busy the driver keeps many threads. They only sleep, so two cores can play them all."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from distributed import Client
+
+import dospa
+from benchmarks.common import Line, timed_run
+from dospa.cluster.local import local_cluster
+
+EXAMPLES, SECONDS = 10_000_000, 60
+STATE_BYTES = 360_000  # of a pair, as for dos-8 on digits
+
+
+class Blanks(dospa.Source):
+    """Ten classes in turn, and next to nothing to read."""
+
+    @property
+    def info(self) -> dospa.DataInfo:
+        about = {"identity": "blanks", "description": "blanks", "classes": tuple("0123456789")}
+        return dospa.DataInfo(**about, n_features=1, dtype="uint8")
+
+    def length(self, group: str) -> int | None:
+        return 10_000 if group == "test" else None
+
+    def examples(self, group: str, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        return np.zeros((stop - start, 1), np.uint8), np.arange(start, stop) % 10
+
+
+class Sleeper(dospa.Learner):
+    def start(self, setup: dospa.Setup, pairs: dospa.Pairs) -> dict[str, np.ndarray]:
+        return {"w": np.ones((len(pairs), STATE_BYTES // 4), np.float32)}
+
+    def train(self, setup: dospa.Setup, state: Any, batch: dospa.Batch) -> np.ndarray:
+        time.sleep(SECONDS * len(batch.pairs) * (batch.stop - batch.start) / EXAMPLES)
+        return np.zeros((len(batch.pairs), 2), int)
+
+    def snapshot(self, setup: dospa.Setup, state: Any, pairs: Any, position: int) -> Any:
+        return {"last": state["w"][:, : STATE_BYTES // 7]}
+
+    def score(self, setup: dospa.Setup, weights: Any, pairs: Any, rows: dospa.Rows) -> np.ndarray:
+        return np.zeros((rows.n_rows, len(pairs)), np.float32)
+
+
+def efficiency(scratch: Path, threads: int) -> Line:
+    learners = [{"kind": f"{__name__}:Sleeper", "seed": list(range(threads // 45))}]
+    keys = {"data": f"{__name__}:Blanks", "examples": EXAMPLES, "learners": learners}
+    with (
+        local_cluster(n_workers=5, threads_per_worker=threads // 5) as cluster,
+        Client(cluster) as client,
+    ):
+        run = timed_run(scratch, client, **keys)
+    return Line(f"Sleeping, against the whole run, at {threads} threads", SECONDS, run.seconds, "s")
+
+
+def measure(scratch: Path) -> Iterator[Line]:
+    return (efficiency(scratch, threads) for threads in (45, 450))

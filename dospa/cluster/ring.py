@@ -1,0 +1,137 @@
+"""A ring of memory slots that the processes of one machine fill and read together. Linux only.
+
+Block `k` goes in slot `k mod n`. Whoever fills a slot locks it alone, and its readers lock it
+together. The locks and the memory belong to open files, so a killed process leaves neither behind.
+"""
+
+import contextlib
+import fcntl
+import mmap
+import os
+import struct
+import uuid
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+CAN_SHARE = hasattr(os, "memfd_create")
+# Dask counts shared pages against each worker's memory limit, so a longer ring is not kept mapped.
+_MAX_MAPPED_SLOTS = 16
+
+
+def _whole_pages(size: int) -> int:
+    return -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
+
+
+class Ring:
+    """Pickled and sent to another process of the machine, it opens the same memory there."""
+
+    def __init__(self, file: int, slots: int, slot_bytes: int, readers: int) -> None:
+        weakref.finalize(self, os.close, file)
+        self.path, self.slots = f"/proc/{os.getpid()}/fd/{file}", slots
+        self._slot_bytes, self._header_bytes = (
+            _whole_pages(slot_bytes),
+            _whole_pages(8 * (slots + readers)),
+        )
+        os.ftruncate(file, self._header_bytes + slots * self._slot_bytes)
+        self._map = mmap.mmap(file, 0)
+        header = np.frombuffer(self._map, np.int64, slots + readers)
+        # A slot's tag is k + 1 when it holds block k, and −(k + 1) while that is being made.
+        self.tags = header[:slots]
+        self.progress = header[slots:]  # the block that each reader is at
+
+    @classmethod
+    def create(cls, slots: int, slot_bytes: int, readers: int, first_block: int) -> "Ring":
+        ring = cls(os.memfd_create(f"dospa-{uuid.uuid4().hex}"), slots, slot_bytes, readers)
+        ring.progress[:] = first_block
+        return ring
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        shape = self.slots, self._slot_bytes, len(self.progress)
+        return _attach, (self.path, os.readlink(self.path), *shape)
+
+    def _start_of(self, block: int) -> int:
+        return self._header_bytes + block % self.slots * self._slot_bytes
+
+    def memory(self, block: int) -> np.ndarray:
+        return np.frombuffer(self._map, np.uint8, self._slot_bytes, self._start_of(block))
+
+    def unmap(self, block: int) -> None:
+        if self.slots > _MAX_MAPPED_SLOTS:
+            self._map.madvise(mmap.MADV_DONTNEED, self._start_of(block), self._slot_bytes)
+
+    def is_overwritten(self, block: int) -> bool:
+        return abs(self.tags[block % self.slots]) > block + 1
+
+    def is_still_needed(self, block: int) -> bool:
+        """Whether a reader is at the block that this one would replace.
+
+        A reader that has fallen further behind holds nobody up: it makes its blocks itself.
+        """
+        return block - self.slots in self.progress.tolist()
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator["RingLocks"]:
+        file = os.open(self.path, os.O_RDWR)
+        try:
+            yield RingLocks(self, file)
+        finally:
+            os.close(file)
+
+
+def _attach(path: str, name: str, *shape: int) -> Ring | None:
+    """None where the memory is out of reach, as it is for another user. That costs only time."""
+    with contextlib.suppress(OSError):
+        if os.readlink(path) == name:
+            return Ring(os.open(path, os.O_RDWR), *shape)
+    return None
+
+
+class RingLocks:
+    """One task's hold on the slots. No method waits."""
+
+    def __init__(self, ring: Ring, file: int) -> None:
+        self._ring, self._file = ring, file
+
+    def _lock(self, block: int, kind: int) -> bool:
+        # Unlike `lockf`, these locks also keep the threads of one process apart.
+        request = struct.pack("hhqqi0q", kind, os.SEEK_SET, block % self._ring.slots, 1, 0)
+        try:
+            fcntl.fcntl(self._file, fcntl.F_OFD_SETLK, request)
+        except BlockingIOError:
+            return False
+        return True
+
+    def claim(self, block: int) -> bool:
+        """Take on the making of a block, unless another has. It ends with `publish`."""
+        tags, slot = self._ring.tags, block % self._ring.slots
+
+        def is_open() -> bool:  # a block that is being made is open again if its lock is free
+            return -(block + 1) <= tags[slot] <= block
+
+        if not (is_open() and self._lock(block, fcntl.F_WRLCK)):
+            return False
+        if is_ours := is_open():
+            tags[slot] = -(block + 1)
+        else:
+            self._lock(block, fcntl.F_UNLCK)
+        return is_ours
+
+    def publish(self, block: int) -> None:
+        self._ring.tags[block % self._ring.slots] = block + 1
+        self.release(block)
+
+    def hold(self, block: int) -> bool:
+        """Keep a block in its slot until `release`, if it is there."""
+        tags, slot = self._ring.tags, block % self._ring.slots
+        if not (tags[slot] == block + 1 and self._lock(block, fcntl.F_RDLCK)):
+            return False
+        if not (is_there := tags[slot] == block + 1):
+            self._lock(block, fcntl.F_UNLCK)
+        return bool(is_there)
+
+    def release(self, block: int) -> None:
+        self._lock(block, fcntl.F_UNLCK)
+        self._ring.unmap(block)

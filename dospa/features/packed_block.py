@@ -1,0 +1,95 @@
+"""A whole block of the stream as rows, in memory that several processes can share."""
+
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from dospa.data.source import BLOCK, Fetched
+from dospa.data.stream import Stream
+from dospa.features.base import Features, Packer
+from dospa.kernels.rows import Rows, aligned_empty, padded
+from dospa.learners.batch import Batch, Pairs
+from dospa.learners.rows import rows_at_once
+
+_PER_ROW = {"start": np.int64, "stop": np.int64, "scale": np.float32, "squared_norm": np.float32}
+_CACHE_LINE = 64
+
+
+def _layout(stream: Stream, features: Features) -> dict[str, tuple[Any, int]]:
+    """Each array's type and bytes, with room for rows that have no zeros."""
+    info, rows = stream.source.info, min(BLOCK, stream.source_length, stream.length)
+    values, (value, feature) = (
+        rows * padded(features.setup(info).width - 1),
+        features.row_types(info),
+    )
+    per_row = _PER_ROW | {"label": np.int16, "offset": np.uint16}
+    arrays = {"count": (np.int64, 1), **{name: (own, rows) for name, own in per_row.items()}}
+    arrays |= {"value": (value, values)} | ({"feature": (feature, values // 2)} if feature else {})
+    return {
+        name: (own, -(-count * np.dtype(own).itemsize // _CACHE_LINE) * _CACHE_LINE)
+        for name, (own, count) in arrays.items()
+    }
+
+
+def packed_bytes(stream: Stream, features: Features) -> int:
+    """The most that a block can take. Sparse rows touch only a part of it."""
+    return sum(size for _, size in _layout(stream, features).values())
+
+
+class PackedBlock:
+    """The values lie as the source gave them. The arrays over rows are in stream order."""
+
+    def __init__(
+        self, stream: Stream, features: Features, memory: np.ndarray | None = None
+    ) -> None:
+        self._stream, self._setup, self._arrays = stream, features.setup(stream.source.info), {}
+        if memory is None:
+            memory = aligned_empty((packed_bytes(stream, features),), np.uint8)
+        for name, (dtype, size) in _layout(stream, features).items():
+            self._arrays[name], memory = memory[:size].view(dtype), memory[size:]
+
+    def fill(self, fetched: Fetched, parts: Iterable[tuple[Any, Any]], pack: Packer) -> None:
+        """Pack the `parts` of what was fetched."""
+        own, count, end = self._arrays, 0, 0
+        for x, chosen in parts:
+            if not len(chosen):
+                continue
+            rows = pack(x, chosen)
+            new, size = slice(count, count + len(chosen)), int(rows.stop[-1])
+            own["start"][new], own["stop"][new] = rows.start + end, rows.stop + end
+            own["scale"][new], own["squared_norm"][new] = rows.scale, rows.squared_norm
+            own["value"][end : end + size] = rows.value[:size]
+            if rows.feature is not None:
+                own["feature"][end // 2 : (end + size) // 2] = rows.feature[: size // 2]
+            count, end = new.stop, end + size
+        own["label"][:count], own["offset"][:count] = fetched.label, fetched.position % BLOCK
+        own["count"][0], order = count, fetched.stream_order()
+        for name in (*_PER_ROW, "label", "offset"):
+            own[name][:count] = own[name].take(order)
+
+    def batches(self, start: int, stop: int, pairs: Pairs, order: int | None) -> Iterator[Batch]:
+        """Batches that cover these positions without a gap, shuffled if there is an `order`."""
+        own, stream = self._arrays, self._stream
+        label, offset = (own[name][: own["count"][0]] for name in ("label", "offset"))
+        is_wanted = np.isin(np.arange(self._setup.n_classes), pairs.classes)
+        row = np.flatnonzero(is_wanted.take(label))
+        if order is None:
+            position = offset[row].astype(np.int64) + stream.block_at(start)[1]
+        else:
+            places = stream.places(start, order)[offset[row]]
+            row, position = row[rising := np.argsort(places)], places[rising]
+        low, high = position.searchsorted((start, stop))
+        row, position = row[low:high], position[low:high]
+
+        values = {"value": own["value"], "feature": own.get("feature")}
+        constants: dict[str, Any] = {
+            "bias": np.float32(self._setup.bias),
+            "width": self._setup.width,
+        }
+        rows = Rows(**{name: own[name] for name in _PER_ROW}, **values, **constants)
+        size = rows_at_once(self._setup.width)
+        for k, bounds in enumerate(pairwise([start, *position[size::size].tolist(), stop])):
+            part = slice(k * size, (k + 1) * size)
+            yield Batch(rows.take(row[part]), label[row[part]], position[part], pairs, *bounds)
