@@ -10,7 +10,7 @@ import numpy as np
 
 from dospa.kernels.jit import inline, kernel
 from dospa.kernels.rows import Rows, add_outer, project
-from dospa.kernels.screen import Screen, follow_update, proves_passive, renew_screen
+from dospa.kernels.screen import Screen, proves_passive, renew_screen, update_tile
 from dospa.kernels.simd.llvm import HALF, LANES
 from dospa.kernels.simd.vectors import even_and_odd_sums, item, load, multiply_add, splat
 from dospa.kernels.steps import MISTAKE, UPDATE, Steps, step_at
@@ -103,21 +103,6 @@ def _by_side(y: float, own: float, other: float) -> Any:
     return is_own * splat(own) + (splat(1) - is_own) * splat(other)
 
 
-@inline
-def _update(
-    tiles: np.ndarray,
-    lag: np.ndarray,
-    age: int,
-    gains: Any,
-    projection: np.ndarray,
-    rows: Rows,
-    row: int,
-) -> None:
-    """`W += g·(Wz)zᵀ` for U and for V."""
-    for tile in range(len(tiles)):
-        add_outer(tiles[tile], lag[tile], age, load(projection, tile * LANES) * gains, rows, row)
-
-
 @kernel
 def train_dos(
     weights: np.ndarray,
@@ -156,8 +141,10 @@ def train_dos(
             if a < _NO_ENERGY:
                 _take_first_axis(projection, y)
             gains = _by_side(y, grow, shrink)
-            _update(tiles, lag[pair], age[pair] + step - first, gains, projection, rows, row)
-            follow_update(screen, tiles, rows, row)
+            for tile in range(len(tiles)):  # W += g·(Wz)zᵀ
+                change = load(projection, tile * LANES) * gains
+                update_tile(screen, tiles, tile, change, rows, row)
+                add_outer(lag[pair, tile], change, age[pair] + step - first, rows, row, None)
         age[pair] += stop - first
 
 

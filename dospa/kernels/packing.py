@@ -48,8 +48,8 @@ def _finish(out: Rows, row: int, end: int, normalize: bool) -> int:
     """
     start = out.start[row]
     store(out.value, end, splat(0))
-    for k in range(HALF):
-        out.feature[np.uint64(end // 2 + k)] = 0
+    for k in range(HALF):  # each its own, or an update's loads would wait for its stores
+        out.feature[np.uint64(end // 2 + k)] = 2 * STRIDE * k
     stop = out.stop[row] = start + (end - start + LANES - 1) // LANES * LANES
     squares, out.scale[row] = _sum_of_squares(out.value, start, stop), 1
     if normalize and squares > 0:

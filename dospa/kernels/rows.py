@@ -11,13 +11,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dospa.kernels.jit import inline, kernel
-from dospa.kernels.simd.couples import add_to_couples, gather_couples, spread
+from dospa.kernels.simd.couples import (
+    add_to_couples,
+    gather_couples,
+    load_couples,
+    spread,
+    store_low_bits,
+)
 from dospa.kernels.simd.llvm import HALF, LANES
 from dospa.kernels.simd.vectors import (
+    absolute,
     even_and_odd_sums,
     fold,
     item,
     load,
+    maximum,
     multiply_add,
     prefetch,
     splat,
@@ -28,6 +36,10 @@ from dospa.kernels.simd.vectors import (
 # that the processor works out for free.
 STRIDE = 4
 _ONE_HALF = np.repeat(np.array([1, 0, 1], np.float32), HALF)
+# Floats of this size are whole numbers, so a number added to it is rounded into the low bits.
+_ROUNDER = 1.5 * 2**23
+# Where a tile is copied as int16: a panel, which of its two sides, and the factor to apply first.
+RoundedCopy = tuple[np.ndarray, int, Any]
 
 
 class Rows(NamedTuple):
@@ -160,6 +172,15 @@ def place_in_tile(rows: Rows, start: int, first: int, lane: int) -> int:
 
 
 @inline
+def _places_in_tile(rows: Rows, start: int, first: int) -> Any:
+    """Those of eight couples. Read between stores, each would have to wait for the one before."""
+    at = place_in_tile
+    low = at(rows, start, first, 0), at(rows, start, first, 2), at(rows, start, first, 4)
+    high = at(rows, start, first, 10), at(rows, start, first, 12), at(rows, start, first, 14)
+    return (*low, at(rows, start, first, 6), at(rows, start, first, 8), *high)
+
+
+@inline
 def _bias_couple(rows: Rows) -> tuple[int, Any]:
     feature = rows.width - 1
     return (feature & ~1) * HALF, load(_ONE_HALF, (feature & 1) * HALF) * splat(rows.bias)
@@ -185,7 +206,7 @@ def _project_two(left: np.ndarray, right: np.ndarray, rows: Rows, row: int, upco
     a = b = c = d = splat(0)
     for first in range(start, stop, LANES):
         fetch(rows.feature, rows.value, first + ahead)
-        values = load(rows.value, first)
+        values = load_couples(rows.value, first)
         for lane in range(0, LANES, 4):
             at, z = place_in_tile(rows, start, first, lane), spread(values, lane)
             a, b = multiply_add(load(left, at), z, a), multiply_add(load(right, at), z, b)
@@ -208,31 +229,31 @@ def project(tiles: np.ndarray, rows: Rows, row: int, upcoming: int, out: np.ndar
 
 
 @inline
-def _add_to_both(
-    tile: np.ndarray, lag: np.ndarray, couple: tuple[int, Any], change: Any, aged_change: Any
-) -> None:
-    # Both loads come first: the two addresses often differ by a multiple of 4 KiB, and a processor
-    # then takes a load for a reader of the store before it.
-    at, z = couple
-    weights, lagging = load(tile, at), load(lag, at)
-    store(tile, at, multiply_add(z, change, weights))
-    store(lag, at, multiply_add(z, aged_change, lagging))
+def add_outer(tile: np.ndarray, step: Any, times: float, rows: Rows, row: int, copy: Any) -> Any:
+    """`tile += times·z·stepᵀ`, where both halves of the vector hold `step`.
+
+    With a `copy`, the new weights are rounded into it, and their largest sizes are returned.
+    """
+    (start, stop), sizes = bounds_of(rows, row), splat(0)
+    change = step * splat(item(rows.scale, row)) * splat(times)
+    for first in range(start, stop, LANES):
+        values, places = load_couples(rows.value, first), _places_in_tile(rows, start, first)
+        for lane in range(0, LANES, 2):
+            at = places[lane >> 1]
+            weights = multiply_add(spread(values, lane), change, load(tile, at))
+            store(tile, at, weights)
+            if copy is not None:
+                sizes = maximum(absolute(weights), sizes)
+                round_couple(copy, at, weights)
+    at, bias = _bias_couple(rows)
+    store(tile, at, multiply_add(bias, step * splat(times), load(tile, at)))
+    return sizes
 
 
 @inline
-def add_outer(
-    tile: np.ndarray, lag: np.ndarray, age: float, step: Any, rows: Rows, row: int
-) -> None:
-    """`tile += z·stepᵀ` and `lag += age·z·stepᵀ`, where both halves of the vector hold `step`."""
-    start, stop = bounds_of(rows, row)
-    change = step * splat(item(rows.scale, row))
-    aged_change = change * splat(age)
-    for first in range(start, stop, LANES):
-        values = load(rows.value, first)
-        for lane in range(0, LANES, 2):
-            couple = place_in_tile(rows, start, first, lane), spread(values, lane)
-            _add_to_both(tile, lag, couple, change, aged_change)
-    _add_to_both(tile, lag, _bias_couple(rows), step, step * splat(age))
+def round_couple(copy: RoundedCopy, at: int, weights: Any) -> None:
+    panel, side, gain = copy
+    store_low_bits(panel, 2 * at + side * LANES, multiply_add(weights, gain, splat(_ROUNDER)))
 
 
 @kernel

@@ -13,15 +13,18 @@ import numpy as np
 
 from dospa.kernels.jit import inline
 from dospa.kernels.rows import (
+    RoundedCopy,
     Rows,
+    add_outer,
     aligned_empty,
     bias_term,
     bounds_of,
     fetch,
     place_in_tile,
+    round_couple,
     start_of,
 )
-from dospa.kernels.simd.couples import multiply_add_couple, store_low_bits
+from dospa.kernels.simd.couples import multiply_add_couple
 from dospa.kernels.simd.llvm import LANES
 from dospa.kernels.simd.vectors import (
     absolute,
@@ -43,19 +46,15 @@ from dospa.kernels.simd.vectors import (
 _UNIT, _LIMIT, _PATIENCE = range(3)
 # A step that is left open costs more than it would have without the screen. So once that has
 # happened to this share of a stretch of steps, the rest of the stretch goes without.
-_STRETCH, _MAX_OPEN = 2048, 1 / 8
+_STRETCH, _MAX_OPEN = 2048, 1 / 4
 # Wider rows leave too few units in an int32 sum, and larger weights could overflow the energies.
 _MAX_WIDTH, _MAX_WEIGHT = 2**15, 1e9
 # A screen is filled with room for the weights to grow by this factor.
-_HEADROOM = 1.25
+_HEADROOM = 1.1
 # In units: a weight is rounded by 0.5, and the float sums here and in the full step lose below 0.2.
 _WEIGHT_ERROR = np.float32(0.7)
 # U counts for y = +1 and V against. The 1e-4 covers the rounding of the sums of squares.
 _SIGNS = np.resize(np.array([1, -1], np.float32), LANES + 1) - np.float32(1e-4)
-# Floats of this size are whole numbers, so a number added to it is rounded into the low bits.
-_ROUNDER = 1.5 * 2**23
-# A panel, its two tiles, and the factor that turns each tile's weights into units.
-_Copying = tuple[np.ndarray, np.ndarray, np.ndarray, Any, Any]
 
 
 class Screen(NamedTuple):
@@ -71,6 +70,8 @@ def screen_for(rows: Rows, n_tiles: int, padded_width: int) -> Screen | None:
         return None
     count = -(-n_tiles // 2)
     panels = aligned_empty((count, padded_width, LANES), np.int16)
+    if n_tiles % 2:
+        panels[-1] = 0
     return Screen(panels, aligned_empty((count, LANES)), np.empty(3, np.float32))
 
 
@@ -102,21 +103,24 @@ def proves_passive(screen: Screen | None, rows: Rows, row: int, y: float, upcomi
 
 
 @inline
-def follow_update(screen: Screen | None, tiles: np.ndarray, rows: Rows, row: int) -> None:
-    """Round again the weights that an update by `row` has moved."""
-    if screen is None:
-        return
-    if screen.gauge[_PATIENCE] <= 0:
-        return
-    (start, stop), sizes = bounds_of(rows, row), splat(0)
-    for number in range(len(screen.panels)):
-        copying = _begin_panel(screen, tiles, rows, number)
-        for first in range(start, stop, LANES):
-            for lane in range(0, LANES, 2):
-                at = place_in_tile(rows, start, first, lane)
-                sizes = maximum(_round_couple(copying, at), sizes)
-    if largest(sizes) > screen.gauge[_LIMIT]:
-        _fill(screen, tiles, rows)
+def update_tile(
+    screen: Screen | None, tiles: np.ndarray, number: int, step: Any, rows: Rows, row: int
+) -> None:
+    """`add_outer` for one tile. A screen that is in use takes the new weights as they are made."""
+    if screen is not None:  # noqa: SIM102, as numba removes this test only if it stands alone
+        if screen.gauge[_PATIENCE] > 0:
+            copy = _copy_of(screen, number)
+            sizes = add_outer(tiles[number], step, 1.0, rows, row, copy)
+            _note_bias(screen, tiles, number >> 1, rows)
+            if largest(sizes) > screen.gauge[_LIMIT]:
+                _fill(screen, tiles, rows)
+            return
+    add_outer(tiles[number], step, 1.0, rows, row, None)
+
+
+@inline
+def _copy_of(screen: Screen, tile: int) -> RoundedCopy:
+    return screen.panels[tile >> 1], tile & 1, splat(1 / screen.gauge[_UNIT])
 
 
 @inline
@@ -129,32 +133,19 @@ def _fill(screen: Screen, tiles: np.ndarray, rows: Rows) -> None:
     screen.gauge[_UNIT] = screen.gauge[_LIMIT] / max_units
     if screen.gauge[_LIMIT] > _MAX_WEIGHT:
         screen.gauge[_PATIENCE] = 0
-    for number in range(len(screen.panels)):
-        copying = _begin_panel(screen, tiles, rows, number)
-        for at in range(0, tiles[0].size, LANES):
-            _round_couple(copying, at)
+    for number in range(len(tiles)):
+        tile, copy = tiles[number], _copy_of(screen, number)
+        for at in range(0, tile.size, LANES):
+            round_couple(copy, at, load(tile, at))
+        _note_bias(screen, tiles, number >> 1, rows)
 
 
 @inline
-def _begin_panel(screen: Screen, tiles: np.ndarray, rows: Rows, number: int) -> _Copying:
-    """Note a panel's bias terms, and return what `_round_couple` needs."""
-    second = min(2 * number + 1, len(tiles) - 1)
-    left, right = tiles[2 * number], tiles[second]
-    presence = splat(second - 2 * number)  # the last of an odd number of tiles has no partner
-    bias_terms = fold(bias_term(left, rows), bias_term(right, rows) * presence)
-    store(screen.bias_terms, number * LANES, bias_terms)
-    gain = splat(1 / screen.gauge[_UNIT])
-    return screen.panels[number], left, right, gain, gain * presence
-
-
-@inline
-def _round_couple(copying: _Copying, at: int) -> Any:
-    """Copy the weights of one couple of features, and return their sizes."""
-    panel, left, right, left_gain, right_gain = copying
-    first, second, rounder = load(left, at), load(right, at), splat(_ROUNDER)
-    rounded = multiply_add(first, left_gain, rounder), multiply_add(second, right_gain, rounder)
-    store_low_bits(panel, 2 * at, rounded[0], rounded[1])
-    return maximum(absolute(first), absolute(second))
+def _note_bias(screen: Screen, tiles: np.ndarray, panel: int, rows: Rows) -> None:
+    second = min(2 * panel + 1, len(tiles) - 1)
+    presence = splat(second - 2 * panel)  # the last of an odd number of tiles has no partner
+    left, right = bias_term(tiles[2 * panel], rows), bias_term(tiles[second], rows) * presence
+    store(screen.bias_terms, panel * LANES, fold(left, right))
 
 
 @inline
@@ -178,18 +169,16 @@ def _least_margin(screen: Screen, rows: Rows, row: int, y: float, upcoming: int)
 
 @inline
 def _products(panel: np.ndarray, rows: Rows, row: int, upcoming: int) -> Any:
-    """`xᵀ·panel`, while the row `upcoming` is fetched. Four sums at once hide the latency."""
+    """`xᵀ·panel`, while the row `upcoming` is fetched."""
     start, stop = bounds_of(rows, row)
     ahead = start_of(rows, upcoming) - start
-    a = b = c = d = whole_zeros()
+    a = b = whole_zeros()
     for first in range(start, stop, LANES):
         fetch(rows.feature, rows.value, first + ahead)
-        for lane in range(0, LANES, 8):
+        for lane in range(0, LANES, 4):
             a = _add_couple(a, panel, rows, start, first, lane)
             b = _add_couple(b, panel, rows, start, first, lane + 2)
-            c = _add_couple(c, panel, rows, start, first, lane + 4)
-            d = _add_couple(d, panel, rows, start, first, lane + 6)
-    return as_floats((a + b) + (c + d))
+    return as_floats(a + b)
 
 
 @inline

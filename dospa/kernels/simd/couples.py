@@ -54,16 +54,40 @@ def _pick(builder: Any, groups: list[Any], lane: Any) -> Any:
     return result
 
 
+def _in_every_quarter(builder: Any, sixteen_bytes: Any) -> Any:
+    """The load itself makes the copies. After that, no shuffle has to cross between quarters."""
+    copies = _fence(builder, shuffle(builder, sixteen_bytes, 4 * list(range(LANES))))
+    return builder.bitcast(copies, ir.VectorType(ir.IntType(8), 4 * LANES))
+
+
 @intrinsic
-def spread(_: Any, vector: Any, lane: Any) -> Any:
-    """The number in an even `lane` across the low half, and the next one across the high half."""
+def load_couples(_: Any, values: Any, first: Any) -> Any:
+    """Eight couples of bytes or floats from `first` on, as two groups for `spread`."""
 
     def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        orders = ([first + 2 * (k % 4) + k // HALF for k in range(LANES)] for first in (0, HALF))
-        groups = [shuffle(builder, arguments[0], order) for order in orders]
-        return _pick(builder, groups, arguments[1])
+        place, groups = address(context, builder, values, *arguments), []
+        for start in (0, HALF):
+            order = [start + 2 * (k % 4) + k // HALF for k in range(LANES)]
+            if values.dtype == types.float32:
+                groups.append(shuffle(builder, read(builder, place, FLOATS), order))
+                continue
+            x, zero = _in_every_quarter(builder, read(builder, place, BYTES)), 4 * LANES
+            lanes = [b for k in range(LANES) for b in (k // 4 * LANES + order[k], *[zero] * 3)]
+            whole = builder.bitcast(shuffle(builder, x, lanes, x.type(None)), INTS)
+            groups.append(builder.sitofp(whole, FLOATS))
+        return context.make_tuple(builder, signature.return_type, groups)
 
-    return VECTOR(vector, types.int64), codegen
+    return types.UniTuple(VECTOR, 2)(values, types.int64), codegen
+
+
+@intrinsic
+def spread(_: Any, couples: Any, lane: Any) -> Any:
+    """The value in an even `lane` across the low half, and the next one across the high half."""
+
+    def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _pick(builder, cgutils.unpack_tuple(builder, arguments[0]), arguments[1])
+
+    return VECTOR(couples, types.int64), codegen
 
 
 def _places(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
@@ -158,16 +182,17 @@ def keep_couples(_: Any, x: Any, start: Any, value: Any, index: Any, end: Any, f
 
 
 @intrinsic
-def store_low_bits(_: Any, array: Any, offset: Any, left: Any, right: Any) -> Any:
-    """Store the low 16 bits of 32 floats. Lanes k and k + 8 of each vector become a couple."""
+def store_low_bits(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """Store the low 16 bits of 16 floats. Lanes k and k + 8 become a couple."""
 
     def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first, second = (builder.bitcast(vector, _SHORTS) for vector in arguments[2:])
-        lanes = [2 * (side + k + half) for side in (0, LANES) for k in LOW for half in (0, HALF)]
-        place = address(context, builder, array, *arguments[:2])
-        write(builder, place, shuffle(builder, first, lanes, second))
+        bits = builder.bitcast(arguments[2], INTS)
+        low, high = (shuffle(builder, bits, half) for half in (LOW, HIGH))
+        low = builder.and_(low, low.type([0xFFFF] * HALF))
+        couples = builder.or_(low, builder.shl(high, high.type([16] * HALF)))
+        write(builder, address(context, builder, array, *arguments[:2]), couples)
 
-    return types.void(array, types.int64, left, right), codegen
+    return types.void(array, types.int64, vector), codegen
 
 
 def _widen(builder: Any, x: Any, half: range) -> Any:
@@ -188,8 +213,7 @@ def multiply_add_couple(
 
     def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         x = read(builder, address(context, builder, values, *arguments[2:4]), BYTES)
-        x = _fence(builder, shuffle(builder, x, 4 * list(range(LANES))))
-        x = builder.bitcast(x, ir.VectorType(ir.IntType(8), 4 * LANES))
+        x = _in_every_quarter(builder, x)
         widened = [_widen(builder, x, half) for half in (LOW, HIGH)]
         couple = builder.bitcast(_pick(builder, widened, arguments[4]), _SHORTS)
         shorts = read(builder, address(context, builder, weights, *arguments[:2]), _SHORTS)
