@@ -38,9 +38,10 @@ class DoS(PassiveAggressive):
     def _first_weights(self, setup: Setup, pairs: Pairs) -> np.ndarray:
         deviation = self.resolved(setup).scale / np.sqrt(self.rank * (1 + setup.bias**2))
         factors = np.empty((len(pairs), 2, self.rank, setup.width), np.float32)
+        # RandomState, because NumPy promises never to change its stream.
+        random = np.random.RandomState(0)
         for own, pair in zip(factors, pairs, strict=True):
-            # RandomState, because NumPy promises never to change its stream.
-            random = np.random.RandomState([self.seed, *pair, self.rank])
+            random.seed([self.seed, *pair, self.rank])  # far cheaper than a new generator
             own[:] = random.normal(0, deviation, own.shape)
         return factors
 
