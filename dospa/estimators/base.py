@@ -22,6 +22,8 @@ from dospa.settings import PathLike
 from dospa.storage import tensor_file
 from dospa.storage.folder import folder_and_name
 
+_MAX_SCORES_AT_ONCE = 2**23  # 256 classes make 32,640 scores for each row
+
 
 class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
     """One binary model for each pair of classes."""
@@ -82,15 +84,16 @@ class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
         return is_first
 
     @staticmethod
-    def _pieces(X: Any) -> Iterator[slice]:
-        size = MAX_ROWS_AT_ONCE if sparse.issparse(X) else rows_at_once(X.shape[1])
+    def _pieces(X: Any, most: int = MAX_ROWS_AT_ONCE) -> Iterator[slice]:
+        size = most if sparse.issparse(X) else min(most, rows_at_once(X.shape[1]))
         return (slice(start, min(start + size, X.shape[0])) for start in range(0, X.shape[0], size))
 
     def _decide(self, X: Any) -> np.ndarray:
         """The one pair's score with two classes, and otherwise the tallies."""
         check_is_fitted(self)
         X = validate_data(self, X, accept_sparse="csr", dtype=self._dtypes, order="C", reset=False)
-        scores = (self._pair_scores(X[piece]) for piece in self._pieces(X))
+        most = min(MAX_ROWS_AT_ONCE, _MAX_SCORES_AT_ONCE // len(self._pairs))
+        scores = (self._pair_scores(X[piece]) for piece in self._pieces(X, most))
         if len(self.classes_) == 2:
             return np.concatenate([-score[:, 0] for score in scores])
         return np.concatenate([tally_votes(score, self._pairs) for score in scores])

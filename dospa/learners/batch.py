@@ -12,6 +12,8 @@ from dospa.kernels.rows import Rows
 from dospa.kernels.steps import Steps, deal_steps
 
 Pair = tuple[int, int]
+# In classes. The scores of a square take at most 19 MB, where those of 256 classes take 1 GB.
+_SQUARE_SIDE = 24
 
 
 def all_pairs(n_classes: int) -> tuple[Pair, ...]:
@@ -21,22 +23,31 @@ def all_pairs(n_classes: int) -> tuple[Pair, ...]:
 class Pairs:
     """Pairs `(i, j)` of class numbers with `i < j`. Class `i` has `y = +1`."""
 
-    def __init__(self, pairs: tuple[Pair, ...]) -> None:
+    def __init__(self, pairs: tuple[Pair, ...] | np.ndarray) -> None:
         self.array = np.array(pairs, np.int64).reshape(-1, 2)
         self.classes = np.unique(self.array)
         n_pairs = np.bincount(self.array.ravel())
         self._pairs_of_class = np.full((len(n_pairs), n_pairs.max()), -1)
         self._y_of_class = np.zeros(self._pairs_of_class.shape, np.float32)
-        for label in self.classes:
-            pair, side = np.nonzero(self.array == label)
-            self._pairs_of_class[label, : len(pair)] = pair
-            self._y_of_class[label, : len(pair)] = 1 - 2 * side
+        by_class = np.argsort(self.array.ravel(), kind="stable")
+        label = self.array.ravel()[by_class]
+        place = np.arange(len(label)) - label.searchsorted(label)
+        self._pairs_of_class[label, place] = by_class // 2
+        self._y_of_class[label, place] = 1 - 2 * (by_class % 2)
 
     def __len__(self) -> int:
         return len(self.array)
 
     def __iter__(self) -> Iterator[Pair]:
         return ((first, second) for first, second in self.array.tolist())
+
+    @cached_property
+    def squares(self) -> list[tuple[np.ndarray, "Pairs"]]:
+        """The pairs in groups of bounded size and few classes, each with its places among all."""
+        square = self.array // _SQUARE_SIDE @ (len(self._pairs_of_class), 1)
+        order = np.argsort(square, kind="stable")
+        groups = np.split(order, np.flatnonzero(np.diff(square[order])) + 1)
+        return [(places, Pairs(self.array[places])) for places in groups]
 
     def deal(self, labels: np.ndarray, first_row: int) -> Steps:
         """The steps for consecutive rows with these labels, which must all be among `classes`."""

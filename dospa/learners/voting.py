@@ -4,10 +4,12 @@ Each pair gives one vote, to its first class if the score is 0 or more. A tie go
 sum of signed s/(1 + |s|), and then to the lower class.
 """
 
+from math import comb
+
 import numpy as np
 
 from dospa.kernels.votes import cast_votes
-from dospa.learners.batch import Pair, Pairs, all_pairs
+from dospa.learners.batch import Pair, Pairs
 
 
 def tally_votes(scores: np.ndarray, pairs: Pairs) -> np.ndarray:
@@ -20,17 +22,16 @@ def tally_votes(scores: np.ndarray, pairs: Pairs) -> np.ndarray:
 
 def count_pair_errors(scores: np.ndarray, pairs: Pairs, labels: np.ndarray) -> np.ndarray:
     """For each pair, how many examples of its own two classes it gets wrong."""
-    errors = np.zeros(len(pairs), np.int64)
-    for label in pairs.classes:
-        own, side = np.nonzero(pairs.array == label)
-        says_second = scores[labels == label][:, own] < 0
-        errors[own] += np.count_nonzero(says_second != side, axis=0)
-    return errors
+    own = np.flatnonzero(np.isin(labels, pairs.classes))
+    steps = pairs.deal(labels[own].astype(np.int16), 0)
+    pair = np.repeat(np.arange(len(pairs)), np.diff(steps.offsets))
+    wrong = (scores[own[steps.row], pair] < 0) != (steps.y < 0)
+    return np.bincount(pair[wrong], minlength=len(pairs))
 
 
 def is_vote(pairs: tuple[Pair, ...]) -> bool:
     """Whether every class meets every other. If not, the pairs' own errors are pooled instead."""
-    return len(pairs) == len(all_pairs(len(np.unique(pairs))))
+    return len(pairs) == comb(len(set().union(*pairs)), 2)
 
 
 def pair_sizes(pairs: tuple[Pair, ...], labels: np.ndarray) -> np.ndarray:

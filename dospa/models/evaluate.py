@@ -13,6 +13,7 @@ from dospa.cluster.pool import Pool, open_pool
 from dospa.data.source import BLOCK, DataInfo, Group, count_blocks, require_group
 from dospa.data.sources import checks_to_read, open_source
 from dospa.errors import DospaError
+from dospa.learners.rows import MAX_ROWS_AT_ONCE
 from dospa.learners.voting import is_vote, pair_sizes
 from dospa.models.select import as_paths, load_models
 from dospa.progress import Event, Progress, ignore
@@ -41,11 +42,14 @@ def _count_block(
     (learners, data), (block, name) = job, item
     fitted, examples = learners[name], data.read(block)
     label = np.array([fitted.info.classes.index(c) for c in data.info.classes])[examples.label]
-    scores = fitted.scorer()(replace(examples, label=label)[np.isin(label, fitted.pairs)])
+    known = replace(examples, label=label)[np.isin(label, fitted.pairs)]
+    # In pieces, because the tallies of a whole block take 134 MB a model with 256 classes.
+    score, starts = fitted.scorer(), range(0, max(len(known), 1), MAX_ROWS_AT_ONCE)
+    parts = [score(known[start : start + MAX_ROWS_AT_ONCE]) for start in starts]
     if is_vote(fitted.pairs):
-        return np.array([len(scores.labels), *scores.errors])
-    size = pair_sizes(fitted.pairs, scores.labels).sum()
-    return np.array([size, *scores.pair_errors.sum(axis=1)])
+        return np.array([len(known), *np.sum([part.errors for part in parts], axis=0)])
+    size = pair_sizes(fitted.pairs, known.label).sum()
+    return np.array([size, *np.sum([part.pair_errors for part in parts], axis=(0, 2))])
 
 
 def count_errors(learners: dict[str, FittedModel], data: EvaluationSet, pool: Pool) -> xr.Dataset:

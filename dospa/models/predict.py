@@ -8,14 +8,12 @@ import numpy as np
 from dospa.data.ingest.readers.base import Layout, Request
 from dospa.data.ingest.readers.formats import read_examples
 from dospa.data.source import Examples
+from dospa.learners.rows import MAX_ROWS_AT_ONCE
 from dospa.learners.voting import is_vote
 from dospa.models.select import select
 from dospa.progress import Event, Progress, ignore, warn
 from dospa.runs.output.learner_files import FittedModel
 from dospa.settings import PathLike
-
-# The pairs' scores for this many examples are held at once: 256 classes make 32,640 pairs.
-_MAX_SCORES = 2**22
 
 
 def iter_predictions(
@@ -32,7 +30,7 @@ def iter_predictions(
     fitted, model = select(run, learner, model, "predict")
     fitted, info = fitted.with_models({model: fitted.weights(model)}), fitted.info
     request = Request(layout, "optional", "test", info.n_features, info.classes, progress)
-    names, step = np.array(info.classes), max(1, _MAX_SCORES // len(fitted.pairs))
+    names, step = np.array(info.classes), MAX_ROWS_AT_ONCE
     score = fitted.scorer()
     for number, piece in enumerate(read_examples(data, None, request)):
         if number == 0:

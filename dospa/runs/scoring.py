@@ -12,7 +12,7 @@ from dospa.data.source import DataInfo, Examples
 from dospa.data.stream import Stream
 from dospa.features.base import Packer
 from dospa.kernels.rows import Rows
-from dospa.learners.base import Arrays, Learner, Setup
+from dospa.learners.base import Arrays, Learner, NotFiniteError, Setup
 from dospa.learners.batch import Pair, Pairs
 from dospa.learners.rows import rows_at_once
 from dospa.learners.voting import count_pair_errors, tally_votes
@@ -87,15 +87,28 @@ def pieces(examples: Examples, pack: Packer) -> Iterator[tuple[Rows, np.ndarray]
 def score_models(
     learner: Learner, setup: Setup, models: Arrays, pairs: Pairs, rows: Rows, labels: np.ndarray
 ) -> PartialVotes:
-    tallies, pair_errors = [], []
-    for weights in models.values():
-        scores = learner.score(setup, weights, pairs, rows)
-        if scores.shape != (len(labels), len(pairs)):  # the kernels check no bounds
-            raise ValueError(f"score must return the shape (row, pair), not {scores.shape}")
-        learner.check_finite(scores.T)
-        tallies.append(tally_votes(scores, pairs))
-        pair_errors.append(count_pair_errors(scores, pairs, labels))
-    return PartialVotes(pairs, labels, np.stack(tallies), np.stack(pair_errors))
+    """A square of pairs at a time, so that the scores of many classes are never held at once."""
+    tally = np.zeros((len(models), len(pairs.classes), len(labels)), np.int64)
+    pair_errors = np.zeros((len(models), len(pairs)), np.int64)
+    all_weights = list(models.values())
+    for model, weights in enumerate(all_weights):
+        # Without symmetries, `average` is `naive` again.
+        if model and np.array_equal(weights, all_weights[model - 1]):
+            tally[model], pair_errors[model] = tally[model - 1], pair_errors[model - 1]
+            continue
+        for places, square in pairs.squares:
+            scores = learner.score(setup, weights[places], square, rows)
+            if scores.shape != (len(labels), len(square)):  # the kernels check no bounds
+                raise ValueError(f"score must return the shape (row, pair), not {scores.shape}")
+            try:
+                learner.check_finite(scores.T)
+            except NotFiniteError as error:
+                raise NotFiniteError(int(places[error.pair]), error.advice) from None
+            tally[model, pairs.classes.searchsorted(square.classes)] += tally_votes(
+                scores, square
+            ).T
+            pair_errors[model, places] = count_pair_errors(scores, square, labels)
+    return PartialVotes(pairs, labels, np.ascontiguousarray(tally.mT), pair_errors)
 
 
 def count_votes(parts: Sequence[PartialVotes]) -> Scores:
