@@ -9,14 +9,12 @@ from typing import Any
 
 import jinja2
 
-from dospa.report import curves, images, pair_figures, tables
+from dospa.report import curves, hardest, images, pair_figures, tables
 from dospa.report.canvas import Picture, house_style
 from dospa.report.study import Run, Study
 from dospa.report.table import Table, percent
 from dospa.runs.spec import Spec
 
-# Tables longer than this are in the CSV files only, which keeps the page small.
-_MAX_ROWS_SHOWN = 1000
 _FLAGS = ("data", "examples", "learners", "seed", "pairs")
 
 
@@ -41,12 +39,19 @@ def _sections(study: Study) -> list[Section]:
         results = row.run.results
         families = [family for family in study.families if family.results is results]
         by_pair = [*pair_figures.class_maps(row, model), *images.misread(row, model)]
-        by_pair += pair_figures.pair_curves(row, families)
+        by_pair += pair_figures.pair_curves(row, model, families)
+        worst = []
+        if row.run.has_many_classes:
+            worst = [
+                Section("Hardest pairs", table=hardest.pairs_table(row, model)),
+                Section("Most confused classes", table=hardest.classes_table(row, model)),
+            ]
         sections += [
             Section(f"{study.scored_on.capitalize()} error", list(curves.test_curves(study))),
             Section("Rank and time", list(curves.trade_offs(study))),
             Section("Paired tests", table=tables.paired_tests(study)),
             Section("Merging seeds", table=tables.merges(study)),
+            *worst,
             Section("Pairs and classes", by_pair, tables.pairs(study), folded=True),
             Section("Linear separability", table=tables.certificates(study)),
             Section("Data and weights", [*images.samples(results), *images.factors(results)]),
@@ -64,7 +69,7 @@ def _lead(study: Study) -> str:
     row, model = study.best
     estimate, results = row.estimate(model), row.run.results
     assert estimate
-    how = f"by the vote of {results.sizes['pair']} pairs on {int(results.test_size):,} examples"
+    how = f"by the vote of {results.sizes['pair']:,} pairs on {int(results.test_size):,} examples"
     if results.attrs["scored_by"] == "pairs" or results.sizes["pair"] == 1:
         how = f"over {int(results.test_size):,} decisions of the chosen pairs on their own classes"
     scored_on = results.attrs["scored_on"]
@@ -140,6 +145,6 @@ def render(study: Study, assets: str, pdf: bool = False) -> tuple[str, dict[str,
         runs=[_provenance(run) for run in study.runs],
         embed=lambda name: base64.b64encode(files[f"{name}.svg"]).decode(),
         assets=assets,
-        max_rows=_MAX_ROWS_SHOWN,
+        has_many_classes=study.has_many_classes,
     )
     return page, files

@@ -25,12 +25,26 @@ _RANK_COLOURS = (
 _UNRANKED_COLOURS = ("#222222", "#332288", "#44AA99", "#AA4499")
 _DASHES = ("-", "--", ":", "-.", (0, (6, 1, 1, 1, 1, 1)), (0, (1, 3)))
 _MARKERS = "os^vDP"
+MAX_NAMED_CLASSES = 26  # as many names as fit along a figure
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
     title: str
     results: xr.Dataset
+
+    @cached_property
+    def classes(self) -> np.ndarray:
+        """The numbers of the classes that are in a pair."""
+        return np.union1d(self.results.first_class.values, self.results.second_class.values)
+
+    @property
+    def has_many_classes(self) -> bool:
+        return len(self.classes) > MAX_NAMED_CLASSES
+
+    def classes_of(self, pair: int) -> list[str]:
+        sides = self.results.first_class, self.results.second_class
+        return [str(self.results["class"].values[side.values[pair]]) for side in sides]
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +82,18 @@ class Row:
             return None
         mistakes = self["test_mistakes"][self.models[model]]
         return wilson(int(mistakes[mistakes >= 0][-1]), int(self.run.results.test_size))
+
+    def by_pair(self, variable: str, model: str) -> np.ndarray:
+        """A variable of the pairs, at the last point where the model was scored."""
+        place = self.models[model]
+        return self[variable][:, place, np.flatnonzero(np.isfinite(self["test_error"][place]))[-1]]
+
+    def confusion(self, model: str) -> np.ndarray:
+        """Counts of the scored examples (true class, prediction)."""
+        results = self.run.results
+        counts = np.zeros((results.sizes["class"],) * 2, np.int64)
+        np.add.at(counts, (results.test_label.values, self["prediction"][self.models[model]]), 1)
+        return counts
 
     def wrong(self, model: str | None) -> np.ndarray | None:
         """Which scored examples the model gets wrong, if the run kept its predictions."""
@@ -132,6 +158,10 @@ class Study:
     @cached_property
     def models(self) -> list[str]:
         return list(dict.fromkeys(model for row in self.rows for model in row.models))
+
+    @property
+    def has_many_classes(self) -> bool:
+        return any(run.has_many_classes for run in self.runs)
 
     @cached_property
     def scored_on(self) -> str:

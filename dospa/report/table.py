@@ -41,12 +41,13 @@ class Table:
     caption: str
     columns: list[Column]
     rows: list[list[Any]]
+    rows_shown: int = 1000  # the rest is in the CSV file only, which keeps the page small
 
-    def cells(self) -> list[list[tuple[str, str]]]:
+    def cells(self, most: int | None = None) -> list[list[tuple[str, str]]]:
         """Each cell as its text and, for an estimate, its interval."""
         return [
             [_shown(c, value) for c, value in zip(self.columns, row, strict=True)]
-            for row in self.rows
+            for row in self.rows[:most]
         ]
 
     def _lines(self, escape: Callable[[str], str]) -> list[list[str]]:
@@ -63,11 +64,12 @@ class Table:
             for c, w in zip(self.columns, wide, strict=True)
         ]
         out = io.StringIO()
+        writer = csv.writer(out)
         for row in (keys, *self.rows):
             parts = (
                 (value or [None] * 3) if w else [value] for value, w in zip(row, wide, strict=True)
             )
-            csv.writer(out).writerow(spreadsheet_safe(value) for part in parts for value in part)
+            writer.writerow(spreadsheet_safe(value) for part in parts for value in part)
         return out.getvalue()
 
     def markdown(self) -> str:

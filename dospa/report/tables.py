@@ -1,14 +1,15 @@
 """The tables of a report."""
 
+from dataclasses import replace
 from itertools import combinations
 from statistics import fmean
 
 import numpy as np
 
+from dospa.report.hardest import ROWS_SHOWN
 from dospa.report.statistics import mcnemar, wilson
 from dospa.report.study import Row, Study
 from dospa.report.table import Column, Table, percent
-from dospa.runs.output.summary import last_value
 
 _LEARNER = Column("learner", "Learner")
 _MERGE_TITLES = {
@@ -130,18 +131,21 @@ def pairs(study: Study) -> Table:
     rows = []
     for row in study.rows:
         reached = np.flatnonzero(row["seen"][0] >= 0)
-        for number, pair in enumerate(row.run.results.pair.values if len(reached) else ()):
-            counts = [
-                int(row[name][number, reached[-1]]) for name in ("seen", "mistakes", "updates")
+        if len(reached):
+            names = row.run.results.pair.values.tolist()
+            counts = [row[n][:, reached[-1]].tolist() for n in ("seen", "mistakes", "updates")]
+            errors = {model: [None] * len(names) for model in study.models}
+            for model in row.models:
+                final = row.by_pair("pair_test_error", model)
+                errors[model] = np.where(np.isfinite(final), final, np.array(None)).tolist()
+            rows += [
+                [row.label, *own] for own in zip(names, *counts, *errors.values(), strict=True)
             ]
-            errors = dict.fromkeys(study.models)
-            for model, place in row.models.items():
-                errors[model] = last_value(row["pair_test_error"][number, place])
-            rows.append([row.label, str(pair), *counts, *errors.values()])
     columns = [_LEARNER, Column("pair", "Pair")]
     columns += [_count(name, name.capitalize()) for name in ("seen", "mistakes", "updates")]
     columns += [Column(model, model, percent) for model in study.models]
-    return Table("pairs", "Every learner's counts and final errors on every pair.", columns, rows)
+    table = Table("pairs", "Every learner's counts and final errors on every pair.", columns, rows)
+    return replace(table, rows_shown=0) if study.has_many_classes else table
 
 
 def certificates(study: Study) -> Table:
@@ -167,4 +171,7 @@ def certificates(study: Study) -> Table:
         "A certificate is a mix of examples of one class that equals a mix of the other, which no"
         " hyperplane can then divide. Where none was found, the question stays open."
     )
+    if study.has_many_classes:  # the page has room for few, so the proofs go first
+        rows.sort(key=lambda row: row[-1] is None)
+        return Table("certificates", caption, columns, rows, rows_shown=ROWS_SHOWN)
     return Table("certificates", caption, columns, rows)
