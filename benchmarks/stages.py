@@ -31,7 +31,7 @@ def _making(source: Source, kind: str) -> Callable[[], None]:
     def make() -> None:
         for start, stop in stream.ranges(BLOCK, stream.length):
             fetched = stream.fetch(start, stop, np.arange(10))
-            block.fill(fetched, fetched.parts(), pack)
+            block.fill(fetched, pack)
 
     return make
 

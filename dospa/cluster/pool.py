@@ -16,6 +16,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
+from dask.task_spec import Task, TaskRef
 from distributed import Client, Future, KilledWorker
 
 from dospa.cluster.connect import Target
@@ -132,15 +134,28 @@ class Pool:
     def machine_of(self, worker: str) -> str:
         return self._machines.get(worker, worker)
 
-    def submit(
-        self, worker: str, what: str, function: Callable[..., Any], *args: Any, priority: int = 0
-    ) -> Future:
-        """Run `function(*args)`. `what` completes "… failed" in the message if it keeps failing."""
+    def task(self, what: str, function: Callable[..., Any], *args: Any) -> Task:
+        """`function(*args)`. `what` completes "… failed" in the message if it keeps failing.
+
+        An argument may be a future, the `ref()` of another task, or a `List` of those.
+        """
         key = f"{what.split()[0]}-{uuid.uuid4().hex}"
-        options = {"workers": [worker], "retries": RETRIES, "priority": priority}
-        return self._own(
-            self.client.submit(guarded, self._topic, what, function, *args, key=key, **options)
-        )
+        given = (TaskRef(arg.key) if isinstance(arg, Future) else arg for arg in args)
+        return Task(key, guarded, self._topic, what, function, *given)
+
+    def submit_all(
+        self, placed: Sequence[tuple[str, Task]], wanted: Sequence[Task], priority: int = 0
+    ) -> list[Future]:
+        """Run each task on its worker. One graph costs the scheduler far less than many."""
+        workers = {task.key: [worker] for worker, task in placed}
+        notes = {"workers": workers.get, "retries": RETRIES, "priority": priority}
+        layer = MaterializedLayer({task.key: task for _, task in placed}, annotations=notes)
+        graph = HighLevelGraph({"dospa": layer}, {"dospa": set()})
+        return list(map(self._own, self.client.get(graph, [t.key for t in wanted], sync=False)))
+
+    def submit(self, worker: str, what: str, function: Callable[..., Any], *args: Any) -> Future:
+        task = self.task(what, function, *args)
+        return self.submit_all([(worker, task)], [task])[0]
 
     def scatter(self, workers: list[str], value: Any) -> Future:
         """Send bulk data past the task graph, to each of the workers."""

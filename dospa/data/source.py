@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -54,17 +54,21 @@ class Examples:
         return self.x[self.row]
 
 
+class Part(NamedTuple):
+    """The examples `make()[row]`. They are used while in the cache, and may then be overwritten."""
+
+    make: Callable[[], np.ndarray]
+    row: np.ndarray
+    lz4: np.ndarray | None = None  # what `make` would decode, if it may be runs of zeros
+
+
 @dataclass(frozen=True)
 class Fetched:
-    """Some rows of a block, in any order, once the waiting for them is over.
-
-    `parts` computes them in that order. Each part is `x[row]`, and may overwrite the one before, so
-    that it can be used while it is in the cache.
-    """
+    """Some rows of a block, in any order, once the waiting for them is over."""
 
     label: np.ndarray  # int16
     position: np.ndarray  # int64
-    parts: Callable[[], Iterator[tuple[np.ndarray, np.ndarray]]]
+    parts: Iterator[Part]  # in the same order
 
     def stream_order(self) -> np.ndarray:
         # NumPy sorts 16-bit numbers in linear time, and they hold a position within a block.
@@ -102,8 +106,8 @@ class Source(Settings):
             )
         x, label = np.ascontiguousarray(x, info.dtype), label.astype(np.int16)
         row = np.flatnonzero(keep(label, position)) if keep else np.arange(len(x))
-        cuts = range(PART, len(row), PART)
-        return Fetched(label[row], position[row], lambda: ((x, own) for own in np.split(row, cuts)))
+        parts = (Part(lambda: x, row[first : first + PART]) for first in range(0, len(row), PART))
+        return Fetched(label[row], position[row], parts)
 
     def positions(self, group: Group, block: int) -> np.ndarray:
         stop = (block + 1) * BLOCK
@@ -113,8 +117,8 @@ class Source(Settings):
         """One block, or the rows of it that `keep` chooses."""
         fetched, done = self.fetch(group, block, keep), 0
         x = np.empty((len(fetched.label), self.info.n_features), self.info.dtype)
-        for part, row in fetched.parts():
-            part.take(row, 0, x[done : done + len(row)], mode="clip")  # `raise` would copy twice
+        for make, row, _ in fetched.parts:
+            make().take(row, 0, x[done : done + len(row)], mode="clip")  # `raise` would copy twice
             done += len(row)
         order = fetched.stream_order()
         return Examples(x, order, fetched.label[order], fetched.position[order])

@@ -73,7 +73,7 @@ class Stream:
             start = end
 
     def _filter(self, start: int, stop: int, classes: np.ndarray) -> RowFilter:
-        is_wanted = np.isin(np.arange(len(self.source.info.classes)), classes)
+        is_wanted = np.bincount(classes, minlength=len(self.source.info.classes)) > 0
         low = start % self.source_length
 
         def keep(label: np.ndarray, position: np.ndarray) -> np.ndarray:

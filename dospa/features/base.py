@@ -34,6 +34,10 @@ class Features(Settings):
         """The types of the rows' `value` and `feature` arrays. Dense rows have no `feature`."""
         return np.float32, None
 
+    def pack_lz4(self, stream: np.ndarray, out: Rows, end: int) -> bool:
+        """Make rows straight from a stored chunk, if these features can. See `pack_zero_runs`."""
+        return False
+
     def fit(self, info: DataInfo, x: np.ndarray, chosen: np.ndarray) -> Arrays:
         """Learn what `packer` needs from the training examples `x[chosen]`."""
         return {}

@@ -1,15 +1,16 @@
 """A whole block of the stream as rows, in memory that several processes can share."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from dospa.data.source import BLOCK, Fetched
+from dospa.data.source import BLOCK, PART, Fetched
 from dospa.data.stream import Stream
 from dospa.features.base import Features, Packer
 from dospa.kernels.rows import Rows, aligned_empty, padded
+from dospa.kernels.simd.llvm import LANES
 from dospa.learners.batch import Batch, Pairs
 from dospa.learners.rows import rows_at_once
 
@@ -19,11 +20,12 @@ _CACHE_LINE = 64
 
 def _layout(stream: Stream, features: Features) -> dict[str, tuple[Any, int]]:
     """Each array's type and bytes, with room for rows that have no zeros."""
-    info, rows = stream.source.info, min(BLOCK, stream.source_length, stream.length)
+    info, rows = stream.source.info, min(BLOCK, -(-stream.source_length // PART) * PART)
     values, (value, feature) = (
         rows * padded(features.setup(info).width - 1),
         features.row_types(info),
     )
+    values += LANES  # packing writes whole vectors
     per_row = _PER_ROW | {"label": np.int16, "offset": np.uint16}
     arrays = {"count": (np.int64, 1), **{name: (own, rows) for name, own in per_row.items()}}
     arrays |= {"value": (value, values)} | ({"feature": (feature, values // 2)} if feature else {})
@@ -45,25 +47,38 @@ class PackedBlock:
         self, stream: Stream, features: Features, memory: np.ndarray | None = None
     ) -> None:
         self._stream, self._setup, self._arrays = stream, features.setup(stream.source.info), {}
+        self._features = features
         if memory is None:
             memory = aligned_empty((packed_bytes(stream, features),), np.uint8)
         for name, (dtype, size) in _layout(stream, features).items():
             self._arrays[name], memory = memory[:size].view(dtype), memory[size:]
 
-    def fill(self, fetched: Fetched, parts: Iterable[tuple[Any, Any]], pack: Packer) -> None:
-        """Pack the `parts` of what was fetched."""
+    def _rows(self, per_row: dict[str, np.ndarray]) -> Rows:
+        values = {"value": self._arrays["value"], "feature": self._arrays.get("feature")}
+        bias, width = np.float32(self._setup.bias), self._setup.width
+        return Rows(**{name: per_row[name] for name in _PER_ROW}, **values, bias=bias, width=width)
+
+    def _append(self, rows: Rows, end: int) -> Rows:
+        """Copy the values of rows that start at 0 to `end`."""
+        own, size = self._arrays, int(rows.stop[-1])
+        own["value"][end : end + size] = rows.value[:size]
+        if rows.feature is not None:
+            own["feature"][end // 2 : (end + size) // 2] = rows.feature[: size // 2]
+        return rows._replace(start=rows.start + end, stop=rows.stop + end)
+
+    def fill(self, fetched: Fetched, pack: Packer) -> None:
         own, count, end = self._arrays, 0, 0
-        for x, chosen in parts:
+        chunk = self._rows({name: np.empty(PART, dtype) for name, dtype in _PER_ROW.items()})
+        for make, chosen, lz4 in fetched.parts:
             if not len(chosen):
                 continue
-            rows = pack(x, chosen)
-            new, size = slice(count, count + len(chosen)), int(rows.stop[-1])
-            own["start"][new], own["stop"][new] = rows.start + end, rows.stop + end
-            own["scale"][new], own["squared_norm"][new] = rows.scale, rows.squared_norm
-            own["value"][end : end + size] = rows.value[:size]
-            if rows.feature is not None:
-                own["feature"][end // 2 : (end + size) // 2] = rows.feature[: size // 2]
-            count, end = new.stop, end + size
+            if lz4 is not None and self._features.pack_lz4(lz4, chunk, end):
+                rows = chunk if len(chosen) == PART else chunk.take(chosen)
+            else:
+                rows = self._append(pack(make(), chosen), end)
+            for name in _PER_ROW:
+                own[name][count : count + len(chosen)] = getattr(rows, name)
+            count, end = count + len(chosen), int(rows.stop[-1])
         own["label"][:count], own["offset"][:count] = fetched.label, fetched.position % BLOCK
         own["count"][0], order = count, fetched.stream_order()
         for name in (*_PER_ROW, "label", "offset"):
@@ -73,7 +88,7 @@ class PackedBlock:
         """Batches that cover these positions without a gap, shuffled if there is an `order`."""
         own, stream = self._arrays, self._stream
         label, offset = (own[name][: own["count"][0]] for name in ("label", "offset"))
-        is_wanted = np.isin(np.arange(self._setup.n_classes), pairs.classes)
+        is_wanted = np.bincount(pairs.classes, minlength=self._setup.n_classes) > 0
         row = np.flatnonzero(is_wanted.take(label))
         if order is None:
             position = offset[row].astype(np.int64) + stream.block_at(start)[1]
@@ -83,12 +98,7 @@ class PackedBlock:
         low, high = position.searchsorted((start, stop))
         row, position = row[low:high], position[low:high]
 
-        values = {"value": own["value"], "feature": own.get("feature")}
-        constants: dict[str, Any] = {
-            "bias": np.float32(self._setup.bias),
-            "width": self._setup.width,
-        }
-        rows = Rows(**{name: own[name] for name in _PER_ROW}, **values, **constants)
+        rows = self._rows(own)
         size = rows_at_once(self._setup.width)
         for k, bounds in enumerate(pairwise([start, *position[size::size].tolist(), stop])):
             part = slice(k * size, (k + 1) * size)

@@ -2,10 +2,13 @@
 
 from typing import Any, ClassVar
 
+import numpy as np
 from pydantic import Field
 
 from dospa.data.source import DataInfo
 from dospa.features.base import Bias, Features, Packer
+from dospa.kernels.rows import Rows
+from dospa.kernels.zero_runs import pack_zero_runs
 from dospa.learners.base import Arrays, Setup
 from dospa.learners.rows import SparsePacker, index_type
 
@@ -24,6 +27,10 @@ class Pixels(Features):
 
     def row_types(self, info: DataInfo) -> tuple[Any, Any]:
         return info.dtype, index_type(info.n_features)
+
+    def pack_lz4(self, stream: np.ndarray, out: Rows, end: int) -> bool:
+        is_couples = out.value.dtype == np.uint8 and out.width % 2 == 1
+        return is_couples and pack_zero_runs(stream, self.normalize, out, end)
 
     def packer(self, info: DataInfo, fitted: Arrays) -> Packer:
         return SparsePacker(self.normalize, self.bias)

@@ -41,7 +41,7 @@ def _append(out: Rows, row: int, end: int, feature: int, value: float) -> int:
 
 
 @inline
-def _finish(out: Rows, row: int, end: int, normalize: bool) -> int:
+def finish_row(out: Rows, row: int, end: int, normalize: bool) -> int:
     """Pad the couples of `row`, which stop at `end`, and work out its scale and its norm.
 
     Returns where the next row starts.
@@ -69,10 +69,12 @@ def pack_dense(x: np.ndarray, chosen: np.ndarray, normalize: bool, out: Rows) ->
         out.start[row] = end
         for feature in range(0, whole, LANES):
             prefetch(x, upcoming + feature)
-            end += keep_couples(x, source + feature, out.value, out.feature, end, feature * STRIDE)
+            end += keep_couples(
+                x, source + feature, LANES, out.value, out.feature, end, feature * STRIDE
+            )
         for feature in range(whole, n_features):
             end = _append(out, row, end, feature, item(x, source + feature))
-        end = _finish(out, row, end, normalize)
+        end = finish_row(out, row, end, normalize)
 
 
 @kernel
@@ -85,4 +87,4 @@ def pack_csr(
         out.start[row] = end
         for k in range(indptr[row], indptr[row + 1]):
             end = _append(out, row, end, indices[k], data[k])
-        end = _finish(out, row, end, normalize)
+        end = finish_row(out, row, end, normalize)

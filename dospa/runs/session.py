@@ -117,6 +117,7 @@ class RunSession:
                 raise self._failure()
             trained = TrainedRun(plan, self._results(), models, evaluation_set, pool)
             extras = {name: v for analyse in analyses for name, v in analyse(trained).items()}
+            del trained  # with many pairs, its results are large
         except (DospaError, KeyboardInterrupt):
             with contextlib.suppress(DospaError):  # keep the first cause
                 self._update_manifest()

@@ -118,7 +118,7 @@ def test_a_dry_run_shows_the_needs_and_writes_nothing(tmp_path):
     )
     plan = json.loads(result.stdout)
     assert (plan["examples"], plan["learners"], plan["useful_workers"]) == (10**7, ["dos-8"], 45)
-    assert 2.7e9 < plan["store_bytes"] < 2.9e9 and 0 < plan["worker_memory_bytes"] < 1e9
+    assert 3.1e9 < plan["store_bytes"] < 3.2e9 and 0 < plan["worker_memory_bytes"] < 1e9
     assert [path.name for path in tmp_path.iterdir()] == ["spec.toml"]
 
 

@@ -19,7 +19,7 @@ LENGTH = 70_001
 def rows_and_labels(source, cuts, pairs, order):
     stream, parts = Stream(source, LENGTH), []
     block, fetched = PackedBlock(stream, Pixels()), stream.fetch(BLOCK, LENGTH, np.arange(10))
-    block.fill(fetched, fetched.parts(), Pixels().packer(source.info, {}))
+    block.fill(fetched, Pixels().packer(source.info, {}))
     for start, stop in pairwise(cuts):
         batches = block.batches(start, stop, Pairs(pairs), order)
         parts += [(dospa.to_dense(b.rows), b.labels, b.positions) for b in batches]

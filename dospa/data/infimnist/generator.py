@@ -3,14 +3,13 @@
 import functools
 import hashlib
 import os
-from collections.abc import Iterator
 from typing import Annotated, Self
 
 import numpy as np
 from pydantic import AfterValidator, Field, model_validator
 
 from dospa.data.infimnist import mnist
-from dospa.data.source import PART, DataInfo, Fetched, Group, RowFilter, Source
+from dospa.data.source import PART, DataInfo, Fetched, Group, Part, RowFilter, Source
 from dospa.errors import DospaError
 from dospa.kernels.infimnist import MARGIN, N_FIELDS, N_TEST, N_TRAIN, PIXELS, SIDE, make_digits
 from dospa.kernels.rows import aligned_empty
@@ -113,15 +112,13 @@ class Infimnist(Generator, Source):
             kept = keep(label, position)
             position, label = position[kept], label[kept]
 
-        def parts() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-            out = np.empty((PART, PIXELS), np.uint8)
-            for own in np.split(position, range(PART, len(position), PART)):
-                if group == "test":
-                    yield mnist.images("test"), own
-                else:
-                    yield self.digits(own, out[: len(own)]), np.arange(len(own))
+        def part(own: np.ndarray) -> Part:
+            if group == "test":
+                return Part(functools.partial(mnist.images, group), own)
+            return Part(functools.partial(self.digits, own, out[: len(own)]), np.arange(len(own)))
 
-        return Fetched(label, position, parts)
+        out, cuts = np.empty((PART, PIXELS), np.uint8), range(PART, len(position), PART)
+        return Fetched(label, position, map(part, np.split(position, cuts)))
 
     def digits(self, positions: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         """The training images at any positions."""

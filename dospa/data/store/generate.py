@@ -22,7 +22,7 @@ from dospa.settings import Count, Location, PathLike, Settings
 from dospa.storage.folder import Folder
 from dospa.storage.lock import Lock, locked
 
-BYTES_PER_DIGIT = {"zstd": 210, "lz4": 280}
+BYTES_PER_DIGIT = {"zstd": 210, "lz4": 315}
 MAX_STORED_EXAMPLES = 10**10
 
 

@@ -6,6 +6,7 @@ length, and the CRC of each of its chunks. Nothing is decoded before it matches 
 
 from collections import deque
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,11 @@ from dospa.cluster.preflight import Check
 from dospa.data.source import (
     BLOCK,
     GROUPS,
+    PART,
     DataInfo,
     Fetched,
     Group,
+    Part,
     RowFilter,
     Source,
     count_blocks,
@@ -28,7 +31,7 @@ from dospa.settings import PathLike
 from dospa.storage import formats
 from dospa.storage.folder import Folder
 
-CHUNK = 1024
+CHUNK = PART
 CHUNKS_PER_BLOCK = BLOCK // CHUNK
 # The places in a block manifest.
 STAMP, LABEL, POSITION, INDEX, FIRST_CHUNK = range(5)
@@ -142,16 +145,17 @@ class Store(Source):
         reader = BlockReader(self, group, block)
         label, position = reader.label, reader.position
         stored = np.flatnonzero(keep(label, position)) if keep else np.arange(len(label))
-        by_chunk = np.split(stored % CHUNK, stored.searchsorted(range(CHUNK, BLOCK, CHUNK)))
-        needed = [number for number, row in enumerate(by_chunk) if len(row)]
-        contents = reader.chunks(needed)
+        cuts = stored.searchsorted(np.arange(0, BLOCK + 1, CHUNK))
+        needed = np.flatnonzero(np.diff(cuts)).tolist()
+        x = np.empty((CHUNK, self.info.n_features), self.info.dtype)
 
-        def parts() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-            x = np.empty((CHUNK, self.info.n_features), self.info.dtype)
-            for number, content in zip(needed, contents, strict=True):
-                yield shards.decode_chunk(content, x, self.compression), by_chunk[number]
+        def part(number: int, chunk: tuple[bytes, memoryview]) -> Part:
+            content, view = chunk
+            row = stored[cuts[number] : cuts[number + 1]] - number * CHUNK
+            make = partial(shards.decode_chunk, content, x, self.compression)
+            return Part(make, row, shards.lz4_stream(view, len(content), x.size))
 
-        return Fetched(label[stored], position[stored], parts)
+        return Fetched(label[stored], position[stored], map(part, needed, reader.chunks(needed)))
 
     def damage(self, group: Group, block: int) -> str | None:
         """What is wrong with a block, if anything."""
@@ -219,14 +223,18 @@ class BlockReader:
         column = shards.decode_chunk(content, np.empty(BLOCK, dtype), self._store.compression)
         return column[: self._store.block_length(self._group, self._block)]
 
-    def chunks(self, numbers: list[int]) -> Iterator[bytes]:
-        """Fetch these compressed chunks of `x` now. Each is checked as it is taken."""
+    def chunks(self, numbers: list[int]) -> Iterator[tuple[bytes, memoryview]]:
+        """Fetch these compressed chunks of `x` now. Each is checked as it is taken.
+
+        Each comes with a view that runs on past its end, which spares `lz4_stream` a copy.
+        """
         runs = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1) if numbers else []
         index = self._index
-        parts = self._fetch([("x", index[run[0]][0], sum(index[run[-1]])) for run in runs])
+        bounds = [(index[run[0]][0], sum(index[run[-1]]) + shards.SPARE_BYTES) for run in runs]
+        parts = self._fetch([("x", start, stop) for start, stop in bounds])
         return (
-            self._unseal("x", sealed[: index[number][1]], FIRST_CHUNK + number)
+            (self._unseal("x", view[: index[number][1]], FIRST_CHUNK + number), view)
             for run, part in zip(runs, parts, strict=True)
-            for number in run
-            for sealed in [memoryview(part)[index[number][0] - index[run[0]][0] :]]
+            for number in run.tolist()
+            for view in [memoryview(part)[index[number][0] - index[run[0]][0] :]]
         )

@@ -5,15 +5,22 @@ the opposite on both counts, and the format is small: a chunk is its compressed 
 CRC-32C; a shard is its chunks and then an index of (offset, size) pairs, with a CRC-32C too.
 """
 
+import struct
 from typing import Any, Literal
 
 import google_crc32c
 import numpy as np
 from numcodecs import Blosc, Zstd
 
+from dospa.kernels.zero_runs import SPARE_BYTES, encode_zero_runs, max_encoded_size
+
 Compression = Literal["zstd", "lz4"]
 DEFAULT_COMPRESSION: Compression = "lz4"
 _CODECS = {"zstd": Zstd(level=1), "lz4": Blosc("lz4", clevel=9, shuffle=Blosc.NOSHUFFLE)}
+# The high bytes of labels and positions repeat. A frame says itself whether it is shuffled.
+_COLUMN_CODEC = Blosc("lz4", clevel=9, shuffle=Blosc.SHUFFLE)
+_BLOSC = struct.Struct("<4B5I")  # a frame's header, where its block starts, and that block's size
+_MAX_SPARSE_SHARE = 0.7  # denser bytes are left to the library, which finds other repeats too
 _ABSENT = 2**64 - 1
 _CRC_BYTES = 4
 
@@ -41,7 +48,27 @@ def encode_chunk(rows: np.ndarray, chunk_rows: int, compression: Compression) ->
         rows = np.concatenate(
             [rows, np.zeros((chunk_rows - len(rows), *rows.shape[1:]), rows.dtype)]
         )
-    return seal(_CODECS[compression].encode(rows))
+    if compression == "lz4" and rows.dtype == np.uint8 and rows.shape[-1] % 2 == 0:
+        x, stream = rows.ravel(), np.empty(max_encoded_size(rows.size), np.uint8)
+        size = encode_zero_runs(x, x.view(np.uint16), stream)
+        if size <= _MAX_SPARSE_SHARE * rows.size:
+            return seal(_blosc_header(rows.size, size) + stream[:size].tobytes())
+    is_shuffled = compression == "lz4" and rows.ndim == 1
+    return seal((_COLUMN_CODEC if is_shuffled else _CODECS[compression]).encode(rows))
+
+
+def _blosc_header(size: int, stream_size: int) -> bytes:
+    """Of a Blosc frame that is one LZ4 stream of unshuffled bytes, in one block."""
+    versions, flags, frame_size = (2, 1), 0x30, _BLOSC.size + stream_size
+    return _BLOSC.pack(*versions, flags, 1, size, size, frame_size, _BLOSC.size - 4, stream_size)
+
+
+def lz4_stream(content: memoryview, length: int, size: int) -> np.ndarray | None:
+    """The stream with its spare bytes, if `content` starts with such a frame of that `length`."""
+    is_one_stream = content[: _BLOSC.size] == _blosc_header(size, max(0, length - _BLOSC.size))
+    if not (is_one_stream and len(content) >= length + SPARE_BYTES):
+        return None
+    return np.frombuffer(content[_BLOSC.size : length + SPARE_BYTES], np.uint8)
 
 
 def decode_chunk(content: bytes, out: np.ndarray, compression: Compression) -> np.ndarray:
@@ -65,10 +92,11 @@ def index_size(chunks_per_shard: int) -> int:
     return 16 * chunks_per_shard + _CRC_BYTES
 
 
-def zarr_codecs(compression: Compression) -> list[Any]:
+def zarr_codecs(compression: Compression, is_column: bool = False) -> list[Any]:
     """What tells Zarr how to read these chunks."""
     from zarr import codecs  # workers never need Zarr
 
     if compression == "lz4":
-        return [codecs.BloscCodec(cname="lz4", clevel=9, shuffle="noshuffle"), codecs.Crc32cCodec()]
+        shuffle: Any = "shuffle" if is_column else "noshuffle"
+        return [codecs.BloscCodec(cname="lz4", clevel=9, shuffle=shuffle), codecs.Crc32cCodec()]
     return [codecs.ZstdCodec(level=1), codecs.Crc32cCodec()]

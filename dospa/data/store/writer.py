@@ -129,7 +129,7 @@ def _describe_arrays(store: Store, target: Any) -> None:
                 shape=(length,),
                 chunks=(BLOCK,),
                 dtype=dtype,
-                compressors=codecs,
+                compressors=shards.zarr_codecs(store.compression, is_column=True),
                 dimension_names=("example",),
             )
         names = group.create_array(

@@ -146,21 +146,26 @@ def sum_of_squared_bytes(_: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
-def keep_couples(_: Any, x: Any, start: Any, value: Any, index: Any, end: Any, first: Any) -> Any:
-    """Of the eight couples in `x` from `start` on, keep those that are not both zero.
+def keep_couples(
+    _: Any, x: Any, start: Any, count: Any, value: Any, index: Any, end: Any, first: Any
+) -> Any:
+    """Of the 16 values in `x` from `start` on, keep the couples that are not zero. For bytes,
+    `count` may be less than 16.
 
     They go to `value` at `end`. Their byte offsets as floats, counted from `first`, go to `index`
-    at half of `end`. There must be room for all eight. Returns how many values were kept.
+    at half of `end`. There must be room for eight couples. Returns how many values were kept.
     """
 
     def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        source, source_at, values, indices, at, first_index = arguments
+        source, source_at, size, values, indices, at, first_index = arguments
         couple_type = ir.VectorType(ir.IntType(2 * x.dtype.bitwidth), HALF)
         couples = read(builder, address(context, builder, x, source, source_at), couple_type)
         all_but_signs = 0x7FFFFFFF7FFFFFFF if x.dtype == types.float32 else 0xFFFF
         sizes = builder.and_(couples, couple_type([all_but_signs] * HALF))
         keep = builder.icmp_unsigned("!=", sizes, couple_type(None))
         mask = builder.zext(builder.bitcast(keep, ir.IntType(HALF)), at.type)
+        wanted = builder.shl(at.type(1), builder.lshr(size, at.type(1)))
+        mask = builder.and_(mask, builder.sub(wanted, at.type(1)))
         table = context.insert_const_bytes(builder.module, _KEPT_LANES, "kept_lanes")
         lanes = read(builder, builder.gep(table, [builder.mul(mask, mask.type(LANES))]), BYTES)
         if x.dtype == types.uint8:
@@ -178,7 +183,7 @@ def keep_couples(_: Any, x: Any, start: Any, value: Any, index: Any, end: Any, f
         write(builder, place, offsets)
         return builder.shl(builder.ctpop(mask), at.type(1))
 
-    return types.int64(x, types.int64, value, index, types.int64, types.int64), codegen
+    return types.int64(x, types.int64, types.int64, value, index, types.int64, types.int64), codegen
 
 
 @intrinsic

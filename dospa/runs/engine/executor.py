@@ -7,8 +7,10 @@ cannot recompute, so a lost worker breaks the chain instead of replaying the run
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from dask.task_spec import List, Task
 from distributed import Future
 
 from dospa.cluster.pool import Pool
@@ -111,26 +113,30 @@ class Executor:
         lost = [partition for partition, worker in both if worker in gone]
         return [(name, pair) for part in lost for name in part.learners for pair in part.pairs]
 
-    def _submit(
-        self, number: int, verb: str, at: int, task: Callable[..., object], *args: object
-    ) -> Future:
-        """A task on one partition's latest state. Earlier ones go first, so few states are held."""
-        part, worker = self._partitions[number], self._workers[number]
+    def _task(self, number: int, verb: str, function: Callable[..., Any], *args: Any) -> Task:
+        part = self._partitions[number]
         what = f"{verb} {self._context.describe(part.learners, part.pairs)}"
-        given = self._shared, part, self._latest[number]
-        return self._pool.submit(worker, what, task, *given, *args, priority=-at)
+        return self._pool.task(what, function, self._shared, part, *args)
 
     def submit(self, start: int, stop: int, score: bool) -> Segment:
-        pool, numbers = self._pool, range(len(self._partitions))
-        self._latest = [
-            self._submit(k, "training", stop, train, start, stop, *self._rings[k]) for k in numbers
+        """Earlier segments go first, so that few states are held at once."""
+        pool, workers = self._pool, self._workers
+        training = [
+            self._task(k, "training", train, state, start, stop, *self._rings[k])
+            for k, state in enumerate(self._latest)
         ]
-        evaluated = [self._submit(k, "scoring", stop, evaluate, stop, score) for k in numbers]
+        scoring = [
+            self._task(k, "scoring", evaluate, task.ref(), stop, score)
+            for k, task in enumerate(training)
+        ]
         helping = [
-            pool.submit(worker, "reading", help_to_read, self._shared, *ring, stop, priority=-stop)
+            (worker, pool.task("reading", help_to_read, self._shared, *ring, stop))
             for worker, *ring in self._helpers
         ]
-        result = pool.submit(self._workers[-1], "combining", combine, evaluated, helping)
+        inputs = List(*(t.ref() for t in scoring)), List(*(t.ref() for _, t in helping))
+        last = pool.task("combining", combine, *inputs)
+        placed = [*zip(workers * 2, training + scoring, strict=True), *helping, (workers[-1], last)]
+        *self._latest, result = pool.submit_all(placed, [*training, last], priority=-stop)
         return Segment(start, stop, self._latest, result)
 
     def result(self, segment: Segment) -> SegmentResult:
@@ -153,8 +159,8 @@ class Executor:
 
     def models(self, position: int) -> dict[str, Arrays]:
         """The models after the last segment, which stopped at `position`."""
-        futures = [
-            self._submit(k, "averaging", position, snapshot, position)
-            for k in range(len(self._latest))
+        tasks = [
+            self._task(k, "averaging", snapshot, s, position) for k, s in enumerate(self._latest)
         ]
+        futures = self._pool.submit_all(list(zip(self._workers, tasks, strict=True)), tasks)
         return self._join(self._pool.gather(futures, self._workers))

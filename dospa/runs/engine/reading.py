@@ -20,6 +20,7 @@ from dospa.cluster.ring import Ring
 from dospa.data.source import Fetched
 from dospa.errors import DospaError
 from dospa.features.packed_block import PackedBlock
+from dospa.kernels.rows import Rows
 from dospa.runs.engine.context import TaskContext, Usage
 
 # A task that has waited this long for another makes the block itself. No result depends on it.
@@ -44,10 +45,12 @@ class Reader:
         self._pack = context.packer()
 
     def _fill(self, block: PackedBlock, request: Future[Fetched]) -> PackedBlock:
+        def pack(x: np.ndarray, chosen: np.ndarray) -> Rows:
+            with self._usage.timing("features"):
+                return self._pack(x, chosen)
+
         with self._usage.timing("read"):
-            fetched = request.result()
-        with self._usage.timing("features"):
-            block.fill(fetched, self._usage.timed("read", fetched.parts()), self._pack)
+            block.fill(request.result(), pack)
         return block
 
     def _own_block(self) -> PackedBlock:

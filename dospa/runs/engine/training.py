@@ -79,7 +79,7 @@ def train(
             blocks = Reader(context, after.usage).alone(start, stop, pairs.classes, is_shuffled)
         for low, high, block in blocks:
             for order, names in by_order.items():
-                for batch in after.usage.timed("features", block.batches(low, high, pairs, order)):
+                for batch in after.usage.timed("read", block.batches(low, high, pairs, order)):
                     _train_batch(context, names, batch, points, after, failures)
     after.usage.note_memory()
 

@@ -21,15 +21,14 @@ decoded = []  # in a worker
 
 def count_decodings(start):
     """Runs on a worker. Returns a digest for each chunk of examples since the last call."""
-    real = getattr(shards.decode_chunk, "real", shards.decode_chunk)
+    real = getattr(shards.lz4_stream, "real", shards.lz4_stream)
 
-    def counting(content, out, compression):
-        if out.ndim == 2:
-            decoded.append(hashlib.sha256(content).digest())
-        return real(content, out, compression)
+    def counting(content, length, size):  # every chunk passes here on its way to either decoder
+        decoded.append(hashlib.sha256(content[:length]).digest())
+        return real(content, length, size)
 
     counting.real = real
-    shards.decode_chunk = counting if start else real
+    shards.lz4_stream = counting if start else real
     reading.PATIENCE_SECONDS = 120 if start else 5  # a busy machine must not look like a frozen one
     found, decoded[:] = list(decoded), []
     return found
@@ -44,7 +43,7 @@ def long_store(tmp_path_factory, client):
 def decodings(run, client, long_store):
     """A run's digests, and each worker's decodings of training chunks."""
     test_set = BlockReader(Store.open(long_store), "test", 0)
-    others = {hashlib.sha256(chunk).digest() for chunk in test_set.chunks(list(range(10)))}
+    others = {hashlib.sha256(chunk).digest() for chunk, _ in test_set.chunks(list(range(10)))}
 
     def decodings(**keys):
         client.run(count_decodings, True)
