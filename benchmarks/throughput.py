@@ -48,7 +48,12 @@ def _pair_arrays(store: str, pair: tuple[int, int], blocks: int) -> tuple[dask.a
     return dask.array.concatenate(zs), dask.array.concatenate(ys)
 
 
-def _peer_nanoseconds(store: str) -> float:
+def _peer_nanoseconds(stores: list[str]) -> float:
+    """From whichever store suits the peer best."""
+    return min(map(_peer_on, stores))
+
+
+def _peer_on(store: str) -> float:
     def fit(pair: tuple[int, int], z: dask.array.Array, y: dask.array.Array) -> None:
         Incremental(averaged_pa(), shuffle_blocks=False).fit(z, y, classes=pair)
 
@@ -69,6 +74,7 @@ def _stages(run: Timed) -> Iterator[Line]:
 
 def measure(scratch: Path) -> Iterator[Line]:
     store = digits_store(scratch, EXAMPLES)
+    stores = [store, digits_store(scratch, PEER_BLOCKS * BLOCK, "zstd")]
     keys = {"data": store, "examples": EXAMPLES, "learners": "dos-8"}
     shapes = {
         "Step of a whole `dos-8` run of 20M": {},
@@ -77,10 +83,10 @@ def measure(scratch: Path) -> Iterator[Line]:
             "shared_memory": 0,
         },
     }
-    peers, runs = [_peer_nanoseconds(store)], []
+    peers, runs = [_peer_nanoseconds(stores)], []
     for name, shape in shapes.items():
         runs.append(past_startup(scratch, **keys | shape))
-        peers.append(_peer_nanoseconds(store))  # before and after, as the machine's speed drifts
+        peers.append(_peer_nanoseconds(stores))  # before and after, as the machine's speed drifts
         ours = 1e9 * runs[-1].seconds / (9 * EXAMPLES)
         yield Line(f"{name}, against dask-ml", ours, sum(peers[-2:]) / 2, "ns", True)
         yield from _stages(runs[-1])

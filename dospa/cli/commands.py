@@ -1,5 +1,6 @@
 """The commands. Each is a few lines around one call of the library, which loads on first use."""
 
+import functools
 import sys
 import tomllib
 from collections.abc import Callable
@@ -11,6 +12,7 @@ import dospa as library
 from dospa.cli.messages import showing_messages
 from dospa.cli.output import print_facts, print_json, print_predictions, print_scores, print_summary
 from dospa.cli.progress import showing_progress
+from dospa.cluster import fork_server
 from dospa.progress import is_notice
 
 
@@ -41,11 +43,16 @@ def _split(_context: click.Context, _parameter: click.Parameter, value: str | No
 
 
 def _on_cluster(command: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(command)
+    def starting_early(**arguments: Any) -> Any:
+        if not (arguments["cluster"] or arguments.get("dry_run")):
+            fork_server.start("dospa.cli.preload")
+        return command(**arguments)
+
     where = "A scheduler's address or file, or a PROFILE.toml."
-    command = click.option("--cluster", metavar="WHERE", help=where)(command)
-    return click.option(
-        "--workers", type=int, help="Local worker processes.  [default: one a core]"
-    )(command)
+    count = "Local worker processes.  [default: one a core]"
+    with_cluster = click.option("--cluster", metavar="WHERE", help=where)(starting_early)
+    return click.option("--workers", type=int, help=count)(with_cluster)
 
 
 def _with_layout(command: Callable[..., Any]) -> Callable[..., Any]:

@@ -4,6 +4,7 @@ import contextlib
 import signal
 import threading
 from collections.abc import Iterator
+from multiprocessing import resource_tracker
 from typing import Any
 
 
@@ -30,3 +31,14 @@ def interrupts_deferred() -> Iterator[None]:
             signal.signal(number, signal.default_int_handler)
         if interrupted:
             raise KeyboardInterrupt
+
+
+@contextlib.contextmanager
+def interrupts_blocked() -> Iterator[None]:
+    """Workers inherit this mask, so Ctrl-C reaches only the driver, which saves their state."""
+    resource_tracker.ensure_running()  # starting it later would lift the mask
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

@@ -3,17 +3,17 @@
 import contextlib
 import gc
 import logging
-import signal
 import sys
 from collections.abc import Iterator
 from importlib.machinery import ModuleSpec
-from multiprocessing import resource_tracker
 from typing import Any
 
 import dask
 from dask.system import CPU_COUNT
 from distributed import LocalCluster, WorkerPlugin
 
+from dospa.cluster import fork_server
+from dospa.cluster.interrupts import interrupts_blocked
 from dospa.errors import DospaError
 
 MAX_LOCAL_WORKERS = 1024
@@ -22,13 +22,7 @@ _CONFIG = {
     "distributed.worker.profile.enabled": False,
     # dospa reports lost workers and failed tasks itself, once.
     "logging": {"distributed": "critical"},
-    # By default Dask makes glibc return every large array to the system, so each block of
-    # examples would pay for fresh pages.
-    "distributed.nanny.pre-spawn-environ": {
-        "MALLOC_TRIM_THRESHOLD_": 2**28,
-        "MALLOC_MMAP_THRESHOLD_": 2**25,
-        **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), 1),
-    },
+    "distributed.nanny.pre-spawn-environ": fork_server.WORKER_ENVIRONMENT,
 }
 
 
@@ -64,8 +58,13 @@ def local_cluster(**options: Any) -> Iterator[LocalCluster]:
         options["dashboard_address"] = LOOPBACK + (options.get("dashboard_address") or ":0")
     if options.get("processes", True):
         defaults["plugins"] = (_LessCollecting(),)
-    with dask.config.set(_CONFIG), _main_script_hidden(), contextlib.ExitStack() as stack:
-        with _interrupts_held():
+    forking = (
+        {"distributed.worker.multiprocessing-method": "forkserver"}
+        if fork_server.is_started
+        else {}
+    )
+    with dask.config.set(_CONFIG | forking), _main_script_hidden(), contextlib.ExitStack() as stack:
+        with interrupts_blocked():
             cluster = stack.enter_context(LocalCluster(**(defaults | options)))
         yield cluster
 
@@ -79,14 +78,3 @@ def _main_script_hidden() -> Iterator[None]:
         yield
     finally:
         main.__spec__ = spec
-
-
-@contextlib.contextmanager
-def _interrupts_held() -> Iterator[None]:
-    """Workers inherit this mask, so Ctrl-C reaches only the driver, which saves their state."""
-    resource_tracker.ensure_running()  # starting it later would lift the mask
-    usual = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, usual)

@@ -34,7 +34,7 @@ class Features(Settings):
         """The types of the rows' `value` and `feature` arrays. Dense rows have no `feature`."""
         return np.float32, None
 
-    def pack_lz4(self, stream: np.ndarray, out: Rows, end: int) -> bool:
+    def pack_lz4(self, stream: np.ndarray, out: Rows, end: int, needed: int) -> bool:
         """Make rows straight from a stored chunk, if these features can. See `pack_zero_runs`."""
         return False
 

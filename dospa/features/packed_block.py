@@ -72,7 +72,7 @@ class PackedBlock:
         for make, chosen, lz4 in fetched.parts:
             if not len(chosen):
                 continue
-            if lz4 is not None and self._features.pack_lz4(lz4, chunk, end):
+            if lz4 is not None and self._features.pack_lz4(lz4, chunk, end, int(chosen[-1]) + 1):
                 rows = chunk if len(chosen) == PART else chunk.take(chosen)
             else:
                 rows = self._append(pack(make(), chosen), end)

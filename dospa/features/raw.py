@@ -28,9 +28,9 @@ class Pixels(Features):
     def row_types(self, info: DataInfo) -> tuple[Any, Any]:
         return info.dtype, index_type(info.n_features)
 
-    def pack_lz4(self, stream: np.ndarray, out: Rows, end: int) -> bool:
+    def pack_lz4(self, stream: np.ndarray, out: Rows, end: int, needed: int) -> bool:
         is_couples = out.value.dtype == np.uint8 and out.width % 2 == 1
-        return is_couples and pack_zero_runs(stream, self.normalize, out, end)
+        return is_couples and pack_zero_runs(stream, self.normalize, out, end, needed)
 
     def packer(self, info: DataInfo, fitted: Arrays) -> Packer:
         return SparsePacker(self.normalize, self.bias)

@@ -7,10 +7,11 @@ import numpy as np
 
 from dospa.kernels.jit import inline, kernel
 from dospa.kernels.rows import STRIDE, Rows
-from dospa.kernels.simd.couples import keep_couples, sum_of_squared_bytes
+from dospa.kernels.simd.couples import add_squared_bytes, keep_couples
 from dospa.kernels.simd.llvm import HALF, LANES
-from dospa.kernels.simd.vectors import item, prefetch, splat, store
+from dospa.kernels.simd.vectors import item, prefetch, splat, store, whole_sum, whole_zeros
 
+_SQUARES_THAT_FIT = 2**16  # of bytes, in a uint32
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
 
@@ -18,8 +19,11 @@ _LARGEST_FLOAT = float(np.finfo(np.float32).max)
 def _sum_of_squares(values: np.ndarray, start: int, stop: int) -> float:
     if values.itemsize == 1:  # integer sums are exact in any order
         whole = 0
-        for k in range(start, stop, LANES):
-            whole += sum_of_squared_bytes(values, k)
+        for first in range(start, stop, _SQUARES_THAT_FIT):
+            lanes = whole_zeros()
+            for k in range(first, min(first + _SQUARES_THAT_FIT, stop), LANES):
+                lanes = add_squared_bytes(values, k, lanes)
+            whole += whole_sum(lanes)
         return float(whole)
     total = 0.0
     for k in range(start, stop):

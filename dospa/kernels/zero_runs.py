@@ -86,42 +86,47 @@ def _read_length(stream: np.ndarray, at: int, length: int) -> tuple[int, int]:
     return length, at
 
 
+@inline
+def _next_row(out: Rows, row: int, end: int, normalize: bool) -> int:
+    end = finish_row(out, row, end, normalize)
+    out.start[row + 1] = end
+    return end
+
+
 @kernel
-def pack_zero_runs(stream: np.ndarray, normalize: bool, out: Rows, end: int) -> bool:
-    """Pack all the rows of `out` from an LZ4 stream, with their values from `end` on.
+def pack_zero_runs(stream: np.ndarray, normalize: bool, out: Rows, end: int, needed: int) -> bool:
+    """Pack the first `needed` rows of `out` from an LZ4 stream, with their values from `end` on.
 
     Returns False, with the rows undefined, for a stream that has any other kind of match.
     """
-    n_features, size = out.width - 1, len(stream) - SPARE_BYTES
-    total = len(out.scale) * n_features
-    at = position = row = row_start = 0
+    n_features, last_row, size = out.width - 1, len(out.scale) - 1, len(stream) - SPARE_BYTES
+    at = row = column = is_foreign = 0  # the column may run on into later rows
     out.start[0] = end
     while True:
         token = _byte(stream, at)
         length, at = _read_length(stream, at + 1, token >> 4)
-        if at + length > size or position + length > total:
+        stop = at + length
+        # An odd last literal is the zero that the match repeats, and `keep_couples` leaves it out.
+        if length <= LANES and column + length <= n_features and stop < size:
+            end += keep_couples(stream, at, length, out.value, out.feature, end, column * STRIDE)
+            column += length
+        elif stop > size or column + length > (last_row - row + 1) * n_features:
             return False
-        left, source, place = length & ~1, at, position  # an odd last byte is the run's zero
-        while True:
-            while place >= row_start + n_features and row + 1 < len(out.scale):
-                end = finish_row(out, row, end, normalize)
-                row, row_start = row + 1, row_start + n_features
-                out.start[np.uint64(row)] = end
-            count = min(left, LANES, row_start + n_features - place)
-            first = (place - row_start) * STRIDE
-            end += keep_couples(stream, source, count, out.value, out.feature, end, first)
-            left, source, place = left - count, source + count, place + count
-            if not left:
+        else:
+            while at < stop:
+                while column >= n_features:
+                    end = _next_row(out, row, end, normalize)
+                    row, column = row + 1, column - n_features
+                    if row == needed:
+                        return not is_foreign
+                count = min(stop - at, LANES, n_features - column)
+                end += keep_couples(stream, at, count, out.value, out.feature, end, column * STRIDE)
+                at, column = at + count, column + count
+            if stop == size:
                 break
-        at, position = at + length, position + length
-        if at == size:
-            break
-        is_foreign = item(stream, at - 1) | item(stream, at) ^ 1 | item(stream, at + 1)
-        match, at = _read_length(stream, at + 2, token & _LONG)
-        position += match + _MIN_MATCH
-        if is_foreign | (length == 0) | position & 1:
-            return False
-    for last in range(row, len(out.scale)):
-        out.start[last] = out.start[last] if last == row else end
-        end = finish_row(out, last, end, normalize)
-    return position == total
+        match, at = _read_length(stream, stop + 2, token & _LONG)
+        column += match + _MIN_MATCH
+        is_foreign |= _byte(stream, stop - 1) | _byte(stream, stop) ^ 1 | _byte(stream, stop + 1)
+        is_foreign |= column & 1 | (length == 0)
+    finish_row(out, row, end, normalize)
+    return not is_foreign and row == last_row and column == n_features

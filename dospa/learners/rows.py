@@ -101,8 +101,9 @@ def products(
     Unlike BLAS, this gives each product the same bits whatever else is in the call.
     """
     stop = rows.n_rows if stop is None else stop
-    buffer = aligned_empty((min(_ROWS_PER_PASS, stop - first), len(tiles) * HALF))
-    for start in range(first, stop, _ROWS_PER_PASS):
+    size = _ROWS_PER_PASS if len(tiles) > 2 else MAX_ROWS_AT_ONCE  # two tiles pass only once
+    buffer = aligned_empty((min(size, stop - first), len(tiles) * HALF))
+    for start in range(first, stop, size):
         out = buffer[: stop - start]
         project_rows(tiles, rows, start, out)
         yield slice(start, start + len(out)), out

@@ -116,7 +116,8 @@ def count_votes(parts: Sequence[PartialVotes]) -> Scores:
     classes = np.unique(np.concatenate([part.pairs.classes for part in parts]))
     tally = np.zeros((*parts[0].tally.shape[:2], len(classes)), np.int64)
     for part in parts:
-        tally[..., classes.searchsorted(part.pairs.classes)] += part.tally
+        for own, column in enumerate(classes.searchsorted(part.pairs.classes)):
+            tally[..., column] += part.tally[..., own]
     pair_errors = join_pairs([(part.pairs.array, part.pair_errors) for part in parts], axis=1)
     return Scores(parts[0].labels, classes[tally.argmax(axis=-1)].astype(np.int16), pair_errors)
 

@@ -19,7 +19,12 @@ from tests.support import ROOT, dospa_command, files_of
 def refused(tmp_path, monkeypatch, capsys, small_disk):
     """Run a command in this process, and return its one line of complaint."""
     monkeypatch.chdir(tmp_path)
-    for process_wide in ("signal.signal", "gc.set_threshold", "gc.freeze"):
+    for process_wide in (
+        "signal.signal",
+        "gc.set_threshold",
+        "gc.freeze",
+        "dospa.cluster.fork_server.start",
+    ):
         monkeypatch.setattr(process_wide, lambda *_: None)
     monkeypatch.setattr(sys, "path", list(sys.path))
 

@@ -9,7 +9,7 @@ pytestmark = pytest.mark.kernel
 
 
 @pytest.mark.parametrize("normalize", [True, False])
-@pytest.mark.parametrize("n_features", [1, 15, 16, 17, 31, 784])
+@pytest.mark.parametrize("n_features", [1, 15, 16, 17, 31, 784, 70_000])
 def test_every_input_form_gives_the_same_rows(n_features, normalize):
     random = np.random.default_rng(n_features)
     x = (

@@ -22,6 +22,7 @@ from scipy import sparse
 
 import dospa
 import dospa.kernels
+from dospa.cluster.local import local_cluster
 from tests.support import ROOT
 
 pytestmark = pytest.mark.system
@@ -35,6 +36,7 @@ OPERATIONS = {
     "multiply-add": r"call .*@llvm\.fmuladd\.v16f32",
     "square root": r"call .*@llvm\.sqrt\.v16f32",
     "int16 products": r"= mul <32 x i32>",
+    "byte shuffle": r"bytes\.kept_lanes(?s:.*)= extractelement <16 x i8> \S+, i8 ",
     "compress": r"call .*@llvm\.experimental\.vector\.compress",
 }
 NEON = {
@@ -42,6 +44,7 @@ NEON = {
     "multiply-add": r"\bfml[as]\s+v\d+\.4s",
     "square root": r"\bfsqrt\s+v\d+\.4s",
     "int16 products": r"\bsm(ull|lal)2?\s+v\d+\.4s",
+    "byte shuffle": r"\btbl\s+v\d+\.16b",
     "compress": r"\bcm(eq|tst)\s+v\d+\.",  # NEON cannot compress, and only compares in vectors
 }
 AVX512 = {
@@ -49,6 +52,7 @@ AVX512 = {
     "multiply-add": r"\bvfn?m(add|sub)\d+ps\s.*%zmm",
     "square root": r"\bvsqrtps\s.*%zmm",
     "int16 products": r"\bvp(maddwd|dpwssd)\s.*%zmm",
+    "byte shuffle": r"\bvpshufb\s",
     "compress": r"\bvpcompress[wdq]\s",
 }
 INSTRUCTIONS = {ARM: NEON, X86: AVX512}
@@ -81,9 +85,13 @@ def use_the_kernels(folder):
             transformer.fit_transform(x)
 
     # Only a run hands dense rows to the learners. Its worker is a thread of this process.
-    with Client(processes=False, n_workers=1, threads_per_worker=1, dashboard_address=None) as own:
+    with (
+        local_cluster(processes=False, n_workers=1, protocol="tcp://") as cluster,
+        Client(cluster) as own,
+    ):
         job = {"examples": 100, "features": "pca", "learners": "linear,dos-4", "pairs": "4-9"}
         dospa.run(data="infimnist", out=folder / "run", cluster=own, report=False, **job)
+        dospa.run(out=folder / "stored", cluster=own, report=False, **job | {"features": "pixels"})
 
 
 def write_ir(folder):

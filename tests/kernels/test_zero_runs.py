@@ -25,7 +25,7 @@ def encoded(x):
     return out[: encode_zero_runs(x.ravel(), x.ravel().view(np.uint16), out)].tobytes()
 
 
-def packed(stream, x):
+def packed(stream, x, needed=40):
     """The rows, or None. Nothing may be written past the room that dense rows would need."""
     room = len(x) * padded(x.shape[1]) + 16
     rows = SparsePacker(True, 0.1)(x, np.arange(len(x)))
@@ -33,9 +33,11 @@ def packed(stream, x):
         value=np.full(room + GUARD, 7, np.uint8), feature=np.full(room // 2 + GUARD, 7, np.uint16)
     )
     rows.stop[:] = rows.scale[:] = 0
-    is_ours = pack_zero_runs(np.frombuffer(stream + bytes(SPARE_BYTES), np.uint8), True, rows, 0)
+    is_ours = pack_zero_runs(
+        np.frombuffer(stream + bytes(SPARE_BYTES), np.uint8), True, rows, 0, needed
+    )
     assert (rows.value[-GUARD:] == 7).all() and (rows.feature[-GUARD:] == 7).all()
-    return rows if is_ours else None
+    return rows.take(slice(needed)) if is_ours else None
 
 
 def assert_same_rows(found, x):
@@ -57,7 +59,8 @@ def assert_same_rows(found, x):
 def test_the_library_reads_it_and_it_gives_the_same_rows(seed, n_features, longest):
     for x in (strokes(seed, n_features, longest), np.full((40, n_features), seed, np.uint8)):
         assert LZ4().decode(x.size.to_bytes(4, "little") + encoded(x)) == x.tobytes()
-        assert_same_rows(packed(encoded(x), x), x)
+        for needed in (1, 23, 40):
+            assert_same_rows(packed(encoded(x), x, needed), x[:needed])
 
 
 def test_any_other_stream_is_declined_or_read_as_the_library_reads_it():

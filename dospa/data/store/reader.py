@@ -26,6 +26,7 @@ from dospa.data.source import (
     count_blocks,
 )
 from dospa.data.store import shards
+from dospa.data.store.shards import Buffer
 from dospa.errors import DospaError
 from dospa.settings import PathLike
 from dospa.storage import formats
@@ -149,7 +150,7 @@ class Store(Source):
         needed = np.flatnonzero(np.diff(cuts)).tolist()
         x = np.empty((CHUNK, self.info.n_features), self.info.dtype)
 
-        def part(number: int, chunk: tuple[bytes, memoryview]) -> Part:
+        def part(number: int, chunk: tuple[Buffer, np.ndarray]) -> Part:
             content, view = chunk
             row = stored[cuts[number] : cuts[number + 1]] - number * CHUNK
             make = partial(shards.decode_chunk, content, x, self.compression)
@@ -213,17 +214,17 @@ class BlockReader:
                 raise DospaError(f"cannot read {folder.path(name)}: {part}") from part
         return parts
 
-    def _unseal(self, array: str, sealed: bytes | memoryview, place: int | None = None) -> bytes:
+    def _unseal(self, array: str, sealed: Buffer, place: int | None = None) -> Buffer:
         content = shards.unseal(sealed, None if place is None else self._manifest[place])
         if content is None:
             raise self._damage(array, "is cut short or altered")
         return content
 
-    def _column(self, content: bytes, dtype: str) -> np.ndarray:
+    def _column(self, content: Buffer, dtype: str) -> np.ndarray:
         column = shards.decode_chunk(content, np.empty(BLOCK, dtype), self._store.compression)
         return column[: self._store.block_length(self._group, self._block)]
 
-    def chunks(self, numbers: list[int]) -> Iterator[tuple[bytes, memoryview]]:
+    def chunks(self, numbers: list[int]) -> Iterator[tuple[Buffer, np.ndarray]]:
         """Fetch these compressed chunks of `x` now. Each is checked as it is taken.
 
         Each comes with a view that runs on past its end, which spares `lz4_stream` a copy.
@@ -236,5 +237,5 @@ class BlockReader:
             (self._unseal("x", view[: index[number][1]], FIRST_CHUNK + number), view)
             for run, part in zip(runs, parts, strict=True)
             for number in run.tolist()
-            for view in [memoryview(part)[index[number][0] - index[run[0]][0] :]]
+            for view in [np.frombuffer(part, np.uint8)[index[number][0] - index[run[0]][0] :]]
         )

@@ -15,6 +15,7 @@ from numcodecs import Blosc, Zstd
 from dospa.kernels.zero_runs import SPARE_BYTES, encode_zero_runs, max_encoded_size
 
 Compression = Literal["zstd", "lz4"]
+Buffer = bytes | np.ndarray  # a slice of an array is no copy
 DEFAULT_COMPRESSION: Compression = "lz4"
 _CODECS = {"zstd": Zstd(level=1), "lz4": Blosc("lz4", clevel=9, shuffle=Blosc.NOSHUFFLE)}
 # The high bytes of labels and positions repeat. A frame says itself whether it is shuffled.
@@ -25,7 +26,7 @@ _ABSENT = 2**64 - 1
 _CRC_BYTES = 4
 
 
-def crc(content: bytes) -> int:
+def crc(content: Buffer) -> int:
     return google_crc32c.value(content)
 
 
@@ -33,14 +34,18 @@ def seal(content: bytes) -> bytes:
     return content + crc(content).to_bytes(_CRC_BYTES, "little")
 
 
-def seal_of(sealed: bytes | memoryview) -> int:
-    return int.from_bytes(sealed[-_CRC_BYTES:], "little")
+def seal_of(sealed: Buffer) -> int:
+    return int.from_bytes(bytes(sealed[-_CRC_BYTES:]), "little")
 
 
-def unseal(sealed: bytes | memoryview, expected: int | None = None) -> bytes | None:
+def unseal(sealed: Buffer, expected: int | None = None) -> Buffer | None:
     """The content, or None unless it has the CRC that follows it and the one that is expected."""
-    content, claimed = bytes(sealed[:-_CRC_BYTES]), seal_of(sealed)
-    return content if content and crc(content) == claimed and expected in (None, claimed) else None
+    content, claimed = sealed[:-_CRC_BYTES], seal_of(sealed)
+    return (
+        content
+        if len(content) and crc(content) == claimed and expected in (None, claimed)
+        else None
+    )
 
 
 def encode_chunk(rows: np.ndarray, chunk_rows: int, compression: Compression) -> bytes:
@@ -63,15 +68,17 @@ def _blosc_header(size: int, stream_size: int) -> bytes:
     return _BLOSC.pack(*versions, flags, 1, size, size, frame_size, _BLOSC.size - 4, stream_size)
 
 
-def lz4_stream(content: memoryview, length: int, size: int) -> np.ndarray | None:
+def lz4_stream(content: np.ndarray, length: int, size: int) -> np.ndarray | None:
     """The stream with its spare bytes, if `content` starts with such a frame of that `length`."""
-    is_one_stream = content[: _BLOSC.size] == _blosc_header(size, max(0, length - _BLOSC.size))
+    is_one_stream = content[: _BLOSC.size].tobytes() == _blosc_header(
+        size, max(0, length - _BLOSC.size)
+    )
     if not (is_one_stream and len(content) >= length + SPARE_BYTES):
         return None
-    return np.frombuffer(content[_BLOSC.size : length + SPARE_BYTES], np.uint8)
+    return content[_BLOSC.size : length + SPARE_BYTES]
 
 
-def decode_chunk(content: bytes, out: np.ndarray, compression: Compression) -> np.ndarray:
+def decode_chunk(content: Buffer, out: np.ndarray, compression: Compression) -> np.ndarray:
     _CODECS[compression].decode(content, out)
     return out
 
@@ -83,7 +90,7 @@ def encode_index(chunks: list[bytes], chunks_per_shard: int) -> bytes:
     return seal(index.tobytes())
 
 
-def decode_index(content: bytes) -> list[list[int]]:
+def decode_index(content: Buffer) -> list[list[int]]:
     """The offset and the size of each chunk."""
     return np.frombuffer(content, "<u8").reshape(-1, 2).tolist()
 

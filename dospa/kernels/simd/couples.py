@@ -135,14 +135,16 @@ def _look_up(builder: Any, table: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def sum_of_squared_bytes(_: Any, array: Any, offset: Any) -> Any:
-    """Of the 16 bytes from `offset` on."""
+def add_squared_bytes(_: Any, array: Any, offset: Any, total: Any) -> Any:
+    """Add the squares of 16 bytes to the low half of a whole vector, a couple a lane."""
 
     def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        x = builder.zext(read(builder, address(context, builder, array, *arguments), BYTES), INTS)
-        return call(builder, "llvm.vector.reduce.add.v16i32", INT, builder.mul(x, x))
+        x = read(builder, address(context, builder, array, *arguments[:2]), BYTES)
+        squares = builder.mul(builder.zext(x, INTS), builder.zext(x, INTS))
+        sums = builder.add(*(shuffle(builder, squares, range(k, LANES, 2)) for k in (0, 1)))
+        return builder.add(arguments[2], shuffle(builder, sums, range(LANES), sums.type(None)))
 
-    return types.uint32(array, types.int64), codegen
+    return total(array, types.int64, total), codegen
 
 
 @intrinsic

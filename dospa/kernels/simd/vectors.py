@@ -66,6 +66,14 @@ def as_floats(_: Any, whole: Any) -> Any:
     return VECTOR(whole), lambda _, builder, __, arguments: builder.sitofp(*arguments, FLOATS)
 
 
+@intrinsic
+def whole_sum(_: Any, whole: Any) -> Any:
+    def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return call(builder, "llvm.vector.reduce.add.v16i32", INT, *arguments)
+
+    return types.uint32(whole), codegen
+
+
 def _fold(builder: Any, first: Any, second: Any) -> Any:
     low, high = (
         shuffle(builder, first, [*half, *(LANES + k for k in half)], second)

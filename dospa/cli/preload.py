@@ -1,0 +1,12 @@
+"""What the fork server does once for all local workers. Nothing else imports this."""
+
+import gc
+import importlib
+import logging
+
+gc.disable()  # imports make many objects and little garbage
+logging.disable(logging.ERROR)  # dospa reports lost workers and failed tasks itself, once
+for module in ("distributed.nanny", "dospa.runs.engine.executor", "dospa.learners.pa.dos"):
+    importlib.import_module(module)
+gc.freeze()
+gc.enable()
