@@ -1,4 +1,4 @@
-"""What the classifiers share: checking input, all-vs-all voting, and files without pickle."""
+"""What the classifiers share: checking input, one-vs-one voting, and files without pickle."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator

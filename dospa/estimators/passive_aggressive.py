@@ -134,7 +134,7 @@ class _PassiveAggressiveClassifier(PairwiseClassifier):
 
 
 class LinearPAClassifier(_PassiveAggressiveClassifier):
-    """Linear passive-aggressive learning (Crammer et al., 2006), all-vs-all.
+    """Linear passive-aggressive learning (Crammer et al., 2006), one-vs-one.
 
     Parameters
     ----------
@@ -183,7 +183,7 @@ class LinearPAClassifier(_PassiveAggressiveClassifier):
 
 
 class DoSClassifier(_PassiveAggressiveClassifier):
-    """Difference-of-squares passive-aggressive learning (Saul, 2021), all-vs-all.
+    """Difference-of-squares passive-aggressive learning (Saul, 2021), one-vs-one.
 
     Parameters
     ----------

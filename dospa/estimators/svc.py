@@ -17,7 +17,7 @@ _KERNEL_VALUES_AT_ONCE = 2**23
 
 
 class KernelSVC(PairwiseClassifier):
-    """A kernel SVM trained in the primal (Yu, Schraudolph and Vishwanathan, 2007), all-vs-all.
+    """A kernel SVM trained in the primal (Yu, Schraudolph and Vishwanathan, 2007), one-vs-one.
 
     It minimises `c/2·σᵀKσ + Σᵢ loss(yᵢ·Kᵢᵀσ)`. There is no bias term.
 

@@ -36,10 +36,10 @@ def _require_fit(fitted: FittedModel, info: DataInfo) -> None:
 
 
 def _count_block(
-    job: tuple[dict[str, FittedModel], EvaluationSet], item: tuple[int, str]
+    shared: tuple[dict[str, FittedModel], EvaluationSet], item: tuple[int, str]
 ) -> np.ndarray:
     """The size of a block, and then the mistakes of each of one learner's models."""
-    (learners, data), (block, name) = job, item
+    (learners, data), (block, name) = shared, item
     fitted, examples = learners[name], data.read(block)
     label = np.array([fitted.info.classes.index(c) for c in data.info.classes])[examples.label]
     known = replace(examples, label=label)[np.isin(label, fitted.pairs)]

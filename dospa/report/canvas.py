@@ -65,9 +65,9 @@ def house_style() -> Iterator[None]:
         yield
 
 
-def shorten(text: str, most: int) -> str:
+def shorten(text: str, limit: int) -> str:
     text = " ".join(text.split())
-    return text if len(text) <= most else f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
+    return text if len(text) <= limit else f"{text[: limit // 2]}…{text[-((limit - 1) // 2) :]}"
 
 
 def new_axes(
@@ -105,17 +105,17 @@ def new_axes(
     return axes
 
 
-def log_ticks(low: float, high: float, most: int) -> list[float]:
-    """Round numbers between the two, as densely as `most` of them allow."""
+def log_ticks(low: float, high: float, limit: int) -> list[float]:
+    """Round numbers between the two, as densely as `limit` of them allow."""
     decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
     for steps in (np.arange(1, 10, 0.5), (1, 1.5, 2, 3, 4, 5, 7), (1, 2, 5), (1, 3), (1,)):
         ticks = [s * 10.0**d for d in decades for s in steps if low <= s * 10.0**d <= high]
-        if len(ticks) <= most:
+        if len(ticks) <= limit:
             break
-    return ticks[:: math.ceil(len(ticks) / most)] if ticks else [low, high]
+    return ticks[:: math.ceil(len(ticks) / limit)] if ticks else [low, high]
 
 
-def log_axis(axes: Axes, which: str, label: str, show: Any, most: int = 7) -> None:
+def log_axis(axes: Axes, which: str, label: str, show: Any, limit: int = 7) -> None:
     """Make an axis logarithmic around what has been drawn. Zeros fall off it."""
     line_data = [np.asarray(getattr(line, f"get_{which}data")(), float) for line in axes.lines]
     drawn = np.concatenate([[], *line_data])
@@ -126,7 +126,7 @@ def log_axis(axes: Axes, which: str, label: str, show: Any, most: int = 7) -> No
         **{f"{which}lim": (low / room, high * room), f"{which}scale": "log", f"{which}label": label}
     )
     axis = getattr(axes, f"{which}axis")
-    ticks = log_ticks(low / room, high * room, most)
+    ticks = log_ticks(low / room, high * room, limit)
     axis.set_ticks([], minor=True)
     axis.set_ticks(ticks, [show(tick) for tick in ticks])
     axis.grid(True)

@@ -44,7 +44,7 @@ def _draw(axes: Axes, x: np.ndarray, repeats: np.ndarray, band: bool = True, **s
 
 
 def _over_examples(axes: Axes, y_label: str) -> None:
-    log_axis(axes, "x", "Examples seen", show_count, most=6)
+    log_axis(axes, "x", "Examples seen", show_count, limit=6)
     log_axis(axes, "y", y_label, show_rate)
 
 
@@ -110,7 +110,7 @@ def measure_curves(study: Study) -> Iterator[Picture]:
             _draw(
                 axes, family.results.point.values, own, color=family.colour, linestyle=family.dash
             )
-        log_axis(axes, "x", "Examples seen", show_count, most=6)
+        log_axis(axes, "x", "Examples seen", show_count, limit=6)
         yield Picture(f"measure_{number}", f"The measure {name}, as a mean over the pairs.", axes)
 
 
@@ -198,6 +198,6 @@ def trade_offs(study: Study) -> Iterator[Picture]:
         _mark(
             axes, float(np.mean([row.final("train_seconds") or 0 for row in family.rows])), family
         )
-    log_axis(axes, "x", "Training time over all workers (s)", "{:.3g}".format, most=6)
+    log_axis(axes, "x", "Training time over all workers (s)", "{:.3g}".format, limit=6)
     log_axis(axes, "y", y_label, show_rate)
     yield Picture("error_by_time", f"Averaged models at the end.{bars}", axes)

@@ -43,11 +43,11 @@ class Table:
     rows: list[list[Any]]
     rows_shown: int = 1000  # the rest is in the CSV file only, which keeps the page small
 
-    def cells(self, most: int | None = None) -> list[list[tuple[str, str]]]:
+    def cells(self, limit: int | None = None) -> list[list[tuple[str, str]]]:
         """Each cell as its text and, for an estimate, its interval."""
         return [
             [_shown(c, value) for c, value in zip(self.columns, row, strict=True)]
-            for row in self.rows[:most]
+            for row in self.rows[:limit]
         ]
 
     def _lines(self, escape: Callable[[str], str]) -> list[list[str]]:
