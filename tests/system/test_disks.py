@@ -37,8 +37,11 @@ def test_a_full_disk_is_one_message_and_the_run_resumes(run, client, disk, stage
             fill(disk)
 
     keys = LONG | {"out": disk / "run", "data": None}
-    for _ in range(2):  # the second time, it is full from the start
-        with pytest.raises(dospa.DospaError, match=f"^cannot write {disk}/run/.*: No space left"):
+    midway = f"^cannot write {disk}/run/.*: No space left"
+    refusal = f"^not enough space on the disk: {disk}/run/data.zarr needs about"
+    # The second time it is full from the start, and the rest of a store is refused at once.
+    for message in (midway, refusal if stage == "Generating" else midway):
+        with pytest.raises(dospa.DospaError, match=message):
             run(progress=fill_midway, **keys)
         assert not [*disk.rglob("*.partial"), *disk.glob("run/.claim-*")]
     (disk / "ballast").unlink()
