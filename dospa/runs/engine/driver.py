@@ -126,7 +126,7 @@ class Driver:
         catch_up_at: int | None,
         threads: int,
     ) -> None:
-        """Train until these learners catch_up_at others, end, or could use new workers."""
+        """Train until these learners catch up with others, end, or could use new workers."""
         length, settled = self._plan.stream.length, self._plan.stream.settled
         goal = length if catch_up_at is None else catch_up_at
         grid = self._plan.test_grid
