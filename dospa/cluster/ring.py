@@ -40,16 +40,16 @@ class Ring:
         header = np.frombuffer(self._map, np.int64, slots + readers)
         # A slot's tag is k + 1 when it holds block k, and −(k + 1) while that is being made.
         self.tags = header[:slots]
-        self.progress = header[slots:]  # the block that each reader is at
+        self._progress = header[slots:]  # the block that each reader is at
 
     @classmethod
     def create(cls, slots: int, slot_bytes: int, readers: int, first_block: int) -> "Ring":
         ring = cls(os.memfd_create(f"dospa-{uuid.uuid4().hex}"), slots, slot_bytes, readers)
-        ring.progress[:] = first_block
+        ring._progress[:] = first_block
         return ring
 
     def __reduce__(self) -> tuple[Any, ...]:
-        shape = self.slots, self._slot_bytes, len(self.progress)
+        shape = self.slots, self._slot_bytes, len(self._progress)
         return _attach, (self.path, os.readlink(self.path), *shape)
 
     def _start_of(self, block: int) -> int:
@@ -62,6 +62,18 @@ class Ring:
         if self.slots > _MAX_MAPPED_SLOTS:
             self._map.madvise(mmap.MADV_DONTNEED, self._start_of(block), self._slot_bytes)
 
+    def note_progress(self, reader: int, block: int) -> None:
+        self._progress[reader] = block
+
+    @property
+    def furthest_read(self) -> int:
+        """The block that the leading reader is at."""
+        return int(self._progress.max())
+
+    def has_made(self, block: int) -> bool:
+        """Whether this block or a later one is in a slot."""
+        return bool(self.tags.max() > block)
+
     def is_overwritten(self, block: int) -> bool:
         return abs(self.tags[block % self.slots]) > block + 1
 
@@ -70,7 +82,7 @@ class Ring:
 
         A reader that has fallen further behind holds nobody up: it makes its blocks itself.
         """
-        return block - self.slots in self.progress.tolist()
+        return block - self.slots in self._progress.tolist()
 
     @contextlib.contextmanager
     def opened(self) -> Iterator["RingLocks"]:

@@ -74,11 +74,13 @@ class Stream:
 
     def _filter(self, start: int, stop: int, classes: np.ndarray) -> RowFilter:
         is_wanted = np.bincount(classes, minlength=len(self.source.info.classes)) > 0
-        low = start % self.source_length
+        low, is_whole_block = start % self.source_length, (start, stop) == self.block_at(start)[1:]
 
         def keep(label: np.ndarray, position: np.ndarray) -> np.ndarray:
-            in_range = (low <= position) & (position < low + stop - start)
-            return is_wanted.take(label) & in_range & ~self._is_held(position)
+            kept = is_wanted.take(label)
+            if not is_whole_block:
+                kept &= (low <= position) & (position < low + stop - start)
+            return kept & ~self._is_held(position) if self.validation else kept
 
         return keep
 
@@ -104,8 +106,6 @@ class Stream:
         return places
 
     def _is_held(self, position: np.ndarray) -> np.ndarray:
-        if not self.validation:
-            return np.zeros(len(position), bool)
         original = position % self.period
         low, high = self.held_out.searchsorted((original.min(), original.max() + 1))
         return np.isin(original, self.held_out[low:high])

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dospa.kernels.jit import inline, kernel
-from dospa.kernels.rows import Rows, add_outer, project
+from dospa.kernels.rows import Rows, project
 from dospa.kernels.screen import Screen, proves_passive, renew_screen, update_tile
 from dospa.kernels.simd.llvm import HALF, LANES
 from dospa.kernels.simd.vectors import even_and_odd_sums, item, load, multiply_add, splat
@@ -140,11 +140,10 @@ def train_dos(
             grow, shrink = _gains(np.float64(a), np.float64(b), squared_norm, pa1_c, pa2_c)
             if a < _NO_ENERGY:
                 _take_first_axis(projection, y)
-            gains = _by_side(y, grow, shrink)
+            gains, now = _by_side(y, grow, shrink), age[pair] + step - first
             for tile in range(len(tiles)):  # W += g·(Wz)zᵀ
                 change = load(projection, tile * LANES) * gains
-                update_tile(screen, tiles, tile, change, rows, row)
-                add_outer(lag[pair, tile], change, age[pair] + step - first, rows, row, None)
+                update_tile(screen, tiles, lag[pair], tile, now, change, rows, row)
         age[pair] += stop - first
 
 

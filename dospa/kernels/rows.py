@@ -20,12 +20,11 @@ from dospa.kernels.simd.couples import (
 )
 from dospa.kernels.simd.llvm import HALF, LANES
 from dospa.kernels.simd.vectors import (
-    absolute,
     even_and_odd_sums,
     fold,
     item,
     load,
-    maximum,
+    low_half_twice,
     multiply_add,
     prefetch,
     splat,
@@ -229,25 +228,28 @@ def project(tiles: np.ndarray, rows: Rows, row: int, upcoming: int, out: np.ndar
 
 
 @inline
-def add_outer(tile: np.ndarray, step: Any, times: float, rows: Rows, row: int, copy: Any) -> Any:
-    """`tile += times·z·stepᵀ`, where both halves of the vector hold `step`.
+def add_outer(
+    tile: np.ndarray, lag: np.ndarray, age: float, step: Any, rows: Rows, row: int, copy: Any
+) -> None:
+    """`tile += z·stepᵀ` and `lag += age·z·stepᵀ`, where both halves of the vector hold `step`.
 
-    With a `copy`, the new weights are rounded into it, and their largest sizes are returned.
+    With a `copy`, the new weights are also rounded into it.
     """
-    (start, stop), sizes = bounds_of(rows, row), splat(0)
-    change = step * splat(item(rows.scale, row)) * splat(times)
+    start, stop = bounds_of(rows, row)
+    change = low_half_twice(step * splat(item(rows.scale, row)))
+    lag_change = low_half_twice(change * splat(age))
     for first in range(start, stop, LANES):
         values, places = load_couples(rows.value, first), _places_in_tile(rows, start, first)
         for lane in range(0, LANES, 2):
-            at = places[lane >> 1]
-            weights = multiply_add(spread(values, lane), change, load(tile, at))
+            at, x = places[lane >> 1], spread(values, lane)
+            weights = multiply_add(x, change, load(tile, at))
+            store(lag, at, multiply_add(x, lag_change, load(lag, at)))
             store(tile, at, weights)
             if copy is not None:
-                sizes = maximum(absolute(weights), sizes)
                 round_couple(copy, at, weights)
     at, bias = _bias_couple(rows)
-    store(tile, at, multiply_add(bias, step * splat(times), load(tile, at)))
-    return sizes
+    store(tile, at, multiply_add(bias, step, load(tile, at)))
+    store(lag, at, multiply_add(bias, step * splat(age), load(lag, at)))
 
 
 @inline

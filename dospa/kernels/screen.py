@@ -50,7 +50,8 @@ _STRETCH, _MAX_OPEN = 2048, 1 / 4
 # Wider rows leave too few units in an int32 sum, and larger weights could overflow the energies.
 _MAX_WIDTH, _MAX_WEIGHT = 2**15, 1e9
 # A screen is filled with room for the weights to grow by this factor.
-_HEADROOM = 1.1
+_HEADROOM = 1.7
+_MAX_VALUE = 255
 # In units: a weight is rounded by 0.5, and the float sums here and in the full step lose below 0.2.
 _WEIGHT_ERROR = np.float32(0.7)
 # U counts for y = +1 and V against. The 1e-4 covers the rounding of the sums of squares.
@@ -62,6 +63,7 @@ class Screen(NamedTuple):
 
     panels: np.ndarray  # int16 (panel, padded width, 16)
     bias_terms: np.ndarray  # float32 (panel, 16), not rounded
+    bounds: np.ndarray  # float64 (tile,), which no weight of a feature exceeds in size
     gauge: np.ndarray  # float32
 
 
@@ -72,7 +74,7 @@ def screen_for(rows: Rows, n_tiles: int, padded_width: int) -> Screen | None:
     panels = aligned_empty((count, padded_width, LANES), np.int16)
     if n_tiles % 2:
         panels[-1] = 0
-    return Screen(panels, aligned_empty((count, LANES)), np.empty(3, np.float32))
+    return Screen(panels, aligned_empty((count, LANES)), np.empty(n_tiles), np.empty(3, np.float32))
 
 
 @inline
@@ -104,18 +106,25 @@ def proves_passive(screen: Screen | None, rows: Rows, row: int, y: float, upcomi
 
 @inline
 def update_tile(
-    screen: Screen | None, tiles: np.ndarray, number: int, step: Any, rows: Rows, row: int
+    screen: Screen | None,
+    tiles: np.ndarray,
+    lags: np.ndarray,
+    number: int,
+    age: float,
+    step: Any,
+    rows: Rows,
+    row: int,
 ) -> None:
     """`add_outer` for one tile. A screen that is in use takes the new weights as they are made."""
     if screen is not None:  # noqa: SIM102, as numba removes this test only if it stands alone
         if screen.gauge[_PATIENCE] > 0:
-            copy = _copy_of(screen, number)
-            sizes = add_outer(tiles[number], step, 1.0, rows, row, copy)
+            add_outer(tiles[number], lags[number], age, step, rows, row, _copy_of(screen, number))
             _note_bias(screen, tiles, number >> 1, rows)
-            if largest(sizes) > screen.gauge[_LIMIT]:
+            screen.bounds[number] += largest(absolute(step)) * item(rows.scale, row) * _MAX_VALUE
+            if screen.bounds[number] > screen.gauge[_LIMIT]:
                 _fill(screen, tiles, rows)
             return
-    add_outer(tiles[number], step, 1.0, rows, row, None)
+    add_outer(tiles[number], lags[number], age, step, rows, row, None)
 
 
 @inline
@@ -128,7 +137,9 @@ def _fill(screen: Screen, tiles: np.ndarray, rows: Rows) -> None:
     sizes = splat(1e-20)
     for at in range(0, tiles.size, LANES):
         sizes = maximum(absolute(load(tiles, at)), sizes)
-    max_units = min(2**15, 2**31 // (255 * tiles.shape[1])) - 2  # so that no sum overflows
+    screen.bounds[:] = largest(sizes)
+    # No sum may overflow. The spare units cover the rounding of a stretch of updates.
+    max_units = min(2**15, 2**31 // (_MAX_VALUE * tiles.shape[1])) - 8
     screen.gauge[_LIMIT] = _HEADROOM * largest(sizes)
     screen.gauge[_UNIT] = screen.gauge[_LIMIT] / max_units
     if screen.gauge[_LIMIT] > _MAX_WEIGHT:

@@ -87,10 +87,41 @@ def _read_length(stream: np.ndarray, at: int, length: int) -> tuple[int, int]:
 
 
 @inline
-def _next_row(out: Rows, row: int, end: int, normalize: bool) -> int:
-    end = finish_row(out, row, end, normalize)
-    out.start[row + 1] = end
-    return end
+def _read_match(stream: np.ndarray, stop: int, token: int) -> tuple[int, int, int]:
+    """The length of the match whose literals end at `stop`, and where the next sequence starts.
+
+    The last number is 0 if the match repeats a zero.
+    """
+    distance = _byte(stream, stop) | _byte(stream, stop + 1) << 8
+    match, at = _read_length(stream, stop + 2, token & _LONG)
+    return match + _MIN_MATCH, at, _byte(stream, stop - 1) | distance ^ 1
+
+
+@inline
+def _pack_short_sequences(stream: np.ndarray, at: int, out: Rows, end: int, column: int) -> Any:
+    """Go on while the literals fit in two vectors and one row, as nearly all do.
+
+    Returns the new `at`, `end` and `column`, and whether any match was of another kind.
+    """
+    is_foreign = 0
+    while True:
+        token = _byte(stream, at)
+        is_long = token >> 4 == _LONG
+        first, length = at + 1 + is_long, (token >> 4) + is_long * _byte(stream, at + 1)
+        stop = first + length
+        if not 0 < length <= 2 * LANES:
+            break
+        if column + length >= out.width or stop >= len(stream) - SPARE_BYTES:
+            break
+        # An odd last literal is the zero that the match repeats, and `keep_couples` leaves it out.
+        end += keep_couples(stream, first, length, out.value, out.feature, end, column * STRIDE)
+        if length > LANES:
+            rest, feature = length - LANES, (column + LANES) * STRIDE
+            end += keep_couples(stream, first + LANES, rest, out.value, out.feature, end, feature)
+        match, at, is_other = _read_match(stream, stop, token)
+        column += length + match
+        is_foreign |= is_other | column & 1
+    return at, end, column, is_foreign
 
 
 @kernel
@@ -100,33 +131,30 @@ def pack_zero_runs(stream: np.ndarray, normalize: bool, out: Rows, end: int, nee
     Returns False, with the rows undefined, for a stream that has any other kind of match.
     """
     n_features, last_row, size = out.width - 1, len(out.scale) - 1, len(stream) - SPARE_BYTES
-    at = row = column = is_foreign = 0  # the column may run on into later rows
+    at = row = column = 0  # the column may run on into later rows
     out.start[0] = end
     while True:
+        at, end, column, is_foreign = _pack_short_sequences(stream, at, out, end, column)
         token = _byte(stream, at)
         length, at = _read_length(stream, at + 1, token >> 4)
         stop = at + length
-        # An odd last literal is the zero that the match repeats, and `keep_couples` leaves it out.
-        if length <= LANES and column + length <= n_features and stop < size:
-            end += keep_couples(stream, at, length, out.value, out.feature, end, column * STRIDE)
-            column += length
-        elif stop > size or column + length > (last_row - row + 1) * n_features:
+        if is_foreign or length == 0 or stop > size:
             return False
-        else:
-            while at < stop:
-                while column >= n_features:
-                    end = _next_row(out, row, end, normalize)
-                    row, column = row + 1, column - n_features
-                    if row == needed:
-                        return not is_foreign
-                count = min(stop - at, LANES, n_features - column)
-                end += keep_couples(stream, at, count, out.value, out.feature, end, column * STRIDE)
-                at, column = at + count, column + count
-            if stop == size:
-                break
-        match, at = _read_length(stream, stop + 2, token & _LONG)
-        column += match + _MIN_MATCH
-        is_foreign |= _byte(stream, stop - 1) | _byte(stream, stop) ^ 1 | _byte(stream, stop + 1)
-        is_foreign |= column & 1 | (length == 0)
-    finish_row(out, row, end, normalize)
-    return not is_foreign and row == last_row and column == n_features
+        if column + length > (last_row - row + 1) * n_features:
+            return False
+        while at < stop:
+            while column >= n_features:
+                end = out.start[row + 1] = finish_row(out, row, end, normalize)
+                row, column = row + 1, column - n_features
+                if row == needed:
+                    return True
+            count = min(stop - at, LANES, n_features - column)
+            end += keep_couples(stream, at, count, out.value, out.feature, end, column * STRIDE)
+            at, column = at + count, column + count
+        if stop == size:
+            finish_row(out, row, end, normalize)
+            return row == last_row and column == n_features
+        match, at, is_other = _read_match(stream, stop, token)
+        column += match
+        if is_other or column & 1:
+            return False

@@ -84,6 +84,8 @@ def _fold(builder: Any, first: Any, second: Any) -> Any:
 
 # The sum of a's two halves, followed by the sum of b's.
 fold = _lanewise(2, _fold)
+# The low half in both halves. Where a vector takes several registers, they then share one.
+low_half_twice = _lanewise(1, lambda ll, a: shuffle(ll, a, 2 * list(llvm.LOW)))
 
 
 @intrinsic

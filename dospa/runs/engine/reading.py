@@ -34,7 +34,7 @@ class Sharing:
     """A task's part in a ring."""
 
     classes: np.ndarray  # all that the ring's readers need
-    reader: int | None = None  # None for a task that only helps
+    reader: int = -1  # its number among the readers; a task that only helps has none
 
 
 class Reader:
@@ -137,7 +137,8 @@ class RingReader(Reader, ExitStack):
 
     def blocks(self, start: int, stop: int) -> Blocks:
         for low, high in self._stream.ranges(start, stop):
-            number = self._ring.progress[self._sharing.reader] = self._stream.number_at(low)
+            number = self._stream.number_at(low)
+            self._ring.note_progress(self._sharing.reader, number)
             if self._obtain(number):
                 yield low, high, self._slot(number)
                 self._locks.release(number)
@@ -149,8 +150,8 @@ class RingReader(Reader, ExitStack):
     def help(self, stop: int) -> None:
         """Make blocks ahead of the readers, until they have all up to `stop`."""
         last, waited = self._stream.number_at(stop - 1), 0.0
-        while waited < PATIENCE_SECONDS and self._ring.tags.max() <= last:
-            leader = int(self._ring.progress.max())
+        while waited < PATIENCE_SECONDS and not self._ring.has_made(last):
+            leader = self._ring.furthest_read
             while len(self._claims) <= self._ahead and self._claim(
                 leader, leader + self._ring.slots - 1
             ):
