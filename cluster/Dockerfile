@@ -1,5 +1,7 @@
 # From the root of a checkout: docker build -f cluster/Dockerfile -t dospa:0.1.0 .
-FROM python:3.11-slim
+# Workers need the driver's version of Python: for another, add --build-arg PYTHON=3.13.
+ARG PYTHON=3.11
+FROM python:${PYTHON}-slim
 RUN pip install --no-cache-dir uv
 WORKDIR /opt/dospa
 COPY pyproject.toml uv.lock README.md ./
@@ -7,7 +9,9 @@ COPY dospa dospa
 COPY data_prep data_prep
 COPY pipelines pipelines
 COPY cluster cluster
-RUN uv sync --frozen --no-dev --no-editable --no-cache --extra s3 \
+RUN --mount=type=cache,target=/root/.cache/uv \
+    uv sync --frozen --no-dev --no-editable --link-mode copy --reinstall-package dospa \
+        --extra s3 --extra azure --extra http \
     && useradd --create-home dospa && install -d -o dospa /work
 # The Kubernetes and AWS managers start these two programs, which Dask no longer installs.
 RUN for role in scheduler worker; do \

@@ -11,7 +11,7 @@ services:
     command: [dask, scheduler, --no-dashboard]
   worker:
     <<: *dospa
-    command: [dask, worker, "tcp://scheduler:8786", --nthreads, "1"]
+    command: [dask, worker, "tcp://scheduler:8786", --nthreads, "1", --memory-limit, "0"]
     depends_on: [scheduler]
     deploy: { replicas: 2 }
   driver:

@@ -1,21 +1,32 @@
 """From what the user named to a Dask client, and back to nothing."""
 
 import contextlib
+import importlib
 import json
+import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from distributed import Client, LocalCluster
+from distributed import Client
+from distributed.versions import VersionMismatchWarning
 
-from dospa.cluster import scaling
 from dospa.cluster.interrupts import interrupts_deferred
+from dospa.cluster.launchers.base import Launch
 from dospa.cluster.local import count_local_workers, local_cluster
 from dospa.cluster.profile import Profile
 from dospa.errors import DospaError
+from dospa.progress import Progress, ignore
 from dospa.settings import PathLike
+
+# The module in `launchers` for each manager that needs one of its own.
+_LAUNCHERS = {
+    ("dask_kubernetes", "KubeCluster"): "kubernetes",
+    ("dask_cloudprovider", "FargateCluster"): "fargate",
+}
+_launches: dict[Client, Launch] = {}
 
 Cluster = Client | PathLike | None
 
@@ -51,7 +62,7 @@ class Target:
         return (profile and profile.workers) or useful_threads
 
     @contextlib.contextmanager
-    def connect(self, useful_threads: int) -> Iterator[Client]:
+    def connect(self, useful_threads: int, progress: Progress = ignore) -> Iterator[Client]:
         """A client. Whatever this starts, it shuts down; whatever it joins, it leaves running."""
         if isinstance(self.cluster, Client):
             yield self.cluster
@@ -63,49 +74,47 @@ class Target:
                     cluster = stack.enter_context(local_cluster(n_workers=workers))
                     client = stack.enter_context(self._client(cluster, direct_to_workers=True))
             elif profile := self.profile:
-                with interrupts_deferred():
-                    cluster = _start(profile, useful_threads, stack)
-                    client = stack.enter_context(self._client(cluster))
+                launch = stack.enter_context(_launch(profile, useful_threads, progress))
+                client = stack.enter_context(self._client(launch.cluster))
+                stack.enter_context(_in_use(client, launch))
             else:
                 client = stack.enter_context(self._client(_locate(str(self.cluster))))
             yield client
 
     def _client(self, address: Any, **options: Any) -> Client:
         try:
-            return Client(address, set_as_default=False, **options)
+            # The preflight check names the differences that matter, and what to install.
+            with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):
+                return Client(address, set_as_default=False, **options)
         except (OSError, ValueError, TypeError, RuntimeError) as error:
             name = self.cluster or "on this machine"
             raise DospaError(f"cannot connect to the cluster {name}: {error}") from None
 
 
-def _start(profile: Profile, useful_threads: int, stack: contextlib.ExitStack) -> Any:
-    manager: Any = profile.find_manager()
-    options = profile.options
-    if manager is LocalCluster:
-        manager = local_cluster
-        options = ({"n_workers": 0} if profile.workers or profile.adapt else {}) | options
-    try:
-        cluster = stack.enter_context(_closed_at_the_end(manager(**options), profile.manager))
-        if profile.adapt:
-            stack.enter_context(scaling.kept_at(cluster, profile.adapt.workers_for(useful_threads)))
-        elif profile.workers:
-            scaling.scale(cluster, profile.workers)
-    except Exception as error:  # each manager has its own exceptions
-        raise DospaError(f"cannot start {profile.manager}: {error}") from error
-    return cluster
+def _launch(
+    profile: Profile, useful_threads: int, progress: Progress
+) -> AbstractContextManager[Launch]:
+    manager = profile.find_manager()
+    name = _LAUNCHERS.get((manager.__module__.split(".")[0], manager.__name__), "any_manager")
+    workers = profile.adapt.workers_for(useful_threads) if profile.adapt else profile.workers
+    launcher = importlib.import_module(f"dospa.cluster.launchers.{name}")
+    return launcher.launch(profile, workers, progress)
 
 
 @contextlib.contextmanager
-def _closed_at_the_end(manager: AbstractContextManager[Any], name: str) -> Iterator[Any]:
-    cluster = manager.__enter__()
+def _in_use(client: Client, launch: Launch) -> Iterator[None]:
+    # No worker can run this task, so the cluster is not idle for as long as its driver lives.
+    waiting = client.submit(int, resources={"dospa-driver": 1}, pure=False)
+    _launches[client] = launch
     try:
-        yield cluster
+        yield
     finally:
-        try:
-            manager.__exit__(None, None, None)
-        except Exception as error:  # it outranks any other fault, as the machines may cost money
-            cause = f"{type(error).__name__}: {error}"
-            raise DospaError(f"cannot shut down {name}: {cause}; look for its workers") from error
+        del _launches[client], waiting
+
+
+def launch_behind(client: Client) -> Launch | None:
+    """The launch that this client is connected to, if dospa made it from a profile."""
+    return _launches.get(client)
 
 
 def _locate(cluster: str) -> str:

@@ -11,7 +11,7 @@ import queue
 import time
 import uuid
 import weakref
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -20,8 +20,12 @@ from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import Task, TaskRef
 from distributed import Client, Future, KilledWorker
 
-from dospa.cluster.connect import Target
-from dospa.cluster.preflight import Check, require_same_software, software
+from dospa.cluster import preflight
+from dospa.cluster.census import KEY_PREFIX, POLL_SECONDS, Census, Trouble
+from dospa.cluster.compile_watch import CompileWatch
+from dospa.cluster.connect import Target, launch_behind
+from dospa.cluster.leases import Leases
+from dospa.cluster.preflight import Check, MemoryNeed
 from dospa.cluster.task import guarded
 from dospa.errors import DospaError
 from dospa.progress import Event, Progress
@@ -32,40 +36,41 @@ Shared = TypeVar("Shared")
 
 RETRIES = 2
 MAX_LOSSES = 6  # in a row, with no progress between them
-LOSS_CAUSE = f"its worker died {MAX_LOSSES} times in a row; it may be out of memory"
-_POLL_SECONDS = 0.5
+LOSS_CAUSE = f"its worker died or paused {MAX_LOSSES} times in a row; it may be out of memory"
 
 
 class WorkersLostError(Exception):
-    """A worker went away with tasks or state."""
+    """Workers with tasks or state went away, or stalled. Dask may not have said which."""
+
+    def __init__(self, gone: Iterable[str] = (), stalled: dict[str, Trouble] | None = None) -> None:
+        self._gone, self._stalled = sorted(gone), stalled or {}
+        # The workers that their own tasks may have brought down, as by using too much memory.
+        self.victims = self._gone + [w for w, t in self._stalled.items() if t is Trouble.PAUSED]
+        self.may_be_a_tasks_fault = bool(self.victims) or not self._stalled
+
+    def __str__(self) -> str:
+        if self._stalled and not self._gone:
+            return f"Moving the work of {', '.join(self._stalled)}"
+        return ", ".join(["Lost a worker", *self._gone[:3]])
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a job asks of each worker that dospa has not started on this machine."""
+
+    checks: Sequence[Check]
+    memory: MemoryNeed | None = None
 
 
 class Pool:
-    def __init__(
-        self, client: Client, checks: Sequence[Check], trusted: bool, progress: Progress
-    ) -> None:
-        self.client, self.progress = client, progress
-        self._checks, self._trusted = checks, trusted
+    def __init__(self, client: Client, needs: Needs | None, progress: Progress) -> None:
+        self.client, self.progress, self._needs = client, progress, needs
+        self.census = Census(client, progress)
+        self.leases = Leases(self.census)
+        self.compiling = CompileWatch(client)
+        self._launch = launch_behind(client)
         self._machines: dict[str, str] = {}  # of the workers that have been checked
-        self._census: dict[str, int] = {}
-        self._census_time = -_POLL_SECONDS
         self._futures: weakref.WeakSet[Future] = weakref.WeakSet()
-        self._topic, self._compile_seconds = f"dospa-{uuid.uuid4().hex}", Counter[str]()
-        self._is_compiling = self._has_said_so = False
-        client.subscribe_topic(self._topic, self._hear)
-
-    def _hear(self, event: tuple[float, Any]) -> None:
-        """Runs on Dask's thread, which must not call `progress`."""
-        if event[1] is None:
-            self._is_compiling = True
-        else:
-            thread, seconds = event[1]
-            self._compile_seconds[thread] += seconds
-
-    @property
-    def compile_seconds(self) -> float:
-        """The longest that any thread has spent on compiling and loading kernels."""
-        return max(self._compile_seconds.copy().values(), default=0.0)
 
     def _own(self, future: Future) -> Future:
         self._futures.add(future)
@@ -76,60 +81,63 @@ class Pool:
         for future in list(self._futures):
             future.release()
         with contextlib.suppress(Exception):  # the connection may be gone
-            self.client.unsubscribe_topic(self._topic)
+            self.compiling.close()
+            self.leases.release()
 
-    def _present(self, fresh: bool = False) -> dict[str, int]:
-        if self._is_compiling and not self._has_said_so:
-            self._has_said_so = True
-            self.progress(Event("Compiling kernels for this processor; later runs reuse them"))
-        if fresh or time.monotonic() - self._census_time > _POLL_SECONDS:
-            try:
-                self._census = self.client.nthreads()
-            except Exception as error:
-                raise DospaError(f"lost the connection to the scheduler: {error}") from error
-            self._census_time = time.monotonic()
-            for gone in self._machines.keys() - self._census:
+    def poll(self, fresh: bool = False) -> None:
+        """Bring the census up to date, and tell the user what has happened meanwhile."""
+        self.compiling.announce(self.progress)
+        if fresh or self.census.is_due:
+            self.census.take()
+            self.leases.renew()
+            for gone in self.census.gone(self._machines):
                 del self._machines[gone]  # another worker may take a lost one's address
-        return self._census
+            if self._launch and (notice := self._launch.shortfall(len(self.census.usable))):
+                self.progress(Event(notice))
 
-    def lost(self, workers: Iterable[str]) -> set[str]:
-        """Those of the workers that are gone."""
-        return set(workers) - self._present().keys()
+    def _require(self, workers: set[str]) -> None:
+        self.poll()
+        gone, stalled = self.census.gone(workers), self.census.stalled(workers)
+        if gone or stalled:
+            raise WorkersLostError(gone, stalled)
 
     def count_threads(self) -> int:
-        """How many threads the cluster has now, checked or not."""
-        return sum(self._present().values())
+        """How many usable threads the cluster has now, checked or not."""
+        self.poll()
+        return sum(worker.threads for worker in self.census.usable.values())
 
     def threads(self) -> list[str]:
-        """The worker of every usable thread, interleaved. Waits until there is one."""
+        """The worker of every usable thread. Waits until there is one, and all are checked."""
         for attempt in range(2**62):
-            present = self._present(fresh=attempt > 0)
+            self.poll(fresh=attempt > 0)
             with contextlib.suppress(WorkersLostError):
-                self._check([worker for worker in present if worker not in self._machines])
-                if present:
+                while new := sorted(self.census.usable.keys() - self._machines):
+                    self._admit(new)
+                if self.census.usable:
                     break
             if attempt == 2:
                 self.progress(Event("Waiting for workers to join the cluster"))
-            time.sleep(_POLL_SECONDS)
-        slots = sorted((slot, worker) for worker, count in present.items() for slot in range(count))
-        return [worker for _, worker in slots]
+            time.sleep(POLL_SECONDS)
+        return [address for address, w in self.census.usable.items() for _ in range(w.threads)]
 
-    def _check(self, workers: list[str]) -> None:
-        if workers and not self._trusted:
-            running = self.client.run(software, workers=workers, asynchronous=True)
-            for worker, theirs in self._finish(running, workers).items():
-                require_same_software(theirs, f"the worker {worker}")
-        checks = [(w, self.submit(w, "checking", check)) for w in workers for check in self._checks]
+    def _admit(self, workers: list[str]) -> None:
+        if self._needs is None:
+            self._machines |= dict.fromkeys(workers, "local")
+            return
+        if self._needs.memory:
+            everyone = self.census.workers
+            threads = sum(worker.threads for worker in everyone.values())
+            new = [everyone[worker] for worker in workers]
+            preflight.check_memory(new, self._needs.memory, threads, self.progress)
+        self._finish(preflight.check_workers(self.client, workers), workers)
+        checks = [(w, self.submit(w, "checking", c)) for w in workers for c in self._needs.checks]
         for worker, check in checks:
             try:
                 self.gather(check, [worker])
             except DospaError as error:
                 raise DospaError(f"the worker {worker} cannot take part: {error}") from None
-        if workers and not self._trusted:
-            running = self.client.run(machine_name, workers=workers, asynchronous=True)
-            self._machines |= self._finish(running, workers)
-        else:
-            self._machines |= dict.fromkeys(workers, "local")
+        running = self.client.run(machine_name, workers=workers, asynchronous=True)
+        self._machines |= self._finish(running, workers)
 
     def machine_of(self, worker: str) -> str:
         return self._machines.get(worker, worker)
@@ -139,32 +147,32 @@ class Pool:
 
         An argument may be a future, the `ref()` of another task, or a `List` of those.
         """
-        key = f"{what.split()[0]}-{uuid.uuid4().hex}"
         given = (TaskRef(arg.key) if isinstance(arg, Future) else arg for arg in args)
-        return Task(key, guarded, self._topic, what, function, *given)
+        return Task(_new_key(what), guarded, self.compiling.topic, what, function, *given)
 
     def submit_all(
-        self, placed: Sequence[tuple[str, Task]], wanted: Sequence[Task], priority: int = 0
+        self, placed: Sequence[tuple[str, Task]], wanted: Sequence[Task]
     ) -> list[Future]:
-        """Run each task on its worker. One graph costs the scheduler far less than many."""
+        """Run each task on its worker. One graph costs the scheduler far less than many.
+
+        Graphs go first in, first out, among those of other clients too.
+        """
         workers = {task.key: [worker] for worker, task in placed}
-        notes = {"workers": workers.get, "retries": RETRIES, "priority": priority}
+        notes = {"workers": workers.get, "retries": RETRIES}
         layer = MaterializedLayer({task.key: task for _, task in placed}, annotations=notes)
-        graph = HighLevelGraph({"dospa": layer}, {"dospa": set()})
-        return list(map(self._own, self.client.get(graph, [t.key for t in wanted], sync=False)))
+        graph, keys = HighLevelGraph({"dospa": layer}, {"dospa": set()}), [t.key for t in wanted]
+        return list(map(self._own, self.client.get(graph, keys, sync=False, fifo_timeout=0)))
 
     def submit(self, worker: str, what: str, function: Callable[..., Any], *args: Any) -> Future:
         task = self.task(what, function, *args)
         return self.submit_all([(worker, task)], [task])[0]
 
-    def scatter(self, workers: list[str], value: Any) -> Future:
-        """Send bulk data past the task graph, to each of the workers."""
-        options: dict[str, Any] = {"broadcast": len(workers) > 1, "hash": False}
-        sending = self.client.scatter([value], workers, asynchronous=True, **options)
-        return self._own(self._finish(sending, workers)[0])
+    def scatter(self, workers: list[str], values: list[Any]) -> list[Future]:
+        """Send each value to its own worker, past the task graph. Others fetch it from there.
 
-    def scatter_each(self, workers: list[str], values: list[Any]) -> list[Future]:
-        """Send each value to its own worker, all at once."""
+        Dask's broadcast does not serve: it holds a lock of the whole scheduler until every worker
+        has its copy, which for a frozen one is never.
+        """
 
         async def send() -> list[Any]:
             both = zip(workers, values, strict=True)
@@ -192,12 +200,12 @@ class Pool:
     def _finish(self, awaitable: Any, workers: Iterable[str]) -> Any:
         running, needed = self._start(awaitable), set(workers)
         try:
-            while not concurrent.futures.wait([running], _POLL_SECONDS).done:
-                if self.lost(needed):
-                    raise WorkersLostError
+            while not concurrent.futures.wait([running], POLL_SECONDS).done:
+                self._require(needed)
             return running.result()
         except WorkersLostError:
-            self._present(fresh=True)
+            self.poll(fresh=True)
+            self._require(needed)  # to say which
             raise
         finally:
             running.cancel()
@@ -221,11 +229,11 @@ class Pool:
                 for number, result in self._map_until_loss(shared, deque(waiting.items())):
                     losses = 0
                     yield waiting.pop(number).item, result
-            except WorkersLostError:
-                losses += 1
+            except WorkersLostError as loss:
+                losses += loss.may_be_a_tasks_fault
                 if losses == MAX_LOSSES:
                     raise DospaError(f"{waiting[min(waiting)].what} failed: {LOSS_CAUSE}") from None
-                self.progress(Event("Lost a worker; doing its tasks again"))
+                self.progress(Event(f"{loss}; doing the unfinished tasks again"))
 
     def _map_until_loss(self, shared: Any, calls: deque[Any]) -> Iterator[tuple[int, Any]]:
         """Only a few tasks are submitted at a time, so that workers who join get some too."""
@@ -234,24 +242,22 @@ class Pool:
         workers: set[str] = set()
         while calls or running:
             threads = self.threads()
-            if self.lost(workers):
-                raise WorkersLostError
+            self._require(workers)
             if workers != set(threads):
                 workers = set(threads)
-                copy = self.scatter(list(workers), _Box(shared))
+                (box,) = self.scatter(threads[:1], [_Box(shared)])
             if count := min(len(calls), max(0, 2 * len(threads) - len(running))):
                 numbers, batch = zip(*(calls.popleft() for _ in range(count)), strict=True)
-                where: dict[str, Any] = {
-                    "workers": list(workers),
-                    "retries": RETRIES,
-                    "pure": False,
-                }
-                futures = self.client.map(_Call.run, batch, topic=self._topic, shared=copy, **where)
+                keys = [_new_key(call.what) for call in batch]
+                given: dict[str, Any] = {"topic": self.compiling.topic, "shared": box}
+                futures = self.client.map(
+                    _Call.run, batch, key=keys, workers=list(workers), retries=RETRIES, **given
+                )
                 for number, future in zip(numbers, futures, strict=True):
                     running[self._own(future)] = number
                     future.add_done_callback(ended.put)
             with contextlib.suppress(queue.Empty):
-                future = ended.get(timeout=_POLL_SECONDS)
+                future = ended.get(timeout=POLL_SECONDS)
                 yield running.pop(future), self.gather(future, workers)
 
     def call(
@@ -260,6 +266,10 @@ class Pool:
         """One task on any worker."""
         ((_, result),) = self.map(function, shared, [item], lambda _: what)
         return result
+
+
+def _new_key(what: str) -> str:
+    return f"{KEY_PREFIX}{what.split()[0]}-{uuid.uuid4().hex}"
 
 
 @dataclass(frozen=True)
@@ -279,16 +289,20 @@ class _Call:
 
 @contextlib.contextmanager
 def open_pool(
-    target: Target, useful_threads: int, checks: Callable[[], Sequence[Check]], progress: Progress
+    target: Target,
+    useful_threads: int,
+    checks: Callable[[], Sequence[Check]],
+    progress: Progress,
+    memory: MemoryNeed | None = None,
 ) -> Iterator[Pool]:
     """A pool whose first workers have passed the checks. Later ones are checked as they join.
 
     Workers that dospa starts on this machine need no checks.
     """
-    needs = () if target.is_local else checks()
-    with target.connect(useful_threads) as client:
-        if not target.is_local:
-            require_same_software(client.run_on_scheduler(software), "the scheduler")
-        with contextlib.closing(Pool(client, needs, target.is_local, progress)) as pool:
+    needs = None if target.is_local else Needs(checks(), memory)
+    with target.connect(useful_threads, progress) as client:
+        if needs:
+            preflight.check_scheduler(client)
+        with contextlib.closing(Pool(client, needs, progress)) as pool:
             pool.threads()
             yield pool

@@ -1,14 +1,26 @@
-"""Checks that a worker runs the same software as the driver."""
+"""What a scheduler or a worker must have before it takes part.
+
+A function that is sent by value is bytecode, which can crash another version of Python. So Python
+and Dask are compared first, by a request of Dask's own that carries no code.
+"""
 
 import functools
 from collections.abc import Callable
+from importlib import metadata
+from typing import Any
 
+from distributed import Client
 from distributed.protocol import pickle
 
+from dospa.cluster.census import Worker
 from dospa.errors import DospaError
+from dospa.progress import Progress, warn
 
 # Runs on a new worker; raises `DospaError` if that worker cannot do the job.
 Check = Callable[[], None]
+# The least and the most bytes that a worker needs, given its threads and those of the cluster.
+MemoryNeed = Callable[[int, int], tuple[int, int]]
+_PAUSING_SHARE = 0.8  # of its memory limit, at which Dask pauses a worker by default
 
 
 def _software_probe() -> Callable[[], dict[str, str]]:
@@ -19,18 +31,20 @@ def _software_probe() -> Callable[[], dict[str, str]]:
         import sys
         from importlib import metadata
 
+        found = {"python": "{}.{}".format(*sys.version_info)}
         try:
-            import dospa
-        except ImportError:
-            return {"dospa": "not installed"}
-        sources = sorted(pathlib.Path(dospa.__file__).parent.rglob("*.py"))
-        digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources))
-        return {
-            "dospa": dospa.__version__,
-            "dospa source": digest.hexdigest()[:12],
-            "python": "{}.{}".format(*sys.version_info),
-            **{name: metadata.version(name) for name in ("distributed", "numba", "numpy", "scipy")},
-        }
+            import dospa.kernels.jit
+
+            found |= {n: metadata.version(n) for n in ("distributed", "numba", "numpy", "scipy")}
+        except (ImportError, OSError) as error:
+            return found | {"problem": " ".join(str(error).split())[:200]}
+        root, digest = pathlib.Path(dospa.__file__).parent, hashlib.sha256()
+        for name in sorted(path.relative_to(root) for path in root.rglob("*.py")):
+            # Only modules count: not the starter files of a wheel, nor an editor's copies.
+            is_module = all(part.isidentifier() for part in name.with_suffix("").parts)
+            if is_module and name.parts[0] != "starter_files":
+                digest.update((root / name).read_text(encoding="utf-8").encode())
+        return {"dospa": dospa.__version__, "dospa source": digest.hexdigest()[:12], **found}
 
     return software
 
@@ -39,13 +53,58 @@ software = _software_probe()
 driver_software = functools.cache(_software_probe())
 
 
-def require_same_software(theirs: dict[str, str], who: str) -> None:
-    for name, version in driver_software().items():
-        if theirs.get(name) != version:
+def _require_same(theirs: dict[str, Any], names: Any, who: str) -> None:
+    ours = driver_software() | {"dask": metadata.version("dask")}
+    for name in names:
+        if theirs.get(name) != ours[name]:
+            has = f"{name} {theirs[name]}" if theirs.get(name) else f"no working {name}"
+            has += f" ({theirs['problem']})" if "problem" in theirs else ""
+            libraries = ("dask", "distributed", "numba", "numpy", "scipy")
+            pins = " ".join(f"{library}=={ours[library]}" for library in libraries)
             raise DospaError(
-                f"{who} has {name} {theirs.get(name)}, but the driver has {name} {version};"
-                " install the same on both"
+                f"{who} has {has}, but the driver has {name} {ours[name]}. Give it Python"
+                f" {ours['python']}, and in a copy of the driver's dospa run"
+                f" `pip install . {pins}`, or build its image again there"
             )
+
+
+def _require_same_python(versions: dict[str, Any], who: str) -> None:
+    packages = versions["packages"]
+    python = ".".join(packages["python"].split(".")[:2])
+    _require_same(packages | {"python": python}, ("python", "distributed"), who)
+
+
+def check_scheduler(client: Client) -> None:
+    scheduler: Any = client.scheduler
+    _require_same_python(client.sync(scheduler.versions), "the scheduler")
+    _require_same(client.run_on_scheduler(software), driver_software(), "the scheduler")
+
+
+async def check_workers(client: Client, workers: list[str]) -> None:
+    scheduler: Any = client.scheduler
+    versions = await scheduler.broadcast(msg={"op": "versions"}, workers=workers)
+    for worker, theirs in versions.items():
+        _require_same_python(theirs, f"the worker {worker}")
+    for worker, theirs in (await client.run(software, workers=workers, asynchronous=True)).items():
+        _require_same(theirs, driver_software(), f"the worker {worker}")
+
+
+def check_memory(workers: list[Worker], need: MemoryNeed, threads: int, progress: Progress) -> None:
+    """Refuse a limit that is too low, and warn of the first that is tight."""
+    tight = []
+    for worker in workers:
+        if limit := worker.memory_limit:
+            least, most = need(worker.threads, threads)
+            has = f"the worker {worker} has a memory limit of {limit / 1e6:,.0f} MB"
+            if limit < least:
+                raise DospaError(
+                    f"{has}, and this run needs at least {least / 1e6:,.0f} MB there;"
+                    " raise its --memory-limit, or give it fewer threads"
+                )
+            if _PAUSING_SHARE * limit < most:
+                tight.append(f"{has}, and may pause: this run can use {most / 1e6:,.0f} MB there")
+    if tight:
+        warn(tight[0], progress)
 
 
 def can_import(what: str, value: object) -> Check:

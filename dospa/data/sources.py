@@ -10,7 +10,7 @@ from dospa.data.store.reader import Store
 from dospa.errors import DospaError
 from dospa.naming import find_class, split_options
 from dospa.settings import PathLike
-from dospa.storage.folder import resolve
+from dospa.storage.urls import resolve
 
 KINDS = {"infimnist": "dospa.data.infimnist.generator:Infimnist"}
 _NAME = re.compile(rf"({'|'.join(KINDS)}|[\w.]+:[\w.]+)(/\w+=.*)?")

@@ -4,6 +4,7 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field
+from threadpoolctl import threadpool_limits
 
 from dospa.data.source import DataInfo
 from dospa.errors import DospaError
@@ -56,7 +57,9 @@ class PCA(Features):
 
         projection = np.zeros((self.setup(info).width - 1, n_inputs))
         count = min(len(projection), len(sample))
-        with np.errstate(invalid="ignore"):  # constant data has no variance to share out
+        # The import above may have loaded a BLAS after the task set its limit of one thread.
+        # Constant data has no variance to share out.
+        with threadpool_limits(1), np.errstate(invalid="ignore"):
             found = decomposition.PCA(count, copy=False, random_state=0).fit(sample)
         variance = found.explained_variance_.astype(np.float64)
         real = np.flatnonzero(variance > 1e-7 * variance[0])

@@ -26,6 +26,9 @@ class Setup:
     # For what a learner derives from `prepared` and can derive again. It is never saved.
     cache: dict[Any, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"cache": {}}
+
 
 class NotFiniteError(DospaError):
     """A model overflowed. `pair` indexes the pairs that the learner was given."""

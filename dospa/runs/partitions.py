@@ -1,11 +1,13 @@
 """Splitting a run's learners and pairs into partitions, one for each thread.
 
 A partition reads each of its classes once for all its pairs and learners, so a good one has
-pairs with classes in common, and as much work as every other.
+pairs with classes in common, and work in proportion to its thread's speed.
 """
 
+import heapq
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from math import ceil, sqrt
 
 from dospa.learners.batch import Pair
@@ -35,12 +37,45 @@ def make_partitions(
     teams: list[list[str]] = [[] for _ in range(min(len(costs), max(1, threads // n_groups)))]
     for name in sorted(costs, key=lambda name: -costs[name]):
         min(teams, key=lambda team: sum(costs[member] for member in team)).append(name)
-    return [Partition(tuple(team), group) for group in _group(pairs, n_groups) for team in teams]
+    groups = _group(pairs, apportion(len(pairs), [1.0] * n_groups))
+    return [Partition(tuple(team), group) for group in groups for team in teams]
 
 
-def _group(pairs: tuple[Pair, ...], n_groups: int) -> list[tuple[Pair, ...]]:
+def assign(
+    costs: dict[str, float],
+    pairs: tuple[Pair, ...],
+    speeds: Sequence[float],
+    pairs_per_task: int | None = None,
+) -> list[tuple[Partition, int]]:
+    """Partitions for threads of these speeds, each with the number of its thread."""
+    even = make_partitions(costs, pairs, len(speeds), pairs_per_task)
+    if pairs_per_task or len(even) > len(pairs):
+        # These partitions cannot grow, so a fast thread gets more of them.
+        counts = apportion(len(even), speeds)
+        threads = (thread for thread, count in enumerate(counts) for _ in range(count))
+        return list(zip(even, threads, strict=True))
+    groups = enumerate(_group(pairs, apportion(len(pairs), speeds)))
+    return [(Partition(even[0].learners, group), thread) for thread, group in groups if group]
+
+
+def apportion(count: int, speeds: Sequence[float]) -> list[int]:
+    """Give each of `count` equal jobs to the thread that would finish it first.
+
+    >>> apportion(45, [1, 0.25, 1])
+    [20, 5, 20]
+    """
+    shares = [0] * len(speeds)
+    finishes = sorted((1 / speed, thread) for thread, speed in enumerate(speeds))
+    for _ in range(count):
+        thread = finishes[0][1]
+        shares[thread] += 1
+        heapq.heapreplace(finishes, ((shares[thread] + 1) / speeds[thread], thread))
+    return shares
+
+
+def _group(pairs: tuple[Pair, ...], sizes: list[int]) -> list[tuple[Pair, ...]]:
     """Cut the triangle of pairs into bands, and those into near squares, which have few classes."""
-    side = ceil(sqrt(len(pairs) / n_groups))
+    side = ceil(sqrt(len(pairs) / len(sizes)))
     ordered = sorted(pairs, key=lambda pair: (pair[0] // side, pair[1], pair[0]))
-    cuts = (len(pairs) * k // n_groups for k in range(n_groups + 1))
+    cuts = accumulate(sizes, initial=0)
     return [tuple(sorted(ordered[start:stop])) for start, stop in pairwise(cuts)]

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from dospa.data.infimnist.generator import Generator
-from dospa.data.source import BLOCK, DataInfo, Source
+from dospa.data.source import BLOCK, DataInfo, Source, count_blocks
 from dospa.data.sources import locate, open_source
 from dospa.data.store.generate import Recipe, bytes_to_write, plan_store
 from dospa.data.store.reader import Store
@@ -116,14 +116,24 @@ class Plan:
                 per_pair += self.entries[name].trainer.state_bytes(self.setup)
         return per_pair * len(self.pairs)
 
-    def worker_bytes(self, threads: int) -> int:
-        """The estimated peak memory of a single-threaded worker."""
+    def worker_bytes(self, own_threads: int, threads: int) -> int:
+        """The estimated peak memory of a worker that has some of the cluster's threads."""
         row_bytes = self.info.n_features * np.dtype(self.info.dtype).itemsize
         fetched = (1 + self.read_ahead) * row_bytes * min(BLOCK, self.stream.source_length) // 2
         block = fetched + (0 if self.ring_slots(1) else self.block_bytes)
         validation = 2 * min(row_bytes * self.stream.validation, MAX_GATHERED_BYTES)
         state = _STATE_COPIES * self.state_bytes / min(threads, self.useful_threads)
-        return int(_WORKER_BASE_BYTES + block + validation + state)
+        return int(
+            _WORKER_BASE_BYTES
+            + validation
+            + min(own_threads, self.useful_threads) * (block + state)
+        )
+
+    def worker_bytes_range(self, own_threads: int, threads: int) -> tuple[int, int]:
+        """The least, once all useful workers have joined; and the most, with a full ring now."""
+        blocks = min(self.ring_slots(own_threads), count_blocks(self.stream.length))
+        most = self.worker_bytes(own_threads, threads) + blocks * self.block_bytes
+        return self.worker_bytes(own_threads, self.useful_threads), most
 
     def describe(self, threads: int) -> dict[str, Any]:
         """What `--dry-run` shows. Sizes are estimates."""
@@ -143,7 +153,7 @@ class Plan:
             "pairs_per_task": max(len(part.pairs) for part in parts),
             "store_bytes": bytes_to_write(store) if store else 0,
             "run_bytes": int(1.6 * self.state_bytes),  # checkpoints and models
-            "worker_memory_bytes": self.worker_bytes(threads),
+            "worker_memory_bytes": self.worker_bytes(1, threads),
             "shared_memory_bytes": self.ring_slots(threads) * self.block_bytes,  # on one machine
         }
 

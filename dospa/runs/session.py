@@ -14,6 +14,7 @@ import xarray as xr
 
 from dospa.cluster.connect import Target
 from dospa.cluster.interrupts import interrupts_deferred
+from dospa.cluster.local import usable_memory
 from dospa.cluster.pool import Pool, open_pool
 from dospa.cluster.preflight import Check, can_import, driver_software
 from dospa.data.sources import checks_to_read
@@ -55,11 +56,11 @@ def require_resources(plan: Plan, target: Target) -> None:
     if target.is_local:
         threads = min(target.expected_threads(useful := plan.threads_to_start(True)), useful)
         shared = plan.ring_slots(threads) * plan.block_bytes
-        needed = threads * plan.worker_bytes(threads) + shared + 2 * plan.state_bytes
-        if needed > (memory := psutil.virtual_memory().total):
+        needed = threads * plan.worker_bytes(1, threads) + shared + 2 * plan.state_bytes
+        if needed > (memory := usable_memory()):
             raise DospaError(
-                f"the run needs about {needed / 1e9:,.1f} GB of memory, and this machine has"
-                f" {memory / 1e9:,.1f} GB; use fewer learners, pairs or workers, or a cluster"
+                f"the run needs about {needed / 1e9:,.1f} GB of memory, and may use"
+                f" {memory / 1e9:,.1f} GB here; use fewer learners, pairs or workers, or a cluster"
             )
 
 
@@ -75,7 +76,8 @@ def execute(
             progress(Event("This run is already complete"))
             return load_results(plan.folder.url)
         threads = plan.threads_to_start(target.is_local)
-        with open_pool(target, threads, partial(_checks, plan, lock), progress) as pool:
+        checks = partial(_checks, plan, lock)
+        with open_pool(target, threads, checks, progress, plan.worker_bytes_range) as pool:
             return session.work(pool, analyses)
 
 
@@ -232,7 +234,7 @@ class RunSession:
         return results
 
     def _update_manifest(self, **facts: object) -> None:
-        now = time.monotonic() - self._pool.compile_seconds
+        now = time.monotonic() - self._pool.compiling.seconds
         facts["seconds"], self._clock = self.manifest.seconds + max(0, now - self._clock), now
         facts["driver_bytes"] = max(self.manifest.driver_bytes, psutil.Process().memory_info().rss)
         self.manifest = self.manifest.model_copy(update=facts)

@@ -1,41 +1,30 @@
 """A folder on a disk or on object storage, whose files are replaced atomically."""
 
 import contextlib
+import errno
 import json
 import os
+import posixpath
 import re
 import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
-
-import fsspec
+from urllib.parse import quote
 
 from dospa.errors import DospaError
 from dospa.settings import PathLike
+from dospa.storage import urls
 
 # Files that dospa may leave behind when it is killed.
 _PARTIAL = re.compile(r"(.*/)?\.[0-9a-f]{32}\.partial")
 LOCK_FILE = re.compile(r"\.claim-(\d+)")
 
 
-def resolve(location: PathLike) -> str:
-    """An absolute path or a URL, which means the same on every worker."""
-    text = os.fspath(location)
-    if "://" not in text or text.startswith("file://"):
-        if re.match(r"(s3|gs|gcs|az|abfs):", text):  # pathlib turns `s3://` into `s3:/`
-            raise DospaError(f"a URL needs two slashes, as in {text.split(':')[0]}://bucket/name")
-        return os.path.abspath(os.path.expanduser(text.removeprefix("file://")))
-    if "@" in text or urlsplit(text).query:
-        raise DospaError("a URL must not carry credentials or a query; set them in the environment")
-    return text.rstrip("/")
-
-
 def folder_and_name(location: PathLike) -> tuple["Folder", str]:
     """Where a single file is."""
-    parent, name = resolve(location).rsplit("/", 1)
+    parent, name = urls.split(urls.resolve(location))
     return Folder(parent), name
 
 
@@ -45,7 +34,7 @@ class Folder:
 
     @classmethod
     def at(cls, location: PathLike) -> "Folder":
-        return cls(resolve(location))
+        return cls(urls.resolve(location))
 
     def __str__(self) -> str:
         return self.url
@@ -58,16 +47,18 @@ class Folder:
         return "://" not in self.url
 
     @property
-    def _fs(self) -> Any:
-        protocol = "file" if self.is_local else self.url.split("://")[0]
-        try:
-            # Other machines write here too, so a remembered listing would go stale.
-            return fsspec.filesystem(protocol, use_listings_cache=False)
-        except (ImportError, ValueError) as error:
-            raise DospaError(f"cannot open {self}: {error}") from None
+    def can_list(self) -> bool:
+        """A web server may have no listings, and those that it has are made for people."""
+        return urls.protocol_of(self.url) not in urls.WEB
 
     def path(self, name: str) -> str:
-        return f"{self.url}/{name}" if name else self.url
+        return urls.join(self.url, name)
+
+    def _open(self, *names: str) -> tuple[Any, ...]:
+        """The file system, and the path in it of each name."""
+        fs, root = urls.open_url(self.url)
+        inner = (name if self.can_list else quote(name) for name in names)
+        return fs, *(posixpath.join(root, name) if name else root for name in inner)
 
     @contextlib.contextmanager
     def _explained(self, verb: str, name: str, *expected: type[OSError]) -> Iterator[None]:
@@ -79,10 +70,18 @@ class Folder:
             cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
             raise DospaError(f"cannot {verb} {self.path(name)}: {cause}") from error
 
+    def _require_writable(self) -> None:
+        if not self.can_list or urls.is_chained(self.url):
+            raise DospaError(f"cannot write to {self}: web servers and archives are only read")
+
     def read(self, name: str) -> bytes:
         """The file's bytes, or `FileNotFoundError`."""
         with self._explained("read", name, FileNotFoundError):
-            return self._fs.cat_file(self.path(name))
+            fs, path = self._open(name)
+            try:
+                return fs.cat_file(path)
+            except (NotADirectoryError, KeyError):  # below a file, or not in an archive
+                raise FileNotFoundError(self.path(name)) from None
 
     def read_ranges(self, ranges: Sequence[tuple[str, int, int | None]]) -> list[Any]:
         """For each name, start and stop, the bytes or an exception. A negative start counts from
@@ -91,7 +90,11 @@ class Folder:
             return []
         names, starts, stops = map(list, zip(*ranges, strict=True))
         with self._explained("read", names[0]):
-            return self._fs.cat_ranges(list(map(self.path, names)), starts, stops)
+            fs, *paths = self._open(*names)
+            if urls.protocol_of(self.url) in urls.AZURE:  # it cannot count from the end
+                starts = [_from_start(fs, *both) for both in zip(paths, starts, strict=True)]
+            parts = fs.cat_ranges(paths, starts, stops)
+        return [_cut(*own) for own in zip(parts, starts, stops, strict=True)]
 
     def read_json(self, name: str) -> Any:
         """The file's content, or None if there is no such file."""
@@ -104,12 +107,17 @@ class Folder:
 
     def write(self, name: str, content: bytes, durable: bool = False) -> None:
         """Readers see the old file or the new. A `durable` one also outlives a power cut."""
+        self._require_writable()
         with self._explained("write", name):
             if not self.is_local:
-                self._fs.pipe_file(self.path(name), content)
+                fs, path = self._open(name)
+                fs.pipe_file(path, content)
                 return
             target = Path(self.path(name))
+            is_new_folder = not target.parent.exists()
             target.parent.mkdir(parents=True, exist_ok=True)
+            if durable and is_new_folder:
+                _sync_folder(target.parent.parent)
             partial = target.with_name(f".{uuid.uuid4().hex}.partial")
             try:
                 with partial.open("wb") as file:
@@ -118,6 +126,8 @@ class Folder:
                         file.flush()
                         os.fsync(file.fileno())
                 partial.replace(target)
+                if durable:
+                    _sync_folder(target.parent)
             finally:
                 partial.unlink(missing_ok=True)
 
@@ -126,9 +136,11 @@ class Folder:
 
     def create(self, name: str, content: bytes) -> None:
         """Write a new file, or raise `FileExistsError`."""
+        self._require_writable()
         if not self.is_local:
             with self._explained("write", name, FileExistsError):
-                return self._fs.pipe_file(self.path(name), content, mode="create")
+                fs, path = self._open(name)
+                return fs.pipe_file(path, content, mode="create")
         with self._explained("create", ""):
             os.makedirs(self.url, exist_ok=True)
         with self._explained("write", name, FileExistsError):
@@ -142,23 +154,27 @@ class Folder:
 
     def remove(self, name: str) -> None:
         with self._explained("remove", name), contextlib.suppress(FileNotFoundError):
-            self._fs.rm_file(self.path(name))
+            fs, path = self._open(name)
+            fs.rm_file(path)
 
     def exists(self, name: str = "") -> bool:
         with self._explained("read", name):
-            return self._fs.exists(self.path(name))
+            fs, path = self._open(name)
+            return fs.exists(path)
 
     def names(self) -> list[str]:
         """What the folder holds directly."""
         with self._explained("list", ""), contextlib.suppress(FileNotFoundError):
-            return [path.rstrip("/").split("/")[-1] for path in self._fs.ls(self.url, detail=False)]
+            fs, root = self._open("")
+            paths = fs.ls(root, detail=False) if self.can_list else []
+            return [path.rstrip("/").split("/")[-1] for path in paths]
         return []
 
     def files(self) -> list[str]:
         """Every file below the folder, relative to it."""
         with self._explained("list", ""):
-            root = self._fs._strip_protocol(self.url)
-            return [path[len(root) + 1 :] for path in self._fs.find(self.url)]
+            fs, root = self._open("")
+            return [path.removeprefix(root).lstrip("/") for path in fs.find(root)]
 
     def is_unused(self) -> bool:
         return all(_PARTIAL.fullmatch(name) or LOCK_FILE.fullmatch(name) for name in self.names())
@@ -167,3 +183,28 @@ class Folder:
         """Clear what killed writers left. Only the holder of the folder's lock may call this."""
         for name in filter(_PARTIAL.fullmatch, self.files() if self.is_local else ()):
             self.remove(name)
+
+
+def _from_start(fs: Any, path: str, start: int) -> int:
+    with contextlib.suppress(FileNotFoundError):  # the read will say so
+        return start if start >= 0 else max(0, fs.size(path) + start)
+    return 0
+
+
+def _cut(part: Any, start: int, stop: int | None) -> Any:
+    """A simple web server answers a request for a range with the whole file."""
+    if isinstance(part, bytes) and (start < 0 or (stop is not None and len(part) > stop - start)):
+        return part[start:stop]
+    return part
+
+
+def _sync_folder(folder: Path) -> None:
+    """A new name outlives a power cut only once its folder is on the disk."""
+    file = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(file)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # some network file systems cannot
+            raise
+    finally:
+        os.close(file)

@@ -3,8 +3,10 @@
 import os
 import signal
 import threading
+import time
 
 import numpy as np
+from distributed import get_worker
 from threadpoolctl import threadpool_info
 
 import dospa
@@ -16,6 +18,7 @@ blas_threads = set()
 mended = False
 roll_call = None
 answered = set()
+pairs_by_worker = {}
 
 
 def name(kind):
@@ -85,6 +88,20 @@ class Waiting(Linear):
         if threading.get_ident() not in answered:
             answered.add(threading.get_ident())
             roll_call.wait()
+        return super().train(setup, state, batch)
+
+
+class Sleepy(Linear):
+    """Takes `seconds` for a million positions of a pair, or four times that on worker `slow`."""
+
+    seconds: float = 1.0
+    slow: str = ""
+
+    def train(self, setup, state, batch):
+        worker = str(get_worker().name)
+        pairs_by_worker.setdefault(self.seed, []).append((worker, len(batch.pairs)))
+        work = len(batch.pairs) * (batch.stop - batch.start) / 1e6
+        time.sleep(self.seconds * work * (4 if worker == self.slow else 1))
         return super().train(setup, state, batch)
 
 

@@ -1,18 +1,24 @@
 """Joining a cluster that is already there, and the checks that come before any write."""
 
+import os
+import re
 import shutil
 import socket
+import sys
 from pathlib import Path
 
 import pytest
 from distributed import Client, Security
 
 import dospa
+from dospa.cluster.preflight import driver_software
 from tests.cluster import saboteurs
 from tests.cluster.harness import (
     LONG,
+    ON_LOOPBACK,
     TINY,
     digests_in,
+    free_port,
     run_command,
     start_scheduler,
     start_worker,
@@ -126,6 +132,48 @@ def test_a_worker_with_edited_source_is_refused(start, run, tmp_path):
     start_worker(start, address, cwd=tmp_path / "edited")
     with pytest.raises(dospa.DospaError, match=r"has dospa source \w+, but the driver has"):
         run(cluster=address, **TINY)
+
+
+@pytest.mark.system
+def test_a_scheduler_whose_dospa_cannot_load_is_one_message(start, run, tmp_path):
+    (tmp_path / "numba.py").write_text("raise OSError('libstdc++.so.6 is missing')")
+    _, _, address = start_scheduler(start, tmp_path, cwd=tmp_path)
+    with pytest.raises(dospa.DospaError, match=r"scheduler has no working dospa \(libstdc\+\+"):
+        run(cluster=address, **TINY)
+
+
+def test_how_dospa_was_installed_does_not_change_its_fingerprint(start, tmp_path):
+    shutil.copytree(ROOT / "dospa", copy := tmp_path / "dospa")
+    shutil.copytree(ROOT / "pipelines", copy / "starter_files/pipelines")
+    (copy / "api.py").write_bytes((copy / "api.py").read_bytes().replace(b"\n", b"\r\n"))
+    (copy / ".ipynb_checkpoints").mkdir()
+    (copy / ".ipynb_checkpoints/api-checkpoint.py").write_text("A = 1")
+    script = (
+        "import json, dospa.cluster.preflight as p; print(json.dumps([p.__file__, p.software()]))"
+    )
+    file, theirs = start(sys.executable, "-c", script, cwd=tmp_path).result()
+    assert Path(file).is_relative_to(copy) and theirs == driver_software()
+
+
+@pytest.mark.system
+@pytest.mark.skipif("DOSPA_OTHER_PYTHON" not in os.environ, reason="needs .ci/install-system")
+@pytest.mark.parametrize("role", ["scheduler", "worker"])
+def test_another_python_is_one_message_and_lives(start, tmp_path, role):
+    other = [os.environ["DOSPA_OTHER_PYTHON"], "-m", "dask", role, *ON_LOOPBACK]
+    if role == "scheduler":
+        address = f"tcp://127.0.0.1:{(port := free_port())}"
+        process = start(*other, "--port", port, cwd=tmp_path)
+    else:
+        _, _, address = start_scheduler(start, tmp_path)
+        process = start(*other, address, "--no-nanny", cwd=tmp_path)
+    process.until_it_says("Scheduler at" if role == "scheduler" else "Registered to")
+    arguments = ["--out", tmp_path / "run", "--data", "infimnist", "--cluster", address]
+    for _ in range(2):
+        driver = start(*run_command(tmp_path, *arguments, spec=TINY))
+        assert driver.wait() == 1
+        (message,) = driver.messages
+        assert re.match(rf"Error: the {role} .*has python 3\.14.*`pip install \. dask==", message)
+    assert process.group() and "Traceback" not in process.stderr
 
 
 @pytest.mark.system

@@ -6,7 +6,7 @@ import warnings
 import dask
 import psutil
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client
 
 import dospa
 from dospa.data.source import BLOCK
@@ -14,16 +14,6 @@ from dospa.runs.engine import driver
 from tests.cluster import saboteurs
 from tests.cluster.harness import TINY, wait_until
 from tests.support import digests
-
-
-@pytest.fixture
-def threads():
-    """Starts workers as threads of this process, which is cheap. They still talk over TCP."""
-    options = {"processes": False, "protocol": "tcp://", "host": "127.0.0.1", "memory_limit": 0}
-    options |= {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
-    return lambda workers, each: LocalCluster(
-        n_workers=workers, threads_per_worker=each, silence_logs=50, **options
-    )
 
 
 @pytest.mark.system
@@ -54,6 +44,8 @@ def test_a_wave_of_preemptions_is_not_blamed_on_a_task(run, threads):
 
 
 def test_a_task_has_one_blas_thread(run, threads):
+    import scipy.linalg  # noqa: F401, or numba may load its BLAS in the middle of the task
+
     saboteurs.take_notes()
     with threads(1, 2) as cluster, Client(cluster, set_as_default=False) as client:
         run(cluster=client, **TINY | {"learners": [saboteurs.name(saboteurs.Watched)]})

@@ -1,9 +1,8 @@
-"""Profiles, and the files in cluster/. No cloud or Kubernetes cluster is started."""
+"""Profiles, and the files in cluster/. tests/system runs those that need a server."""
 
 import inspect
 import json
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -13,11 +12,12 @@ from pathlib import Path
 import dask
 import pytest
 import yaml
-from distributed import LocalCluster, Nanny, Scheduler, Status
+from distributed import LocalCluster, Nanny, Scheduler, Status, Worker
 from distributed.cli import dask_scheduler, dask_worker
 
 import dospa
 from dospa.cli.commands import dospa as commands
+from dospa.cluster.launchers.base import Launch
 from dospa.cluster.profile import Profile
 from dospa.settings import read_toml
 from tests.cluster import saboteurs
@@ -55,37 +55,6 @@ def test_every_option_is_a_keyword_of_the_real_class(name):
     assert profile.options.get("scheduler_options", {}).keys() <= keywords(Scheduler)
     assert profile.options.get("worker_options", {}).keys() <= keywords(Nanny) | {"n_workers"}
     assert profile.extra in {None, *PROJECT["project"]["optional-dependencies"]}
-
-
-def test_the_kubernetes_profile_makes_pods_whose_commands_parse():
-    options = shipped("kubernetes").options
-    from dask_kubernetes.operator import make_cluster_spec
-
-    spec = make_cluster_spec(**{k: v for k, v in options.items() if k != "shutdown_on_close"})
-    worker, scheduler = (spec["spec"][r]["spec"]["containers"][0] for r in ("worker", "scheduler"))
-    assert (worker["args"][0], scheduler["args"][0]) == ("dask-worker", "dask-scheduler")
-    assert parse(dask_worker.main, worker["args"][1:])["nthreads"] == 1
-    assert parse(dask_scheduler.main, scheduler["args"][1:])
-    assert worker["resources"] == options["resources"]
-
-
-def test_the_image_has_what_the_build_and_the_managers_need(tmp_path):
-    lines = (CLUSTER / "Dockerfile").read_text().replace("\\\n", "").splitlines()
-    copied = {word for line in lines if line.startswith("COPY") for word in line.split()[1:-1]}
-    wheel = PROJECT["tool"]["hatch"]["build"]["targets"]["wheel"]
-    needed = {"pyproject.toml", "uv.lock", PROJECT["project"]["readme"]}
-    assert copied >= {*needed, *wheel["packages"], *wheel["force-include"]}
-    assert all((ROOT / name).exists() for name in copied)
-    extras = re.findall(r"--extra (\w+)", "\n".join(lines))
-    assert set(extras) <= PROJECT["project"]["optional-dependencies"].keys()
-
-    (programs := tmp_path / ".venv/bin").mkdir(parents=True)
-    (programs / "dask").symlink_to("/bin/echo")
-    (step,) = (line.removeprefix("RUN ") for line in lines if "dask-$role" in line)
-    subprocess.run(step, shell=True, check=True, cwd=tmp_path)
-    for role in ("scheduler", "worker"):
-        said = subprocess.check_output([f"dask-{role}", "-x"], env={"PATH": str(programs)})
-        assert said == f"{role} -x\n".encode()
 
 
 def test_the_compose_file_has_commands_that_parse_and_publishes_no_port():
@@ -196,6 +165,35 @@ def test_a_job_that_the_queue_refuses_is_an_error_and_not_a_wait(run, profile, m
     refusing = profile(text, "dask_jobqueue.SLURMCluster")
     with pytest.raises(dospa.DospaError, match=r"cannot start dask_jobqueue.SLURMCluster: Command"):
         run(cluster=refusing, **TINY)
+
+
+def test_a_run_starts_with_the_jobs_that_the_queue_accepts(run, profile, monkeypatch):
+    start = Worker.start_unsafe
+
+    async def only_the_first(worker):
+        if worker.name != 0:
+            raise RuntimeError("QOSMaxSubmitJobPerUserLimit")
+        return await start(worker)
+
+    monkeypatch.setattr(Worker, "start_unsafe", only_the_first)
+    events = []
+    results = run(cluster=profile("workers = 3"), progress=events.append, **TINY)
+    assert digests(results) == digests(run(**TINY))
+    assert events[0].text.startswith("1 of 3 workers have joined so far. The others: ")
+
+
+def test_a_cluster_is_not_idle_while_its_driver_lives(profile):
+    with dospa.connect(profile("workers = 1")):
+        scheduler = Recorded.made[0].scheduler
+        wait_until(lambda: scheduler.tasks, "the driver's task")
+        assert [scheduler.check_idle() for _ in range(3)] == [None] * 3
+
+
+def test_paid_machines_do_not_wait_for_ever_for_a_worker():
+    launch = Launch(None, 3, lambda: "no quota", patience_seconds=0.5)
+    assert launch.shortfall(0) == "0 of 3 workers have joined so far. The others: no quota"
+    with pytest.raises(dospa.DospaError, match=r"no usable worker .*: no quota"):
+        wait_until(lambda: launch.shortfall(0), "the end of its patience", 20)
 
 
 @pytest.mark.system

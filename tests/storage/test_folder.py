@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 from dospa import DospaError
-from dospa.storage.folder import Folder, resolve
+from dospa.storage.folder import Folder
+from dospa.storage.urls import resolve
 
 
 def test_locations_mean_the_same_everywhere(tmp_path, monkeypatch):
@@ -57,3 +58,11 @@ def test_only_our_own_partial_files_are_cleared(tmp_path):
         folder.write(name, b"")
     folder.remove_partial_files()
     assert sorted(folder.files()) == theirs
+
+
+def test_a_durable_file_is_followed_to_the_disk_by_its_name(tmp_path, monkeypatch):
+    synced, target = [], tmp_path / "new/file"
+    monkeypatch.setattr(os, "fsync", lambda file: synced.append((os.fstat(file), target.exists())))
+    Folder.at(tmp_path).write("new/file", b"content", durable=True)
+    expected = [(tmp_path, False), (target, False), (target.parent, True)]
+    assert [(s.st_ino, seen) for s, seen in synced] == [(p.stat().st_ino, e) for p, e in expected]

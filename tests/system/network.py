@@ -34,6 +34,10 @@ class Host:
         script = 'mount -t tmpfs none "$0" && cd "$0" && exec "$@"'
         return [*self.enter, "sh", "-c", script, folder]
 
+    def add_default_route(self):
+        """Dask finds its own address by one. This one ends at the bridge."""
+        ip("-n", self.namespace, "route", "add", "default", "dev", "eth0")
+
     def cut_off(self):
         ip("-n", self.namespace, "link", "set", "eth0", "down")
 

@@ -15,7 +15,7 @@ from tests.cluster.harness import (
     run_command,
     undisturbed,
 )
-from tests.support import DOSPA
+from tests.support import DOSPA, ROOT
 from tests.system.network import needs, network
 
 pytestmark = [pytest.mark.system, needs_root, needs("ip", "weed")]
@@ -72,7 +72,8 @@ def lab(tmp_path_factory):
 
         length = ["--examples", LONG["examples"], "--json"]
         dospa(*DOSPA, "generate", "--out", STORE, *length).result()
-        yield SimpleNamespace(dospa=dospa, python=python, workers=workers, folder=folder)
+        hosts = {"storage": storage, "driver": driver, "workers": workers}
+        yield SimpleNamespace(dospa=dospa, python=python, on=on, folder=folder, **hosts)
 
 
 def test_a_folder_that_workers_cannot_see_is_refused(lab):
@@ -106,6 +107,18 @@ print(1)"""
     repair = lab.dospa(*DOSPA, "generate", "--out", STORE, "--json")
     repair.result()
     assert repair.messages == ["Wrote 3 of 11 blocks; the rest were sound"]
+
+
+def test_a_run_on_s3_outlasts_answers_of_503(lab, client):
+    host, script = lab.storage.address, ROOT / "tests/system/busy_proxy.py"
+    proxy = lab.on(lab.storage, sys.executable, "-P", script, host, 9000, f"http://{host}:8333")
+    proxy.until_it_says("Running on")
+    command = run_command(
+        lab.folder, "--out", "s3://lab/busy", spec=LONG | {"checkpoint_seconds": 5}
+    )
+    driver = lab.on(lab.driver, *command, AWS_ENDPOINT_URL=f"http://{host}:9000")
+    assert digests_in(driver.result()) == undisturbed(client)
+    assert {"GET", "PUT"} <= set(proxy.stdout.split())
 
 
 def test_a_run_on_s3_survives_a_worker_that_is_cut_off(lab, client):

@@ -59,7 +59,7 @@ class Store(Source):
     @classmethod
     def find(cls, folder: Folder) -> "Store | None":
         """The store in the folder, whole or not, or None if the folder holds no dospa store."""
-        root = folder.read_json("zarr.json") if "zarr.json" in folder.names() else None
+        root = folder.read_json("zarr.json")
         attributes = root.get("attributes", {}) if isinstance(root, dict) else {}
         if attributes.get("format") != "dospa store":
             return None

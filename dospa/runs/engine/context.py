@@ -23,7 +23,7 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True)
 class TaskContext:
-    """All that the tasks of a run have in common. Each worker is sent it once."""
+    """All that the tasks of a run have in common. Each worker fetches it once."""
 
     stream: Stream
     evaluation_set: EvaluationSet
@@ -35,6 +35,10 @@ class TaskContext:
     read_ahead: int = 0  # blocks
     # What a worker derives from the above and keeps between tasks.
     cache: dict[str, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Workers fetch the context from one that may already be using it."""
+        return vars(self) | {"cache": {}}
 
     def packer(self) -> Packer:
         return self.features.packer(self.stream.source.info, self.fitted)

@@ -12,7 +12,9 @@ from dospa.errors import DospaError, LearnerError
 from dospa.learners.batch import Pair
 from dospa.progress import Event
 from dospa.runs.engine.context import TaskContext, Usage
+from dospa.runs.engine.evaluating import SegmentResult
 from dospa.runs.engine.executor import Executor, Segment
+from dospa.runs.engine.placement import Placer
 from dospa.runs.engine.training import prepare
 from dospa.runs.output.history import History, counting_points
 from dospa.runs.output.learner_files import Checkpoint, FittedModel, LearnerFile
@@ -38,7 +40,7 @@ class _Reached:
 class Driver:
     """Trains learners from their checkpoints to the end of the plan.
 
-    It holds the last checkpoint of each unfinished learner. Whenever a worker is lost or joins, or
+    It holds the last checkpoint of each unfinished learner. Whenever the placement must change or
     a learner fails, it goes on from those with a new `Executor`. It hands checkpoints and final
     models to `save`, with what the workers used since the last call, and failures to `fail`.
     """
@@ -58,6 +60,7 @@ class Driver:
         self._segment_length = BLOCK
         self._losses: Counter[tuple[str, Pair]] = Counter()  # since the last checkpoint
         self._suspects: set[str] = set()  # of killing workers; each trains alone
+        self._speeds: dict[str, float] = {}  # of the workers
         self._checkpoint_due = time.monotonic() + self._checkpoint_interval(0.0)
 
     def run(self, evaluation_set: EvaluationSet) -> None:
@@ -70,6 +73,7 @@ class Driver:
                 for name in error.failures:
                     del self._checkpoints[name]
                 self._fail(error)
+        self._pool.leases.release()
 
     def _prepare(self, evaluation_set: EvaluationSet) -> TaskContext:
         plan, held = self._plan, self._checkpoints
@@ -96,15 +100,16 @@ class Driver:
         waiting = sorted(self._suspects & self._checkpoints.keys())[:1] or list(self._checkpoints)
         start, *ahead = sorted({self._checkpoints[name].position for name in waiting})
         names = [name for name in waiting if self._checkpoints[name].position == start]
-        threads = self._pool.threads()
+        placer = Placer(self._plan, self._pool, names, self._speeds)
         self._pool.progress(Event("Training", start, self._plan.stream.length))
-        executor = Executor(self._pool, self._plan, context, names, threads)
+        executor = Executor(self._pool, self._plan, context, placer.placement)
         try:
             executor.load({name: self._checkpoints[name].arrays for name in names}, start)
-            self._drive(executor, names, start, ahead[0] if ahead else None, len(threads))
-        except WorkersLostError:
-            self._count_loss(context, executor.lost_work())
-            self._pool.progress(Event("Lost a worker; going on from the last checkpoint"))
+            self._drive(executor, placer, names, start, ahead[0] if ahead else None)
+        except WorkersLostError as loss:
+            if loss.may_be_a_tasks_fault:
+                self._count_loss(context, executor.work_of(loss.victims))
+            self._pool.progress(Event(f"{loss}; going on from the last checkpoint"))
             self._checkpoint_due = 0.0
 
     def _count_loss(self, context: TaskContext, lost: list[tuple[str, Pair]]) -> None:
@@ -121,12 +126,12 @@ class Driver:
     def _drive(
         self,
         executor: Executor,
+        placer: Placer,
         names: list[str],
         position: int,
         catch_up_at: int | None,
-        threads: int,
     ) -> None:
-        """Train until these learners catch up with others, end, or could use new workers."""
+        """Train until these learners catch up with others, end, or should be placed anew."""
         length, settled = self._plan.stream.length, self._plan.stream.settled
         goal = length if catch_up_at is None else catch_up_at
         grid = self._plan.test_grid
@@ -143,11 +148,13 @@ class Driver:
                     queue.append(executor.submit(position, stop, stop in grid or stop == length))
                     position = stop
                 segment = queue.popleft()
-                histories = self._collect(executor, segment, histories)
+                result = executor.result(segment)
+                histories = self._collect(segment, result, histories)
                 reached = _Reached(segment, histories)
                 if segment.stop == settled or time.monotonic() >= self._checkpoint_due:
                     self._checkpoint(executor, reached)
-                if threads < min(self._pool.count_threads(), self._plan.useful_threads):
+                placer.observe(result.efforts)
+                if placer.is_outdated():
                     goal = position
         except (DospaError, KeyboardInterrupt):
             with contextlib.suppress(DospaError, WorkersLostError):  # keep the first cause
@@ -166,9 +173,8 @@ class Driver:
         return min(stop, stream.settled) if position < stream.settled else stop
 
     def _collect(
-        self, executor: Executor, segment: Segment, before: dict[str, History]
+        self, segment: Segment, result: SegmentResult, before: dict[str, History]
     ) -> dict[str, History]:
-        result = executor.result(segment)
         self._usage.add(result.usage)
         self._peak_bytes = max(self._peak_bytes, result.usage.worker_bytes)
         pace = (segment.stop - segment.start) / result.longest_task_seconds

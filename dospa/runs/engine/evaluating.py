@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from dospa.learners.base import Arrays
 from dospa.learners.batch import Pairs
 from dospa.runs.engine.context import Failures, TaskContext, Usage
 from dospa.runs.engine.training import TrainResult
-from dospa.runs.output.history import Trace
+from dospa.runs.output.history import SEEN, Trace
 from dospa.runs.partitions import Partition
 from dospa.runs.scoring import PartialVotes, Scores, count_votes, join_pairs, pieces, score_models
 
@@ -25,6 +26,16 @@ class EvalResult:
     usage: Usage
 
 
+class Effort(NamedTuple):
+    """A learner's steps on one worker, and the time that they took."""
+
+    steps: int
+    seconds: float
+
+    def plus(self, other: "Effort") -> "Effort":
+        return Effort(self.steps + other.steps, self.seconds + other.seconds)
+
+
 @dataclass(frozen=True)
 class SegmentResult:
     """One segment over all partitions. Between checkpoints, the driver receives only this."""
@@ -33,6 +44,7 @@ class SegmentResult:
     scores: dict[str, Scores]
     usage: Usage
     longest_task_seconds: float
+    efforts: list[dict[str, Effort]]  # by partition and learner
 
 
 def snapshot(
@@ -96,9 +108,14 @@ def _evaluation_rows(context: TaskContext) -> Iterator[tuple[Rows, np.ndarray]]:
     yield from context.cache["evaluation rows"]
 
 
+def _effort(trace: Trace) -> Effort:
+    return Effort(int(trace.counts[-1:, :, SEEN].sum()), float(trace.seconds[-1:].sum()))
+
+
 def combine(results: list[EvalResult], helping: list[Usage]) -> SegmentResult:
     trained = [r.usage.seconds.total() - r.usage.seconds["evaluate"] for r in results]
-    segment = SegmentResult({}, {}, Usage(), max(trained))
+    efforts = [{name: _effort(trace) for name, trace in r.traces.items()} for r in results]
+    segment = SegmentResult({}, {}, Usage(), max(trained), efforts)
     for usage in (*helping, *(result.usage for result in results)):
         segment.usage.add(usage)
     for name in {name for result in results for name in result.partition.learners}:

@@ -4,7 +4,7 @@ State stays on the workers as a chain of futures. The chain starts from scattere
 cannot recompute, so a lost worker breaks the chain instead of replaying the run from its start.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +19,7 @@ from dospa.learners.base import Arrays
 from dospa.learners.batch import Pair
 from dospa.runs.engine.context import Failures, TaskContext
 from dospa.runs.engine.evaluating import SegmentResult, combine, evaluate, snapshot
+from dospa.runs.engine.placement import Placement
 from dospa.runs.engine.reading import Sharing, help_to_read
 from dospa.runs.engine.training import TrainResult, train
 from dospa.runs.plan import Plan
@@ -38,30 +39,22 @@ class Segment:
 class Executor:
     """Pins each partition to a worker, and submits its tasks there, segment after segment.
 
-    It serves one set of learners and workers. When either changes, the driver makes a new one.
+    It serves one placement. When the learners or the workers change, the driver makes a new one.
     """
 
-    def __init__(
-        self, pool: Pool, plan: Plan, context: TaskContext, names: list[str], threads: list[str]
-    ) -> None:
-        self._pool, self._plan, self._context = pool, plan, context
-        self._partitions = plan.partition(len(threads), names)
-        count = len(self._partitions)
-        # Neighbours have classes in common, so they go to one machine.
-        self._workers = sorted(
-            (threads[k % len(threads)] for k in range(count)), key=pool.machine_of
-        )
-        self._idle = threads[count:]
+    def __init__(self, pool: Pool, plan: Plan, context: TaskContext, placement: Placement) -> None:
+        self._pool, self._plan, self._context, self._placement = pool, plan, context, placement
+        self._partitions, self._workers = placement.partitions, placement.workers
         self._latest: list[Future] = []
-        self._rings: list[tuple[Future, Sharing] | tuple[()]] = [()] * count
+        self._rings: list[tuple[Future, Sharing] | tuple[()]] = [()] * len(self._workers)
         self._helpers: list[tuple[str, Future, Sharing]] = []
         self._involved = set(self._workers)
 
     def load(self, states: dict[str, Arrays], position: int) -> None:
-        """Send each worker the context and its partitions' states, given in their exported form."""
+        """Send the context, and to each worker its partitions' states, given in exported form."""
         self._share_blocks(position)
         context, pool = self._context, self._pool
-        self._shared = pool.scatter(sorted(self._involved), context)
+        (self._shared,) = pool.scatter(self._workers[:1], [context])
         numbers, starts = {pair: number for number, pair in enumerate(context.pairs)}, []
         failures = Failures(context, "loading", context.pairs)
         for partition in self._partitions:
@@ -74,18 +67,17 @@ class Executor:
                     )
             starts.append(TrainResult(cut))
         failures.raise_any()
-        self._latest = pool.scatter_each(self._workers, starts)
+        self._latest = pool.scatter(self._workers, starts)
 
     def _share_blocks(self, position: int) -> None:
         """Give each machine a ring, if its partitions run side by side. Its idle threads help."""
         plan, pool, machines = self._plan, self._pool, defaultdict(list)
-        if not CAN_SHARE or len(self._workers) > pool.count_threads():
+        if not CAN_SHARE or not Counter(self._workers) <= Counter(self._placement.threads):
             return
         for number, worker in enumerate(self._workers):
             machines[pool.machine_of(worker)].append(number)
         for machine, own in machines.items():
-            helpers = [worker for worker in self._idle if pool.machine_of(worker) == machine]
-            helpers = helpers[: plan.useful_helpers]
+            helpers = [w for w in self._placement.helpers if pool.machine_of(w) == machine]
             if slots := plan.ring_slots(len(own) + len(helpers)):
                 shape = slots, plan.block_bytes, len(own), plan.stream.number_at(position)
                 ring = pool.submit(self._workers[own[0]], "sharing memory", Ring.create, *shape)
@@ -106,11 +98,10 @@ class Executor:
             }
         return joined
 
-    def lost_work(self) -> list[tuple[str, Pair]]:
-        """The learners and pairs whose workers are gone, or all if the scheduler misses none."""
-        gone = self._pool.lost(self._involved) or self._workers
+    def work_of(self, workers: list[str]) -> list[tuple[str, Pair]]:
+        """The learners and pairs of these workers, or of all if none is named."""
         both = zip(self._partitions, self._workers, strict=True)
-        lost = [partition for partition, worker in both if worker in gone]
+        lost = [partition for partition, worker in both if worker in workers or not workers]
         return [(name, pair) for part in lost for name in part.learners for pair in part.pairs]
 
     def _task(self, number: int, verb: str, function: Callable[..., Any], *args: Any) -> Task:
@@ -119,7 +110,6 @@ class Executor:
         return self._pool.task(what, function, self._shared, part, *args)
 
     def submit(self, start: int, stop: int, score: bool) -> Segment:
-        """Earlier segments go first, so that few states are held at once."""
         pool, workers = self._pool, self._workers
         training = [
             self._task(k, "training", train, state, start, stop, *self._rings[k])
@@ -136,7 +126,7 @@ class Executor:
         inputs = List(*(t.ref() for t in scoring)), List(*(t.ref() for _, t in helping))
         last = pool.task("combining", combine, *inputs)
         placed = [*zip(workers * 2, training + scoring, strict=True), *helping, (workers[-1], last)]
-        *self._latest, result = pool.submit_all(placed, [*training, last], priority=-stop)
+        *self._latest, result = pool.submit_all(placed, [*training, last])
         return Segment(start, stop, self._latest, result)
 
     def result(self, segment: Segment) -> SegmentResult:

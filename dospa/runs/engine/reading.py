@@ -83,6 +83,7 @@ class RingReader(Reader, ExitStack):
         self._ahead = min(context.read_ahead, ring.slots - 1)
         self._locks = self.enter_context(ring.opened())
         self._fetcher = self.enter_context(ThreadPoolExecutor(self._ahead + 1))
+        self._patience = PATIENCE_SECONDS
         self._claims: dict[int, Future[Fetched]] = {}  # the blocks that this task must make
 
     def _request(self, number: int) -> Future[Fetched]:
@@ -119,7 +120,7 @@ class RingReader(Reader, ExitStack):
     def _obtain(self, number: int) -> bool:
         """Work until the block is in the ring and held, or say that it will not be."""
         waited = 0.0
-        while waited < PATIENCE_SECONDS and not self._ring.is_overwritten(number):
+        while waited < self._patience and not self._ring.is_overwritten(number):
             while self._claim(number, number + self._ahead):
                 pass
             self._make_arrived()
@@ -128,6 +129,8 @@ class RingReader(Reader, ExitStack):
             if not self._claims:
                 self._claim(number, number + self._ring.slots - 1)
             waited += self._wait()
+        if waited >= self._patience:  # a frozen neighbour would cost this wait again and again
+            self._patience = _NAP_SECONDS
         return False
 
     def _finish_claims(self) -> None:

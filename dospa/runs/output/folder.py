@@ -40,7 +40,7 @@ class RunFolder:
         return run, manifest if latest else manifest.previous or manifest
 
     def manifest(self) -> RunManifest | None:
-        content = self.folder.read_json(MANIFEST) if MANIFEST in self.folder.names() else None
+        content = self.folder.read_json(MANIFEST)
         if not isinstance(content, dict) or content.pop("format", None) != "dospa run":
             return None
 

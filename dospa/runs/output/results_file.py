@@ -48,7 +48,9 @@ def load_results(run: PathLike, *, latest: bool = False) -> xr.Dataset:
         )
         manifest = manifest.previous
     source = folder.folder / RESULTS
-    root = source.read_json("zarr.json") if manifest.finished else None
+    root = source.read_json("zarr.json") if manifest.finished and source.can_list else None
+    if manifest.finished and not source.can_list:
+        warn("these results come from the models alone, without merged seeds and previews")
     if root is not None:
         version = root["attributes"].get("format_version")
         formats.migrations("results", version, source)  # a newer version may not open at all

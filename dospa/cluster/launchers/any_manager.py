@@ -1,0 +1,32 @@
+"""Any Dask cluster manager that needs no more than `scale` and `close`."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from distributed import LocalCluster
+
+from dospa.cluster.interrupts import interrupts_deferred
+from dospa.cluster.launchers.base import Launch, removing, starting
+from dospa.cluster.launchers.scaling import Scaler
+from dospa.cluster.local import allow_open_files, local_cluster
+from dospa.cluster.profile import Profile
+from dospa.progress import Progress
+
+
+@contextlib.contextmanager
+def launch(profile: Profile, workers: int | None, progress: Progress) -> Iterator[Launch]:
+    manager: Any = profile.find_manager()
+    options = profile.options
+    if manager is LocalCluster:
+        allow_open_files(workers or 0)
+        manager, options = local_cluster, ({"n_workers": 0} if workers else {}) | options
+    with removing(profile.manager, "look for its workers") as undo:
+        with interrupts_deferred(), starting(profile.manager):
+            cluster = undo.enter_context(manager(**options))
+            scaler = Scaler(cluster, workers or 0)
+            if workers:
+                scaler.scale()
+            if profile.adapt:
+                undo.enter_context(scaler.replacing())
+        yield Launch(cluster, workers, lambda: scaler.refusal)

@@ -1,0 +1,78 @@
+"""Locations: paths, and fsspec's URLs, which may be chained as in `zip://a.zarr::s3://b/c.zip`."""
+
+import os
+import re
+from typing import Any
+from urllib.parse import urlsplit
+
+import fsspec
+
+from dospa.errors import DospaError
+from dospa.settings import PathLike
+
+WEB, AZURE = ("http", "https"), ("az", "abfs", "abfss")
+_HOST = r"(\[.*\]|[^:]*)(:\d{2,5})?"
+_LINK = re.compile(r"::(?![^\[]*\])")  # not the colons of an IPv6 address
+
+
+def resolve(location: PathLike) -> str:
+    """An absolute path or a URL, which means the same on every worker."""
+    text = os.fspath(location)
+    if "://" not in text or text.startswith("file://"):
+        if re.match(r"(s3|gs|gcs|az|abfs|https?):", text):  # pathlib turns `s3://` into `s3:/`
+            raise DospaError(f"a URL needs two slashes, as in {text.split(':')[0]}://bucket/name")
+        return os.path.abspath(os.path.expanduser(text.removeprefix("file://")))
+    *outer, last = _LINK.split(text)
+    if any(map(_may_hold_secret, (*outer, last))):
+        raise DospaError("a URL must not carry credentials or a query; set them in the environment")
+    links = [*outer, last if "://" in last else resolve(last)]
+    return "::".join(re.sub(r"(?<![:/])/+$", "", link) for link in links)
+
+
+def _may_hold_secret(link: str) -> bool:
+    parts = urlsplit(link)
+    # A name before an `@` is a container on Azure and a user for SSH, but a token on the web.
+    has_token = parts.username and parts.scheme in WEB
+    # A password with a slash in it would pass for a port and a path.
+    has_password = parts.password or ("@" in link and not re.fullmatch(_HOST, parts.netloc))
+    return bool(has_token or has_password or parts.query)
+
+
+def is_chained(url: str) -> bool:
+    return "://" in url and bool(_LINK.search(url))
+
+
+def _around_path(url: str) -> tuple[str, str]:
+    """The URL up to the end of the link that names a file, and the links after that."""
+    end = _LINK.search(url, url.index("://")) if "://" in url else None
+    return (url[: end.start()], url[end.start() :]) if end else (url, "")
+
+
+def join(url: str, name: str) -> str:
+    head, rest = _around_path(url)
+    return f"{head}{'' if head.endswith('/') else '/'}{name}{rest}" if name else url
+
+
+def split(url: str) -> tuple[str, str]:
+    """The URL of the parent, and the name."""
+    head, rest = _around_path(url)
+    parent, name = head.rsplit("/", 1)
+    return parent + "/" * parent.endswith(":/") + rest, name
+
+
+def protocol_of(url: str) -> str:
+    """Of the link that names a file."""
+    return _LINK.split(url.split("://")[0])[-1] if "://" in url else "file"
+
+
+def open_url(url: str) -> tuple[Any, str]:
+    """The file system, and the path in it."""
+    if "://" not in url:
+        return fsspec.filesystem("file"), url or "/"
+    try:
+        # Other machines write to object stores too, so a remembered listing would go stale.
+        is_object_store = fsspec.get_filesystem_class(protocol_of(url)).async_impl
+        options = {"use_listings_cache": False} if is_object_store and not is_chained(url) else {}
+        return fsspec.core.url_to_fs(url, **options)
+    except (ImportError, ValueError) as error:
+        raise DospaError(f"cannot open {url}: {error}") from None
