@@ -29,6 +29,8 @@ _CONFIG = {
     "distributed.worker.profile.enabled": False,
     # dospa reports lost workers and failed tasks itself, once.
     "logging": {"distributed": "critical"},
+    # Dask gives up for good on a worker that is absent 15 s after a death, as after another one.
+    "distributed.deploy.lost-worker-timeout": "365d",
     "distributed.nanny.pre-spawn-environ": fork_server.WORKER_ENVIRONMENT,
 }
 

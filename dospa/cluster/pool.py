@@ -36,7 +36,10 @@ Shared = TypeVar("Shared")
 
 RETRIES = 2
 MAX_LOSSES = 6  # in a row, with no progress between them
-LOSS_CAUSE = f"its worker died or paused {MAX_LOSSES} times in a row; it may be out of memory"
+LOSS_CAUSE = (
+    f"its worker died or paused {MAX_LOSSES} times in a row; it may be out of memory, or the"
+    " network may be dropping connections"
+)
 
 
 class WorkersLostError(Exception):
@@ -51,6 +54,8 @@ class WorkersLostError(Exception):
     def __str__(self) -> str:
         if self._stalled and not self._gone:
             return f"Moving the work of {', '.join(self._stalled)}"
+        if not self._gone and isinstance(self.__cause__, OSError):
+            return "Lost a worker, or a connection to the cluster"
         return ", ".join(["Lost a worker", *self._gone[:3]])
 
 

@@ -5,6 +5,7 @@ import random
 import signal
 import time
 
+import dask
 import pytest
 
 import dospa
@@ -98,3 +99,11 @@ def test_an_interrupt_gives_one_message_and_resumes(start, tmp_path, client, run
     wait_until(lambda: not driver.group(), "the workers to end", 20)
     assert not list(out.glob(".claim-*"))
     assert resume(run, out, stage) == undisturbed(client)
+
+
+def test_dask_never_gives_up_on_a_local_worker():
+    impatient = dask.config.set({"distributed.deploy.lost-worker-timeout": "0s"})
+    with impatient, dospa.connect(useful_workers=1) as client:
+        ((address, pid),) = client.run(os.getpid).items()
+        os.kill(pid, signal.SIGKILL)
+        wait_until(lambda: client.nthreads().keys() - {address}, "a new worker", 60)

@@ -120,7 +120,7 @@ class Kubelet:
             await socket.send_bytes(channel + port.to_bytes(2, "little"))
 
         async def answer():
-            while data := await reader.read(2**16):
+            while data := await reader.read(2**15):  # as much as the real one sends at once
                 await socket.send_bytes(b"\0" + data)
             await socket.close()
 

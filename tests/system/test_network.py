@@ -135,7 +135,7 @@ os._exit(0)"""
     assert rival.wait() == 1
     assert "another dospa process is writing" in rival.stderr
     assert digests_in(driver.result()) == undisturbed(client)
-    assert "Lost a worker" in driver.stderr
+    assert "has stopped answering" in driver.stderr
     assert "dummy" not in driver.stdout + driver.stderr
 
     search = "print(json.dumps({n: b'-for-tests' in s3.cat(n) for n in s3.find('lab')}))"
