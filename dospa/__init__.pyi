@@ -1,5 +1,6 @@
 from .api import dry_run as dry_run
 from .api import inspect as inspect
+from .api import regret as regret
 from .api import run as run
 from .api import write_report as write_report
 from .cluster.connect import connect as connect

@@ -1,6 +1,6 @@
 """The calls that join several folders of the package: running, reporting and inspecting."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import xarray as xr
@@ -11,9 +11,12 @@ from dospa.errors import DospaError, LearnerError
 from dospa.models.certificates import certify_pairs
 from dospa.models.merge import merge_seeds
 from dospa.models.previews import previews
+from dospa.models.regret import measure_regret
 from dospa.models.select import as_paths
+from dospa.models.starting import SavedStart
 from dospa.progress import Progress, ignore, warn
 from dospa.runs.output.folder import RunFolder
+from dospa.runs.output.regret_file import write_regret
 from dospa.runs.output.results_file import load_results
 from dospa.runs.output.summary import summarize
 from dospa.runs.plan import Plan, make_plan
@@ -41,19 +44,23 @@ def _optional(analysis: Analysis) -> Analysis:
 ANALYSES = (_optional(previews), _optional(merge_seeds), certify_pairs)
 
 
-def _resolve(spec: SpecLike, cluster: Cluster, keys: dict[str, Any]) -> tuple[Plan, Target]:
+def _resolve(
+    spec: SpecLike, cluster: Cluster, keys: dict[str, Any]
+) -> tuple[Plan, Target, SavedStart]:
     loaded = Spec.load(spec, **keys)
     workers = None if cluster is not None and keys.get("workers") is None else loaded.workers
     # Where the caller says to run replaces where the spec says, in either form.
     if cluster is None and keys.get("workers") is None:
         cluster = loaded.cluster
-    target = Target(cluster, workers)
-    return make_plan(loaded), target
+    target, start = Target(cluster, workers), SavedStart(loaded.start_from)
+    plan = make_plan(start.complete(loaded))
+    start.check(plan)
+    return plan, target, start
 
 
 def dry_run(spec: SpecLike = None, *, cluster: Cluster = None, **keys: Any) -> dict[str, Any]:
     """What `run` would do with the same arguments, with its disk and memory needs."""
-    plan, target = _resolve(spec, cluster, keys)
+    plan, target, _ = _resolve(spec, cluster, keys)
     RunFolder(plan.folder).admit(plan)
     description = plan.describe(target.expected_threads(plan.threads_to_start(target.is_local)))
     try:
@@ -80,7 +87,7 @@ def run(
 
     If a learner fails, the others finish and are reported, and then a `LearnerError` is raised.
     """
-    plan, target = _resolve(spec, cluster, keys)
+    plan, target, start = _resolve(spec, cluster, keys)
 
     def deliver(results: xr.Dataset) -> xr.Dataset:
         results = results.assign_attrs(folder=plan.folder.url)
@@ -91,7 +98,7 @@ def run(
         return results
 
     try:
-        return deliver(execute(plan, target, ANALYSES, progress))
+        return deliver(execute(plan, target, start, ANALYSES, progress))
     except LearnerError as error:
         error.results = None if error.results is None else deliver(error.results)
         raise
@@ -122,6 +129,33 @@ def write_report(
     for note in study.notes():
         warn(note, progress)
     return parent.path(name)
+
+
+def regret(
+    run: PathLike,
+    *,
+    learners: Sequence[str] | None = None,
+    model: str | None = None,
+    against: PathLike | None = None,
+    save: bool = True,
+    cluster: Cluster = None,
+    workers: int | None = None,
+    progress: Progress = ignore,
+) -> xr.Dataset:
+    """Set a run's learners against fixed models on the same stream, over time.
+
+    Returns cumulative `hinge_loss`, `comparator_loss`, `regret`, `mistakes` and
+    `comparator_mistakes` by learner, pair and point. Each regret is a lower bound on that against
+    the best fixed model.
+
+    A learner's comparator is its own final `model`, by default its average, or that of the run or
+    model file `against`. With `save`, the result goes into the run's folder and its report.
+    """
+    found = measure_regret(run, learners, model, against, cluster, workers, progress)
+    if save:
+        write_regret(Folder.at(run), found)
+        write_report(run)
+    return found
 
 
 def inspect(location: PathLike, *, latest: bool = False) -> dict[str, Any]:

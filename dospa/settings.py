@@ -95,11 +95,13 @@ class Settings(pydantic.BaseModel):
         if where:  # so that a message blames the file only for what the file says
             cls.parse({key: value for key, value in values.items() if key not in given}, where)
         for key in sorted(given):
-            table, _, inner = key.partition(".")
-            values[table] = (
-                as_table(values.get(table)) | {inner: given[key]} if inner else given[key]
-            )
+            values = _with_key(values, key, given[key])
         return cls(**values)
+
+
+def _with_key(table: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
+    outer, _, inner = key.partition(".")
+    return table | {outer: _with_key(as_table(table.get(outer)), inner, value) if inner else value}
 
 
 def as_table(value: Any) -> dict[str, Any]:

@@ -24,11 +24,15 @@ def dos_score(factors, z):
     return np.sum((z @ factors[0].T) ** 2, axis=-1) - np.sum((z @ factors[1].T) ** 2, axis=-1)
 
 
-def dos_step(factors, z, y, variant="pa", c=1.0):
+def dos_step(factors, z, y, variant="pa", c=1.0, rate=None):
     size = z @ z
     if y * dos_score(factors, z) >= 1 or size == 0:
         return factors
     U, V = factors
+    if variant == "sgd":
+        return np.stack(
+            [W + sign * y * rate * np.outer(W @ z, z) / size for W, sign in ((U, 1), (V, -1))]
+        )
     u, v = np.sum((U @ z) ** 2), np.sum((V @ z) ** 2)
     kappa = 1 / (4 * c * size) if variant == "pa2" else 0
 
@@ -55,6 +59,47 @@ def iterates(start, Z, Y, **options):
         model = (linear_step if is_linear else dos_step)(model, z, y, **options)
         models.append(model)
     return np.array(models), np.array(margins)
+
+
+def perceptron(w, Z, Y):
+    """Like the next two, yields each example's margin, and the model after it."""
+    for z, y in zip(Z, Y, strict=True):
+        margin = y * w @ z
+        w = w + y * z * (margin <= 0)
+        yield margin, w
+
+
+def arow(w, Z, Y, r):
+    variance = np.ones(len(w))
+    for z, y in zip(Z, Y, strict=True):
+        if (margin := y * w @ z) < 1:
+            beta = 1 / (z @ (variance * z) + r)
+            w = w + (1 - margin) * beta * y * variance * z
+            variance = variance - beta * (variance * z) ** 2
+        yield margin, w
+
+
+def fm_score(model, z):
+    w, V, x = model[0], model[1:, :-1], z[:-1]
+    return w @ z + x @ np.triu(V.T @ V, 1) @ x
+
+
+def fm(model, Z, Y, rate):
+    squares = np.zeros(model.shape)
+    for z, y in zip(Z, Y, strict=True):
+        if (margin := y * fm_score(model, z)) < 1:
+            gradient, x = np.zeros(model.shape), z[:-1]
+            gradient[0] = z
+            gradient[1:, :-1] = model[1:, :-1] @ (np.outer(x, x) - np.diag(x * x))
+            squares += gradient**2
+            model = model + rate * y * gradient / np.sqrt(squares + 1e-12)
+        yield margin, model
+
+
+def fourier_rows(Z, frequencies):
+    angles = Z[:, :-1] @ frequencies[:, :-1].T
+    mapped = np.column_stack([np.cos(angles), np.sin(angles)]) / np.sqrt(len(frequencies))
+    return np.column_stack([mapped, Z[:, -1]])
 
 
 def scores(weights, Z):

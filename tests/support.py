@@ -6,6 +6,10 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 DOSPA = [sys.executable, "-m", "dospa"]
+ALTERNATIVES = ["dos-2/variant=sgd", "perceptron", "arow", "fm-2", "kernel-pa/budget=32"]
+# Every stream option that an endless source can take.
+ALTERED = {"label_noise": 0.05, "class_shares": {"4": 0.3}, "seed": 2}
+ALTERED["change"] = {"at": 100_001, "relabel": {"3": "5", "5": "3"}, "permute_features": True}
 
 
 def dospa_command(*arguments, **options):

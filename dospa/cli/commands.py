@@ -10,7 +10,14 @@ import click
 
 import dospa as library
 from dospa.cli.messages import showing_messages
-from dospa.cli.output import print_facts, print_json, print_predictions, print_scores, print_summary
+from dospa.cli.output import (
+    print_facts,
+    print_json,
+    print_predictions,
+    print_regret,
+    print_scores,
+    print_summary,
+)
 from dospa.cli.progress import showing_progress
 from dospa.cluster import fork_server
 from dospa.progress import is_notice
@@ -299,6 +306,21 @@ def merge(as_json: bool, **arguments: Any) -> None:
     with showing_progress() as progress:
         scores = library.merge(progress=progress, **arguments)
     print_scores(scores, as_json)
+
+
+@dospa.command()
+@click.argument("run", metavar="RUN")
+@_some_learners
+@click.option("--model", metavar="NAME", help="The comparator.  [default: the learner's average]")
+@click.option("--against", metavar="RUN|FILE", help="Take the comparators from here instead.")
+@click.option("--save/--no-save", default=True, help="Add the result to the run and its report.")
+@_on_cluster
+@_json
+def regret(as_json: bool, **arguments: Any) -> None:
+    """Set each learner's loss against that of a fixed model on the same stream."""
+    with showing_progress() as progress:
+        found = library.regret(progress=progress, **arguments)
+    print_regret(found, as_json)
 
 
 @dospa.command()

@@ -102,6 +102,28 @@ def print_scores(scores: Any, as_json: bool) -> None:
     _print_table([["learner", "examples", *models], *rows])
 
 
+def print_regret(regret: Any, as_json: bool) -> None:
+    from dospa.runs.output.regret_file import summarize_regret  # too slow to import for --help
+
+    summary = summarize_regret(regret)
+    if as_json:
+        return print_json(summary)
+    keys = "hinge_loss", "comparator_loss", "regret", "mistakes", "comparator_mistakes"
+    rows = [
+        [
+            name,
+            *("-" if own[key] is None else f"{own[key]:,.0f}" for key in keys),
+            "-" if own["growth"] is None else f"{own['growth']:.2f}",
+            own["comparator"],
+        ]
+        for name, own in summary["learners"].items()
+    ]
+    click.echo(f"Sums over all pairs after {summary['examples']:,} examples:\n")
+    titles = "loss", "comparator's", "regret", "mistakes", "comparator's", "growth", "comparator"
+    _print_table([["learner", *titles], *rows])
+    click.echo("\n" + click.wrap_text(summary["explanation"]))
+
+
 def print_predictions(parts: Iterable[Any], as_json: bool) -> None:
     """Each part as it comes, so that a long file needs no more memory than a short one."""
     lead = '{"predictions": ['

@@ -62,8 +62,7 @@ class Part(NamedTuple):
     lz4: np.ndarray | None = None  # what `make` would decode, if it may be runs of zeros
 
 
-@dataclass(frozen=True)
-class Fetched:
+class Fetched(NamedTuple):
     """Some rows of a block, in any order, once the waiting for them is over."""
 
     label: np.ndarray  # int16
@@ -73,6 +72,14 @@ class Fetched:
     def stream_order(self) -> np.ndarray:
         # NumPy sorts 16-bit numbers in linear time, and they hold a position within a block.
         return np.argsort(self.position.astype(np.uint16), kind="stable")
+
+    def gather(self, info: DataInfo) -> Examples:
+        x, done = np.empty((len(self.label), info.n_features), info.dtype), 0
+        for make, row, _ in self.parts:
+            make().take(row, 0, x[done : done + len(row)], mode="clip")  # `raise` would copy twice
+            done += len(row)
+        order = self.stream_order()
+        return Examples(x, order, self.label[order], self.position[order])
 
 
 class Source(Settings):
@@ -115,13 +122,7 @@ class Source(Settings):
 
     def read(self, group: Group, block: int, keep: RowFilter | None = None) -> Examples:
         """One block, or the rows of it that `keep` chooses."""
-        fetched, done = self.fetch(group, block, keep), 0
-        x = np.empty((len(fetched.label), self.info.n_features), self.info.dtype)
-        for make, row, _ in fetched.parts:
-            make().take(row, 0, x[done : done + len(row)], mode="clip")  # `raise` would copy twice
-            done += len(row)
-        order = fetched.stream_order()
-        return Examples(x, order, fetched.label[order], fetched.position[order])
+        return self.fetch(group, block, keep).gather(self.info)
 
     @property
     def read_ahead(self) -> int:

@@ -1,13 +1,24 @@
 """A source as one run sees it: its passes, its order, and the examples that it holds out."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from itertools import chain
 
 import numpy as np
 
+from dospa.data.alterations import AlteredBlock, Distribution, Purpose, StreamOptions
 from dospa.data.holdout import choose_held_out
-from dospa.data.source import BLOCK, Examples, Fetched, RowFilter, Source, count_blocks
+from dospa.data.source import BLOCK, Examples, Fetched, Source, count_blocks
+
+
+@lru_cache(4)
+def _shuffled_blocks(seed: int, pass_number: int, count: int) -> tuple[np.ndarray, int]:
+    """The source's blocks in the order of one pass, and the place of its last among them."""
+    order = StreamOptions(seed=seed).random(Purpose.BLOCK_ORDER, pass_number).permutation(count)
+    if pass_number == 0 and order[0] == count - 1:  # it may be too short to fit features on
+        order = np.roll(order, -1)
+    return order, int(order.argmax())
 
 
 @dataclass(frozen=True)
@@ -15,12 +26,14 @@ class Stream:
     """The first `length` positions of a source, which starts again if it ends before that.
 
     With `validation`, that many original examples are held out with all their deformations. Their
-    positions stay in the stream, empty, and the originals replace the test set.
+    positions stay in the stream, empty, and the originals replace the test set. `options` alter
+    only the training examples.
     """
 
     source: Source
     length: int
     validation: int = 0
+    options: StreamOptions = field(default_factory=StreamOptions)
 
     @property
     def source_length(self) -> int:
@@ -41,9 +54,20 @@ class Stream:
 
     def block_at(self, position: int) -> tuple[int, int, int]:
         """The source's block that holds a stream position, and where it starts and stops."""
-        within = position % self.source_length
-        start = position - within % BLOCK
-        return within // BLOCK, start, min(start + BLOCK, position - within + self.source_length)
+        number = self.number_at(position)
+        pass_number, place = divmod(number, self._blocks_a_pass)
+        block = int(self._order(pass_number)[0][place])
+        return block, self.start_of(number), self.start_of(number + 1)
+
+    @property
+    def _blocks_a_pass(self) -> int:
+        return count_blocks(self.source_length)
+
+    def _order(self, pass_number: int) -> tuple[np.ndarray | range, int]:
+        """A pass's blocks, and the place of the one that may be short."""
+        if self.options.reshuffle:
+            return _shuffled_blocks(self.options.seed, pass_number, self._blocks_a_pass)
+        return range(self._blocks_a_pass), self._blocks_a_pass - 1
 
     @property
     def settled(self) -> int:
@@ -52,18 +76,25 @@ class Stream:
         A run that ends inside a block shuffles, and prepares on, only its part of that block. Its
         last checkpoint is therefore at the start of the block, and a longer run goes on from there.
         """
-        if self.source.can_grow and self.length <= self.source_length:
+        if (
+            self.source.can_grow
+            and self.length <= self.source_length
+            and not self.options.reshuffle
+        ):
             return self.length - self.length % BLOCK
         return self.block_at(self.length)[1]
 
     def number_at(self, position: int) -> int:
         """Which of the stream's blocks holds a position. The count runs on through the passes."""
-        passes, within = divmod(position, self.source_length)
-        return passes * count_blocks(self.source_length) + within // BLOCK
+        pass_number, within = divmod(position, self.source_length)
+        shortfall = -self.source_length % BLOCK
+        is_past_short = within + shortfall >= (self._order(pass_number)[1] + 1) * BLOCK
+        return pass_number * self._blocks_a_pass + (within + shortfall * is_past_short) // BLOCK
 
     def start_of(self, number: int) -> int:
-        passes, block = divmod(number, count_blocks(self.source_length))
-        return passes * self.source_length + block * BLOCK
+        pass_number, place = divmod(number, self._blocks_a_pass)
+        shortfall = -self.source_length % BLOCK * (place > self._order(pass_number)[1])
+        return pass_number * self.source_length + place * BLOCK - shortfall
 
     def ranges(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
         """The positions from `start` to `stop`, cut where blocks end."""
@@ -72,30 +103,51 @@ class Stream:
             yield start, end
             start = end
 
-    def _filter(self, start: int, stop: int, classes: np.ndarray) -> RowFilter:
-        is_wanted = np.bincount(classes, minlength=len(self.source.info.classes)) > 0
-        low, is_whole_block = start % self.source_length, (start, stop) == self.block_at(start)[1:]
+    def fetch(self, start: int, stop: int, classes: np.ndarray) -> Fetched:
+        """The examples of these classes in a range of one block.
+
+        Their positions are the source's, except that a reshuffle moves them within their block.
+        """
+        change = self.options.change
+        if change is None or stop <= change.at:
+            return self._fetch(start, stop, classes, self.options)
+        after = self._fetch(max(start, change.at), stop, classes, change)
+        if start >= change.at:
+            return after
+        before = self._fetch(start, change.at, classes, self.options)
+        label, position = (np.append(*both) for both in zip(before[:2], after[:2], strict=True))
+        return Fetched(label, position, chain(before.parts, after.parts))
+
+    def _fetch(self, start: int, stop: int, classes: np.ndarray, own: Distribution) -> Fetched:
+        info, (block, first, end) = self.source.info, self.block_at(start)
+        altered = AlteredBlock(self.options, own, info, block)
+        is_wanted = np.bincount(classes, minlength=len(info.classes)) > 0
+        shuffle = None
+        if self.options.reshuffle:
+            random = self.options.random(Purpose.ROW_ORDER, *divmod(first, 2**32))
+            shuffle = block * BLOCK + random.permutation(end - first)
+
+        def moved(position: np.ndarray) -> np.ndarray:
+            return position if shuffle is None else shuffle[position % BLOCK]
 
         def keep(label: np.ndarray, position: np.ndarray) -> np.ndarray:
-            kept = is_wanted.take(label)
-            if not is_whole_block:
-                kept &= (low <= position) & (position < low + stop - start)
+            kept = is_wanted.take(altered.labels(label, position))
+            kept &= altered.is_kept(label, position)
+            if (start, stop) != (first, end):
+                in_stream = first + moved(position) % BLOCK
+                kept &= (start <= in_stream) & (in_stream < stop)
             return kept & ~self._is_held(position) if self.validation else kept
 
-        return keep
-
-    def fetch(self, start: int, stop: int, classes: np.ndarray) -> Fetched:
-        """The examples of these classes in a range of one block, with the source's positions."""
-        block = self.block_at(start)[0]
-        return self.source.fetch("train", block, self._filter(start, stop, classes))
+        label, position, parts = self.source.fetch("train", block, keep)
+        return Fetched(altered.labels(label, position), moved(position), map(altered.part, parts))
 
     def read(
         self, start: int, stop: int, classes: np.ndarray
     ) -> Iterator[tuple[int, int, Examples]]:
         """Yield consecutive ranges of positions, each with its examples of these classes."""
         for low, high in self.ranges(start, stop):
-            block, first, _ = self.block_at(low)
-            examples = self.source.read("train", block, self._filter(low, high, classes))
+            first = self.block_at(low)[1]
+            examples = self.fetch(low, high, classes).gather(self.source.info)
             yield low, high, replace(examples, position=first + examples.position % BLOCK)
 
     def places(self, position: int, order: int) -> np.ndarray:

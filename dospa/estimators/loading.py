@@ -4,16 +4,13 @@ import os
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
-from scipy import sparse
 
 from dospa.errors import DospaError
 from dospa.estimators.base import PairwiseClassifier
 from dospa.estimators.passive_aggressive import DoSClassifier, LinearPAClassifier
+from dospa.estimators.run_classifier import RunClassifier
 from dospa.estimators.svc import KernelSVC
 from dospa.features.raw import Pixels
-from dospa.learners.base import Arrays
-from dospa.learners.batch import Pairs
 from dospa.learners.voting import is_vote
 from dospa.models.select import select
 from dospa.runs.output.folder import RunFolder
@@ -21,33 +18,6 @@ from dospa.runs.output.learner_files import FittedModel
 from dospa.settings import PathLike
 from dospa.storage import tensor_file
 from dospa.storage.folder import Folder, folder_and_name
-
-
-class RunClassifier(PairwiseClassifier):
-    """A model of a run behind the run's own features. It predicts exactly as the run did."""
-
-    _dtypes = (np.float32, np.uint8)
-
-    def __init__(self, model: str) -> None:
-        self.model = model
-
-    def fit(self, X: ArrayLike, y: ArrayLike) -> None:
-        raise DospaError("a run's model is already fitted; continue the run to train it further")
-
-    def _pair_scores(self, X: Any) -> np.ndarray:
-        saved = self.saved_
-        x = X.toarray() if sparse.issparse(X) else X
-        rows = saved.features.packer(saved.info, saved.fitted)(x, np.arange(len(x)))
-        return saved.entry.learner.score(
-            saved.setup, saved.arrays[self.model], Pairs(saved.pairs), rows
-        )
-
-    def _arrays(self) -> Arrays:
-        return {"model_file": np.frombuffer(self.saved_.encode(), np.uint8)}
-
-    def _restore(self, arrays: Arrays, resolved: dict[str, Any]) -> None:
-        self.saved_ = FittedModel.decode(arrays["model_file"].tobytes(), "the model")
-
 
 _CLASSES = {c.__name__: c for c in (LinearPAClassifier, DoSClassifier, KernelSVC, RunClassifier)}
 _FOR_LEARNER = {c._learner_class: c for c in (LinearPAClassifier, DoSClassifier)}
@@ -94,6 +64,6 @@ def _from_run(fitted: FittedModel, model: str) -> PairwiseClassifier:
         | resolved["features"]
     )
     parameters = {key: known[key] for key in estimator().get_params().keys() & known}
-    counts = {"counts": np.array([fitted.position, fitted.online_mistakes])}
+    counts = {"counts": np.array([fitted.position, fitted.online_mistakes]), "seen": fitted.seen}
     header |= {"parameters": parameters, "resolved": resolved}
     return estimator._from_file(header, fitted.models | counts)

@@ -11,10 +11,10 @@ from dospa.errors import DospaError
 from dospa.estimators.base import PairwiseClassifier, seed_of
 from dospa.features.raw import Pixels
 from dospa.kernels.rows import Rows, aligned_copy
-from dospa.learners.averaging import trainer_of
+from dospa.learners.averaging import restore_state, trainer_of
 from dospa.learners.base import Arrays, Setup
 from dospa.learners.batch import Batch
-from dospa.learners.pa.base import PassiveAggressive
+from dospa.learners.pa.base import SOFT_MARGINS, PassiveAggressive
 from dospa.learners.pa.dos import DoS
 from dospa.learners.pa.dos_model import DoSModel
 from dospa.learners.pa.linear import Linear
@@ -35,7 +35,7 @@ class _PassiveAggressiveClassifier(PairwiseClassifier):
 
     def _options(self) -> dict[str, Any]:
         """The learner's options, from the parameters."""
-        return {"variant": self.variant, "c": None if self.variant == "pa" else self.c}
+        return {"variant": self.variant, "c": self.c if self.variant in SOFT_MARGINS else None}
 
     def _configure(self, options: dict[str, Any], features: Pixels) -> None:
         self._setup = Setup(self.n_features_in_ + 1, features.bias, len(self.classes_))
@@ -71,8 +71,9 @@ class _PassiveAggressiveClassifier(PairwiseClassifier):
         X, labels = self._labelled(X, y, classes, reset=is_first)
         if is_first:
             self._begin()
-        elif not self._state:
-            raise DospaError("a run's final model cannot train further; continue the run instead")
+        elif not self._state:  # a run's final models
+            reached = self._models, self._seen, self.n_samples_seen_
+            self._state = restore_state(self._learner, self._setup, self._pairs, *reached)
         self._learn(X, labels)
         return self
 
@@ -118,7 +119,7 @@ class _PassiveAggressiveClassifier(PairwiseClassifier):
     def _arrays(self) -> Arrays:
         counts = {"counts": np.array([self.n_samples_seen_, self.n_mistakes_])}
         if not self._state:
-            return counts | self._models
+            return counts | self._models | {"seen": self._seen}
         return counts | self._learner.export_state(self._setup, self._state)
 
     def _resolved(self) -> dict[str, Any]:
@@ -128,7 +129,7 @@ class _PassiveAggressiveClassifier(PairwiseClassifier):
         self._configure(resolved["learner"], Pixels.parse(resolved["features"]))
         self.n_samples_seen_, self.n_mistakes_ = arrays.pop("counts").tolist()
         if "last" in arrays:
-            self._state, self._models = {}, arrays
+            self._seen, self._state, self._models = arrays.pop("seen"), {}, arrays
         else:
             self._state, self._models = self._learner.import_state(self._setup, arrays), {}
 
@@ -193,7 +194,12 @@ class DoSClassifier(_PassiveAggressiveClassifier):
         For the starting factors. A whole number gives those of a run with that `seed`.
     scale : float
         About the starting size of `‖Uz‖` and `‖Vz‖`.
-    variant, c, normalize, bias, average, passes
+    variant : "pa", "pa1", "pa2" or "sgd"
+        The first three are as in `LinearPAClassifier`. "sgd" is not Saul's rule but dospa's own: a
+        gradient step on the hinge loss.
+    rate : float or None
+        The size of that step, above 0 and at most 1: by default 0.15.
+    c, normalize, bias, average, passes
         As in `LinearPAClassifier`.
 
     Examples
@@ -217,14 +223,15 @@ class DoSClassifier(_PassiveAggressiveClassifier):
         bias: float | None = None,
         average: bool | str = True,
         passes: int = 1,
+        rate: float | None = None,
     ) -> None:
         self.rank, self.random_state, self.scale = rank, random_state, scale
-        self.variant, self.c = variant, c
+        self.variant, self.c, self.rate = variant, c, rate
         self.normalize, self.bias, self.average, self.passes = normalize, bias, average, passes
 
     def _options(self) -> dict[str, Any]:
         own = {"rank": self.rank, "seed": seed_of(self.random_state), "scale": self.scale}
-        return super()._options() | own
+        return super()._options() | own | {"rate": self.rate if self.variant == "sgd" else None}
 
     @property
     def models_(self) -> list[DoSModel]:

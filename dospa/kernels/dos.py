@@ -13,7 +13,7 @@ from dospa.kernels.rows import Rows, project
 from dospa.kernels.screen import Screen, proves_passive, renew_screen, update_tile
 from dospa.kernels.simd.llvm import HALF, LANES
 from dospa.kernels.simd.vectors import even_and_odd_sums, item, load, multiply_add, splat
-from dospa.kernels.steps import MISTAKE, UPDATE, Steps, step_at
+from dospa.kernels.steps import Steps, note_loss, note_update, step_at
 
 _ALTERNATE = (1 - np.arange(LANES + 1) % 2).astype(np.float32)
 _NO_ENERGY = 1e-30  # below this, squares of float32 lose their digits
@@ -78,16 +78,18 @@ def _energies(projection: np.ndarray, y: float) -> tuple[float, float]:
 
 
 @inline
-def _gains(
-    a: float, b: float, squared_norm: float, pa1_c: float, pa2_c: float
-) -> tuple[float, float]:
-    """The `g` in `W += g·(Wz)zᵀ`, for the label's side and for the other.
+def _update_rule(
+    a: float, b: float, squared_norm: float, pa1_c: float, pa2_c: float, rate: float
+) -> tuple[float, float, float]:
+    """The step size, and the `g` in `W += g·(Wz)zᵀ/‖z‖²` for the label's side and for the other.
 
-    They divide the first projection by 1 − α and the second by 1 + α.
+    PA divides the first projection by 1 − α and the second by 1 + α. With a `rate`, dospa's own
+    gradient step multiplies them by 1 + rate and 1 − rate instead.
     """
+    if rate > 0:
+        return rate, rate, -rate
     alpha, norm = step_size(a, b, squared_norm, pa1_c, pa2_c)
-    growth = norm if a < _NO_ENERGY else norm / np.sqrt(a) - 1
-    return growth / squared_norm, -alpha / (1 + alpha) / squared_norm
+    return alpha, norm if a < _NO_ENERGY else norm / np.sqrt(a) - 1, -alpha / (1 + alpha)
 
 
 @inline
@@ -108,11 +110,13 @@ def train_dos(
     weights: np.ndarray,
     lag: np.ndarray,
     age: np.ndarray,
+    totals: np.ndarray,
+    counts: np.ndarray,
     rows: Rows,
     steps: Steps,
     pa1_c: float,
     pa2_c: float,
-    counts: np.ndarray,
+    rate: float,
     projection: np.ndarray,
     screen: Screen | None,
 ) -> None:
@@ -132,16 +136,19 @@ def train_dos(
             margin = a - b
             if margin >= 1:
                 continue
-            counts[pair, MISTAKE] += margin <= 0
+            note_loss(counts, totals, pair, margin)
             squared_norm = np.float64(item(rows.squared_norm, row))
             if squared_norm == 0:
                 continue
-            counts[pair, UPDATE] += 1
-            grow, shrink = _gains(np.float64(a), np.float64(b), squared_norm, pa1_c, pa2_c)
+            alpha, grow, shrink = _update_rule(
+                np.float64(a), np.float64(b), squared_norm, pa1_c, pa2_c, rate
+            )
+            note_update(counts, totals, pair, alpha)
             if a < _NO_ENERGY:
                 _take_first_axis(projection, y)
-            gains, now = _by_side(y, grow, shrink), age[pair] + step - first
-            for tile in range(len(tiles)):  # W += g·(Wz)zᵀ
+            gains = _by_side(y, grow / squared_norm, shrink / squared_norm)
+            now = age[pair] + step - first
+            for tile in range(len(tiles)):  # W += g·(Wz)zᵀ/‖z‖²
                 change = load(projection, tile * LANES) * gains
                 update_tile(screen, tiles, lag[pair], tile, now, change, rows, row)
         age[pair] += stop - first

@@ -4,7 +4,7 @@ import numpy as np
 
 from dospa.kernels.jit import inline, kernel
 from dospa.kernels.rows import Rows, add_row, dot
-from dospa.kernels.steps import MISTAKE, UPDATE, Steps, step_at
+from dospa.kernels.steps import Steps, note_loss, note_update, step_at
 
 
 @inline
@@ -18,13 +18,14 @@ def train_linear(
     weights: np.ndarray,
     lag: np.ndarray,
     age: np.ndarray,
+    totals: np.ndarray,
+    counts: np.ndarray,
     rows: Rows,
     steps: Steps,
     pa1_c: float,
     pa2_c: float,
-    counts: np.ndarray,
 ) -> None:
-    """Take each pair's steps, adding its mistakes and updates to `counts[pair]`.
+    """Take each pair's steps, adding to `counts[pair]` and `totals[pair]`.
 
     `weights` and `lag` are (pair, padded width). `age[pair]` counts the steps of the current
     averaging window, whose mean iterate is `weights - lag / age`.
@@ -37,9 +38,9 @@ def train_linear(
             margin = y * dot(w, rows, row, upcoming)
             if margin >= 1:
                 continue
-            counts[pair, MISTAKE] += margin <= 0
+            note_loss(counts, totals, pair, margin)
             if rows.squared_norm[row] > 0:
-                counts[pair, UPDATE] += 1
                 alpha = step_size(1.0 - margin, rows.squared_norm[row], pa1_c, pa2_c)
+                note_update(counts, totals, pair, alpha)
                 add_row(w, lag[pair], age[pair] + step - first, alpha * y, rows, row)
         age[pair] += stop - first

@@ -36,7 +36,7 @@ from dospa.kernels.simd.vectors import (
 STRIDE = 4
 _ONE_HALF = np.repeat(np.array([1, 0, 1], np.float32), HALF)
 # Floats of this size are whole numbers, so a number added to it is rounded into the low bits.
-_ROUNDER = 1.5 * 2**23
+ROUNDER = 1.5 * 2**23
 # Where a tile is copied as int16: a panel, which of its two sides, and the factor to apply first.
 RoundedCopy = tuple[np.ndarray, int, Any]
 
@@ -117,14 +117,15 @@ def _feature_at(feature: Any, start: int, first: int, lane: int) -> Any:
 
 
 @inline
-def _weights_at(w: np.ndarray, feature: Any, start: int, k: int) -> Any:
+def weights_at(w: np.ndarray, feature: Any, start: int, k: int) -> Any:
+    """The weights of the 16 values from `k` on, in the row that begins at `start`."""
     if feature is None:
         return load(w, k - start)
     return gather_couples(w, feature, k >> 1)
 
 
 @inline
-def _add_at(w: np.ndarray, feature: Any, start: int, k: int, change: Any) -> None:
+def add_at(w: np.ndarray, feature: Any, start: int, k: int, change: Any) -> None:
     if feature is None:
         store(w, k - start, load(w, k - start) + change)
     else:
@@ -146,7 +147,7 @@ def dot(w: np.ndarray, rows: Rows, row: int, upcoming: int) -> float:
     total = splat(0)
     for k in range(start, stop, LANES):
         fetch(rows.feature, rows.value, k + ahead)
-        total = multiply_add(_weights_at(w, rows.feature, start, k), load(rows.value, k), total)
+        total = multiply_add(weights_at(w, rows.feature, start, k), load(rows.value, k), total)
     even, odd = even_and_odd_sums(total)
     return (even + odd) * item(rows.scale, row) + rows.bias * item(w, rows.width - 1)
 
@@ -158,8 +159,8 @@ def add_row(w: np.ndarray, lag: np.ndarray, age: float, step: float, rows: Rows,
     scaled_step = splat(step * item(rows.scale, row))
     for k in range(start, stop, LANES):
         change = scaled_step * load(rows.value, k)
-        _add_at(w, rows.feature, start, k, change)
-        _add_at(lag, rows.feature, start, k, splat(age) * change)
+        add_at(w, rows.feature, start, k, change)
+        add_at(lag, rows.feature, start, k, splat(age) * change)
     w[rows.width - 1] += step * rows.bias
     lag[rows.width - 1] += age * step * rows.bias
 
@@ -255,7 +256,7 @@ def add_outer(
 @inline
 def round_couple(copy: RoundedCopy, at: int, weights: Any) -> None:
     panel, side, gain = copy
-    store_low_bits(panel, 2 * at + side * LANES, multiply_add(weights, gain, splat(_ROUNDER)))
+    store_low_bits(panel, 2 * at + side * LANES, multiply_add(weights, gain, splat(ROUNDER)))
 
 
 @kernel

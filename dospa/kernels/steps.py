@@ -1,4 +1,4 @@
-"""Which rows each pair of classes learns from."""
+"""Which rows each pair of classes learns from, and what is counted at each step."""
 
 from typing import NamedTuple
 
@@ -9,6 +9,8 @@ from dospa.kernels.simd.vectors import item
 
 # The columns of the counts that a learner returns.
 MISTAKE, UPDATE = range(2)
+# The columns of a learner's running totals: its hinge loss, its step sizes, and how many those are.
+LOSS, STEP_SIZE, STEP_COUNT = range(3)
 
 
 class Steps(NamedTuple):
@@ -23,6 +25,20 @@ class Steps(NamedTuple):
 def step_at(steps: Steps, step: int, stop: int) -> tuple[int, float, int]:
     """A step's row and sign, and a later row that is worth fetching into the cache now."""
     return item(steps.row, step), item(steps.y, step), item(steps.row, min(step + 2, stop - 1))
+
+
+@inline
+def note_loss(counts: np.ndarray, totals: np.ndarray, pair: int, margin: float) -> None:
+    """Book a step whose margin is below 1."""
+    counts[pair, MISTAKE] += margin <= 0
+    totals[pair, LOSS] += 1.0 - margin
+
+
+@inline
+def note_update(counts: np.ndarray, totals: np.ndarray, pair: int, step_size: float) -> None:
+    counts[pair, UPDATE] += 1
+    totals[pair, STEP_SIZE] += step_size
+    totals[pair, STEP_COUNT] += 1
 
 
 @kernel

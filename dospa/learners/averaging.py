@@ -78,7 +78,12 @@ class TimeAverages:
         return self.learner.snapshot(setup, state, pairs, position)[self.learner.models[0]]
 
     def start(self, setup: Setup, pairs: Pairs) -> Arrays:
-        state = self.learner.start(setup, pairs)
+        return self._with_empty_means(setup, self.learner.start(setup, pairs), pairs)
+
+    def start_from(self, setup: Setup, pairs: Pairs, weights: np.ndarray) -> Arrays:
+        return self._with_empty_means(setup, self.learner.start_from(setup, pairs, weights), pairs)
+
+    def _with_empty_means(self, setup: Setup, state: Arrays, pairs: Pairs) -> Arrays:
         count, *shape = self._iterate(setup, state, pairs, 0).shape
         state |= {key: np.zeros((count, *shape), np.float32) for key in (_NAIVE, _AVERAGE)}
         state[_TAIL_PARTS] = np.zeros((count, _TAIL_PARTS_KEPT, *shape), np.float32)
@@ -161,9 +166,31 @@ class TimeAverages:
         return own | {name: np.where(per_pair(n > 0, m), m, iterate) for name, m, n in means}
 
 
-def _parts_in_tail(position: int) -> int:
-    """How many parts, the open one included, come closest to the latest half of the stream."""
+def restore_state(
+    learner: Learner, setup: Setup, pairs: Pairs, models: Arrays, seen: np.ndarray, position: int
+) -> Arrays:
+    """A state with these final models, for pairs that had `seen` examples by that position."""
+    state = trainer_of(learner).start_from(setup, pairs, models[learner.models[0]])
+    if learner.time_averages:
+        state[_NAIVE][:], state[_AVERAGE][:], state[_SEEN][:] = (
+            models["naive"],
+            models["average"],
+            seen,
+        )
+        state[_TAIL_PARTS][:] = models["tail"][:, None]  # it stands in for each of its parts
+        lengths = np.diff([*reversed(_tail_part_starts(position)), position])
+        state[_TAIL_SEEN][:] = np.ceil(np.outer(seen, lengths / position))
+    return state
+
+
+def _tail_part_starts(position: int) -> list[int]:
+    """From the open part back."""
     starts = [TAIL_PARTS.before(position + 1)]
     while len(starts) < _TAIL_PARTS_KEPT:
         starts.append(TAIL_PARTS.before(starts[-1]))
-    return 1 + int(np.argmin([abs(2 * start - position) for start in starts]))
+    return starts
+
+
+def _parts_in_tail(position: int) -> int:
+    """How many parts, the open one included, come closest to the latest half of the stream."""
+    return 1 + int(np.argmin([abs(2 * start - position) for start in _tail_part_starts(position)]))

@@ -53,6 +53,7 @@ class Learner(Settings):
     default_model: ClassVar[str | None] = None  # the one that reports and predictions use
     measures: ClassVar[tuple[str, ...]] = ()  # what `take_measures` returns
     merge_methods: ClassVar[tuple[str, ...]] = ()  # what `merge_weights` returns
+    model_options: ClassVar[tuple[str, ...]] = ()  # those without which weights have no meaning
     needs_sample: ClassVar[bool] = False  # whether to call `prepare`
     overflow_advice: ClassVar[str] = ""  # what to try when a model stops being finite
 
@@ -79,6 +80,10 @@ class Learner(Settings):
     def prepare(self, setup: Setup, sample: Batch) -> Arrays:
         """Derive arrays that all pairs share, such as a kernel basis, from the first examples."""
         return {}
+
+    def start_from(self, setup: Setup, pairs: Pairs, weights: np.ndarray) -> Arrays:
+        """The state whose first model has these weights (pair, …), for training to go on from."""
+        raise DospaError(f"{type(self).__name__} does not define start_from")
 
     def take_measures(self, setup: Setup, state: Arrays) -> Arrays:
         """One number a pair for each of `measures`, such as a norm, or a sum kept in the state."""

@@ -16,9 +16,13 @@ KINDS = {
     "linear": "dospa.learners.pa.linear:Linear",
     "dos": "dospa.learners.pa.dos:DoS",
     "svm": "dospa.learners.svm.streaming:SVM",
+    "perceptron": "dospa.learners.alternatives.perceptron:Perceptron",
+    "arow": "dospa.learners.alternatives.arow:AROW",
+    "fm": "dospa.learners.alternatives.fm:FactorizationMachine",
+    "kernel-pa": "dospa.learners.alternatives.kernel_pa:KernelPA",
 }
 # These kinds carry their rank in their name, as `dos-8` does. Here is each one's default.
-_RANKED = {"dos": 8}
+_RANKED = {"dos": 8, "fm": 8}
 # Options that repeat an experiment rather than change it.
 REPEATS = ("seed", "order")
 
@@ -34,6 +38,7 @@ class Entry(Settings):
     models: tuple[str, ...] = ()
     default_model: str | None = None
     measures: tuple[str, ...] = ()
+    started_from: str | None = None  # the `model_sha256` of the saved learner that it began with
     same_as: str | None = None  # another name for the same learner, which is trained for both
 
     @cached_property

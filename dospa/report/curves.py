@@ -13,6 +13,11 @@ _MAX_FAMILY_FIGURES = 12
 # Recent rates span this many counting points, which is a quarter of a doubling.
 _RECENT_POINTS = 4
 _SPREAD = " A band spans the seeds, and its line is their mean."
+_MEASURES = {
+    "hinge_loss": "The sum so far of max(0, 1 − margin), taken before each update.",
+    "step_size": "The mean size of the updates so far: α, or the rate of a gradient step.",
+    "weight_norm": "The Euclidean norm of the current weights.",
+}
 MODEL_STYLES: dict[str, dict[str, Any]] = {
     "last": {"linewidth": 0.8, "marker": "o", "markersize": 2.5, "alpha": 0.75},
     "naive": {"linewidth": 4.5, "alpha": 0.22},
@@ -31,7 +36,9 @@ def family_legend(
     return [(f.label, {"color": f.colour, "linestyle": f.dash}) for f in families]
 
 
-def _draw(axes: Axes, x: np.ndarray, repeats: np.ndarray, band: bool = True, **style: Any) -> None:
+def draw_repeats(
+    axes: Axes, x: np.ndarray, repeats: np.ndarray, band: bool = True, **style: Any
+) -> None:
     """The mean over repeats, where all of them were measured, in a band from least to most."""
     measured = np.isfinite(repeats).all(axis=0)
     x, repeats = x[measured], repeats[:, measured]
@@ -88,7 +95,7 @@ def training_curves(study: Study) -> Iterator[Picture]:
         for family in study.families:
             points = family.results.point.values
             shown = shown_points(points)
-            _draw(
+            draw_repeats(
                 axes,
                 points[shown],
                 rates(family)[:, shown],
@@ -100,18 +107,26 @@ def training_curves(study: Study) -> Iterator[Picture]:
 
 
 def measure_curves(study: Study) -> Iterator[Picture]:
-    """One figure for each measure that the learners bring themselves."""
+    """One figure for each measure that the learners bring."""
     names = dict.fromkeys(name for run in study.runs for name in run.results.attrs["measures"])
     for number, name in enumerate(names, 1):
         means = {f: f.stack(name).mean(axis=1) for f in study.families if name in f.results}
         means = {family: own for family, own in means.items() if np.isfinite(own).any()}
         axes = new_axes(name.replace("_", " ").capitalize(), legend=family_legend(list(means)))
         for family, own in means.items():
-            _draw(
-                axes, family.results.point.values, own, color=family.colour, linestyle=family.dash
+            shown = shown_points(points := family.results.point.values)
+            draw_repeats(
+                axes, points[shown], own[:, shown], color=family.colour, linestyle=family.dash
             )
         log_axis(axes, "x", "Examples seen", show_count, limit=6)
-        yield Picture(f"measure_{number}", f"The measure {name}, as a mean over the pairs.", axes)
+        if name in _MEASURES:
+            log_axis(axes, "y", "Mean over the pairs", _show_number)
+        caption = _MEASURES.get(name, f"The measure {name}, as a mean over the pairs.")
+        yield Picture(f"measure_{number}", caption, axes)
+
+
+def _show_number(number: float) -> str:
+    return show_count(number) if number >= 1000 else f"{number:.3g}"
 
 
 def _scored(study: Study) -> list[Family]:
@@ -127,7 +142,7 @@ def test_curves(study: Study) -> Iterator[Picture]:
     axes = new_axes(f"{y_label} of the averaged models", legend=family_legend(families))
     for family in families:
         errors = _errors(family, family.rows[0].main_model)
-        _draw(
+        draw_repeats(
             axes,
             family.results.test_point.values,
             errors,
@@ -148,7 +163,9 @@ def test_curves(study: Study) -> Iterator[Picture]:
         for model, style in styles.items():
             # A mean over seeds would smooth the very fluctuation that `last` is there to show.
             errors = _errors(family, model)[: 1 if model == "last" else None]
-            _draw(axes, family.results.test_point.values, errors, band=model == "average", **style)
+            draw_repeats(
+                axes, family.results.test_point.values, errors, band=model == "average", **style
+            )
         _over_examples(axes, y_label)
         seeds = " Averages are means over seeds; last is one seed." if len(family.rows) > 1 else ""
         yield Picture(f"test_error_{number}", f"Every model of {family.label}.{seeds}", axes)

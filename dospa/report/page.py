@@ -9,7 +9,7 @@ from typing import Any
 
 import jinja2
 
-from dospa.report import curves, hardest, images, pair_figures, tables
+from dospa.report import curves, hardest, images, pair_figures, regret, tables
 from dospa.report.canvas import Picture, house_style
 from dospa.report.study import Run, Study
 from dospa.report.table import Table, percent
@@ -34,6 +34,7 @@ def _sections(study: Study) -> list[Section]:
     if any(run.results.sizes["point"] for run in study.runs):
         sections.append(Section("Online error", list(curves.training_curves(study))))
         sections.append(Section("Measures", list(curves.measure_curves(study))))
+        sections.append(Section("Regret", list(regret.curves(study)), regret.table(study)))
     if study.best:
         row, model = study.best
         results = row.run.results
@@ -77,6 +78,12 @@ def _lead(study: Study) -> str:
     return f"The lowest {scored_on} error is {error}, from {row.label} ({model}), {how}."
 
 
+def _as_toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{json.dumps(k)} = {_as_toml(v)}" for k, v in value.items()) + "}"
+    return json.dumps(value)
+
+
 def repeat_command(spec: dict[str, Any]) -> str:
     """Flags for the keys that have one, and `--set` for any other that is not at its default."""
     kind = spec["features"]["kind"]
@@ -86,7 +93,7 @@ def repeat_command(spec: dict[str, Any]) -> str:
         if key in _FLAGS and not (isinstance(value, list) and "," in "".join(items)):
             words += [f"--{key}", ",".join(map(str, items))]
         elif isinstance(value, dict) and value != defaults.get(key):
-            words += [w for k, v in value.items() for w in ("--set", f"{key}.{k}={json.dumps(v)}")]
+            words += [w for k, v in value.items() for w in ("--set", f"{key}.{k}={_as_toml(v)}")]
         elif value != defaults.get(key) and key != "name":
             words += ["--set", f"{key}={json.dumps(value)}"]
     return shlex.join(words)

@@ -32,6 +32,7 @@ MAX_NAMED_CLASSES = 26  # as many names as fit along a figure
 class Run:
     title: str
     results: xr.Dataset
+    regret: xr.Dataset | None = None
 
     @cached_property
     def classes(self) -> np.ndarray:
@@ -137,6 +138,15 @@ def _colour(row: Row, kinds: list[str]) -> str:
     return _UNRANKED_COLOURS[kinds.index(kind) % len(_UNRANKED_COLOURS)]
 
 
+def _alterations(run: Run) -> str:
+    options = run.results.attrs["spec"].get("stream", {})
+    given = (key for key, value in options.items() if value and key not in ("seed", "reshuffle"))
+    return ", ".join(
+        f"a change at {options[key]['at']:,}" if key == "change" else f"{key} {options[key]}"
+        for key in given
+    )
+
+
 class Study:
     def __init__(self, runs: list[Run]) -> None:
         self.runs = runs
@@ -191,6 +201,15 @@ class Study:
                 notes.append(
                     f"{run.title} is unfinished ({reached:,} of {about['examples']:,} examples)."
                     " Its errors are the latest measured."
+                )
+            if altered := _alterations(run):
+                notes.append(
+                    f"{run.title} learned from an altered stream ({altered}). Its online errors are"
+                    f" against the altered labels; its {about['scored_on']} examples are unaltered."
+                )
+            if "start_from" in about["spec"]:
+                notes.append(
+                    f"{run.title} started from saved models, whose training is not counted."
                 )
             if len(about["cpus"]) > 1:
                 notes.append(

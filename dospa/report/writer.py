@@ -7,6 +7,7 @@ import xarray as xr
 from dospa.errors import DospaError
 from dospa.report.page import render
 from dospa.report.study import Run, Study
+from dospa.runs.output.regret_file import regret_of
 from dospa.storage import formats
 from dospa.storage.folder import Folder
 
@@ -20,7 +21,8 @@ def study_of(runs: list[tuple[Folder, xr.Dataset]]) -> Study:
     titles = [r.attrs["spec"].get("name") or folder.url.split("/")[-1] for folder, r in runs]
     repeated = {title for title, count in Counter(titles).items() if count > 1}
     titles = [f"{title} ({n})" if title in repeated else title for n, title in enumerate(titles, 1)]
-    return Study([Run(title, results) for title, (_, results) in zip(titles, runs, strict=True)])
+    titled = zip(titles, runs, strict=True)
+    return Study([Run(title, own, regret_of(folder, own)) for title, (folder, own) in titled])
 
 
 def write_report(study: Study, folder: Folder, name: str = PAGE, pdf: bool = False) -> None:

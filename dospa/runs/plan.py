@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from dospa.data.alterations import StreamOptions
 from dospa.data.infimnist.generator import Generator
 from dospa.data.source import BLOCK, DataInfo, Source, count_blocks
 from dospa.data.sources import locate, open_source
@@ -138,6 +139,8 @@ class Plan:
     def describe(self, threads: int) -> dict[str, Any]:
         """What `--dry-run` shows. Sizes are estimates."""
         store, parts = self.store_to_generate, self.partition(threads)
+        test_points = len(list(self.test_grid.between(0, self.stream.length))) + 1
+        model_copies = 1 + test_points * self.spec.keep_models
         return {
             "out": str(self.folder),
             "data": self.spec.data or self.folder.path(OWN_STORE),
@@ -146,13 +149,13 @@ class Plan:
             "learners": list(self.entries),
             "features": self.spec.features.kind,
             "pairs": len(self.pairs),
-            "test_points": len(list(self.test_grid.between(0, self.stream.length))) + 1,
+            "test_points": test_points,
             "workers": threads,
             "useful_workers": self.useful_threads,
             "tasks_per_segment": len(parts),
             "pairs_per_task": max(len(part.pairs) for part in parts),
             "store_bytes": bytes_to_write(store) if store else 0,
-            "run_bytes": int(1.6 * self.state_bytes),  # checkpoints and models
+            "run_bytes": int((1 + 0.6 * model_copies) * self.state_bytes),
             "worker_memory_bytes": self.worker_bytes(1, threads),
             "shared_memory_bytes": self.ring_slots(threads) * self.block_bytes,  # on one machine
         }
@@ -170,7 +173,10 @@ def make_plan(spec: Spec) -> Plan:
     pairs = _find_pairs(spec.pairs, info.classes)
     if spec.certificates and info.n_features > MAX_CERTIFIED_FEATURES:
         raise DospaError(f"certificates are limited to {MAX_CERTIFIED_FEATURES:,} features")
+    if spec.certificates and spec.stream:
+        raise DospaError("certificates are about the data itself; run them without stream options")
     resolved = {"examples": stream.length, "data": spec.data and locate(spec.data)}
+    resolved["start_from"] = spec.start_from and Folder.at(spec.start_from).url
     return Plan(spec.model_copy(update=resolved), folder, stream, entries, pairs)
 
 
@@ -184,8 +190,11 @@ def _make_stream(spec: Spec, folder: Folder) -> Stream:
     else:
         source = open_source(spec.data, spec.generator)
         held = source.length("train")
-    if held is None and spec.passes > 1:
-        raise DospaError("passes needs a store as data: this source never ends")
+    options = spec.stream or StreamOptions()
+    options.require_classes(source.info.classes)
+    if held is None and (spec.passes > 1 or options.reshuffle):
+        key = "passes" if spec.passes > 1 else "stream.reshuffle"
+        raise DospaError(f"{key} needs a store as data: this source never ends")
     length = spec.examples or (held * spec.passes if held else DEFAULT_EXAMPLES)
     if held is not None and length > held * spec.passes:
         remedy = "generate more" if source.can_grow else "ask for more passes"
@@ -193,7 +202,7 @@ def _make_stream(spec: Spec, folder: Folder) -> Stream:
             f"the run asks for {length:,} examples, but {spec.data} holds {held:,};"
             f" {remedy}, or ask for fewer"
         )
-    stream = Stream(source, length, spec.validation or 0)
+    stream = Stream(source, length, spec.validation or 0, options)
     if stream.validation:
         if not (source.info.period or held):
             raise DospaError("validation needs a source that ends, or one that states its period")

@@ -25,7 +25,6 @@ from dospa.progress import Event, Progress, warn
 from dospa.runs.engine.context import Usage
 from dospa.runs.engine.driver import Driver
 from dospa.runs.output.folder import RunFolder
-from dospa.runs.output.history import History
 from dospa.runs.output.learner_files import Checkpoint, FittedModel, LearnerFile
 from dospa.runs.output.results import build_results
 from dospa.runs.output.results_file import load_results, write_results, write_summary
@@ -47,6 +46,8 @@ class TrainedRun:
 
 # Returns more variables for the results.
 Analysis = Callable[[TrainedRun], dict[str, Any]]
+# Gives a learner that has not begun the state that it starts with, if that is not its own.
+Start = Callable[[Checkpoint], Checkpoint]
 
 
 def require_resources(plan: Plan, target: Target) -> None:
@@ -65,13 +66,13 @@ def require_resources(plan: Plan, target: Target) -> None:
 
 
 def execute(
-    plan: Plan, target: Target, analyses: Sequence[Analysis], progress: Progress
+    plan: Plan, target: Target, start: Start, analyses: Sequence[Analysis], progress: Progress
 ) -> xr.Dataset:
     """Start, resume or revise the planned run. A `LearnerError` comes after the others finish."""
     RunFolder(plan.folder).admit(plan)  # now, before the lock is written, and again under it
     require_resources(plan, target)
     with locked(plan.folder) as lock:
-        session = RunSession(plan, lock, progress)
+        session = RunSession(plan, lock, start, progress)
         if session.manifest.finished:
             progress(Event("This run is already complete"))
             return load_results(plan.folder.url)
@@ -96,8 +97,8 @@ class RunSession:
     An earlier finished result stays untouched until the manifest says that this one has finished.
     """
 
-    def __init__(self, plan: Plan, lock: Lock, progress: Progress) -> None:
-        self._plan, self._lock, self._progress = plan, lock, progress
+    def __init__(self, plan: Plan, lock: Lock, start: Start, progress: Progress) -> None:
+        self._plan, self._lock, self._start, self._progress = plan, lock, start, progress
         self._run = RunFolder(plan.folder)
         self.manifest = self._run.admit(plan)
         self._clock = time.monotonic()
@@ -176,16 +177,14 @@ class RunSession:
             starts = [self._starting_point(entry) for entry in waiting]
             if position := min(checkpoint.position for checkpoint in starts):
                 self._progress(Event(f"Resuming from example {position:,}"))
-            driver = Driver(self._plan, self._pool, starts, self._save, self._fail)
+            driver = Driver(self._plan, self._pool, starts, self._save, self._run.keep, self._fail)
             del starts  # the driver lets go of old states as it gets new ones
             driver.run(evaluation_set)
 
     def _starting_point(self, entry: Entry) -> Checkpoint:
-        plan = self._plan
         if isinstance(checkpoint := self._saved[entry.name], Checkpoint):
             return checkpoint
-        history = History.empty(len(plan.pairs), len(entry.models), len(entry.measures))
-        return Checkpoint(entry, plan.info, plan.pairs, plan.spec.features, history)
+        return self._start(Checkpoint.blank(self._plan, entry))
 
     def _save(self, files: list[LearnerFile], usage: Usage) -> None:
         self._lock.check()

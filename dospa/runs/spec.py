@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny
 
+from dospa.data.alterations import StreamOptions
 from dospa.data.infimnist.generator import Generator
 from dospa.errors import DospaError
 from dospa.features.base import Features
@@ -72,6 +73,7 @@ class Spec(Settings):
     generator: Annotated[Generator | None, RESOLVED] = None
     examples: Annotated[Count | None, REVISION] = None
     passes: Annotated[int, Field(ge=1, le=10**6)] = 1
+    stream: StreamOptions | None = None
     learners: Annotated[Learners, REVISION] = ("linear", "dos-2", "dos-4", "dos-8")
     features: Annotated[SerializeAsAny[Features], BeforeValidator(parse_features)] = Pixels()
     seed: Seed = 0
@@ -79,6 +81,8 @@ class Spec(Settings):
     validation: Count | None = None
     evaluation: Annotated[Evaluation, RESOLVED] = Evaluation()
     certificates: Annotated[bool, REVISION] = False
+    start_from: Location | None = None
+    keep_models: bool = False
 
     out: Annotated[Location | None, EXECUTION] = None
     workers: Annotated[int | None, EXECUTION] = None

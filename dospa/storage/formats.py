@@ -15,6 +15,7 @@ _MIGRATIONS: dict[str, list[Callable[..., Any]]] = {
     "estimator": [from_v1.estimator],
     "results": [from_v1.results],
     "certificates": [],
+    "regret": [],
     "summary": [],
     "report": [],
 }

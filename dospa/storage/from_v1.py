@@ -43,10 +43,16 @@ def _entry(name: str, seed: int, features: Json, data: Json, models: list[str]) 
 
 
 def _state(state: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """PA's weights leave their tiles of 8 columns, and its averages get names of their own."""
+    """PA's weights leave their tiles of 8 columns, and its averages get names of their own.
+
+    Version 1 summed no losses. Its learners list no measures, so these sums are never shown.
+    """
+    if "sigma" in state and "kernel_rows" in state:
+        return state | {"hinge_loss": np.zeros((len(state["sigma"]), 1))}
     if state.keys() != {"weights", "lag", "age", *_AVERAGES}:
         return state
     shape = state["naive"].shape
+    state["totals"] = np.zeros((shape[0], 3))
     for key in ("weights", "lag"):
         if len(shape) == 2:
             state[key] = state[key][:, : shape[1]]
@@ -85,6 +91,9 @@ def estimator(content: Tensors) -> Tensors:
         header["resolved"] = {"learner": _pa_options(kind, options), "features": features}
         counts = sections["fitted"].pop("counts")
         sections["fitted"] = _state(sections["fitted"]) | {"counts": counts}
+        if "last" in sections["fitted"]:  # from a run, whose counts by pair were not kept
+            n_pairs, share = len(sections["fitted"]["last"]), 2 / len(header["classes"])
+            sections["fitted"]["seen"] = np.full(n_pairs, int(counts[0] * share))
     return header, sections
 
 

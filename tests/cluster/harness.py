@@ -14,6 +14,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+import tomli_w
 
 import dospa
 from tests.support import DOSPA, digests
@@ -159,7 +160,7 @@ def processes():
 def run_command(folder, *arguments, spec=LONG):
     """`dospa run` of a spec, which is written to the folder."""
     path = Path(folder) / "spec.toml"
-    path.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in spec.items()))
+    path.write_text(tomli_w.dumps(spec))
     return [*DOSPA, "run", path, "--json", *arguments]
 
 

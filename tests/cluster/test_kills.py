@@ -10,7 +10,7 @@ import pytest
 import dospa
 from dospa.data.source import BLOCK
 from tests.cluster.harness import LONG, digests_in, run_command, summary_of, undisturbed, wait_until
-from tests.support import digests
+from tests.support import ALTERED, ALTERNATIVES, digests
 
 INTERRUPTED = "Interrupted. The same command goes on from what was saved."
 
@@ -76,6 +76,25 @@ def test_a_killed_driver_leaves_no_process_and_resumes(start, tmp_path, client, 
         with pytest.raises(dospa.DospaError, match="is unfinished"):
             run(data=out / "data.zarr")
     assert resume(run, out, stage) == undisturbed(client)
+
+
+@pytest.mark.system
+def test_the_alternatives_on_an_altered_stream_outlive_kills(start, tmp_path, run, store):
+    spec = LONG | {"learners": ALTERNATIVES, "stream": ALTERED | {"reshuffle": True}}
+    spec |= {"data": store, "passes": 12, "examples": 800_000, "keep_models": True}
+    out = tmp_path / "run"
+    driver = start(*run_command(tmp_path, "--out", out, "--workers", 2, spec=spec))
+    driver.until(lambda: summary_of(out)["examples"], "a checkpoint")
+    driver.workers()[0].kill()
+    driver.until_it_says("Lost a worker")
+    reached = summary_of(out)["examples"]
+    driver.until(lambda: summary_of(out)["examples"] > reached, "another checkpoint")
+    driver.kill()
+    assert not summary_of(out)["complete"]
+    resumed, straight = run(out=out, **spec), run(**spec)
+    assert digests(resumed) == digests(straight) and resumed.hinge_loss.equals(straight.hinge_loss)
+    kept = list(out.glob("kept_models/*.safetensors"))
+    assert len(kept) == len(ALTERNATIVES) * straight.sizes["test_point"]
 
 
 SIGNALS = {

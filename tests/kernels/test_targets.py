@@ -22,11 +22,13 @@ from scipy import sparse
 
 import dospa
 import dospa.kernels
+import dospa.learners
 from dospa.cluster.local import local_cluster
 from tests.support import ROOT
 
 pytestmark = pytest.mark.system
 
+LEARNERS = "linear,dos-4,perceptron,arow,fm-4,kernel-pa"
 ARM, X86 = "aarch64-unknown-linux-gnu", "x86_64-unknown-linux-gnu"
 TRIPLES = {"neoverse-n1": ARM, "skylake-avx512": X86, "icelake-server": X86}
 
@@ -60,7 +62,8 @@ INSTRUCTIONS = {ARM: NEON, X86: AVX512}
 
 def find_kernels():
     """Every `@kernel` by name. Unlike helpers, they can be called from Python."""
-    found = pkgutil.walk_packages(dospa.kernels.__path__, "dospa.kernels.")
+    packages = dospa.kernels, dospa.learners
+    found = [m for p in packages for m in pkgutil.walk_packages(p.__path__, f"{p.__name__}.")]
     return {
         f"{member.__module__}.{member.__name__}": member
         for module in found
@@ -89,7 +92,7 @@ def use_the_kernels(folder):
         local_cluster(processes=False, n_workers=1, protocol="tcp://") as cluster,
         Client(cluster) as own,
     ):
-        job = {"examples": 100, "features": "pca", "learners": "linear,dos-4", "pairs": "4-9"}
+        job = {"examples": 100, "features": "pca", "learners": LEARNERS, "pairs": "4-9"}
         dospa.run(data="infimnist", out=folder / "run", cluster=own, report=False, **job)
         dospa.run(out=folder / "stored", cluster=own, report=False, **job | {"features": "pixels"})
 

@@ -10,18 +10,20 @@ import dospa
 from dospa.data.source import BLOCK
 from dospa.learners.pa.dos import DoS
 from tests.cluster import saboteurs
-from tests.support import digests, files_of
+from tests.support import ALTERED, ALTERNATIVES, digests, files_of
 
 # Each entry is stopped, continued and interrupted, and must end as an undisturbed run does.
 EXPERIMENTS = [
     {"features": "pixels", "learners": ["linear", "dos-2", "linear/order=1"]},
     {"features": "gradient", "learners": ["dos-2", "svm/basis=16/batch_size=100"]},
+    {"features": "pixels", "learners": ALTERNATIVES, "stream": ALTERED},
 ]
 
 PAIRS = ["4-9", "3-5"]
 N = 70_001
 COUNTS = ["seen", "mistakes", "updates", "pair_test_mistakes", "prediction", "model_sha256"]
-each_experiment = pytest.mark.parametrize("keys", EXPERIMENTS, ids=lambda keys: keys["features"])
+COUNTS += ["hinge_loss", "step_size", "weight_norm"]
+each_experiment = pytest.mark.parametrize("keys", EXPERIMENTS, ids=lambda keys: keys["learners"][0])
 
 
 def first_position(events):
@@ -39,7 +41,7 @@ def interrupt_at(position):
 @each_experiment
 def test_stopping_and_continuing_changes_nothing(run, tmp_path, keys):
     keys = keys | {"pairs": PAIRS}
-    straight = run(examples=2 * N, **keys)
+    straight = run(examples=2 * N, pairs_per_task=2, **keys)
     out, events = tmp_path / "continued", []
     run(examples=1001, out=out, **keys)
     run(examples=N, out=out, **keys)
@@ -54,6 +56,16 @@ def test_stopping_and_continuing_changes_nothing(run, tmp_path, keys):
     resumed = run(examples=2 * N, out=out, progress=events.append, **keys)
     assert first_position(events) >= BLOCK
     assert resumed[COUNTS].equals(straight[COUNTS])
+
+
+def test_reshuffled_passes_can_be_stopped_regrouped_and_continued(run, store, tmp_path):
+    keys = {"data": store, "passes": 4, "pairs": PAIRS, "learners": "arow,linear/order=1"}
+    keys["stream"], out = ALTERED | {"reshuffle": True}, tmp_path / "run"
+    for examples in (1001, N + 9):
+        run(examples=examples, out=out, pairs_per_task=1, **keys)
+    with pytest.raises(KeyboardInterrupt):
+        run(out=out, progress=interrupt_at(2 * N), shared_memory=0, **keys)
+    assert run(out=out, **keys)[COUNTS].equals(run(pairs_per_task=2, **keys)[COUNTS])
 
 
 def test_a_longer_run_extends_its_own_store(run, tmp_path):

@@ -1,7 +1,7 @@
 """Arithmetic on vectors of 16 lanes, which are float32 unless they are called whole.
 
-They support `+`, `-` and `*`, which are never fused or reordered. Arrays must be C-contiguous and
-are addressed by flat offset, without bounds checks.
+They support `+`, `-`, `*` and `/`, which are never fused or reordered. Arrays must be C-contiguous
+and are addressed by flat offset, without bounds checks.
 """
 
 import operator
@@ -48,6 +48,7 @@ def _define_operator(symbol: Any, emit: Callable[..., Any], kind: Any = VECTOR) 
 _define_operator(operator.add, ir.IRBuilder.fadd)
 _define_operator(operator.sub, ir.IRBuilder.fsub)
 _define_operator(operator.mul, ir.IRBuilder.fmul)
+_define_operator(operator.truediv, ir.IRBuilder.fdiv)
 
 # a·b + c, fused where the processor can.
 multiply_add = _lanewise(3, lambda ll, *abc: call(ll, "llvm.fmuladd.v16f32", FLOATS, *abc))

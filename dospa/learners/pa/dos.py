@@ -1,21 +1,24 @@
 """Difference-of-squares PA (Saul, 2021). A model is the factors (2, rank, width) of each pair."""
 
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from dospa.errors import DospaError
 from dospa.kernels.dos import subtract_energies, train_dos
 from dospa.kernels.rows import Rows, aligned_empty, aligned_zeros, padded
 from dospa.kernels.screen import screen_for
 from dospa.kernels.simd.llvm import HALF, LANES
 from dospa.learners.base import Arrays, Setup
 from dospa.learners.batch import Batch, Pairs
+from dospa.learners.compiled import Kept, LinearLearner
 from dospa.learners.pa import symmetry
 from dospa.learners.pa.base import PassiveAggressive
 from dospa.learners.rows import as_tiles, products
 
 MAX_RANK = 1024
+DEFAULT_RATE = 0.15  # chosen on validation: see docs/alternatives.md
 
 
 def _count_tiles(rank: int) -> int:
@@ -24,18 +27,30 @@ def _count_tiles(rank: int) -> int:
 
 class DoS(PassiveAggressive):
     default_c: ClassVar = 0.01  # α stays below 1, so on unit rows a c above 0.5 never binds
+    merge_methods: ClassVar = LinearLearner.merge_methods
 
+    # "sgd" is dospa's own: a gradient step of a fixed `rate`, in place of the published PA step.
+    variant: Literal["pa", "pa1", "pa2", "sgd"] = "pa"  # type: ignore[assignment]
+    rate: Annotated[float, Field(gt=0, le=1)] | None = None
     rank: Annotated[int, Field(ge=1, le=MAX_RANK)] = 8
     # About the starting size of ‖Uz‖ and ‖Vz‖: by default 1, or 0.5 on centred features.
     scale: Annotated[float, Field(ge=0)] | None = None
+
+    @model_validator(mode="after")
+    def _rate_needs_gradient_step(self) -> Self:
+        if self.variant != "sgd" and self.rate is not None:
+            raise DospaError("rate has no effect on PA; add variant 'sgd'")
+        return self
 
     def step_cost(self, setup: Setup) -> float:
         return 0.3 + 0.35 * _count_tiles(self.rank)
 
     def default_options(self, setup: Setup) -> dict[str, Any]:
-        return super().default_options(setup) | {"scale": 0.5 if setup.centred else 1.0}
+        own = {"scale": 0.5 if setup.centred else 1.0}
+        own |= {"rate": DEFAULT_RATE} if self.variant == "sgd" else {}
+        return super().default_options(setup) | own
 
-    def _first_weights(self, setup: Setup, pairs: Pairs) -> np.ndarray:
+    def first_weights(self, setup: Setup, pairs: Pairs) -> np.ndarray:
         deviation = self.resolved(setup).scale / np.sqrt(self.rank * (1 + setup.bias**2))
         factors = np.empty((len(pairs), 2, self.rank, setup.width), np.float32)
         # RandomState, because NumPy promises never to change its stream.
@@ -58,15 +73,11 @@ class DoS(PassiveAggressive):
         by_side = columns.reshape(len(weights), -1, 2, setup.width)
         return by_side[:, : self.rank].transpose(0, 2, 1, 3)
 
-    def train(self, setup: Setup, state: Arrays, batch: Batch) -> np.ndarray:
-        weights, lag, age = state["weights"], state["lag"], state["age"]
-        n_pairs, n_tiles, width, _ = weights.shape
-        counts = np.zeros((n_pairs, 2), np.int64)
+    def call_kernel(self, setup: Setup, state: Arrays, batch: Batch, kept: Kept) -> None:
+        _, n_tiles, width, _ = state["weights"].shape
         scratch = aligned_empty((n_tiles * LANES,)), screen_for(batch.rows, n_tiles, width)
-        train_dos(
-            weights, lag, age, batch.rows, batch.steps, *self.aggressiveness, counts, *scratch
-        )
-        return counts
+        rate = (self.rate or DEFAULT_RATE) if self.variant == "sgd" else 0.0
+        train_dos(*kept, batch.rows, batch.steps, *self.aggressiveness, rate, *scratch)
 
     def canonical_form(self, weights: np.ndarray) -> np.ndarray:
         return symmetry.canonical(weights)

@@ -27,6 +27,8 @@ _DEFAULT_BASIS, _DEFAULT_TOTAL_BASIS = 500, 5000
 
 class SVM(Learner, SVMOptions):
     needs_sample: ClassVar = True
+    model_options: ClassVar = ("basis", "kernel", "gamma", "degree")
+    measures: ClassVar = ("hinge_loss",)
     overflow_advice: ClassVar = "lower the step size eta0"
 
     # Basis examples of each class: by default 500, or fewer beyond ten classes.
@@ -66,12 +68,24 @@ class SVM(Learner, SVMOptions):
         size = 2 * setup.prepared["basis"].shape[1]
         one = self.optimizer.start(np.zeros(size)) | {
             "sigma": np.zeros(size, np.float32),
+            "hinge_loss": np.zeros(1),
             # The mini-batch so far.
             "waiting": np.zeros(1, np.int64),
             "kernel_rows": np.zeros((self.batch_size, size), np.float32),
             "signs": np.zeros(self.batch_size, np.float32),
         }
         return {name: np.repeat(array[None], len(pairs), axis=0) for name, array in one.items()}
+
+    def start_from(self, setup: Setup, pairs: Pairs, weights: np.ndarray) -> Arrays:
+        state = self.start(setup, pairs)
+        state["sigma"][:] = weights
+        for w, sigma, pair in zip(state["w"], weights.astype(float), pairs.array, strict=True):
+            w[:] = sigma @ self._matrix(setup, pair) if self.precondition else sigma
+            setup.cache.clear()  # all pairs' matrices would not fit in one process
+        return state
+
+    def take_measures(self, setup: Setup, state: Arrays) -> Arrays:
+        return {"hinge_loss": state["hinge_loss"][:, 0]}
 
     def _kernel_rows(
         self, setup: Setup, classes: np.ndarray, rows: Rows, first: int = 0, stop: int | None = None
@@ -135,6 +149,9 @@ class SVM(Learner, SVMOptions):
             state["waiting"][0], done = queued.stop % self.batch_size, new.stop
             if queued.stop == self.batch_size:
                 self._step(state, self._matrix(setup, pair))
+        # A running sum gives the same bits however the rows are batched.
+        losses = np.append(state["hinge_loss"], np.maximum(1 - margins, 0))
+        state["hinge_loss"][:] = losses.cumsum()[-1]
         return int(np.sum(margins <= 0)), int(np.sum(margins < 1))
 
     def _step(self, state: Arrays, matrix: np.ndarray) -> None:

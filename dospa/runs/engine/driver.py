@@ -43,6 +43,7 @@ class Driver:
     It holds the last checkpoint of each unfinished learner. Whenever the placement must change or
     a learner fails, it goes on from those with a new `Executor`. It hands checkpoints and final
     models to `save`, with what the workers used since the last call, and failures to `fail`.
+    If the spec asks for the models of every test point, they go to `keep`.
     """
 
     def __init__(
@@ -51,9 +52,11 @@ class Driver:
         pool: Pool,
         checkpoints: list[Checkpoint],
         save: Callable[[list[LearnerFile], Usage], None],
+        keep: Callable[[FittedModel], None],
         fail: Callable[[LearnerError], None],
     ) -> None:
-        self._plan, self._pool, self._save, self._fail = plan, pool, save, fail
+        self._plan, self._pool = plan, pool
+        self._save, self._keep, self._fail = save, keep, fail
         self._checkpoints = {checkpoint.name: checkpoint for checkpoint in checkpoints}
         self._usage = Usage()
         self._peak_bytes = 0
@@ -85,7 +88,7 @@ class Driver:
             data = plan.stream, evaluation_set, plan.pairs, plan.spec.features
             return TaskContext(*data, fitted, entries, setups, plan.read_ahead)
 
-        new = [name for name, own in held.items() if own.position == 0]
+        new = [name for name, own in held.items() if own.position == 0 and not own.arrays]
         unprepared = tuple(name for name in new if held[name].entry.learner.needs_sample)
         fitted, prepared = context().fitted, {}
         if unprepared or (plan.spec.features.needs_sample and not fitted):
@@ -150,6 +153,9 @@ class Driver:
                 segment = queue.popleft()
                 result = executor.result(segment)
                 histories = self._collect(segment, result, histories)
+                if result.scores and self._plan.spec.keep_models:  # before a checkpoint passes it
+                    for model in self._models(executor, _Reached(segment, histories)):
+                        self._keep(model)
                 reached = _Reached(segment, histories)
                 if segment.stop == settled or time.monotonic() >= self._checkpoint_due:
                     self._checkpoint(executor, reached)
@@ -161,8 +167,8 @@ class Driver:
                 if reached:
                     self._checkpoint(executor, reached)
             raise
-        if position == length:
-            self._finish(executor, histories)
+        if reached and position == length:
+            self._finish(executor, reached)
         elif reached:
             self._checkpoint(executor, reached)
 
@@ -212,13 +218,18 @@ class Driver:
         now = time.monotonic()
         self._checkpoint_due = now + self._checkpoint_interval(now - started)
 
-    def _finish(self, executor: Executor, histories: dict[str, History]) -> None:
-        models = executor.models(self._plan.stream.length)
+    def _models(self, executor: Executor, reached: _Reached) -> list[FittedModel]:
         finals = (
-            replace(self._checkpoints.pop(n), history=histories[n], arrays=models[n])
-            for n in models
+            replace(self._checkpoints[name], history=reached.histories[name], arrays=models)
+            for name, models in executor.models(reached.segment).items()
         )
-        self._hand_over([FittedModel(**vars(final)) for final in finals])
+        return [FittedModel(**vars(final)) for final in finals]
+
+    def _finish(self, executor: Executor, reached: _Reached) -> None:
+        models = self._models(executor, reached)
+        for model in models:
+            del self._checkpoints[model.name]
+        self._hand_over([*models])
 
     def _hand_over(self, files: list[LearnerFile]) -> None:
         self._save(files, self._usage)

@@ -147,10 +147,11 @@ class Executor:
         failures.raise_any()
         return states
 
-    def models(self, position: int) -> dict[str, Arrays]:
-        """The models after the last segment, which stopped at `position`."""
+    def models(self, segment: Segment) -> dict[str, Arrays]:
+        """Each learner's models at the end of a segment."""
         tasks = [
-            self._task(k, "averaging", snapshot, s, position) for k, s in enumerate(self._latest)
+            self._task(k, "averaging", snapshot, state, segment.stop)
+            for k, state in enumerate(segment.states)
         ]
         futures = self._pool.submit_all(list(zip(self._workers, tasks, strict=True)), tasks)
         return self._join(self._pool.gather(futures, self._workers))

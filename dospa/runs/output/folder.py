@@ -20,7 +20,8 @@ from dospa.storage import formats
 from dospa.storage.folder import Folder
 
 MANIFEST, SUMMARY, SPEC, RESULTS = "run.json", "summary.json", "spec.toml", "results.zarr"
-_CERTIFICATES = "certificates.json"
+REGRET = "regret.safetensors"
+_CERTIFICATES, _KEPT = "certificates.json", "kept_models"
 _LONGEST_FILE_STEM = 150
 File = TypeVar("File", bound=LearnerFile)
 
@@ -91,6 +92,11 @@ class RunFolder:
         if isinstance(file, FittedModel):  # the finished result may still need the old model
             self.set_aside(FittedModel, file.name, lambda position: position != file.position)
         self.folder.write(_file_name(type(file), file.name), file.encode(), durable=True)
+
+    def keep(self, model: FittedModel) -> None:
+        """Write the models of one test point."""
+        name = _file_name(FittedModel, model.name, model.position)
+        self.folder.write(_KEPT + name.removeprefix("models"), model.encode(), durable=True)
 
     def set_aside(self, kind: type[File], learner: str, is_due: Callable[[int], bool]) -> None:
         if (file := self.current(kind, learner)) and is_due(file.position):

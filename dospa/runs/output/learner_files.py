@@ -15,7 +15,8 @@ from dospa.features.registry import parse_features
 from dospa.learners.base import Arrays, Setup
 from dospa.learners.batch import Pair, Pairs
 from dospa.learners.registry import Entry
-from dospa.runs.output.history import MISTAKES, History
+from dospa.runs.output.history import MISTAKES, SEEN, History
+from dospa.runs.plan import Plan
 from dospa.runs.scoring import PartialVotes, Scores, count_votes, pieces, score_models
 from dospa.settings import suggest
 from dospa.storage import tensor_file
@@ -79,6 +80,12 @@ class Checkpoint(LearnerFile):
 
     kind = "checkpoint"
 
+    @classmethod
+    def blank(cls, plan: Plan, entry: Entry) -> Self:
+        """At position 0, and with no state yet."""
+        history = History.empty(len(plan.pairs), len(entry.models), len(entry.measures))
+        return cls(entry, plan.info, plan.pairs, plan.spec.features, history)
+
 
 class FittedModel(LearnerFile):
     """Its `arrays` are the final weights of each of the learner's models."""
@@ -88,6 +95,11 @@ class FittedModel(LearnerFile):
     @property
     def models(self) -> Arrays:
         return {model: self.arrays[model] for model in self.entry.models}
+
+    @property
+    def seen(self) -> np.ndarray:
+        """How many examples each pair has learned from."""
+        return self.history.counts[-1, :, SEEN]
 
     @property
     def online_mistakes(self) -> int:

@@ -1,12 +1,15 @@
 """What `run.json` says of a run, and the rule for what may change when it is resumed."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 from pydantic import field_serializer
 
+from dospa.data.alterations import StreamOptions
 from dospa.data.source import DataInfo
-from dospa.data.sources import reopen
+from dospa.data.sources import open_source, reopen
 from dospa.data.stream import Stream
+from dospa.errors import DospaError
 from dospa.grid import Grid
 from dospa.learners.batch import Pair
 from dospa.learners.registry import Entry
@@ -33,7 +36,7 @@ class RunManifest(RunUsage):
     data: DataInfo
     pairs: tuple[Pair, ...]
     test_grid: Grid
-    pass_length: int | None  # of a store that is read more than once
+    pass_length: int | None  # of a store that is read more than once, or reshuffled
     learners: tuple[Entry, ...]
     finished: bool = False  # whether the results are written
     failures: dict[str, str] = {}  # the cause, by learner
@@ -46,12 +49,13 @@ class RunManifest(RunUsage):
 
     @classmethod
     def of(cls, plan: Plan) -> Self:
+        has_passes = plan.spec.passes > 1 or plan.stream.options.reshuffle
         return cls(
             spec=plan.spec,
             data=plan.info,
             pairs=plan.pairs,
             test_grid=plan.test_grid,
-            pass_length=plan.stream.source.length("train") if plan.spec.passes > 1 else None,
+            pass_length=plan.stream.source.length("train") if has_passes else None,
             learners=tuple(plan.entries.values()),
         )
 
@@ -73,7 +77,18 @@ class RunManifest(RunUsage):
         return self.model_dump(include=set(RunUsage.model_fields))
 
     def stream(self) -> Stream:
+        """The run's data, for its test or validation examples."""
         return Stream(reopen(self.data, self.spec.data), self.length, self.spec.validation or 0)
+
+    def training_stream(self) -> Stream:
+        """The very examples that the run learned from, in their order."""
+        stream = replace(self.stream(), options=self.spec.stream or StreamOptions())
+        if self.pass_length is None:
+            return stream
+        store = open_source(self.spec.data or "")  # digits that are made again would never end
+        if (store.info.identity, store.length("train")) != (self.data.identity, self.pass_length):
+            raise DospaError(f"{self.spec.data} has changed: it had {self.pass_length:,} examples")
+        return replace(stream, source=store)
 
     def differences(self, new: "RunManifest") -> list[str]:
         """Why `new` is another experiment, and not this one continued."""

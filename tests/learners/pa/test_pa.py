@@ -4,45 +4,13 @@ from scipy.optimize import minimize
 from sklearn.linear_model import SGDClassifier
 
 from dospa.kernels.dos import step_size
-from dospa.learners.averaging import trainer_of
-from dospa.learners.base import NotFiniteError, Setup
-from dospa.learners.batch import Batch, Pairs
+from dospa.learners.base import NotFiniteError
 from dospa.learners.pa.dos import DoS
 from dospa.learners.pa.linear import Linear
-from dospa.learners.rows import SparsePacker
 from tests import reference
+from tests.learners.trained import Trained, examples
 
-PAIR = Pairs(((0, 1),))
 SOFT = [{}, {"variant": "pa1", "c": 0.05}, {"variant": "pa2", "c": 0.05}]
-
-
-def examples(count, n_features=37, seed=0):
-    random = np.random.default_rng(seed)
-    x = random.integers(0, 256, (count, n_features)) * (random.random((count, n_features)) < 0.5)
-    label = x[:, 0::2].sum(axis=1) > x[:, 1::2].sum(axis=1)
-    return x.astype(np.uint8), label.astype(np.int16)
-
-
-class Trained:
-    """One pair's learner, fed through the protocol."""
-
-    def __init__(self, learner, n_features, bias=0.1, normalize=True, start=None):
-        self.learner, self.setup = learner, Setup(n_features + 1, bias)
-        self.pack, self.position = SparsePacker(normalize, bias), 0
-        self.trainer = trainer_of(learner)
-        self.state = self.trainer.start(self.setup, PAIR)
-        if start is not None:
-            shape = (1, 2, learner.rank, self.setup.width)
-            self.state["weights"] = learner.to_kernel_layout(np.broadcast_to(start, shape))
-
-    def feed(self, x, label):
-        start, self.position = self.position, self.position + len(x)
-        rows, positions = self.pack(x, np.arange(len(x))), np.arange(start, self.position)
-        batch = Batch(rows, np.asarray(label, np.int16), positions, PAIR, start, self.position)
-        return self.trainer.train(self.setup, self.state, batch)[0]
-
-    def __getitem__(self, model):
-        return self.trainer.snapshot(self.setup, self.state, PAIR, self.position)[model][0]
 
 
 @pytest.mark.parametrize("options", SOFT)
@@ -57,9 +25,53 @@ def test_kernels_follow_the_equations(rank, options):
     assert (mistakes, updates) == ((margins <= 0).sum(), (margins < 1).sum())
     np.testing.assert_allclose(trained["last"], models[-1], atol=2e-4)
     np.testing.assert_allclose(trained["naive"], models.mean(axis=0), atol=2e-4)
-    rows = trained.pack(x, np.arange(len(x)))
-    scores = trained.learner.score(trained.setup, trained["last"][None], PAIR, rows)
-    np.testing.assert_allclose(scores, reference.scores(trained["last"][None], Z), atol=1e-4)
+    expected = reference.scores(trained["last"][None], Z)[:, 0]
+    np.testing.assert_allclose(trained.scores(x), expected, atol=1e-4)
+    assert trained.measure("hinge_loss") == pytest.approx(np.maximum(1 - margins, 0).sum(), 1e-4)
+    assert trained.measure("weight_norm") == pytest.approx(np.linalg.norm(models[-1]), 1e-4)
+
+
+@pytest.mark.parametrize("rank", [1, 5, 8, 24])
+@pytest.mark.kernel
+def test_the_gradient_step_follows_its_equation(rank):
+    (x, label), options = examples(600), {"variant": "sgd", "rate": 0.1}
+    trained = Trained(DoS(rank=rank, **options), x.shape[1])
+    models, margins = reference.iterates(
+        trained["last"], reference.rows(x), 1 - 2 * label, **options
+    )
+    assert trained.feed(x, label).tolist() == [(margins <= 0).sum(), (margins < 1).sum()]
+    np.testing.assert_allclose(trained["last"], models[-1], atol=2e-3)
+    np.testing.assert_allclose(trained["naive"], models.mean(axis=0), atol=2e-3)
+    assert trained.measure("step_size") == pytest.approx(0.1)
+
+
+def test_the_mean_step_size_is_that_of_the_updates():
+    x, label = examples(200)
+    trained, Z = Trained(Linear(), x.shape[1]), reference.rows(x)
+    assert np.isnan(trained.measure("step_size"))
+    _, margins = reference.iterates(trained["last"], Z, 1 - 2 * label)
+    trained.feed(x, label)
+    assert trained.measure("step_size") == pytest.approx(np.mean(1 - margins[margins < 1]) / 1.01)
+
+
+@pytest.mark.parametrize("noise", [0, 0.05, 0.5])
+def test_linear_pa_obeys_the_published_loss_bound(noise):
+    """Theorem 3 of Crammer et al. (2006): on unit rows, Σℓ² ≤ (‖u‖ + 2√Σℓ*²)² for every u."""
+    random = np.random.default_rng(0)
+    x = random.normal(size=(900, 6)).astype(np.float32)
+    x = x[np.abs(x[:, 0]) > 0.4]
+    y = np.sign(x[:, 0]) * np.where(random.random(len(x)) < noise, -1, 1)
+    trained, totals = Trained(Linear(), 6, bias=0.0), [0.0]
+    for k in range(len(x)):
+        trained.feed(x[k : k + 1], y[k : k + 1] < 0)
+        totals.append(trained.measure("hinge_loss"))
+    signed, squared_loss = y[:, None] * reference.rows(x, bias=0), np.sum(np.diff(totals) ** 2)
+
+    def bound(u):
+        return (np.linalg.norm(u) + 2 * np.linalg.norm(np.maximum(1 - signed @ u, 0))) ** 2
+
+    tightest = minimize(bound, np.eye(7)[0], method="Powell").fun
+    assert tightest / 10 < squared_loss <= tightest
 
 
 @pytest.mark.parametrize("learner", [Linear(), DoS(rank=1), DoS(rank=8), DoS(rank=3, scale=0)])
@@ -178,7 +190,7 @@ def test_dos_averages_are_the_plain_and_the_invariant_mean_of_its_windows():
         np.testing.assert_allclose(dospa.DoSModel(*trained[name]).form, expected, atol=1e-3)
 
 
-@pytest.mark.parametrize("learner", [Linear(), DoS(rank=3)])
+@pytest.mark.parametrize("learner", [Linear(), DoS(rank=3), DoS(rank=3, variant="sgd")])
 def test_batching_changes_no_bit(learner):
     x, label = examples(2200, 9)
     whole, pieces = Trained(learner, 9), Trained(learner, 9)

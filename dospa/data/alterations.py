@@ -1,0 +1,98 @@
+"""The `stream` table of a spec: seeded ways to make the training examples harder to learn from.
+
+What happens to an example depends on the seed and on its place in the source, never on the run.
+"""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Annotated
+
+import numpy as np
+from pydantic import BeforeValidator, Field, model_validator
+
+from dospa.data.source import BLOCK, DataInfo, Part
+from dospa.errors import DospaError
+from dospa.settings import Count, Seed, Settings, suggest
+
+Share = Annotated[float, Field(ge=0, le=1)]
+ClassName = Annotated[str, BeforeValidator(str)]  # TOML reads 4 as a number
+
+
+class Purpose(IntEnum):
+    """Each use of the seed has its own random numbers."""
+
+    NOISE, WRONG_CLASS, IMBALANCE, FEATURES, BLOCK_ORDER, ROW_ORDER = range(6)
+
+
+class Distribution(Settings):
+    """How a stretch of the stream differs from its source. The options apply in this order."""
+
+    class_shares: dict[ClassName, Share] = {}  # the share of a class's examples that is kept
+    relabel: dict[ClassName, ClassName] = {}
+    label_noise: Share = 0.0  # the share of labels that are replaced by another class, at random
+    permute_features: bool = False
+
+
+class Change(Distribution):
+    """From the position `at` on, the options that it gives replace those of the stream."""
+
+    at: Count
+
+
+class StreamOptions(Distribution):
+    seed: Seed = 0
+    reshuffle: bool = False  # a fresh order of the whole store for each pass
+    change: Change | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _change_inherits(cls, given: dict[str, object]) -> dict[str, object]:
+        if isinstance(given, dict) and isinstance(change := given.get("change"), dict):
+            inherited = {key: given[key] for key in Distribution.model_fields if key in given}
+            return given | {"change": inherited | change}
+        return given
+
+    def require_classes(self, classes: tuple[str, ...]) -> None:
+        for own in filter(None, (self, self.change)):
+            for name in (*own.class_shares, *own.relabel, *own.relabel.values()):
+                if name not in classes:
+                    hint = suggest(name, list(classes))
+                    raise DospaError(f"stream: the data has no class {name!r}{hint}")
+
+    def random(self, purpose: Purpose, *place: int) -> np.random.RandomState:
+        return np.random.RandomState([self.seed, purpose, *place])
+
+
+@dataclass(frozen=True)
+class AlteredBlock:
+    """One block of a source under one distribution. Positions are the source's."""
+
+    options: StreamOptions
+    distribution: Distribution
+    info: DataInfo
+    block: int
+
+    def _chances(self, purpose: Purpose, position: np.ndarray) -> np.ndarray:
+        return self.options.random(purpose, self.block).random_sample(BLOCK)[position % BLOCK]
+
+    def is_kept(self, label: np.ndarray, position: np.ndarray) -> np.ndarray | bool:
+        if not (shares := self.distribution.class_shares):
+            return True
+        share = np.array([shares.get(name, 1.0) for name in self.info.classes])
+        return self._chances(Purpose.IMBALANCE, position) < share[label]
+
+    def labels(self, label: np.ndarray, position: np.ndarray) -> np.ndarray:
+        classes = self.info.classes
+        if relabel := self.distribution.relabel:
+            label = np.array([classes.index(relabel.get(name, name)) for name in classes])[label]
+        if noise := self.distribution.label_noise:
+            shift = 1 + (self._chances(Purpose.WRONG_CLASS, position) * (len(classes) - 1))
+            is_wrong = self._chances(Purpose.NOISE, position) < noise
+            label = (label + is_wrong * shift.astype(int)) % len(classes)
+        return label.astype(np.int16, copy=False)
+
+    def part(self, part: Part) -> Part:
+        if not self.distribution.permute_features:
+            return part
+        order = self.options.random(Purpose.FEATURES).permutation(self.info.n_features)
+        return Part(lambda: part.make()[part.row].take(order, axis=1), np.arange(len(part.row)))

@@ -1,0 +1,212 @@
+"""A factorization machine of order 2 (Rendle, 2010), trained on the hinge loss by AdaGrad.
+
+    score = w·z + ½ Σ_f [(Σ_i v_fi z_i)² − Σ_i (v_fi z_i)²]
+
+A model has the shape (1 + rank, width): `w`, and then the factors. The bias has no factors.
+The kernel keeps the factors in tiles, and `w` at the start of one more tile.
+"""
+
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from dospa.kernels.jit import inline, kernel
+from dospa.kernels.rows import (
+    Rows,
+    add_at,
+    aligned_empty,
+    aligned_zeros,
+    bounds_of,
+    dot,
+    padded,
+    place_in_tile,
+    weights_at,
+)
+from dospa.kernels.simd.couples import load_couples, spread
+from dospa.kernels.simd.llvm import HALF, LANES
+from dospa.kernels.simd.vectors import (
+    even_and_odd_sums,
+    fold,
+    item,
+    load,
+    multiply_add,
+    splat,
+    square_root,
+    store,
+)
+from dospa.kernels.steps import UPDATE, Steps, note_loss, step_at
+from dospa.learners.base import Arrays, Setup
+from dospa.learners.batch import Batch, Pairs
+from dospa.learners.compiled import CompiledLearner, Kept
+from dospa.learners.rows import as_tiles
+
+_EPSILON = 1e-12  # keeps AdaGrad from dividing by zero
+
+
+@inline
+def _score(tiles: np.ndarray, rows: Rows, row: int, upcoming: int, sums: np.ndarray) -> float:
+    """Also writes `Σ_i v_fi z_i` to `sums`, a vector for each tile."""
+    (start, stop), scale = bounds_of(rows, row), splat(item(rows.scale, row))
+    interactions = splat(0)
+    for number in range(len(tiles) - 1):
+        tile = tiles[number]
+        total = other_total = squares = other_squares = splat(0)  # two of each hide the latency
+        for first in range(start, stop, LANES):
+            x = load_couples(rows.value, first)
+            for lane in range(0, LANES, 4):
+                term = load(tile, place_in_tile(rows, start, first, lane)) * spread(x, lane)
+                total, squares = total + term, multiply_add(term, term, squares)
+                term = load(tile, place_in_tile(rows, start, first, lane + 2)) * spread(x, lane + 2)
+                other_total, other_squares = (
+                    other_total + term,
+                    multiply_add(term, term, other_squares),
+                )
+        total = fold(total + other_total, total + other_total) * scale  # both halves hold it
+        store(sums, number * LANES, total)
+        squares = (squares + other_squares) * scale * scale
+        interactions = interactions + splat(0.5) * total * total - squares
+    even, odd = even_and_odd_sums(interactions)
+    return dot(tiles[len(tiles) - 1], rows, row, upcoming) + (even + odd) / np.float32(2)
+
+
+@inline
+def _adagrad(gradient: Any, squares: Any, rate: float) -> Any:
+    """The change of some weights, where `squares` sums their earlier squared gradients."""
+    total = multiply_add(gradient, gradient, squares) + splat(_EPSILON)
+    return splat(rate) * gradient / square_root(total)
+
+
+@inline
+def _update_factors(
+    tile: np.ndarray,
+    lag: np.ndarray,
+    squares: np.ndarray,
+    age: float,
+    step: float,
+    sums: Any,
+    rows: Rows,
+    row: int,
+) -> None:
+    """The score's gradient in `v_fi` is `z_i·(Σ_j v_fj z_j − v_fi z_i)`."""
+    (start, stop), scale = bounds_of(rows, row), splat(item(rows.scale, row))
+    for first in range(start, stop, LANES):
+        x = load_couples(rows.value, first)
+        for lane in range(0, LANES, 2):
+            at, z = place_in_tile(rows, start, first, lane), spread(x, lane) * scale
+            gradient = z * (sums - load(tile, at) * z)
+            change = _adagrad(gradient, load(squares, at), step)
+            store(squares, at, multiply_add(gradient, gradient, load(squares, at)))
+            store(tile, at, load(tile, at) + change)
+            store(lag, at, multiply_add(change, splat(age), load(lag, at)))
+
+
+@inline
+def _update_linear(
+    w: np.ndarray,
+    lag: np.ndarray,
+    squares: np.ndarray,
+    age: float,
+    step: float,
+    rows: Rows,
+    row: int,
+) -> None:
+    (start, stop), scale = bounds_of(rows, row), splat(item(rows.scale, row))
+    for k in range(start, stop, LANES):
+        z = load(rows.value, k) * scale
+        change = _adagrad(z, weights_at(squares, rows.feature, start, k), step)
+        add_at(squares, rows.feature, start, k, z * z)
+        add_at(w, rows.feature, start, k, change)
+        add_at(lag, rows.feature, start, k, splat(age) * change)
+    bias = divmod(rows.width - 1, HALF)
+    squares[bias] += rows.bias**2
+    bias_change = step * rows.bias / np.sqrt(squares[bias] + _EPSILON)
+    w[bias] += bias_change
+    lag[bias] += age * bias_change
+
+
+@kernel
+def train_fm(
+    weights: np.ndarray,
+    lag: np.ndarray,
+    age: np.ndarray,
+    totals: np.ndarray,
+    counts: np.ndarray,
+    rows: Rows,
+    steps: Steps,
+    squares: np.ndarray,
+    rate: float,
+    sums: np.ndarray,
+) -> None:
+    """As `train_linear`. `squares` has the shape of `weights`, and `sums` is scratch space."""
+    for pair in range(len(weights)):
+        tiles, first, stop = weights[pair], steps.offsets[pair], steps.offsets[pair + 1]
+        for step in range(first, stop):
+            row, y, upcoming = step_at(steps, step, stop)
+            margin = y * _score(tiles, rows, row, upcoming, sums)
+            if margin >= 1:
+                continue
+            note_loss(counts, totals, pair, margin)
+            if rows.squared_norm[row] == 0:
+                continue
+            counts[pair, UPDATE] += 1
+            now, last = age[pair] + step - first, len(tiles) - 1
+            for k in range(last):
+                own = tiles[k], lag[pair, k], squares[pair, k]
+                _update_factors(*own, now, y * rate, load(sums, k * LANES), rows, row)
+            _update_linear(
+                tiles[last], lag[pair, last], squares[pair, last], now, y * rate, rows, row
+            )
+        age[pair] += stop - first
+
+
+@kernel
+def score_fm(weights: np.ndarray, rows: Rows, sums: np.ndarray, out: np.ndarray) -> None:
+    """Scores (row, pair)."""
+    for pair in range(len(weights)):
+        for row in range(len(out)):
+            out[row, pair] = _score(weights[pair], rows, row, min(row + 2, len(out) - 1), sums)
+
+
+class FactorizationMachine(CompiledLearner):
+    measures: ClassVar = ("hinge_loss", "weight_norm")  # each weight has its own step size
+    overflow_advice: ClassVar = "lower the rate, or normalize the features"
+    per_weight: ClassVar = {"squared_gradients": 0.0}
+
+    rank: Annotated[int, Field(ge=1, le=1024)] = 8
+    rate: Annotated[float, Field(gt=0)] = 0.3
+    scale: Annotated[float, Field(gt=0)] = 0.1  # the deviation of the factors at the start
+
+    def step_cost(self, setup: Setup) -> float:
+        return 0.6 + 1.2 * -(-self.rank // HALF)
+
+    def first_weights(self, setup: Setup, pairs: Pairs) -> np.ndarray:
+        weights = np.zeros((len(pairs), 1 + self.rank, setup.width), np.float32)
+        random = np.random.RandomState(0)
+        for factors, pair in zip(weights[:, 1:, :-1], pairs, strict=True):
+            random.seed([self.seed, *pair, self.rank])
+            factors[:] = random.normal(0, self.scale, factors.shape)
+        return weights
+
+    def to_kernel_layout(self, weights: np.ndarray) -> np.ndarray:
+        count, _, width = weights.shape
+        by_pair = aligned_zeros((count, -(-self.rank // HALF) + 1, padded(width), HALF))
+        for tiles, own in zip(by_pair, weights, strict=True):
+            tiles[:-1] = as_tiles(own[1:])[: len(tiles) - 1]
+            tiles[-1].flat[:width] = own[0]
+        return by_pair
+
+    def from_kernel_layout(self, setup: Setup, weights: np.ndarray) -> np.ndarray:
+        count, _, width, _ = weights.shape
+        w = weights[:, -1].reshape(count, HALF, width)[:, :1]
+        factors = weights[:, :-1].mT.reshape(count, -1, width)[:, : self.rank]
+        return np.concatenate([w, factors], axis=1)[..., : setup.width]
+
+    def call_kernel(self, setup: Setup, state: Arrays, batch: Batch, kept: Kept) -> None:
+        sums = aligned_empty((state["weights"].shape[1] * LANES,))
+        train_fm(*kept, batch.rows, batch.steps, state["squared_gradients"], self.rate, sums)
+
+    def score(self, setup: Setup, weights: np.ndarray, pairs: Pairs, rows: Rows) -> np.ndarray:
+        tiles, scores = self.to_kernel_layout(weights), np.empty((rows.n_rows, len(weights)), "f4")
+        score_fm(tiles, rows, aligned_empty((tiles.shape[1] * LANES,)), scores)
+        return scores

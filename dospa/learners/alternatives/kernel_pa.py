@@ -1,0 +1,101 @@
+"""Kernel PA on a budget: linear PA on a fixed random Fourier map, after Lu et al. (2016).
+
+With frequencies `ω ~ N(0, 2γ·I)`, the map `φ(x) = [cos(ω·x), sin(ω·x)]/√(budget/2)` has unit
+length, and `φ(x)·φ(x′)` approaches `exp(−γ‖x − x′‖²)`. All pairs share it. A model is one weight
+vector over `[φ(x); bias]`.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from dospa.kernels.jit import inline, kernel
+from dospa.kernels.linear import train_linear
+from dospa.kernels.rows import ROUNDER, Rows, aligned_empty
+from dospa.kernels.simd.llvm import LANES
+from dospa.kernels.simd.vectors import load, multiply_add, splat, store
+from dospa.learners.base import Arrays, Setup
+from dospa.learners.batch import Batch, Pairs
+from dospa.learners.compiled import Kept
+from dospa.learners.pa.linear import Linear
+from dospa.learners.rows import as_tiles, products
+
+# The Taylor series of sin(x)/x and cos(x) in x², highest power first. Up to π/2 they miss by 1e-7.
+_SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in reversed(range(6)))
+_COSINE = tuple((-1) ** k / math.factorial(2 * k) for k in reversed(range(7)))
+
+
+@inline
+def _polynomial(coefficients: tuple[float, ...], x: Any) -> Any:
+    total = splat(coefficients[0])
+    for k in range(1, len(coefficients)):
+        total = multiply_add(total, x, splat(coefficients[k]))
+    return total
+
+
+@kernel
+def cosines_and_sines(turns: np.ndarray, out: np.ndarray) -> None:
+    """For each row of angles in whole turns, write their cosines and then their sines."""
+    count = turns.shape[1]
+    for row in range(len(turns)):
+        for k in range(0, count, LANES):
+            angle = load(turns, row * count + k)
+            half = (angle - (angle + splat(ROUNDER) - splat(ROUNDER))) * splat(np.pi)
+            sine = half * _polynomial(_SINE, half * half)
+            cosine = _polynomial(_COSINE, half * half)
+            store(out, 2 * row * count + k, splat(1) - splat(2) * sine * sine)
+            store(out, (2 * row + 1) * count + k, splat(2) * sine * cosine)
+
+
+class KernelPA(Linear):
+    needs_sample: ClassVar = True  # only so that files keep the map
+    model_options: ClassVar = ("budget", "gamma")
+    merge_methods: ClassVar = ()  # each seed has its own map
+
+    budget: Annotated[int, Field(ge=2 * LANES, le=2**14, multiple_of=2 * LANES)] = 1024
+    gamma: Annotated[float, Field(gt=0)] = 1.0
+
+    def count_weights(self, setup: Setup) -> int:
+        return self.budget + 1
+
+    def step_cost(self, setup: Setup) -> float:
+        return self.budget / 300
+
+    def state_bytes(self, setup: Setup) -> int:
+        return 4 * 7 * self.budget  # with the averages
+
+    def prepare(self, setup: Setup, sample: Batch) -> Arrays:
+        shape = self.budget // 2, setup.width
+        frequencies = np.random.RandomState(self.seed).normal(0, np.sqrt(2 * self.gamma), shape)
+        frequencies[:, -1] = 0  # the bias
+        return {"frequencies": frequencies.astype(np.float32)}
+
+    def _mapped(
+        self, setup: Setup, rows: Rows, first: int = 0, stop: int | None = None
+    ) -> Iterator[tuple[slice, Rows]]:
+        """Yield a range of rows, and those rows as `[φ(x); bias]`."""
+        if "tiles" not in setup.cache:
+            setup.cache["tiles"] = as_tiles(setup.prepared["frequencies"] / (2 * np.pi))
+        for part, turns in products(setup.cache["tiles"], rows, first, stop):
+            count = len(turns)
+            values, offsets = aligned_empty((count * self.budget,)), np.arange(count + 1)
+            cosines_and_sines(turns, values)
+            scale = np.full(count, np.sqrt(2 / self.budget), np.float32)
+            squared_norm, offsets = np.full(count, 1 + rows.bias**2), offsets * self.budget
+            layout = offsets[:-1], offsets[1:], None, values
+            yield part, Rows(*layout, scale, squared_norm, rows.bias, self.budget + 1)
+
+    def call_kernel(self, setup: Setup, state: Arrays, batch: Batch, kept: Kept) -> None:
+        first = batch.first_row
+        for part, rows in self._mapped(setup, batch.rows, first, first + len(batch.labels)):
+            steps = batch.pairs.deal(batch.labels[part.start - first : part.stop - first], 0)
+            train_linear(*kept, rows, steps, *self.aggressiveness)
+
+    def score(self, setup: Setup, weights: np.ndarray, pairs: Pairs, rows: Rows) -> np.ndarray:
+        scores = np.empty((rows.n_rows, len(weights)), np.float32)
+        for part, mapped in self._mapped(setup, rows):
+            scores[part] = super().score(setup, weights, pairs, mapped)
+        return scores

@@ -1,0 +1,40 @@
+"""The perceptron, averaged as by Freund and Schapire (1999): after a mistake, `w += y·z`."""
+
+import numpy as np
+
+from dospa.kernels.jit import kernel
+from dospa.kernels.rows import Rows, add_row, dot
+from dospa.kernels.steps import Steps, note_loss, note_update, step_at
+from dospa.learners.base import Arrays, Setup
+from dospa.learners.batch import Batch
+from dospa.learners.compiled import Kept, LinearLearner
+
+
+@kernel
+def train_perceptron(
+    weights: np.ndarray,
+    lag: np.ndarray,
+    age: np.ndarray,
+    totals: np.ndarray,
+    counts: np.ndarray,
+    rows: Rows,
+    steps: Steps,
+) -> None:
+    """The arguments are those of `train_linear`."""
+    for pair in range(len(weights)):
+        w, first, stop = weights[pair], steps.offsets[pair], steps.offsets[pair + 1]
+        for step in range(first, stop):
+            row, y, upcoming = step_at(steps, step, stop)
+            margin = y * dot(w, rows, row, upcoming)
+            if margin >= 1:
+                continue
+            note_loss(counts, totals, pair, margin)
+            if margin <= 0 and rows.squared_norm[row] > 0:
+                note_update(counts, totals, pair, 1.0)
+                add_row(w, lag[pair], age[pair] + step - first, y, rows, row)
+        age[pair] += stop - first
+
+
+class Perceptron(LinearLearner):
+    def call_kernel(self, setup: Setup, state: Arrays, batch: Batch, kept: Kept) -> None:
+        train_perceptron(*kept, batch.rows, batch.steps)

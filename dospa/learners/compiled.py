@@ -1,0 +1,121 @@
+"""What the learners with a compiled kernel share: their state, measures and exact averages."""
+
+from abc import abstractmethod
+from typing import ClassVar
+
+import numpy as np
+
+from dospa.kernels.rows import Rows, aligned_zeros, padded
+from dospa.kernels.steps import LOSS, STEP_COUNT, STEP_SIZE
+from dospa.learners.averaging import per_pair
+from dospa.learners.base import Arrays, Learner, Setup
+from dospa.learners.batch import Batch, Pairs
+from dospa.learners.rows import as_tiles, products
+
+# The first arguments of every kernel: weights, lag, age, totals and counts.
+Kept = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+
+
+class CompiledLearner(Learner):
+    """Its kernel keeps `weights`, `lag` and `age`: the window's mean is `weights − lag/age`.
+
+    It also keeps the `totals` behind the measures.
+    """
+
+    measures: ClassVar[tuple[str, ...]] = ("hinge_loss", "step_size", "weight_norm")
+    overflow_advice: ClassVar[str] = "scale the features down, or normalize them"
+    # More state with one number for each weight, and the value at which it starts.
+    per_weight: ClassVar[dict[str, float]] = {}
+
+    time_averages: bool = True
+
+    @abstractmethod
+    def first_weights(self, setup: Setup, pairs: Pairs) -> np.ndarray: ...
+
+    @abstractmethod
+    def to_kernel_layout(self, weights: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def from_kernel_layout(self, setup: Setup, weights: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def call_kernel(self, setup: Setup, state: Arrays, batch: Batch, kept: Kept) -> None: ...
+
+    def start(self, setup: Setup, pairs: Pairs) -> Arrays:
+        return self.start_from(setup, pairs, self.first_weights(setup, pairs))
+
+    def start_from(self, setup: Setup, pairs: Pairs, weights: np.ndarray) -> Arrays:
+        state = {"weights": self.to_kernel_layout(weights)}
+        state["lag"] = aligned_zeros(state["weights"].shape)
+        for key, value in self.per_weight.items():
+            state[key] = self.to_kernel_layout(np.full_like(weights, value))
+        return state | {"age": np.zeros(len(pairs), np.int64), "totals": np.zeros((len(pairs), 3))}
+
+    def train(self, setup: Setup, state: Arrays, batch: Batch) -> np.ndarray:
+        counts = np.zeros((len(batch.pairs), 2), np.int64)
+        kept = state["weights"], state["lag"], state["age"], state["totals"], counts
+        self.call_kernel(setup, state, batch, kept)
+        return counts
+
+    def snapshot(self, setup: Setup, state: Arrays, pairs: Pairs, position: int) -> Arrays:
+        return {"last": self.from_kernel_layout(setup, state["weights"]).copy()}
+
+    def take_measures(self, setup: Setup, state: Arrays) -> Arrays:
+        totals = state["totals"]
+        weights = state["weights"].reshape(len(totals), -1)  # the padding is zero
+        steps = np.where(totals[:, STEP_COUNT] > 0, totals[:, STEP_COUNT], np.nan)
+        with np.errstate(over="ignore", invalid="ignore"):  # an overflow is reported elsewhere
+            return {
+                "hinge_loss": totals[:, LOSS],
+                "step_size": totals[:, STEP_SIZE] / steps,
+                "weight_norm": np.sqrt(np.vecdot(weights, weights)),
+            }
+
+    def window_mean(self, setup: Setup, state: Arrays) -> tuple[np.ndarray, np.ndarray]:
+        weights, lag = (self.from_kernel_layout(setup, state[key]) for key in ("weights", "lag"))
+        mean = weights - lag / per_pair(np.maximum(state["age"], 1), lag)
+        return np.ascontiguousarray(mean), state["age"].copy()
+
+    def reset_window(self, state: Arrays) -> None:
+        state["age"][:] = state["lag"][:] = 0
+
+    def export_state(self, setup: Setup, state: Arrays) -> Arrays:
+        keys = "weights", "lag", *self.per_weight
+        return state | {key: self.from_kernel_layout(setup, state[key]) for key in keys}
+
+    def import_state(self, setup: Setup, state: Arrays) -> Arrays:
+        keys = "weights", "lag", *self.per_weight
+        return state | {key: self.to_kernel_layout(state[key]) for key in keys}
+
+
+class LinearLearner(CompiledLearner):
+    """A model is one weight vector for each pair, and starts at zero."""
+
+    merge_methods: ClassVar[tuple[str, ...]] = ("plain", "invariant", "mean_form_cut", "mean_form")
+
+    def step_cost(self, setup: Setup) -> float:
+        return 0.6
+
+    def count_weights(self, setup: Setup) -> int:
+        return setup.width
+
+    def first_weights(self, setup: Setup, pairs: Pairs) -> np.ndarray:
+        return np.zeros((len(pairs), self.count_weights(setup)), np.float32)
+
+    def to_kernel_layout(self, weights: np.ndarray) -> np.ndarray:
+        whole_vectors = aligned_zeros((len(weights), padded(weights.shape[1])))
+        whole_vectors[:, : weights.shape[1]] = weights
+        return whole_vectors
+
+    def from_kernel_layout(self, setup: Setup, weights: np.ndarray) -> np.ndarray:
+        return weights[:, : self.count_weights(setup)]
+
+    def merge_weights(self, members: np.ndarray) -> Arrays:
+        """Without symmetries, every method is the plain mean."""
+        return dict.fromkeys(self.merge_methods, members.mean(axis=0))
+
+    def score(self, setup: Setup, weights: np.ndarray, pairs: Pairs, rows: Rows) -> np.ndarray:
+        scores = np.empty((rows.n_rows, len(weights)), np.float32)
+        for part, product in products(as_tiles(weights), rows):
+            scores[part] = product[:, : len(weights)]
+        return scores

@@ -1,0 +1,175 @@
+"""Regret: a learner's cumulative hinge loss, minus that of a fixed model on the same stream.
+
+The *comparator* is a saved model, with each pair's scores multiplied by the one of `SCALES` that
+gives the least loss over the whole stream. The best fixed model can only have less loss, so the
+result is a lower bound on the regret against that one.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import xarray as xr
+
+from dospa.cluster.connect import Cluster, Target
+from dospa.cluster.pool import Pool, open_pool
+from dospa.cluster.preflight import Check, can_import
+from dospa.data.sources import checks_to_read
+from dospa.data.stream import Stream
+from dospa.errors import DospaError
+from dospa.features.packed_block import PackedBlock
+from dospa.grid import Grid
+from dospa.learners.base import Setup
+from dospa.learners.batch import Batch, Pairs
+from dospa.models.select import load_models, select
+from dospa.progress import Event, Progress, ignore, warn
+from dospa.runs.output.folder import RunFolder
+from dospa.runs.output.history import MISTAKES, SEEN
+from dospa.runs.output.learner_files import FittedModel
+from dospa.runs.output.results import text
+from dospa.settings import PathLike
+
+# An average has smaller margins than suit the hinge loss, and scaling keeps it in its class.
+SCALES = np.float32(2) ** (np.arange(-2, 7, dtype=np.float32) / 2)
+POINTS = Grid(per_doubling=4, shortest=256)
+
+
+@dataclass(frozen=True)
+class _Match:
+    """A learner's run through the stream, and the fixed model that it is set against."""
+
+    learner: FittedModel
+    comparator: FittedModel  # with one model, and the learner's pairs
+
+
+def _add_losses(comparator: FittedModel, setup: Setup, batch: Batch, totals: np.ndarray) -> None:
+    """Add to `totals` (pair, 1 + scale) the mistakes, and the loss at each scale."""
+    (weights,), pairs = comparator.models.values(), batch.pairs.array
+    for label in np.unique(batch.labels):
+        own, side = np.nonzero(pairs == label)
+        rows = batch.rows.take(batch.first_row + np.flatnonzero(batch.labels == label))
+        scores = comparator.entry.learner.score(setup, weights[own], Pairs(pairs[own]), rows)
+        row, column = np.nonzero(~(scores * (1 - 2 * side) * SCALES[0] >= 1))  # the rest lose 0
+        margins = scores[row, column] * (1 - 2 * side[column])
+        for k, values in enumerate([margins <= 0, *np.maximum(1 - SCALES[:, None] * margins, 0)]):
+            totals[own, k] += np.bincount(column, values, len(own))
+
+
+def _score_block(shared: tuple[Stream, list[_Match]], number: int) -> list[dict[int, np.ndarray]]:
+    """For each match, the block's totals by the point that they count towards."""
+    stream, matches = shared
+    _, start, stop = stream.block_at(stream.start_of(number))
+    first, stop = matches[0].comparator, min(stop, stream.length)
+    pairs, block = Pairs(first.pairs), PackedBlock(stream, first.features)
+    block.fill(
+        stream.fetch(start, stop, pairs.classes), first.features.packer(first.info, first.fitted)
+    )
+    found = []
+    for match in matches:
+        setup = match.comparator.setup
+        totals: dict[int, np.ndarray] = {}
+        for batch in block.batches(start, stop, pairs, match.learner.entry.order):
+            for part in batch.split(POINTS):
+                point = min(POINTS.after(part.start), stream.length)
+                own = totals.setdefault(point, np.zeros((len(pairs), 1 + len(SCALES))))
+                _add_losses(match.comparator, setup, part, own)
+        found.append(totals)
+    return found
+
+
+def _score_stream(
+    stream: Stream, matches: list[_Match], points: list[int], pool: Pool
+) -> np.ndarray:
+    """Cumulative totals (match, point, pair, 1 + scale)."""
+    totals = np.zeros((len(matches), len(points), len(matches[0].learner.pairs), 1 + len(SCALES)))
+    blocks, arrived, added = range(stream.number_at(stream.length - 1) + 1), {}, 0
+    for number, found in pool.map(
+        _score_block, (stream, matches), blocks, "scoring block {}".format
+    ):
+        arrived[number] = found
+        while added in arrived:  # in order, so that the sums repeat bit for bit
+            for own, by_point in zip(totals, arrived.pop(added), strict=True):
+                own[np.searchsorted(points, list(by_point))] += list(by_point.values())
+            added += 1
+        pool.progress(Event("Scoring", min(stream.start_of(added), stream.length), stream.length))
+    return totals.cumsum(axis=1, out=totals)
+
+
+def _match(learner: FittedModel, against: PathLike | None, model: str | None) -> _Match:
+    fitted, name = learner, model or learner.entry.main_model
+    if against is not None:
+        several = len(load_models(against)) > 1
+        fitted, name = select(against, learner.name if several else None, model, "predict")
+    ours, theirs = ((f.info.classes, f.info.n_features, f.pairs) for f in (learner, fitted))
+    if ours != theirs:
+        raise DospaError(f"{against} has other classes, pairs or sizes of examples than the run")
+    return _Match(learner, fitted.with_models({name: fitted.weights(name)}))
+
+
+def _variables(match: _Match, totals: np.ndarray, points: list[int]) -> dict[str, np.ndarray]:
+    """Each is (pair, point). A learner that records no loss has NaN for it."""
+    history, measures = match.learner.history, match.learner.entry.measures
+    at, pairs = history.count_at.searchsorted(points), np.arange(totals.shape[1])
+    loss = np.full((len(at), len(pairs)), np.nan)
+    if "hinge_loss" in measures:
+        loss = history.measures[at, :, measures.index("hinge_loss")]
+    comparator_loss = totals[:, pairs, 1 + totals[-1, :, 1:].argmin(axis=1)]
+    return {
+        "seen": history.counts[at, :, SEEN].T,
+        "hinge_loss": loss.T,
+        "comparator_loss": comparator_loss.T,
+        "regret": (loss - comparator_loss).T,
+        "mistakes": history.counts[at, :, MISTAKES].T,
+        "comparator_mistakes": totals[..., 0].T.astype(np.int64),
+    }
+
+
+def measure_regret(
+    run: PathLike,
+    learners: Sequence[str] | None = None,
+    model: str | None = None,
+    against: PathLike | None = None,
+    cluster: Cluster = None,
+    workers: int | None = None,
+    progress: Progress = ignore,
+) -> xr.Dataset:
+    """See `dospa.regret`. This reads the stream once, a block a task, and writes nothing."""
+    stream = RunFolder.open(run)[1].training_stream()
+    found = load_models(run, learners)
+    if other := next((fitted for fitted in found if fitted.position != stream.length), None):
+        raise DospaError(f"{other.name} is not part of the run's result")
+    matches = [_match(fitted, against, model) for fitted in found]
+    for fitted in found:
+        if "hinge_loss" not in fitted.entry.measures:
+            warn(
+                f"{fitted.name} recorded no hinge_loss, so only its mistakes are compared", progress
+            )
+    points = [*POINTS.between(0, stream.length), stream.length]
+
+    def checks() -> list[Check]:
+        needed = {m.comparator.entry.kind: m.comparator.entry for m in matches}.values()
+        imports = [can_import(f"the learner {entry.name}", entry.learner) for entry in needed]
+        return imports + checks_to_read(stream.source)
+
+    blocks = stream.number_at(stream.length - 1) + 1
+    with open_pool(Target(cluster, workers), blocks, checks, progress) as pool:
+        totals = _score_stream(stream, matches, points, pool)
+    each = list(map(partial(_variables, points=points), matches, totals))
+    classes, comparators = found[0].info.classes, [match.comparator for match in matches]
+    names = (
+        f"{c.entry.models[0]} of {c.name}{' from another run' * bool(against)}" for c in comparators
+    )
+    return xr.Dataset(
+        {key: (("learner", "pair", "point"), [own[key] for own in each]) for key in each[0]}
+        | {
+            "comparator": ("learner", text(names)),
+            "comparator_scale": (("learner", "pair"), SCALES[totals[:, -1, :, 1:].argmin(axis=-1)]),
+            "model_sha256": ("learner", text(fitted.sha256() for fitted in found)),
+        },
+        {
+            "learner": text(fitted.name for fitted in found),
+            "pair": text(f"{classes[i]}-{classes[j]}" for i, j in found[0].pairs),
+            "point": points,
+        },
+    )

@@ -1,0 +1,91 @@
+"""The spec key `start_from`: a new run whose learners begin with the weights of saved models."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from dospa.errors import DospaError
+from dospa.learners.batch import Pairs, all_pairs
+from dospa.learners.registry import Entry
+from dospa.models.select import load_models
+from dospa.runs.output.folder import RunFolder
+from dospa.runs.output.learner_files import Checkpoint, FittedModel
+from dospa.runs.plan import Plan
+from dospa.runs.spec import Spec
+
+
+@dataclass(frozen=True)
+class SavedStart:
+    """The models are read only if needed, so a run that has begun can go on without them."""
+
+    location: str | None
+
+    @cached_property
+    def _saved(self) -> list[FittedModel]:
+        return load_models(self.location or "")
+
+    def _refusal(self, why: str) -> DospaError:
+        return DospaError(f"cannot start from {self.location}: {why}")
+
+    def complete(self, spec: Spec) -> Spec:
+        """The learners, features and pairs that a spec leaves out are those of the saved models."""
+        missing = {"learners", "features"} - spec.model_fields_set
+        if self.location is None or not missing:
+            return spec
+        first, classes = self._saved[0], self._saved[0].info.classes
+        keys = {"learners": [fitted.name for fitted in self._saved], "features": first.features}
+        given = {key: keys[key] for key in missing}
+        if spec.pairs is None and first.pairs != all_pairs(len(classes)):
+            given["pairs"] = [f"{classes[i]}-{classes[j]}" for i, j in first.pairs]
+        return Spec.load(spec, **given)
+
+    def check(self, plan: Plan) -> None:
+        """Refuse before anything runs, unless each learner has begun or has a model that fits."""
+        run, stream = RunFolder(plan.folder), plan.stream
+        for name, entry in plan.entries.items() if self.location else ():
+            if not run.progress_of(name, stream.length, stream.settled):
+                self(Checkpoint.blank(plan, entry))
+
+    def _counterpart(self, entry: Entry) -> FittedModel:
+        """The saved learner of the same name, or else the only one of its kind and rank."""
+        alike = [f for f in self._saved if (f.entry.kind, f.entry.rank) == (entry.kind, entry.rank)]
+        seeded = [f for f in alike if f.entry.options["seed"] == entry.options["seed"]]
+        for found in ([f for f in alike if f.name == entry.name], seeded, alike):
+            if len(found) == 1:
+                return found[0]
+        names = ", ".join(fitted.name for fitted in alike or self._saved)
+        if alike:
+            raise self._refusal(f"{entry.name} could start from {names}; name one's model file")
+        raise self._refusal(f"it has no learner of the kind and rank of {entry.name}, only {names}")
+
+    def __call__(self, blank: Checkpoint) -> Checkpoint:
+        if self.location is None:
+            return blank
+        saved, entry, learner = self._counterpart(blank.entry), blank.entry, blank.entry.learner
+        places = {pair: place for place, pair in enumerate(saved.pairs)}
+        differences = {
+            "other classes": saved.info.classes != blank.info.classes,
+            "examples of another size": saved.info.n_features != blank.info.n_features,
+            f"other features, {saved.features.model_dump()}": saved.features != blank.features,
+            "only some of the pairs; list them": not places.keys() >= set(blank.pairs),
+        }
+        for what in filter(differences.get, differences):
+            raise self._refusal(f"{saved.name} was trained on {what}")
+        own = learner.models[0]  # a merged file does not have it
+        model = next(m for m in (own, "invariant", *saved.entry.models) if m in saved.entry.models)
+        weights = saved.arrays[model][[places[pair] for pair in blank.pairs]]
+
+        first, setup, pairs = Pairs(blank.pairs[:1]), saved.setup, Pairs(blank.pairs)
+        expected = learner.snapshot(setup, learner.start(setup, first), first, 0)[own]
+        if expected.shape[1:] != weights.shape[1:]:
+            raise self._refusal(f"the weights of {saved.name} do not fit {entry.name}")
+        for key in learner.model_options:
+            if entry.options[key] != saved.entry.learner.model_dump(mode="json")[key]:
+                raise self._refusal(f"{saved.name} was trained with another {key}")
+        state = learner.export_state(setup, entry.trainer.start_from(setup, pairs, weights))
+        return replace(
+            blank,
+            entry=entry.model_copy(update={"started_from": saved.sha256()}),
+            fitted=saved.fitted,
+            prepared=saved.prepared,
+            arrays=state,
+        )
