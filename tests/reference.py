@@ -1,6 +1,7 @@
 """The methods in slow float64 NumPy, straight from the equations. Nothing here uses dospa."""
 
 import numpy as np
+from scipy.linalg import expm
 from scipy.optimize import brentq
 
 
@@ -29,11 +30,19 @@ def dos_step(factors, z, y, variant="pa", c=1.0, rate=None):
     if y * dos_score(factors, z) >= 1 or size == 0:
         return factors
     U, V = factors
-    if variant == "sgd":
-        return np.stack(
-            [W + sign * y * rate * np.outer(W @ z, z) / size for W, sign in ((U, 1), (V, -1))]
-        )
     u, v = np.sum((U @ z) ** 2), np.sum((V @ z) ** 2)
+    gradient = 2 * y * np.stack([np.outer(U @ z, z), -np.outer(V @ z, z)])  # of the margin
+    if variant == "sgd":
+        return factors + rate / (2 * size) * gradient
+    if variant == "polyak":
+        return factors + min((1 - y * (u - v)) / np.sum(gradient**2), 1 / (2 * size)) * gradient
+    if variant == "flow":  # dU/dt = y·U·zzᵀ/‖z‖², and V the other way
+
+        def flowed(t):
+            motion = t * y * np.outer(z, z) / size
+            return np.stack([U @ expm(motion), V @ expm(-motion)])
+
+        return flowed(brentq(lambda t: y * dos_score(flowed(t), z) - 1, 0, 20))
     kappa = 1 / (4 * c * size) if variant == "pa2" else 0
 
     def slack(alpha):

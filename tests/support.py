@@ -6,7 +6,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 DOSPA = [sys.executable, "-m", "dospa"]
-ALTERNATIVES = ["dos-2/variant=sgd", "perceptron", "arow", "fm-2", "kernel-pa/budget=32"]
+ALTERNATIVES = ["perceptron", "arow", "fm-2", "kernel-pa/budget=32"]
+ALTERNATIVES += [f"dos-2/variant={rule}" for rule in ("sgd", "polyak", "flow")]
 # Every stream option that an endless source can take.
 ALTERED = {"label_noise": 0.05, "class_shares": {"4": 0.3}, "seed": 2}
 ALTERED["change"] = {"at": 100_001, "relabel": {"3": "5", "5": "3"}, "permute_features": True}

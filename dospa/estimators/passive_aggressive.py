@@ -194,11 +194,11 @@ class DoSClassifier(_PassiveAggressiveClassifier):
         For the starting factors. A whole number gives those of a run with that `seed`.
     scale : float
         About the starting size of `‖Uz‖` and `‖Vz‖`.
-    variant : "pa", "pa1", "pa2" or "sgd"
-        The first three are as in `LinearPAClassifier`. "sgd" is not Saul's rule but dospa's own: a
-        gradient step on the hinge loss.
+    variant : "pa", "pa1", "pa2", "sgd", "polyak" or "flow"
+        The first three are as in `LinearPAClassifier`. The rest are not Saul's rule but dospa's
+        own: a gradient step on the hinge loss, and two forms of it that need no rate.
     rate : float or None
-        The size of that step, above 0 and at most 1: by default 0.15.
+        The size of the "sgd" step, above 0 and at most 1: by default 0.15.
     c, normalize, bias, average, passes
         As in `LinearPAClassifier`.
 

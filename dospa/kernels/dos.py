@@ -4,7 +4,7 @@ The weights hold Uᵀ in their even columns and Vᵀ in their odd ones, so one p
 both Uz and Vz. Below, `a` is the energy of the label's side (‖Uz‖² if y = +1) and `b` the other's.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,16 @@ from dospa.kernels.steps import Steps, note_loss, note_update, step_at
 
 _ALTERNATE = (1 - np.arange(LANES + 1) % 2).astype(np.float32)
 _NO_ENERGY = 1e-30  # below this, squares of float32 lose their digits
+PA, SGD, POLYAK, FLOW = range(4)
+
+
+class Rule(NamedTuple):
+    """How to update when the margin is below 1. A `c` that is not in use is infinite."""
+
+    kind: int
+    pa1_c: float
+    pa2_c: float
+    rate: float
 
 
 @inline
@@ -78,17 +88,20 @@ def _energies(projection: np.ndarray, y: float) -> tuple[float, float]:
 
 
 @inline
-def _update_rule(
-    a: float, b: float, squared_norm: float, pa1_c: float, pa2_c: float, rate: float
-) -> tuple[float, float, float]:
+def _update_rule(rule: Rule, a: float, b: float, squared_norm: float) -> tuple[float, float, float]:
     """The step size, and the `g` in `W += g·(Wz)zᵀ/‖z‖²` for the label's side and for the other.
 
-    PA divides the first projection by 1 − α and the second by 1 + α. With a `rate`, dospa's own
-    gradient step multiplies them by 1 + rate and 1 − rate instead.
+    So each side's projection is multiplied by 1 + g. Only PA is published; the rest are dospa's.
     """
-    if rate > 0:
+    if rule.kind == SGD:
+        return rule.rate, rule.rate, -rule.rate
+    if rule.kind == POLYAK:  # the gradient step that makes the margin 1 to first order
+        rate = min(1.0, (1 - a + b) / (2 * (a + b)))
         return rate, rate, -rate
-    alpha, norm = step_size(a, b, squared_norm, pa1_c, pa2_c)
+    if rule.kind == FLOW and a >= _NO_ENERGY:  # follows the gradient until the margin is 1
+        factor = np.sqrt((1 + np.sqrt(1 + 4 * a * b)) / (2 * a))
+        return np.log(factor), factor - 1, 1 / factor - 1
+    alpha, norm = step_size(a, b, squared_norm, rule.pa1_c, rule.pa2_c)
     return alpha, norm if a < _NO_ENERGY else norm / np.sqrt(a) - 1, -alpha / (1 + alpha)
 
 
@@ -114,9 +127,7 @@ def train_dos(
     counts: np.ndarray,
     rows: Rows,
     steps: Steps,
-    pa1_c: float,
-    pa2_c: float,
-    rate: float,
+    rule: Rule,
     projection: np.ndarray,
     screen: Screen | None,
 ) -> None:
@@ -140,9 +151,7 @@ def train_dos(
             squared_norm = np.float64(item(rows.squared_norm, row))
             if squared_norm == 0:
                 continue
-            alpha, grow, shrink = _update_rule(
-                np.float64(a), np.float64(b), squared_norm, pa1_c, pa2_c, rate
-            )
+            alpha, grow, shrink = _update_rule(rule, np.float64(a), np.float64(b), squared_norm)
             note_update(counts, totals, pair, alpha)
             if a < _NO_ENERGY:
                 _take_first_axis(projection, y)

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from dospa.errors import DospaError
-from dospa.kernels.dos import subtract_energies, train_dos
+from dospa.kernels.dos import FLOW, PA, POLYAK, SGD, Rule, subtract_energies, train_dos
 from dospa.kernels.rows import Rows, aligned_empty, aligned_zeros, padded
 from dospa.kernels.screen import screen_for
 from dospa.kernels.simd.llvm import HALF, LANES
@@ -19,6 +19,7 @@ from dospa.learners.rows import as_tiles, products
 
 MAX_RANK = 1024
 DEFAULT_RATE = 0.15  # chosen on validation: see docs/alternatives.md
+_RULES = {"sgd": SGD, "polyak": POLYAK, "flow": FLOW}
 
 
 def _count_tiles(rank: int) -> int:
@@ -29,8 +30,8 @@ class DoS(PassiveAggressive):
     default_c: ClassVar = 0.01  # α stays below 1, so on unit rows a c above 0.5 never binds
     merge_methods: ClassVar = LinearLearner.merge_methods
 
-    # "sgd" is dospa's own: a gradient step of a fixed `rate`, in place of the published PA step.
-    variant: Literal["pa", "pa1", "pa2", "sgd"] = "pa"  # type: ignore[assignment]
+    # The last three are dospa's own, and replace the PA step: see docs/methods.md.
+    variant: Literal["pa", "pa1", "pa2", "sgd", "polyak", "flow"] = "pa"  # type: ignore[assignment]
     rate: Annotated[float, Field(gt=0, le=1)] | None = None
     rank: Annotated[int, Field(ge=1, le=MAX_RANK)] = 8
     # About the starting size of ‖Uz‖ and ‖Vz‖: by default 1, or 0.5 on centred features.
@@ -39,7 +40,7 @@ class DoS(PassiveAggressive):
     @model_validator(mode="after")
     def _rate_needs_gradient_step(self) -> Self:
         if self.variant != "sgd" and self.rate is not None:
-            raise DospaError("rate has no effect on PA; add variant 'sgd'")
+            raise DospaError(f"rate has no effect on variant {self.variant!r}; add variant 'sgd'")
         return self
 
     def step_cost(self, setup: Setup) -> float:
@@ -76,8 +77,8 @@ class DoS(PassiveAggressive):
     def call_kernel(self, setup: Setup, state: Arrays, batch: Batch, kept: Kept) -> None:
         _, n_tiles, width, _ = state["weights"].shape
         scratch = aligned_empty((n_tiles * LANES,)), screen_for(batch.rows, n_tiles, width)
-        rate = (self.rate or DEFAULT_RATE) if self.variant == "sgd" else 0.0
-        train_dos(*kept, batch.rows, batch.steps, *self.aggressiveness, rate, *scratch)
+        rule = Rule(_RULES.get(self.variant, PA), *self.aggressiveness, self.rate or DEFAULT_RATE)
+        train_dos(*kept, batch.rows, batch.steps, rule, *scratch)
 
     def canonical_form(self, weights: np.ndarray) -> np.ndarray:
         return symmetry.canonical(weights)

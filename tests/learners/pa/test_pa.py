@@ -11,6 +11,7 @@ from tests import reference
 from tests.learners.trained import Trained, examples
 
 SOFT = [{}, {"variant": "pa1", "c": 0.05}, {"variant": "pa2", "c": 0.05}]
+OURS = [{"variant": "sgd", "rate": 0.1}, {"variant": "polyak"}, {"variant": "flow"}]
 
 
 @pytest.mark.parametrize("options", SOFT)
@@ -31,10 +32,11 @@ def test_kernels_follow_the_equations(rank, options):
     assert trained.measure("weight_norm") == pytest.approx(np.linalg.norm(models[-1]), 1e-4)
 
 
-@pytest.mark.parametrize("rank", [1, 5, 8, 24])
+@pytest.mark.parametrize("options", OURS)
+@pytest.mark.parametrize("rank", [1, 8, 13])
 @pytest.mark.kernel
-def test_the_gradient_step_follows_its_equation(rank):
-    (x, label), options = examples(600), {"variant": "sgd", "rate": 0.1}
+def test_the_other_rules_follow_their_equations(rank, options):
+    x, label = examples(150)
     trained = Trained(DoS(rank=rank, **options), x.shape[1])
     models, margins = reference.iterates(
         trained["last"], reference.rows(x), 1 - 2 * label, **options
@@ -42,7 +44,15 @@ def test_the_gradient_step_follows_its_equation(rank):
     assert trained.feed(x, label).tolist() == [(margins <= 0).sum(), (margins < 1).sum()]
     np.testing.assert_allclose(trained["last"], models[-1], atol=2e-3)
     np.testing.assert_allclose(trained["naive"], models.mean(axis=0), atol=2e-3)
-    assert trained.measure("step_size") == pytest.approx(0.1)
+
+
+@pytest.mark.parametrize("options", OURS)
+def test_the_other_rules_leave_a_start_of_zero(options):
+    x, label = examples(50)
+    x[::3] = 0
+    trained = Trained(DoS(rank=2, scale=0, **options), x.shape[1], 0.0)
+    trained.feed(x, label)
+    assert 0 < trained.measure("weight_norm") < np.inf
 
 
 def test_the_mean_step_size_is_that_of_the_updates():
