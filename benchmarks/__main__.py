@@ -8,7 +8,7 @@ from pathlib import Path
 from dospa.kernels.jit import cpu_name
 
 PARTS = ["steps", "stages", "throughput", "scaling", "efficiency", "latency", "planning"]
-PARTS += ["sharing", "memory", "startup", "nystroem", "importing"]
+PARTS += ["other_steps", "measures", "sharing", "memory", "startup", "nystroem", "importing"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))

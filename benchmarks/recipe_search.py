@@ -1,4 +1,4 @@
-"""The search behind pipelines/best.toml. It sees validation error only, never the test set."""
+"""The search behind best.toml and best-pixels.toml. It sees validation error only."""
 
 import sys
 import tempfile
@@ -22,6 +22,15 @@ def gradient(**options: float) -> dict[str, Any]:
 
 LEARNERS = ["dos-8", "dos-32", "dos-16/scale=0.25", "dos-16/scale=1", "dos-16/c=0.05/variant=pa1"]
 SOFT = [{"kind": "dos-16/scale=0.25/variant=pa1", "c": [0.05, 0.01, 0.002]}]
+RULES = [
+    "dos-16/c=0.01/scale=0.25/variant=pa1",
+    {"kind": "dos-16/variant=sgd", "rate": [0.05, 0.15]},
+    {"kind": "dos-16", "variant": ["polyak", "flow"]},
+    "dos-16/scale=0.25/variant=polyak",
+]
+ON_PIXELS = [
+    {"kind": kind, "rank": [16, 32]} for kind in ("dos/rate=0.1/variant=sgd", "dos/variant=polyak")
+]
 TRIALS: dict[str, dict[str, Any]] = {
     "learners": {"learners": [{"kind": "dos-16", "seed": [0, 1, 2]}, *LEARNERS]},
     "pca": {"features": "pca"},
@@ -37,6 +46,16 @@ TRIALS: dict[str, dict[str, Any]] = {
             "learners": SOFT,
         }
         for strength in (0.7, 1.1, 1.5)
+    },
+    "rules": {"examples": "12M", "generator": {"strength": 1.5}, "learners": RULES},
+    **{
+        f"pixels, strength {strength}": {
+            "examples": "12M",
+            "features": "pixels",
+            "generator": {"strength": strength},
+            "learners": ON_PIXELS,
+        }
+        for strength in (1.1, 1.5, 2)
     },
 }
 

@@ -58,11 +58,12 @@ def one_core() -> Iterator[None]:
         os.sched_setaffinity(0, usual)
 
 
-def _dospa_pass(name: str, batches: list[Batch]) -> None:
-    learner = make_entry(name, 0, SETUP).trainer
-    state = learner.start(SETUP, PAIR)
+def dospa_pass(name: str, batches: list[Batch]) -> None:
+    entry = make_entry(name, 0, SETUP)
+    setup = replace(SETUP, prepared=entry.learner.prepare(SETUP, batches[0]))
+    state = entry.trainer.start(setup, PAIR)
     for batch in batches:
-        learner.train(SETUP, state, batch)
+        entry.trainer.train(setup, state, batch)
 
 
 def _passive_pass(name: str, batch: Batch) -> Callable[[], object]:
@@ -85,7 +86,7 @@ def _river_pass(rows: list[dict[int, float]], signs: np.ndarray) -> None:
         model.learn_one(row, sign > 0)
 
 
-def _vowpal_pass(*arguments: str) -> None:
+def vowpal_pass(*arguments: str) -> None:
     workspace = vowpalwabbit.Workspace(arg_list=["--quiet", "--loss_function=hinge", *arguments])
     workspace.run_parser()
     workspace.finish()
@@ -134,24 +135,32 @@ def pair_rows() -> tuple[Batch, sparse.csr_matrix, np.ndarray]:
     return batch, csr, np.where(label == 4, 1, -1)
 
 
+def as_dicts(csr: sparse.csr_matrix) -> list[dict[int, float]]:
+    return [dict(zip(row.indices.tolist(), row.data.tolist(), strict=True)) for row in csr]
+
+
+def vowpal_cache(scratch: Path, csr: sparse.csr_matrix, signs: np.ndarray) -> str:
+    """The argument that reads the first rows, in the namespace `x`."""
+    text, cache = scratch / "pair.vw", f"--cache_file={scratch / 'pair.cache'}"
+    lines = (
+        " ".join(f"{k}:{v:.6g}" for k, v in row.items()) for row in as_dicts(csr[:VOWPAL_ROWS])
+    )
+    text.write_text(
+        "".join(f"{sign} |x {line}\n" for sign, line in zip(signs, lines, strict=False))
+    )
+    vowpal_pass(f"--data={text}", cache)
+    return cache
+
+
 def measure(scratch: Path) -> Iterator[Line]:
     batch, csr, signs = pair_rows()
-    batches = list(batch.split(WINDOWS))
-    dicts = [
-        dict(zip(row.indices.tolist(), row.data.tolist(), strict=True)) for row in csr[:VOWPAL_ROWS]
-    ]
-
-    text, cache = scratch / "pair.vw", f"--cache_file={scratch / 'pair.cache'}"
-    lines = (" ".join(f"{k}:{v:.6g}" for k, v in row.items()) for row in dicts)
-    text.write_text("".join(f"{sign} | {line}\n" for sign, line in zip(signs, lines, strict=False)))
-    _vowpal_pass(f"--data={text}", cache)
-
+    batches, cache = list(batch.split(WINDOWS)), vowpal_cache(scratch, csr, signs)
     ours = ("linear", "dos-8", "dos-32")
-    contenders = {name: partial(_dospa_pass, name, batches) for name in ours} | {
+    contenders = {name: partial(dospa_pass, name, batches) for name in ours} | {
         "passive": _passive_pass("dos-8", batch),
         "peer": lambda: averaged_pa().partial_fit(csr, signs, classes=[-1, 1]),
-        "river": partial(_river_pass, dicts[:RIVER_ROWS], signs),
-        "vowpal": partial(_vowpal_pass, cache),
+        "river": partial(_river_pass, as_dicts(csr[:RIVER_ROWS]), signs),
+        "vowpal": partial(vowpal_pass, cache),
         "bare": partial(_bare_multiply_adds, aligned_zeros((256, 16)), aligned_zeros((256,))),
     }
     with threadpool_limits(1), one_core():

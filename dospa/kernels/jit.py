@@ -35,6 +35,8 @@ def _cache_folder() -> str:
 
 
 _CACHE_FOLDER = _cache_folder()
+# numba takes the folder from a global, and a worker's threads may import kernels side by side.
+_SETTING_FOLDER = threading.Lock()
 
 
 class _Compiling(threading.local):
@@ -100,10 +102,11 @@ class _SharedCache(FunctionCache):
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the result on disk where that is possible."""
     dispatcher = numba.njit(**_OPTIONS)(function)
-    default_folder, _CONFIG.CACHE_DIR = _CONFIG.CACHE_DIR, _CACHE_FOLDER
-    with contextlib.suppress(RuntimeError):  # nowhere to write: compile in each process
-        _SharedCache(dispatcher)
-    _CONFIG.CACHE_DIR = default_folder
+    with _SETTING_FOLDER:
+        default_folder, _CONFIG.CACHE_DIR = _CONFIG.CACHE_DIR, _CACHE_FOLDER
+        with contextlib.suppress(RuntimeError):  # nowhere to write: compile in each process
+            _SharedCache(dispatcher)
+        _CONFIG.CACHE_DIR = default_folder
     return cast(Function, dispatcher)
 
 

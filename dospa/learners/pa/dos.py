@@ -29,6 +29,7 @@ def _count_tiles(rank: int) -> int:
 class DoS(PassiveAggressive):
     default_c: ClassVar = 0.01  # α stays below 1, so on unit rows a c above 0.5 never binds
     merge_methods: ClassVar = LinearLearner.merge_methods
+    overflow_advice: ClassVar = "scale the features down or normalize them, or lower any rate"
 
     # The last three are dospa's own, and replace the PA step: see docs/methods.md.
     variant: Literal["pa", "pa1", "pa2", "sgd", "polyak", "flow"] = "pa"  # type: ignore[assignment]
