@@ -12,6 +12,8 @@ from pathlib import Path
 import numpy as np
 
 import dospa
+from dospa.runs.output.regret_file import write_regret
+from dospa.storage.folder import Folder
 
 RUN = {
     "data": "infimnist",
@@ -20,6 +22,15 @@ RUN = {
     "learners": ["linear", "dos-2", "svm/basis=4/batch_size=16"],
     "report": False,
 }
+# Version 1 had none of this.
+ALTERNATIVES = RUN | {"stream": {"label_noise": 0.1, "change": {"at": 1000, "label_noise": 0}}}
+ALTERNATIVES["learners"] = [
+    "dos-1/variant=sgd",
+    "perceptron",
+    "arow",
+    "fm-1",
+    "kernel-pa/budget=32",
+]
 STORES = {"zstd": np.float32, "lz4": np.uint8}
 ESTIMATORS = ("LinearPAClassifier", "DoSClassifier", "KernelSVC")
 
@@ -44,7 +55,11 @@ def write(folder):
         estimator = getattr(dospa, name)().fit(*examples())
         estimator.save(folder / name)
         scores[name] = estimator.decision_function(examples()[0]).tolist()
+    dospa.run(out=folder / "alternatives", **ALTERNATIVES)
+    regret = dospa.regret(folder / "alternatives", save=False)
+    write_regret(Folder.at(folder / "alternatives"), regret)
     expected = {"summary": dospa.summarize(results), "variables": list(results), "scores": scores}
+    expected["regret"] = regret.regret.values.tolist()
     (folder / "expected.json").write_text(json.dumps(expected))
 
 

@@ -9,7 +9,9 @@ import pytest
 
 import dospa
 from dospa.data.store.reader import Store
-from tests.released.make import ESTIMATORS, RUN, STORES, digits, examples
+from dospa.runs.output.regret_file import read_regret
+from dospa.storage.folder import Folder
+from tests.released.make import ALTERNATIVES, ESTIMATORS, RUN, STORES, digits, examples
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("*.tar.xz")), ids=lambda path: path.name)
@@ -44,6 +46,25 @@ def test_models_score_as_they_did(released, expected):
     for name, (path, learner, x) in models.items():
         scores = dospa.load_estimator(path, learner).decision_function(x)
         np.testing.assert_allclose(scores, expected["scores"][name], atol=1e-4)
+
+
+def test_a_runs_models_can_train_further(released, run):
+    assert run(start_from=released / "run", examples=500).cumulative_error[1, -1] < 0.1
+    for name in RUN["learners"]:
+        model = dospa.load_estimator(released / "run", name)
+        before = model.decision_function(digits())
+        assert any(model.partial_fit(digits(), [4, 9] * 10).decision_function(digits()) != before)
+
+
+def test_the_alternatives_and_their_regret_open_and_go_on(released, expected, run, client):
+    if "regret" not in expected:
+        pytest.skip("this version had neither")
+    out = released / "alternatives"
+    assert read_regret(Folder.at(out)).regret.values.tolist() == expected["regret"]
+    again = dospa.regret(out, save=False, cluster=client)
+    np.testing.assert_allclose(again.regret, expected["regret"], atol=0.1)
+    continued, fresh = (run(**ALTERNATIVES | {"examples": 75_000} | k) for k in ({"out": out}, {}))
+    np.testing.assert_allclose(continued.hinge_loss[..., -1], fresh.hinge_loss[..., -1], rtol=0.05)
 
 
 def test_a_run_goes_on_from_its_checkpoints(released, run):
