@@ -22,14 +22,13 @@ from benchmarks.steps import (
 from dospa.learners.averaging import WINDOWS
 
 FOURIER_ROWS, ROWS_AT_ONCE = 20_000, 4000
+LRQ_ROWS = 200  # its time grows with the square of a row's non-zeros
 PEERS = {
     "perceptron": "scikit-learn's averaged perceptron",
     "arow": "Vowpal Wabbit's adaptive updates",
     "fm-8": "Vowpal Wabbit's `--lrq` of rank 8",
     "kernel-pa": "`RBFSampler` and averaged PA",
-    "dos-8/variant=sgd": "Vowpal Wabbit's `--lrq` of rank 8",
-    "dos-8/variant=polyak": "Vowpal Wabbit's `--lrq` of rank 8",
-    "dos-8/variant=flow": "Vowpal Wabbit's `--lrq` of rank 8",
+    **{f"dos-8/variant={rule}": "scikit-learn's averaged PA" for rule in ("sgd", "polyak", "flow")},
 }
 
 
@@ -48,11 +47,16 @@ def _fourier(x: np.ndarray, signs: np.ndarray) -> None:
 
 def measure(scratch: Path) -> Iterator[Line]:
     batch, csr, signs = pair_rows()
-    batches, cache = list(batch.split(WINDOWS)), vowpal_cache(scratch, csr, signs)
+    batches, cache = list(batch.split(WINDOWS)), vowpal_cache(scratch, csr, signs, VOWPAL_ROWS)
+    few = vowpal_cache(scratch, csr, signs, LRQ_ROWS)
     peers = {
+        PEERS["dos-8/variant=sgd"]: (
+            lambda: averaged_pa().partial_fit(csr, signs, [-1, 1]),
+            len(signs),
+        ),
         PEERS["perceptron"]: (partial(_perceptron, csr, signs), len(signs)),
         PEERS["arow"]: (partial(vowpal_pass, cache, "--adaptive"), VOWPAL_ROWS),
-        PEERS["fm-8"]: (partial(vowpal_pass, cache, "--lrq=xx8"), VOWPAL_ROWS),
+        PEERS["fm-8"]: (partial(vowpal_pass, few, "--lrq=xx8"), LRQ_ROWS),
         PEERS["kernel-pa"]: (partial(_fourier, csr[:FOURIER_ROWS].toarray(), signs), FOURIER_ROWS),
     }
     both = peers | {name: (partial(dospa_pass, name, batches), len(signs)) for name in PEERS}

@@ -139,12 +139,10 @@ def as_dicts(csr: sparse.csr_matrix) -> list[dict[int, float]]:
     return [dict(zip(row.indices.tolist(), row.data.tolist(), strict=True)) for row in csr]
 
 
-def vowpal_cache(scratch: Path, csr: sparse.csr_matrix, signs: np.ndarray) -> str:
+def vowpal_cache(scratch: Path, csr: sparse.csr_matrix, signs: np.ndarray, rows: int) -> str:
     """The argument that reads the first rows, in the namespace `x`."""
-    text, cache = scratch / "pair.vw", f"--cache_file={scratch / 'pair.cache'}"
-    lines = (
-        " ".join(f"{k}:{v:.6g}" for k, v in row.items()) for row in as_dicts(csr[:VOWPAL_ROWS])
-    )
+    text, cache = scratch / f"{rows}.vw", f"--cache_file={scratch / f'{rows}.cache'}"
+    lines = (" ".join(f"{k}:{v:.6g}" for k, v in row.items()) for row in as_dicts(csr[:rows]))
     text.write_text(
         "".join(f"{sign} |x {line}\n" for sign, line in zip(signs, lines, strict=False))
     )
@@ -154,7 +152,7 @@ def vowpal_cache(scratch: Path, csr: sparse.csr_matrix, signs: np.ndarray) -> st
 
 def measure(scratch: Path) -> Iterator[Line]:
     batch, csr, signs = pair_rows()
-    batches, cache = list(batch.split(WINDOWS)), vowpal_cache(scratch, csr, signs)
+    batches, cache = list(batch.split(WINDOWS)), vowpal_cache(scratch, csr, signs, VOWPAL_ROWS)
     ours = ("linear", "dos-8", "dos-32")
     contenders = {name: partial(dospa_pass, name, batches) for name in ours} | {
         "passive": _passive_pass("dos-8", batch),

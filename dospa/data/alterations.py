@@ -8,7 +8,7 @@ from enum import IntEnum
 from typing import Annotated
 
 import numpy as np
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field
 
 from dospa.data.source import BLOCK, DataInfo, Part
 from dospa.errors import DospaError
@@ -33,10 +33,14 @@ class Distribution(Settings):
     permute_features: bool = False
 
 
-class Change(Distribution):
+class Change(Settings):
     """From the position `at` on, the options that it gives replace those of the stream."""
 
     at: Count
+    class_shares: dict[ClassName, Share] | None = None
+    relabel: dict[ClassName, ClassName] | None = None
+    label_noise: Share | None = None
+    permute_features: bool | None = None
 
 
 class StreamOptions(Distribution):
@@ -44,16 +48,13 @@ class StreamOptions(Distribution):
     reshuffle: bool = False  # a fresh order of the whole store for each pass
     change: Change | None = None
 
-    @model_validator(mode="before")
-    @classmethod
-    def _change_inherits(cls, given: dict[str, object]) -> dict[str, object]:
-        if isinstance(given, dict) and isinstance(change := given.get("change"), dict):
-            inherited = {key: given[key] for key in Distribution.model_fields if key in given}
-            return given | {"change": inherited | change}
-        return given
+    @property
+    def after_change(self) -> Distribution:
+        given = self.change.model_dump(exclude={"at"}, exclude_none=True) if self.change else {}
+        return self.model_copy(update=given)
 
     def require_classes(self, classes: tuple[str, ...]) -> None:
-        for own in filter(None, (self, self.change)):
+        for own in (self, self.after_change):
             for name in (*own.class_shares, *own.relabel, *own.relabel.values()):
                 if name not in classes:
                     hint = suggest(name, list(classes))

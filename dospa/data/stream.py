@@ -111,12 +111,14 @@ class Stream:
         change = self.options.change
         if change is None or stop <= change.at:
             return self._fetch(start, stop, classes, self.options)
-        after = self._fetch(max(start, change.at), stop, classes, change)
+        after = self._fetch(max(start, change.at), stop, classes, self.options.after_change)
         if start >= change.at:
             return after
         before = self._fetch(start, change.at, classes, self.options)
         label, position = (np.append(*both) for both in zip(before[:2], after[:2], strict=True))
-        return Fetched(label, position, chain(before.parts, after.parts))
+        # Packing from LZ4 takes whole chunks, and a block has no room for a chunk twice.
+        parts = (part._replace(lz4=None) for part in chain(before.parts, after.parts))
+        return Fetched(label, position, parts)
 
     def _fetch(self, start: int, stop: int, classes: np.ndarray, own: Distribution) -> Fetched:
         info, (block, first, end) = self.source.info, self.block_at(start)

@@ -69,13 +69,16 @@ class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
         check_classification_targets(y)
         if reset:
             self._set_classes(unique_labels(y if classes is None else classes))
-        elif classes is not None and not np.array_equal(unique_labels(classes), self.classes_):
+        elif classes is not None and not np.array_equal(
+            unique_labels(classes), np.sort(self.classes_)
+        ):
             raise DospaError(
                 f"classes={classes!r} is not the same as on the first call, {self.classes_!r}"
             )
         if len(unknown := y[~np.isin(y, self.classes_)]):
             raise DospaError(f"y holds the label {unknown[0]}, which is not among the classes")
-        return X, np.searchsorted(self.classes_, y).astype(np.int16)
+        order = np.argsort(self.classes_)  # a run's classes need not be sorted
+        return X, order[np.searchsorted(self.classes_, y, sorter=order)].astype(np.int16)
 
     def _is_first_call(self, classes: Any) -> bool:
         is_first = not hasattr(self, "classes_")

@@ -3,14 +3,17 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from dospa.cluster.task import one_blas_thread
 from dospa.errors import DospaError
 from dospa.learners.batch import Pairs, all_pairs
 from dospa.learners.registry import Entry
 from dospa.models.select import load_models
+from dospa.progress import warn
 from dospa.runs.output.folder import RunFolder
 from dospa.runs.output.learner_files import Checkpoint, FittedModel
 from dospa.runs.plan import Plan
 from dospa.runs.spec import Spec
+from dospa.storage.folder import Folder
 
 
 @dataclass(frozen=True)
@@ -28,15 +31,20 @@ class SavedStart:
 
     def complete(self, spec: Spec) -> Spec:
         """The learners, features and pairs that a spec leaves out are those of the saved models."""
-        missing = {"learners", "features"} - spec.model_fields_set
-        if self.location is None or not missing:
+        if self.location is None:
             return spec
-        first, classes = self._saved[0], self._saved[0].info.classes
-        keys = {"learners": [fitted.name for fitted in self._saved], "features": first.features}
-        given = {key: keys[key] for key in missing}
-        if spec.pairs is None and first.pairs != all_pairs(len(classes)):
-            given["pairs"] = [f"{classes[i]}-{classes[j]}" for i, j in first.pairs]
-        return Spec.load(spec, **given)
+        name = spec.name or (None if "learners" in spec.model_fields_set else "continued")
+        out = spec.out or spec.model_copy(update={"name": name}).default_out
+        earlier = RunFolder(Folder.at(out)).manifest()
+        if earlier and earlier.spec.start_from == Folder.at(self.location).url:
+            keys = {key: getattr(earlier.spec, key) for key in ("learners", "features", "pairs")}
+        else:
+            first, classes = self._saved[0], self._saved[0].info.classes
+            keys = {"learners": [fitted.name for fitted in self._saved], "features": first.features}
+            if first.pairs != all_pairs(len(classes)):
+                keys["pairs"] = [f"{classes[i]}-{classes[j]}" for i, j in first.pairs]
+        missing = {key: value for key, value in keys.items() if key not in spec.model_fields_set}
+        return Spec.load(spec, out=out, **missing)
 
     def check(self, plan: Plan) -> None:
         """Refuse before anything runs, unless each learner has begun or has a model that fits."""
@@ -46,9 +54,9 @@ class SavedStart:
                 self(Checkpoint.blank(plan, entry))
 
     def _counterpart(self, entry: Entry) -> FittedModel:
-        """The saved learner of the same name, or else the only one of its kind and rank."""
+        """The saved learner of the same name, or else the only one of its kind, rank and seed."""
         alike = [f for f in self._saved if (f.entry.kind, f.entry.rank) == (entry.kind, entry.rank)]
-        seeded = [f for f in alike if f.entry.options["seed"] == entry.options["seed"]]
+        seeded = [f for f in alike if f.entry.learner.seed == entry.learner.seed]
         for found in ([f for f in alike if f.name == entry.name], seeded, alike):
             if len(found) == 1:
                 return found[0]
@@ -81,7 +89,10 @@ class SavedStart:
         for key in learner.model_options:
             if entry.options[key] != saved.entry.learner.model_dump(mode="json")[key]:
                 raise self._refusal(f"{saved.name} was trained with another {key}")
-        state = learner.export_state(setup, entry.trainer.start_from(setup, pairs, weights))
+        if entry.started_from not in (None, saved.sha256()):
+            warn(f"{entry.name} has no checkpoint, and starts again from models that have changed")
+        with one_blas_thread():
+            state = learner.export_state(setup, entry.trainer.start_from(setup, pairs, weights))
         return replace(
             blank,
             entry=entry.model_copy(update={"started_from": saved.sha256()}),

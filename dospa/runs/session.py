@@ -139,6 +139,7 @@ class RunSession:
         for name in sorted(entries, key=lambda name: self._saved[name] is None):
             entry = entries[name]
             meaning = repr((entry.kind, sorted(entry.options.items()), entry.order))
+            meaning += name if self._plan.spec.start_from else ""  # a name chooses its saved model
             if (original := originals.setdefault(meaning, name)) != name:
                 warn(f"{name} is the same learner as {original}", self._progress)
                 if self._saved[name] is None:

@@ -10,7 +10,11 @@ import dospa
 from dospa.cli.commands import dospa as command
 from dospa.data.alterations import StreamOptions
 from dospa.data.source import BLOCK
+from dospa.data.store.reader import Store
 from dospa.data.stream import Stream
+from dospa.features.packed_block import PackedBlock, packed_bytes
+from dospa.features.raw import Pixels
+from dospa.learners.batch import Pairs, all_pairs
 from dospa.report.page import repeat_command
 from dospa.runs.plan import make_plan
 from tests import reference
@@ -97,6 +101,23 @@ def test_a_reader_sees_the_same_stream_whatever_it_asks_for():
     for found, expected in zip(part, whole, strict=True):
         np.testing.assert_array_equal(found, expected[own])
     assert not np.isin(whole[1], Stream(Counting(), LENGTH, 9000).held_out).any()
+
+
+def test_a_block_with_a_change_fits_its_memory(tmp_path):
+    random = np.random.default_rng(0)
+    x, y = random.integers(1, 256, (2048, 784), np.uint8), random.integers(0, 10, 2048)
+    x[:, 460:] = 0
+    options = StreamOptions(reshuffle=True, change={"at": 1000, "label_noise": 0.1})
+    stream = Stream(Store.open(dospa.import_data(tmp_path / "s", x, y, x, y)), 2048, 0, options)
+    size, fetched = packed_bytes(stream, Pixels()), stream.fetch(0, 2048, np.arange(10))
+    block = PackedBlock(stream, Pixels(), np.zeros(2 * size, np.uint8))
+    block.fill(fetched, Pixels().packer(stream.source.info, {}))
+    (batch,) = block.batches(0, 2048, Pairs(all_pairs(10)), None)
+    assert batch.rows.stop.max() <= len(batch.rows.value)
+    ((*_, expected),) = stream.read(0, 2048, np.arange(10))
+    np.testing.assert_allclose(
+        dospa.to_dense(batch.rows), reference.rows(expected.in_order()), 1e-5
+    )
 
 
 def test_a_run_learns_from_the_altered_stream_and_says_how_to_repeat_it(run, store, tmp_path):

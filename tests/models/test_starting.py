@@ -64,7 +64,7 @@ def test_a_run_that_has_begun_needs_its_start_no_more(run, saved, tmp_path, clie
     straight = run(examples=70_000, pairs_per_task=1, **keys)
     run(examples=66_000, out=tmp_path / "run", **keys)
     (tmp_path / "merged.safetensors").unlink()
-    resumed = run(spec=tmp_path / "run/spec.toml", examples=70_000, out=tmp_path / "run")
+    resumed = run(examples=70_000, out=tmp_path / "run", **keys)
     assert digests(resumed) == digests(straight)
 
 
@@ -123,3 +123,19 @@ def test_partial_fit_keeps_what_was_learned_and_survives_saving(saved, tmp_path,
         scores = estimator.partial_fit(*digits(4200, 9000)).decision_function(test[0])
     np.testing.assert_array_equal(loaded.decision_function(test[0]), scores)
     assert (estimator.predict(test[0]) != before).any()
+
+
+def test_names_that_resolve_alike_keep_their_own_starts(run):
+    first = run(learners="dos-2,dos-2/seed=0", seed=5, examples=500, pairs="4-9").attrs["folder"]
+    assert len(set(digests(run(start_from=first, examples=500)).values())) == 2
+
+
+@pytest.mark.parametrize("learner", ["linear", "arow"])
+def test_partial_fit_knows_classes_that_are_not_in_the_order_of_text(run, tmp_path, learner):
+    x, y = np.eye(3)[np.arange(60) % 3], np.array(["2", "10", "other"] * 20)
+    store = dospa.import_data(tmp_path / "store", x, y, x, y)
+    estimator = dospa.load_estimator(
+        run(data=store, learners=learner).attrs["folder"], model="last"
+    )
+    assert estimator.classes_.tolist() == ["2", "10", "other"]
+    assert estimator.partial_fit(x, y, classes=y[:3]).score(x, y) == 1

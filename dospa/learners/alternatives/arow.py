@@ -13,11 +13,14 @@ from pydantic import Field
 from dospa.kernels.jit import inline, kernel
 from dospa.kernels.rows import Rows, add_at, bounds_of, dot, weights_at
 from dospa.kernels.simd.llvm import LANES
-from dospa.kernels.simd.vectors import even_and_odd_sums, item, load, multiply_add, splat
+from dospa.kernels.simd.vectors import even_and_odd_sums, item, load, maximum, multiply_add, splat
 from dospa.kernels.steps import Steps, note_loss, note_update, step_at
 from dospa.learners.base import Arrays, Setup
 from dospa.learners.batch import Batch
 from dospa.learners.compiled import Kept, LinearLearner
+
+# On large features, float32 would round a variance to zero and so freeze its weight for good.
+_MAX_SHRINK = 0.9999
 
 
 @inline
@@ -44,14 +47,16 @@ def _update(
 ) -> None:
     (start, stop), scale = bounds_of(rows, row), splat(item(rows.scale, row))
     for k in range(start, stop, LANES):
-        direction = weights_at(variance, rows.feature, start, k) * load(rows.value, k) * scale
+        own = weights_at(variance, rows.feature, start, k)
+        direction = own * load(rows.value, k) * scale
         add_at(w, rows.feature, start, k, splat(step) * direction)
         add_at(lag, rows.feature, start, k, splat(age * step) * direction)
-        add_at(variance, rows.feature, start, k, splat(-beta) * direction * direction)
+        shrink = maximum(splat(-beta) * direction * direction, splat(-_MAX_SHRINK) * own)
+        add_at(variance, rows.feature, start, k, shrink)
     bias, along_bias = rows.width - 1, variance[rows.width - 1] * rows.bias
     w[bias] += step * along_bias
     lag[bias] += age * step * along_bias
-    variance[bias] -= beta * along_bias**2
+    variance[bias] -= min(beta * along_bias**2, _MAX_SHRINK * variance[bias])
 
 
 @kernel

@@ -102,3 +102,11 @@ def test_blank_images_stay_finite(learner, bias):
     trained = Trained(learner, x.shape[1], bias)
     trained.feed(x, label)
     assert all(np.isfinite(array).all() for array in trained.state.values())
+
+
+def test_large_features_do_not_freeze_a_weight_of_arow():
+    for seed in range(10):
+        x = np.random.default_rng(seed).normal([5e4, 0, 0], [1e4, 1, 1], (100, 3))
+        trained = Trained(AROW(), 3, bias=1.0, normalize=False)
+        trained.feed(x.astype(np.float32), x[:, 1] > 0)
+        assert (trained.state["variance"][0, :4] > 0).all()
