@@ -33,6 +33,7 @@ def test_a_slow_worker_gets_fewer_pairs(three, run):
     assert digests(results)[learner] == digests(run(learners=["linear"], **keys))["linear"]
 
 
+@pytest.mark.system
 def test_a_run_makes_room_for_a_second_and_takes_it_back(three, run):
     second_has_ended, notes = threading.Event(), saboteurs.pairs_by_worker
 
