@@ -5,6 +5,9 @@ import pytest
 from tests.cluster.harness import processes
 from tests.system.image import build
 
+# These are programs, which the search for doctests would start by importing them.
+collect_ignore = ["aws_mock.py", "busy_proxy.py"]
+
 
 @pytest.fixture
 def start():
