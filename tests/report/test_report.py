@@ -16,7 +16,7 @@ from tests.report.conftest import HOSTILE
 
 FIGURES = """cumulative_error recent_error aggressive_updates test_error test_error_1 test_error_2
 test_error_3 error_by_rank error_by_time pair_map confusion misread pair_cumulative_error
-pair_test_error samples factors""".split()  # noqa: SIM905
+pair_test_error samples factors measure_1 measure_2 measure_3""".split()  # noqa: SIM905
 
 
 def table(folder, name):
