@@ -21,24 +21,30 @@ def _libraries(n_modules: int) -> ThreadpoolController:
 
 
 class _OneBlasThread:
-    """The limit is process-wide, so the first thread in sets it and the last one out lifts it."""
+    """The limit is process-wide, so the first thread in sets it and the last one out lifts it.
+
+    A later thread sets it again if a library may have been loaded since.
+    """
 
     def __init__(self) -> None:
-        self._lock, self._users = threading.Lock(), 0
+        self._lock, self._users, self._limits = threading.Lock(), 0, contextlib.ExitStack()
+        self._limited: ThreadpoolController | None = None
 
     @contextlib.contextmanager
     def __call__(self) -> Iterator[None]:
         with self._lock:
             self._users += 1
-            if self._users == 1:
-                self._limit = _libraries(len(sys.modules)).limit(limits=1)
+            if (libraries := _libraries(len(sys.modules))) is not self._limited:
+                self._limits.enter_context(libraries.limit(limits=1))
+                self._limited = libraries
         try:
             yield
         finally:
             with self._lock:
                 self._users -= 1
                 if self._users == 0:
-                    self._limit.restore_original_limits()
+                    self._limits.close()
+                    self._limited = None
 
 
 # More BLAS threads would compete with the other workers, and change the last bits of results.

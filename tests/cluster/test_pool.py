@@ -1,5 +1,7 @@
 """What a run asks of its workers, and what it leaves on them."""
 
+import subprocess
+import sys
 import threading
 import warnings
 
@@ -50,6 +52,17 @@ def test_a_task_has_one_blas_thread(run, threads):
     with threads(1, 2) as cluster, Client(cluster, set_as_default=False) as client:
         run(cluster=client, **TINY | {"learners": [saboteurs.name(saboteurs.Watched)]})
     assert saboteurs.take_notes()[1] == {1}
+
+
+def test_a_blas_that_is_loaded_during_one_task_is_limited_for_the_next():
+    script = """
+from threadpoolctl import threadpool_info
+from dospa.cluster.task import one_blas_thread
+with one_blas_thread():
+    import scipy.linalg
+    with one_blas_thread():
+        print({library["num_threads"] for library in threadpool_info()})"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "{1}\n"
 
 
 def test_what_the_cluster_holds_does_not_grow_with_the_run(run, client, monkeypatch):
