@@ -4,8 +4,8 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field
-from threadpoolctl import threadpool_limits
 
+from dospa.cluster.task import one_blas_thread
 from dospa.data.source import DataInfo
 from dospa.errors import DospaError
 from dospa.features.base import Bias, Features, Packer
@@ -59,7 +59,7 @@ class PCA(Features):
         count = min(len(projection), len(sample))
         # The import above may have loaded a BLAS after the task set its limit of one thread.
         # Constant data has no variance to share out.
-        with threadpool_limits(1), np.errstate(invalid="ignore"):
+        with one_blas_thread(), np.errstate(invalid="ignore"):
             found = decomposition.PCA(count, copy=False, random_state=0).fit(sample)
         variance = found.explained_variance_.astype(np.float64)
         real = np.flatnonzero(variance > 1e-7 * variance[0])

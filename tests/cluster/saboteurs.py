@@ -40,9 +40,7 @@ def mend(value):
 class Watched(Linear):
     def train(self, setup, state, batch):
         if not batch_starts:
-            # OpenMP's limit belongs to one thread, and no task of dospa uses OpenMP.
-            blas = (library for library in threadpool_info() if library["user_api"] == "blas")
-            blas_threads.update(library["num_threads"] for library in blas)
+            blas_threads.update(library["num_threads"] for library in threadpool_info())
         batch_starts.append(batch.start)
         return super().train(setup, state, batch)
 

@@ -1,5 +1,6 @@
 """What a run asks of its workers, and what it leaves on them."""
 
+import os
 import subprocess
 import sys
 import threading
@@ -56,13 +57,17 @@ def test_a_task_has_one_blas_thread(run, threads):
 
 def test_a_blas_that_is_loaded_during_one_task_is_limited_for_the_next():
     script = """
+from concurrent.futures import ThreadPoolExecutor
 from threadpoolctl import threadpool_info
 from dospa.cluster.task import one_blas_thread
+def task():
+    with one_blas_thread():
+        print({library["num_threads"] for library in threadpool_info()})
 with one_blas_thread():
     import scipy.linalg
-    with one_blas_thread():
-        print({library["num_threads"] for library in threadpool_info()})"""
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "{1}\n"
+    ThreadPoolExecutor(1).submit(task).result()"""
+    env = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
+    assert subprocess.check_output([sys.executable, "-c", script], text=True, env=env) == "{1}\n"
 
 
 def test_what_the_cluster_holds_does_not_grow_with_the_run(run, client, monkeypatch):
