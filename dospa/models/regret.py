@@ -14,7 +14,7 @@ import xarray as xr
 
 from dospa.cluster.connect import Cluster, Target
 from dospa.cluster.pool import Pool, open_pool
-from dospa.cluster.preflight import Check, can_import
+from dospa.cluster.preflight import Check
 from dospa.data.sources import checks_to_read
 from dospa.data.stream import Stream
 from dospa.errors import DospaError
@@ -28,6 +28,7 @@ from dospa.runs.output.folder import RunFolder
 from dospa.runs.output.history import MISTAKES, SEEN
 from dospa.runs.output.learner_files import FittedModel
 from dospa.runs.output.results import text
+from dospa.runs.session import checks_to_import
 from dospa.settings import PathLike
 
 # An average has smaller margins than suit the hinge loss, and scaling keeps it in its class.
@@ -96,11 +97,12 @@ def _score_stream(
     return totals.cumsum(axis=1, out=totals)
 
 
-def _match(learner: FittedModel, against: PathLike | None, model: str | None) -> _Match:
+def _match(
+    learner: FittedModel, against: PathLike | None, by_name: bool, model: str | None
+) -> _Match:
     fitted, name = learner, model or learner.entry.main_model
     if against is not None:
-        several = len(load_models(against)) > 1
-        fitted, name = select(against, learner.name if several else None, model, "predict")
+        fitted, name = select(against, learner.name if by_name else None, model, "predict")
     ours, theirs = ((f.info.classes, f.info.n_features, f.pairs) for f in (learner, fitted))
     if ours != theirs:
         raise DospaError(f"{against} has other classes, pairs or sizes of examples than the run")
@@ -139,7 +141,8 @@ def measure_regret(
     found = load_models(run, learners)
     if other := next((fitted for fitted in found if fitted.position != stream.length), None):
         raise DospaError(f"{other.name} is not part of the run's result")
-    matches = [_match(fitted, against, model) for fitted in found]
+    by_name = against is not None and len(load_models(against)) > 1
+    matches = [_match(fitted, against, by_name, model) for fitted in found]
     for fitted in found:
         if "hinge_loss" not in fitted.entry.measures:
             warn(
@@ -148,8 +151,7 @@ def measure_regret(
     points = [*POINTS.between(0, stream.length), stream.length]
 
     def checks() -> list[Check]:
-        needed = {m.comparator.entry.kind: m.comparator.entry for m in matches}.values()
-        imports = [can_import(f"the learner {entry.name}", entry.learner) for entry in needed]
+        imports = checks_to_import(match.comparator.entry for match in matches)
         return imports + checks_to_read(stream.source)
 
     blocks = stream.number_at(stream.length - 1) + 1

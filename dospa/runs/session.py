@@ -4,7 +4,7 @@ import contextlib
 import shlex
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -82,9 +82,13 @@ def execute(
             return session.work(pool, analyses)
 
 
+def checks_to_import(entries: Iterable[Entry]) -> list[Check]:
+    one_of_each = {entry.kind: entry for entry in entries}.values()
+    return [can_import(f"the learner {entry.name}", entry.learner) for entry in one_of_each]
+
+
 def _checks(plan: Plan, lock: Lock) -> list[Check]:
-    one_of_each = {entry.kind: entry for entry in plan.entries.values()}.values()
-    checks = [can_import(f"the learner {entry.name}", entry.learner) for entry in one_of_each]
+    checks = checks_to_import(plan.entries.values())
     store = plan.store_to_generate
     return checks + (
         checks_to_generate(store, lock) if store else checks_to_read(plan.stream.source)
