@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 import sys
+import threading
 
 import click
 
@@ -17,6 +18,7 @@ def main() -> None:
     gc.set_threshold(50_000)
     # A batch system ends a job with SIGTERM: save and shut down as for Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.unraisablehook = _repeat_lost_interrupt
     sys.path.append(os.getcwd())  # for a learner named as module:Class
     try:
         from dospa.cli.commands import dospa  # here, as Ctrl-C may come during the import
@@ -34,6 +36,14 @@ def main() -> None:
         sys.exit(_INTERRUPTED)
     finally:
         gc.freeze()  # the process is about to end, and need not search its libraries for garbage
+
+
+def _repeat_lost_interrupt(ignored: "sys.UnraisableHookArgs") -> None:
+    """Python drops a Ctrl-C that comes during a finaliser or a callback from C."""
+    if issubclass(ignored.exc_type, KeyboardInterrupt):
+        threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGTERM)).start()
+    else:
+        sys.__unraisablehook__(ignored)
 
 
 def _fail(message: str, status: int) -> None:

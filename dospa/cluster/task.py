@@ -2,8 +2,11 @@
 
 import contextlib
 import functools
+import gc
 import sys
 import threading
+import time
+import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -58,6 +61,25 @@ class _OneBlasThread:
 one_blas_thread = _OneBlasThread()
 
 
+def _collected_later(error: DospaError) -> DospaError:
+    """Collect garbage, ever less often, until Dask has let go of a task's error.
+
+    Dask's frames tie the task's arguments into a cycle with it. An idle worker never collects, so
+    it would keep the memory of a run that is over.
+    """
+    remaining = weakref.ref(error)
+
+    def collect() -> None:
+        pause = 1.0
+        while remaining():
+            time.sleep(pause)
+            gc.collect()
+            pause *= 1.5
+
+    threading.Thread(target=collect, daemon=True).start()
+    return error
+
+
 def guarded(topic: str, what: str, function: Callable[..., Any], *args: Any) -> Any:
     """Run a task so that any failure comes back as one message.
 
@@ -68,10 +90,12 @@ def guarded(topic: str, what: str, function: Callable[..., Any], *args: Any) -> 
     try:
         with one_blas_thread():
             return function(*args)
-    except DospaError:
+    except DospaError as error:
+        _collected_later(error)
         raise
     except Exception as error:
-        raise DospaError(f"{what} failed: {type(error).__name__}: {error}") from error
+        cause = f"{type(error).__name__}: {error}"
+        raise _collected_later(DospaError(f"{what} failed: {cause}")) from error
     finally:
         if seconds := compiling.seconds - before:
             worker.log_event(topic, [f"{worker.address} {threading.get_ident()}", seconds])

@@ -3,6 +3,7 @@
 import os
 import random
 import signal
+import sys
 import time
 
 import dask
@@ -126,3 +127,24 @@ def test_dask_never_gives_up_on_a_local_worker():
         ((address, pid),) = client.run(os.getpid).items()
         os.kill(pid, signal.SIGKILL)
         wait_until(lambda: client.nthreads().keys() - {address}, "a new worker", 60)
+
+
+def test_an_interrupt_during_a_finaliser_is_not_lost(start):
+    program = """
+import signal, time
+from dospa import cli
+from dospa.cli.commands import dospa
+
+class Interrupted:
+    def __del__(self):
+        signal.raise_signal(signal.SIGINT)
+
+@dospa.command()
+def wait():
+    Interrupted()
+    time.sleep(30)
+
+cli.main()
+"""
+    driver = start(sys.executable, "-c", program, "wait")
+    assert driver.wait() == 130 and driver.messages == [INTERRUPTED]

@@ -218,3 +218,13 @@ def test_the_launcher_runs_specs_on_the_local_profile(start, tmp_path):
     assert launcher.wait() == 0, launcher.stderr
     assert "dos-2" in Path(launcher.stdout.strip()).read_text()
     assert summary_of(tmp_path / "linear")["examples"] == 2000
+
+
+def test_a_local_profile_replaces_a_worker_that_has_retired(profile):
+    patience = dask.config.set({"distributed.deploy.lost-worker-timeout": "10ms"})
+    local = profile("[adapt]\nmaximum = 1", "distributed.LocalCluster")
+    with patience, dospa.connect(local) as client:
+        client.wait_for_workers(1)
+        first = set(client.nthreads())
+        client.retire_workers(list(first))
+        wait_until(lambda: set(client.nthreads()) - first, "a new worker", 60)

@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
+import dask
+from dask.utils import parse_timedelta
 from distributed import LocalCluster
 
 from dospa.cluster.interrupts import interrupts_deferred
@@ -18,13 +20,15 @@ from dospa.progress import Progress
 def launch(profile: Profile, workers: int | None, progress: Progress) -> Iterator[Launch]:
     manager: Any = profile.find_manager()
     options = profile.options
+    # Read now, since a local cluster changes the setting for as long as it lives.
+    patience = parse_timedelta(dask.config.get("distributed.deploy.lost-worker-timeout"))
     if manager is LocalCluster:
         allow_open_files(workers or 0)
         manager, options = local_cluster, ({"n_workers": 0} if workers else {}) | options
     with removing(profile.manager, "look for its workers") as undo:
         with interrupts_deferred(), starting(profile.manager):
             cluster = undo.enter_context(manager(**options))
-            scaler = Scaler(cluster, workers or 0)
+            scaler = Scaler(cluster, workers or 0, patience)
             if workers:
                 scaler.scale()
             if profile.adapt:

@@ -11,8 +11,6 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-import dask
-from dask.utils import parse_timedelta
 from distributed import SpecCluster, Status
 
 from dospa.errors import DospaError
@@ -21,8 +19,10 @@ _POLL_SECONDS = 0.5
 
 
 class Scaler:
-    def __init__(self, cluster: Any, workers: int) -> None:
+    def __init__(self, cluster: Any, workers: int, patience: float) -> None:
         self._cluster, self._workers = cluster, workers
+        # A worker that is only restarting comes back under its name within this time.
+        self._patience = patience
         self.refusal: str | None = None  # why the last request was not met in full
 
     def scale(self) -> None:
@@ -61,9 +61,7 @@ class Scaler:
                 job.status = Status.failed
 
     async def _replace_ended(self) -> None:
-        # A worker that is only restarting comes back under its name within this time.
-        patience = parse_timedelta(dask.config.get("distributed.deploy.lost-worker-timeout"))
-        cluster = self._cluster
+        cluster, patience = self._cluster, self._patience
         last_seen: dict[Any, float] = {}
         while True:
             await asyncio.sleep(_POLL_SECONDS)

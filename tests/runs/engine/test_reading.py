@@ -1,6 +1,9 @@
 """The workers of one machine make each block once, and get the same results as alone."""
 
+import contextlib
+import gc
 import hashlib
+import re
 from collections import Counter
 
 import pytest
@@ -11,6 +14,7 @@ from dospa.data.source import BLOCK
 from dospa.data.store import shards
 from dospa.data.store.reader import BlockReader, Store
 from dospa.runs.engine import reading
+from tests.cluster import saboteurs
 from tests.cluster.harness import wait_until
 from tests.support import digests
 
@@ -84,12 +88,22 @@ def test_the_least_ring_and_no_patience_change_no_result(run, client, long_store
         client.run(count_decodings, False)
 
 
-def test_a_run_gives_its_ring_back(run, client, long_store):
+@pytest.mark.parametrize("learner", ["linear", saboteurs.name(saboteurs.Overflowing)])
+def test_a_run_gives_its_ring_back(run, client, long_store, learner):
     def rings():
         with open("/proc/self/maps") as maps:
-            return maps.read().count("memfd:dospa")
+            return set(re.findall(r"memfd:dospa-\w+", maps.read()))
 
-    held = []
-    run(data=long_store, learners="linear", progress=lambda _: held.append(client.run(rings)))
-    assert any(all(own.values()) for own in held)
-    wait_until(lambda: not any(client.run(rings).values()), "the ring to be unmapped", 20)
+    def mapped():
+        return set.union(*client.run(rings).values())
+
+    others, held = mapped(), set()
+    client.run(saboteurs.mend, False)
+    client.run(gc.disable)  # an idle worker does not collect either
+    try:
+        with contextlib.nullcontext() if learner == "linear" else pytest.raises(dospa.DospaError):
+            run(data=long_store, learners=learner, progress=lambda _: held.update(mapped()))
+        assert held - others
+        wait_until(lambda: mapped() <= others, "the ring to be unmapped", 60)
+    finally:
+        client.run(gc.enable)
