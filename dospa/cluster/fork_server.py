@@ -8,7 +8,7 @@ import os
 import sys
 from multiprocessing import forkserver
 
-from dospa.cluster.interrupts import interrupts_blocked
+from dospa.cluster.interrupts import environment, interrupts_blocked
 
 WORKER_ENVIRONMENT = {
     # By default Dask makes glibc return every large array to the system, so each block of
@@ -26,12 +26,6 @@ def start(preload: str) -> None:
         # Python would put the working directory first, which may hold another dospa.
         path = {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONSAFEPATH": "1"}
         forkserver.set_forkserver_preload([preload])
-        before = dict(os.environ)
-        os.environ.update(WORKER_ENVIRONMENT | path)
-        try:
-            with interrupts_blocked():
-                forkserver.ensure_running()
-        finally:
-            os.environ.clear()
-            os.environ.update(before)
+        with environment(WORKER_ENVIRONMENT | path), interrupts_blocked():
+            forkserver.ensure_running()
         is_started = True

@@ -1,6 +1,7 @@
 """Putting off Ctrl-C during a step that must not stop halfway, such as starting a cluster."""
 
 import contextlib
+import os
 import signal
 import threading
 from collections.abc import Iterator
@@ -34,9 +35,25 @@ def interrupts_deferred() -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def environment(variables: dict[str, str]) -> Iterator[None]:
+    """For the processes that are started meanwhile."""
+    before = {name: os.environ[name] for name in variables.keys() & os.environ.keys()}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            del os.environ[name]
+        os.environ.update(before)
+
+
+@contextlib.contextmanager
 def interrupts_blocked() -> Iterator[None]:
     """Workers inherit this mask, so Ctrl-C reaches only the driver, which saves their state."""
-    resource_tracker.ensure_running()  # starting it later would lift the mask
+    # Starting the tracker later would lift the mask. It would warn when it removes the semaphore
+    # that Blosc leaves in a killed worker, though that is just its job.
+    with environment({"PYTHONWARNINGS": "ignore:resource_tracker"}):
+        resource_tracker.ensure_running()
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:
         yield

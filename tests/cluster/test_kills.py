@@ -115,8 +115,8 @@ def test_an_interrupt_gives_one_message_and_resumes(start, tmp_path, client, run
     send, number = SIGNALS[how]
     send(driver.pid, number)
     assert driver.wait() == 130, driver.stderr
-    assert driver.messages == [INTERRUPTED]
     wait_until(lambda: not driver.group(), "the workers to end", 20)
+    assert driver.messages == [INTERRUPTED]
     assert not list(out.glob(".claim-*"))
     assert resume(run, out, stage) == undisturbed(client)
 
