@@ -15,7 +15,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from sklearn.datasets import load_digits
+from scipy import sparse
+from sklearn.datasets import dump_svmlight_file, load_digits
 
 import dospa
 
@@ -41,7 +42,7 @@ def train(flags: str, bounds: dict[str, float]) -> dict[str, Any]:
 
 
 def check_generated_store() -> None:
-    Path("recipe.toml").write_text('compression = "lz4"')  # the imports below use zstd
+    Path("recipe.toml").write_text('compression = "lz4"')
     command(f"generate recipe.toml --out {STORE} --examples 140k --workers 1")
     stored = xr.open_zarr(STORE, group="train")
     assert stored.x.shape == (140_000, 784)
@@ -85,6 +86,21 @@ def check_own_data() -> None:
     assert dospa.predict("own", table).tolist() == predictions
 
 
+def check_sparse_data_and_words() -> None:
+    x, y = load_digits(return_X_y=True)
+    wide = sparse.csr_matrix(x) @ sparse.eye(64, 2**20, k=99_999)
+    dump_svmlight_file(wide, y, "wide.svm", zero_based=False)
+    assert command("import --train wide.svm --out wide.zarr --shuffle")["layout"] == "sparse"
+    train("--data wide.zarr --out wide", {"linear": 0.1, "dos-2": 0.1})
+    assert np.mean(np.array(command("predict wide wide.svm")["predictions"], int) == y) > 0.9
+
+    table = pd.DataFrame({"size": np.where(y, x[:, 20], np.nan), "word": [f"w{k}" for k in y]})
+    table.assign(label=y).to_csv("words.csv", index=False)
+    assert command("import --train words.csv --out words.zarr --missing mean")["features"] == 11
+    train("--data words.zarr --features standard --out words", {"linear": 0.01})
+    assert np.mean(dospa.predict("words", table[["word", "size"]]).astype(int) == y) > 0.99
+
+
 def check_progress_bars() -> None:
     """Bars are drawn on a terminal only."""
     screen, terminal = pty.openpty()
@@ -117,6 +133,7 @@ if __name__ == "__main__":
     check_generated_store()
     check_run_and_resume()
     check_own_data()
+    check_sparse_data_and_words()
     check_progress_bars()
     check_estimators()
     print(f"The short job passed on Python {sys.version.split()[0]}.")

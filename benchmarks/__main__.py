@@ -9,10 +9,11 @@ from dospa.kernels.jit import cpu_name
 
 PARTS = ["steps", "stages", "throughput", "scaling", "efficiency", "latency", "planning"]
 PARTS += ["other_steps", "measures", "sharing", "memory", "startup", "nystroem", "importing"]
+PARTS += ["sparse"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
-parser.add_argument("--scratch", help="a folder with 12 GB free; by default the temporary one")
+parser.add_argument("--scratch", help="a folder with 30 GB free; by default the temporary one")
 arguments = parser.parse_args()
 if unknown := set(arguments.parts) - set(PARTS):
     parser.error(f"unknown parts: {', '.join(sorted(unknown))}")

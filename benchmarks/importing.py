@@ -22,9 +22,9 @@ def _import(scratch: Path, case: str, rows: int) -> tuple[float, float]:
     for form in forms.values():
         dospa.export("infimnist", folder / form, form, examples=rows)
     files = [f"{flag}={folder / form}" for flag, form in forms.items()]
-    seconds, megabytes, _ = watch([*DOSPA, "import", f"--out={folder / 'store'}", *files, *flags])
+    seconds, *megabytes = watch([*DOSPA, "import", f"--out={folder / 'store'}", *files, *flags])
     shutil.rmtree(folder)
-    return seconds, megabytes
+    return seconds, max(megabytes)
 
 
 def measure(scratch: Path) -> Iterator[Line]:

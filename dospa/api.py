@@ -8,9 +8,11 @@ import xarray as xr
 from dospa.cluster.connect import Cluster, Target
 from dospa.data.store.reader import Store
 from dospa.errors import DospaError, LearnerError
+from dospa.models.advice import advise
 from dospa.models.certificates import certify_pairs
 from dospa.models.merge import merge_seeds
 from dospa.models.previews import previews
+from dospa.models.ranking import rank_examples
 from dospa.models.regret import measure_regret
 from dospa.models.select import as_paths
 from dospa.models.starting import SavedStart
@@ -41,7 +43,7 @@ def _optional(analysis: Analysis) -> Analysis:
     return attempt
 
 
-ANALYSES = (_optional(previews), _optional(merge_seeds), certify_pairs)
+ANALYSES = (*map(_optional, (previews, merge_seeds, rank_examples, advise)), certify_pairs)
 
 
 def _resolve(

@@ -37,3 +37,11 @@ def warn(text: str, progress: Progress = ignore) -> None:
     while frame and frame.f_globals.get("__name__", "").startswith("dospa."):
         frame, level = frame.f_back, level + 1
     warnings.warn(text, DospaWarning, level)
+
+
+def relay(event: Event, progress: Progress) -> None:
+    """Pass on an event that was only recorded, and issue it as a warning if it is one."""
+    if event.text.startswith(WARNING):
+        warn(event.text.removeprefix(WARNING), progress)
+    else:
+        progress(event)

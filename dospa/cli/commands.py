@@ -64,7 +64,6 @@ def _on_cluster(command: Callable[..., Any]) -> Callable[..., Any]:
 
 def _with_layout(command: Callable[..., Any]) -> Callable[..., Any]:
     """The flags that settle what a file leaves unclear."""
-    flag: dict[str, Any] = {"is_flag": True, "default": None}
     options = [
         click.option("--label", metavar="COLUMN", help="A name, a number from 1, first or last."),
         click.option("--ignore-columns", metavar="COLUMNS", help="Such as id,date or 1."),
@@ -73,12 +72,19 @@ def _with_layout(command: Callable[..., Any]) -> Callable[..., Any]:
         click.option("--delimiter", metavar="MARK", help="One character, tab or space."),
         click.option("--decimal", metavar="MARK", help="The decimal mark.  [default: .]"),
         click.option("--encoding", metavar="NAME", help="Of text files.  [default: utf-8]"),
-        click.option("--zero-based", **flag, help="LIBSVM indices count from 0."),
+        click.option("--zero-based/--one-based", default=None, help="Where LIBSVM indices start."),
         click.option("--arrays", metavar="FEATURES,LABELS", help="Their names in an .npz file."),
     ]
     for option in reversed(options):
         command = option(command)
     return command
+
+
+def _paths(flag: str, help: str) -> Any:
+    def one_or_all(_context: click.Context, _parameter: click.Parameter, paths: Any) -> Any:
+        return paths[0] if len(paths) == 1 else paths or None
+
+    return click.option(flag, metavar="PATH", multiple=True, callback=one_or_all, help=help)
 
 
 _json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
@@ -119,7 +125,9 @@ def dospa(debug: bool) -> None:
     help="Such as linear,dos-8,svm.  [default: linear,dos-2,dos-4,dos-8]",
 )
 @click.option(
-    "--features", metavar="pixels|pca|gradient", help="What learners see.  [default: pixels]"
+    "--features",
+    metavar="pixels|standard|pca|gradient",
+    help="What learners see.  [default: pixels]",
 )
 @click.option("--seed", type=int, help="For the learners' random starts.  [default: 0]")
 @click.option("--pairs", metavar="PAIRS", help="Such as 4-9,3-5.  [default: all]")
@@ -188,10 +196,13 @@ def generate(as_json: bool, **arguments: Any) -> None:
 @dospa.command("import")
 @click.argument("recipe", required=False, metavar="[RECIPE.toml]")
 @click.option("--out", metavar="STORE", help="A folder or a URL.")
-@click.option("--train", metavar="FILE", help="The training examples.")
-@click.option("--train-labels", metavar="FILE", help="Their labels, if they are kept apart.")
-@click.option("--test", metavar="FILE", help="The test examples.  [default: a held-out share]")
-@click.option("--test-labels", metavar="FILE", help="Their labels, if they are kept apart.")
+@_paths("--train", "The training examples: a file, a folder or a glob. Repeatable.")
+@_paths("--train-labels", "Their labels, if they are kept apart.")
+@_paths("--test", "The test examples.  [default: a held-out share]")
+@_paths("--test-labels", "Their labels, if they are kept apart.")
+@click.option("--words", metavar="COLUMNS", help="Columns of codes to treat as words.")
+@click.option("--missing", metavar="mean|zero", help="Fill missing numbers.  [default: refuse]")
+@click.option("--layout", metavar="dense|sparse", help="[default: sparse past 16,384 features]")
 @click.option("--n-features", type=int, help="The width, which LIBSVM files do not state.")
 @click.option("--image-shape", metavar="28x28", help="Height and width, if examples are images.")
 @click.option("--test-share", type=float, help="What to hold out without --test.  [default: 0.2]")
@@ -199,6 +210,7 @@ def generate(as_json: bool, **arguments: Any) -> None:
 @click.option("--seed", type=int, help="For the held-out share and the shuffle.  [default: 0]")
 @click.option("--scratch", metavar="DIR", help="For a temporary copy.  [default: in STORE]")
 @_with_layout
+@_on_cluster
 @_json
 def import_data(as_json: bool, **arguments: Any) -> None:
     """Write IDX, LIBSVM, CSV, Parquet or NumPy files to a store."""

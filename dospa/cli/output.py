@@ -16,6 +16,10 @@ def _percent(rate: float | None) -> str:
     return "-" if rate is None else f"{100 * rate:.2f}%"
 
 
+def _four_places(value: float | None) -> str:
+    return "-" if value is None else f"{value:.4f}"
+
+
 def _print_table(lines: list[list[str]]) -> None:
     """Plain aligned text, which no terminal width can cut short."""
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
@@ -71,6 +75,17 @@ def print_summary(summary: dict[str, Any], as_json: bool) -> None:
         for name, learner in learners.items()
     ]
     _print_table([["learner", "cumulative", *models], *rows])
+    for measure, title, show in (
+        ("balanced_error", "Balanced error, as the classes are uneven", _percent),
+        ("auc", "Area under the ROC curve", _four_places),
+    ):
+        having = {name: own[measure] for name, own in learners.items() if measure in own}
+        if having:
+            click.echo(f"\n{title}:\n")
+            rows = [[name, *map(show, map(own.get, models))] for name, own in having.items()]
+            _print_table([["learner", *models], *rows])
+    for advice in summary.get("advice", ()):
+        click.echo(f"\n{advice}")
     if best := summary.get("best"):
         click.echo(f"\nBest on validation: {best['learner']} ({best['model']})")
     if (certified := summary.get("not_linearly_separable")) is not None:

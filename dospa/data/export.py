@@ -7,6 +7,7 @@ import re
 import struct
 import uuid
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import IO, Any, Literal, NamedTuple
 
@@ -15,7 +16,8 @@ import numpy as np
 from dospa.data.infimnist.generator import Generator
 from dospa.data.ingest.readers.base import rows_per_piece
 from dospa.data.ingest.readers.idx import TYPES
-from dospa.data.source import DataInfo, Group, Source, read_range, require_group
+from dospa.data.matrices import Matrix, converted, csr
+from dospa.data.source import MAX_FEATURES, PART, DataInfo, Group, Source, read_range, require_group
 from dospa.data.sources import open_source
 from dospa.errors import DospaError
 from dospa.progress import Event, Progress, ignore
@@ -24,7 +26,7 @@ from dospa.settings import PathLike, parse_count, suggest
 
 class _Encoding(NamedTuple):
     header: bytes
-    encode: Callable[[np.ndarray, np.ndarray], bytes]  # of some examples and their labels
+    encode: Callable[[Matrix, np.ndarray], bytes]  # of some examples and their labels
 
 
 def _idx_header(dtype: str, *shape: int) -> bytes:
@@ -43,9 +45,16 @@ def _require_names(names: tuple[str, ...], pattern: str, form: str) -> None:
 
 
 def _patterns(info: DataInfo, count: int) -> _Encoding:
+    if info.n_features > MAX_FEATURES:
+        raise DospaError(
+            f"IDX is dense, and {info.n_features:,} features are too many; use --format svm"
+        )
     dtype = "u1" if info.dtype == "uint8" else ">f4"
     header = _idx_header(dtype, count, *(info.image_shape or (info.n_features,)))
-    return _Encoding(header, lambda x, _: x.astype(dtype).tobytes())
+    return _Encoding(
+        header,
+        lambda x, _: converted(x, info.n_features, info.dtype, False).astype(dtype).tobytes(),
+    )
 
 
 def _labels(info: DataInfo, count: int) -> _Encoding:
@@ -58,18 +67,17 @@ def _labels(info: DataInfo, count: int) -> _Encoding:
 
 def _libsvm(info: DataInfo, count: int) -> _Encoding:
     _require_names(info.classes, r"[^\s:#,]+", "LIBSVM")
-    indices = np.array([f" {feature + 1}:" for feature in range(info.n_features)], object)
-    byte_texts = np.array(list(map(str, range(256))), object)
+    # Nine digits bring every float32 back.
+    entry = " {}:{}".format if info.dtype == "uint8" else " {}:{:.9g}".format
 
-    def line(row: np.ndarray, label: int) -> str:
-        (used,) = row.nonzero()
-        if row.dtype == np.uint8:
-            values = byte_texts[row[used]]
-        else:  # nine digits bring every float32 back
-            values = np.array([f"{value:.9g}" for value in row[used].tolist()], object)
-        return f"{info.classes[label]}{''.join(indices[used] + values)}\n"
+    def lines(x: Matrix, label: np.ndarray) -> bytes:
+        x = csr(x)
+        entries = list(map(entry, (x.indices + 1).tolist(), x.data.tolist()))
+        rows = zip(label.tolist(), pairwise(x.indptr.tolist()), strict=True)
+        texts = (f"{info.classes[own]}{''.join(entries[a:b])}\n" for own, (a, b) in rows)
+        return "".join(texts).encode()
 
-    return _Encoding(b"", lambda x, label: "".join(map(line, x, label)).encode())
+    return _Encoding(b"", lines)
 
 
 FORMATS = {"pat": _patterns, "lab": _labels, "svm": _libsvm}
@@ -141,7 +149,8 @@ def export(
     info, count = source.info, _count(source, group, first, examples)
     if class_numbers:
         info = info.model_copy(update={"classes": tuple(map(str, range(len(info.classes))))})
-    encoding, step, done = FORMATS[format](info, count), rows_per_piece(info.n_features), 0
+    encoding, done = FORMATS[format](info, count), 0
+    step = PART if info.sparsity else rows_per_piece(info.n_features)
     with (
         _new_file(out) if isinstance(out, str | os.PathLike) else contextlib.nullcontext(out)
     ) as file:

@@ -10,15 +10,25 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from dospa.cluster.preflight import Check
+from dospa.data.columns import Columns
+from dospa.data.matrices import Matrix, csr, stack
 from dospa.errors import DospaError
 from dospa.settings import Settings
 
 BLOCK, PART = 65_536, 1024
-MAX_CLASSES, MAX_FEATURES = 256, 16_384
+MAX_CLASSES, MAX_FEATURES, MAX_SPARSE_FEATURES = 256, 16_384, 2**26
 Group = Literal["train", "test"]
 GROUPS: tuple[Group, ...] = ("train", "test")
 # Given the labels and positions of a block's rows, says which rows to keep.
 RowFilter = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+class Sparsity(Settings):
+    """The measures of a sparse store."""
+
+    used_features: int  # how many are not zero in some training example
+    used_crc32c: int  # of their list
+    block_entries: int  # the room that a block has for values that are not zero
 
 
 class DataInfo(Settings):
@@ -33,13 +43,34 @@ class DataInfo(Settings):
     # Training positions that are equal modulo the period come from the same original example.
     period: int | None = None
     generator: dict[str, Any] | None = None  # the options of INFIMNIST, if that made the data
+    sparsity: Sparsity | None = None  # only a sparse store has it
+    # What an import found or was told, and `predict` must do alike.
+    columns: Columns | None = None
+    fill: tuple[float, ...] | float | None = None  # for missing values, in each or every column
+    zero_based: bool = False  # whether LIBSVM indices count from 0
+
+    def column_difference(self, other: "DataInfo") -> str | None:
+        """Why equal numbers would mean other things in the other data, as far as both say."""
+        if self.columns and other.columns:
+            if self.columns.is_moved_in(other.columns.names):
+                return "columns in another order"
+            if self.columns.words != other.columns.words:
+                return "other words in its columns"
+        return None
+
+    def bytes_of(self, examples: int, length: int) -> int:
+        """About the memory of some examples of a source with `length` training examples."""
+        size = np.dtype(self.dtype).itemsize
+        if self.sparsity:
+            return examples * self.sparsity.block_entries * (size + 4) // min(length, BLOCK)
+        return examples * self.n_features * size
 
 
 @dataclass(frozen=True)
 class Examples:
     """Examples in stream order. The k-th is `x[row[k]]`: putting `x` in order would cost a copy."""
 
-    x: np.ndarray
+    x: Matrix
     row: np.ndarray  # int64
     label: np.ndarray  # int16
     position: np.ndarray  # int64, rising
@@ -50,14 +81,17 @@ class Examples:
     def __getitem__(self, chosen: Any) -> "Examples":
         return Examples(self.x, self.row[chosen], self.label[chosen], self.position[chosen])
 
-    def in_order(self) -> np.ndarray:
+    def in_order(self) -> Matrix:
         return self.x[self.row]
 
 
 class Part(NamedTuple):
-    """The examples `make()[row]`. They are used while in the cache, and may then be overwritten."""
+    """The examples `make()[row]`. They are used while in the cache, and may then be overwritten.
 
-    make: Callable[[], np.ndarray]
+    Of sparse data, `make` gives `SparseRows`.
+    """
+
+    make: Callable[[], Matrix]
     row: np.ndarray
     lz4: np.ndarray | None = None  # what `make` would decode, if it may be runs of zeros
 
@@ -74,10 +108,16 @@ class Fetched(NamedTuple):
         return np.argsort(self.position.astype(np.uint16), kind="stable")
 
     def gather(self, info: DataInfo) -> Examples:
-        x, done = np.empty((len(self.label), info.n_features), info.dtype), 0
-        for make, row, _ in self.parts:
-            make().take(row, 0, x[done : done + len(row)], mode="clip")  # `raise` would copy twice
-            done += len(row)
+        if info.sparsity:
+            nothing = csr((0, info.n_features), dtype=info.dtype)
+            x = stack(
+                [nothing, *(make().matrix(info.n_features)[row] for make, row, _ in self.parts)]
+            )
+        else:
+            x, done = np.empty((len(self.label), info.n_features), info.dtype), 0
+            for make, row, _ in self.parts:
+                make().take(row, 0, x[done : done + len(row)], "clip")  # `raise` would copy twice
+                done += len(row)
         order = self.stream_order()
         return Examples(x, order, self.label[order], self.position[order])
 
@@ -115,6 +155,10 @@ class Source(Settings):
         row = np.flatnonzero(keep(label, position)) if keep else np.arange(len(x))
         parts = (Part(lambda: x, row[first : first + PART]) for first in range(0, len(row), PART))
         return Fetched(label[row], position[row], parts)
+
+    def used_features(self) -> np.ndarray:
+        """Of sparse data, the features that are not zero in some training example, rising."""
+        raise DospaError(f"{self.info.description} is not a sparse store")
 
     def positions(self, group: Group, block: int) -> np.ndarray:
         stop = (block + 1) * BLOCK

@@ -1,5 +1,6 @@
 """What the classifiers share: checking input, one-vs-one voting, and files without pickle."""
 
+import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any, Self
@@ -8,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import check_random_state
+from sklearn.utils import check_array, check_random_state
+from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -18,6 +20,7 @@ from dospa.learners.base import Arrays
 from dospa.learners.batch import Pairs, all_pairs
 from dospa.learners.rows import MAX_ROWS_AT_ONCE, rows_at_once
 from dospa.learners.voting import tally_votes
+from dospa.progress import warn
 from dospa.settings import PathLike
 from dospa.storage import tensor_file
 from dospa.storage.folder import folder_and_name
@@ -29,6 +32,8 @@ class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
     """One binary model for each pair of classes."""
 
     _dtypes: tuple[type, ...]  # what X is converted to, unless it is one of these
+    _columns: tuple[str, ...] = ()  # the names of the features, if a run's data had them
+    class_weight: Any = None
     classes_: np.ndarray
     n_features_in_: int
 
@@ -64,10 +69,17 @@ class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
     def _labelled(self, X: Any, y: Any, classes: Any, reset: bool) -> tuple[Any, np.ndarray]:
         """Check training data, and number its labels. On a reset, `classes` replaces y's own."""
         X, y = validate_data(
-            self, X, y, accept_sparse="csr", dtype=self._dtypes, order="C", reset=reset
+            self,
+            X if reset else self._by_name(X),
+            y,
+            accept_sparse="csr",
+            dtype=self._dtypes,
+            order="C",
+            reset=reset,
         )
         check_classification_targets(y)
         if reset:
+            self._columns = ()
             self._set_classes(unique_labels(y if classes is None else classes))
         elif classes is not None and not np.array_equal(
             unique_labels(classes), np.sort(self.classes_)
@@ -79,6 +91,55 @@ class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
             raise DospaError(f"y holds the label {unknown[0]}, which is not among the classes")
         order = np.argsort(self.classes_)  # a run's classes need not be sorted
         return X, order[np.searchsorted(self.classes_, y, sorter=order)].astype(np.int16)
+
+    def _by_name(self, X: Any) -> Any:
+        has_names = self._columns and set(self._columns) <= set(getattr(X, "columns", ()))
+        return X[list(self._columns)].to_numpy() if has_names else X
+
+    def _weighted(
+        self, X: Any, labels: np.ndarray, sample_weight: Any, is_whole: bool
+    ) -> tuple[Any, np.ndarray, Any]:
+        """The rows whose weight is above 0, with their labels and weights, if any are given."""
+        self._class_weights = np.ones(len(self.classes_))
+        if sample_weight is None and self.class_weight is None:
+            return X, labels, None
+        weights = np.ones(len(labels))
+        if sample_weight is not None:
+            given = check_array(
+                sample_weight,
+                ensure_2d=False,
+                dtype=np.float64,
+                ensure_min_samples=0,
+                input_name="sample_weight",
+            )
+            if given.shape not in ((), weights.shape):
+                raise DospaError(f"sample_weight has the shape {given.shape}, not {weights.shape}")
+            weights *= given
+        if self.class_weight == "balanced" and not is_whole:
+            raise DospaError("class_weight='balanced' needs all of y; give partial_fit a dict")
+        self._class_weights = compute_class_weight(
+            self.class_weight, classes=self.classes_, y=self.classes_[labels]
+        )
+        weights *= self._class_weights[labels]
+        if not (np.isfinite(weights) & (weights >= 0)).all() or (is_whole and not weights.any()):
+            raise DospaError("weights must be finite, none below zero, and not all zero")
+        kept = np.flatnonzero(weights)
+        return (X, labels, weights) if weights.all() else (X[kept], labels[kept], weights[kept])
+
+    @contextlib.contextmanager
+    def _unchanged_if_refused(self) -> Iterator[None]:
+        before = dict(vars(self))
+        try:
+            yield
+        except Exception:
+            self.__dict__ = before
+            raise
+
+    def _warn_of_changes(self, fixed: dict[str, Any]) -> None:
+        """`fixed` has the values that the weights so far depend on."""
+        for key, value in fixed.items():
+            if getattr(self, key) not in (value, None):
+                warn(f"partial_fit keeps {key}={value!r}; only fit can change it")
 
     def _is_first_call(self, classes: Any) -> bool:
         is_first = not hasattr(self, "classes_")
@@ -94,7 +155,9 @@ class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
     def _decide(self, X: Any) -> np.ndarray:
         """The one pair's score with two classes, and otherwise the tallies."""
         check_is_fitted(self)
-        X = validate_data(self, X, accept_sparse="csr", dtype=self._dtypes, order="C", reset=False)
+        X = validate_data(
+            self, self._by_name(X), accept_sparse="csr", dtype=self._dtypes, order="C", reset=False
+        )
         most = min(MAX_ROWS_AT_ONCE, _MAX_SCORES_AT_ONCE // len(self._pairs))
         scores = (self._pair_scores(X[piece]) for piece in self._pieces(X, most))
         if len(self.classes_) == 2:
@@ -129,6 +192,7 @@ class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
             "classes": self.classes_.tolist(),
             "n_features": self.n_features_in_,
             "feature_names": list(getattr(self, "feature_names_in_", ())),
+            "columns": self._columns,
             "resolved": self._resolved(),
         }
         content = tensor_file.encode("estimator", header, {"fitted": self._arrays()})
@@ -137,6 +201,9 @@ class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
     @classmethod
     def _from_file(cls, header: dict[str, Any], arrays: Arrays) -> Self:
         estimator = cls(**header["parameters"])
+        if isinstance(estimator.class_weight, list):
+            estimator.class_weight = dict(estimator.class_weight)
+        estimator._columns = tuple(header.get("columns", ()))
         estimator._set_classes(np.array(header["classes"]))
         estimator.n_features_in_ = header["n_features"]
         if header["feature_names"]:
@@ -148,6 +215,8 @@ class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
 def _plain(value: Any) -> Any:
     if isinstance(value, np.random.RandomState):
         return None  # it has done its work
+    if isinstance(value, dict):  # JSON would turn the keys into text
+        return [[_plain(key), _plain(own)] for key, own in value.items()]
     return value.item() if isinstance(value, np.generic) else value
 
 

@@ -51,6 +51,8 @@ def _from_run(fitted: FittedModel, model: str) -> PairwiseClassifier:
         "n_features": fitted.info.n_features,
         "feature_names": [],
     }
+    if (columns := fitted.info.columns) and len(columns.number_names) == fitted.info.n_features:
+        header["columns"] = columns.names
     learner, features = fitted.entry.learner, fitted.features
     estimator = _FOR_LEARNER.get(type(learner))  # type: ignore[arg-type]
     if estimator is None or type(features) is not Pixels or "last" not in fitted.models:
@@ -66,4 +68,4 @@ def _from_run(fitted: FittedModel, model: str) -> PairwiseClassifier:
     parameters = {key: known[key] for key in estimator().get_params().keys() & known}
     counts = {"counts": np.array([fitted.position, fitted.online_mistakes]), "seen": fitted.seen}
     header |= {"parameters": parameters, "resolved": resolved}
-    return estimator._from_file(header, fitted.models | counts)
+    return estimator._from_file(header, fitted.models | fitted.fitted | counts)

@@ -1,140 +1,18 @@
 """Linear and difference-of-squares PA as scikit-learn classifiers."""
 
-from typing import Any, ClassVar, Self
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
-from scipy import sparse
-from sklearn.utils.validation import check_is_fitted
 
-from dospa.errors import DospaError
-from dospa.estimators.base import PairwiseClassifier, seed_of
-from dospa.features.raw import Pixels
-from dospa.kernels.rows import Rows, aligned_copy
-from dospa.learners.averaging import restore_state, trainer_of
-from dospa.learners.base import Arrays, Setup
-from dospa.learners.batch import Batch
-from dospa.learners.pa.base import SOFT_MARGINS, PassiveAggressive
+from dospa.estimators.base import seed_of
+from dospa.estimators.online import OnlineClassifier
 from dospa.learners.pa.dos import DoS
 from dospa.learners.pa.dos_model import DoSModel
 from dospa.learners.pa.linear import Linear
-from dospa.learners.rows import SparsePacker
-from dospa.settings import suggest
+from dospa.progress import warn
 
 
-class _PassiveAggressiveClassifier(PairwiseClassifier):
-    _dtypes = (np.float32, np.uint8)
-    _learner_class: ClassVar[type[PassiveAggressive]]
-    variant: str
-    c: float | None
-    normalize: bool
-    bias: float | None
-    average: bool | str
-    passes: int
-    _models: Arrays  # the snapshot of the state, once something has asked for it
-
-    def _options(self) -> dict[str, Any]:
-        """The learner's options, from the parameters."""
-        return {"variant": self.variant, "c": self.c if self.variant in SOFT_MARGINS else None}
-
-    def _configure(self, options: dict[str, Any], features: Pixels) -> None:
-        self._setup = Setup(self.n_features_in_ + 1, features.bias, len(self.classes_))
-        self._learner = self._learner_class.parse(options).resolved(self._setup)
-        self._trainer, self._features = trainer_of(self._learner), features
-        self._model_name()
-
-    def _model_name(self) -> str:
-        names = {True: "average", False: "last"} | {name: name for name in self._trainer.models}
-        if self.average not in names:
-            known = [str(name) for name in names]
-            raise DospaError(f"unknown average {self.average!r}{suggest(str(self.average), known)}")
-        return names[self.average]
-
-    def _begin(self) -> None:
-        self._configure(self._options(), Pixels.load(normalize=self.normalize, bias=self.bias))
-        self._state, self._models = self._trainer.start(self._setup, self._pairs), {}
-        self.n_samples_seen_ = self.n_mistakes_ = 0
-
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Start afresh, and make `passes` passes over the rows in their order."""
-        if not (isinstance(self.passes, int | np.integer) and self.passes >= 1):
-            raise DospaError(f"passes must be a whole number from 1 up, not {self.passes!r}")
-        X, labels = self._labelled(X, y, None, reset=True)
-        self._begin()
-        for _ in range(self.passes):
-            self._learn(X, labels)
-        return self
-
-    def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
-        """Go on with more rows. How a stream is cut into calls changes no bit of the model."""
-        is_first = self._is_first_call(classes)
-        X, labels = self._labelled(X, y, classes, reset=is_first)
-        if is_first:
-            self._begin()
-        elif not self._state:  # a run's final models
-            reached = self._models, self._seen, self.n_samples_seen_
-            self._state = restore_state(self._learner, self._setup, self._pairs, *reached)
-        self._learn(X, labels)
-        return self
-
-    def _rows(self, X: Any, packer: SparsePacker | None = None) -> Rows:
-        packer = packer or SparsePacker(self._features.normalize, self._setup.bias)
-        if not sparse.issparse(X):
-            return packer(X, np.arange(len(X)))
-        X = X.astype(np.float32)
-        X.sum_duplicates()
-        return packer.from_csr(X)
-
-    def _learn(self, X: Any, labels: np.ndarray) -> None:
-        for name, array in self._state.items():
-            if array.ctypes.data % 64 or not array.flags.writeable:  # after unpickling
-                self._state[name] = aligned_copy(array)
-        self._models, packer = {}, SparsePacker(self._features.normalize, self._setup.bias)
-        for piece in self._pieces(X):
-            start, stop = self.n_samples_seen_, self.n_samples_seen_ + len(labels[piece])
-            rows = self._rows(X[piece], packer)
-            batch = Batch(rows, labels[piece], np.arange(start, stop), self._pairs, start, stop)
-            self.n_mistakes_ += int(
-                self._trainer.train(self._setup, self._state, batch)[:, 0].sum()
-            )
-            self.n_samples_seen_ = stop
-
-    @property
-    def weights_(self) -> np.ndarray:
-        """The model that `average` names, for the pairs (0, 1), (0, 2), … of `classes_`.
-
-        It is laid out as in a run: a positive score speaks for the pair's first class.
-        """
-        check_is_fitted(self)
-        if not self._models:
-            snapshot = self._trainer.snapshot(
-                self._setup, self._state, self._pairs, self.n_samples_seen_
-            )
-            self._models.update(snapshot)
-        return self._models[self._model_name()]
-
-    def _pair_scores(self, X: Any) -> np.ndarray:
-        return self._learner.score(self._setup, self.weights_, self._pairs, self._rows(X))
-
-    def _arrays(self) -> Arrays:
-        counts = {"counts": np.array([self.n_samples_seen_, self.n_mistakes_])}
-        if not self._state:
-            return counts | self._models | {"seen": self._seen}
-        return counts | self._learner.export_state(self._setup, self._state)
-
-    def _resolved(self) -> dict[str, Any]:
-        return {"learner": self._learner.model_dump(), "features": self._features.model_dump()}
-
-    def _restore(self, arrays: Arrays, resolved: dict[str, Any]) -> None:
-        self._configure(resolved["learner"], Pixels.parse(resolved["features"]))
-        self.n_samples_seen_, self.n_mistakes_ = arrays.pop("counts").tolist()
-        if "last" in arrays:
-            self._seen, self._state, self._models = arrays.pop("seen"), {}, arrays
-        else:
-            self._state, self._models = self._learner.import_state(self._setup, arrays), {}
-
-
-class LinearPAClassifier(_PassiveAggressiveClassifier):
+class LinearPAClassifier(OnlineClassifier):
     """Linear passive-aggressive learning (Crammer et al., 2006), one-vs-one.
 
     Parameters
@@ -151,6 +29,9 @@ class LinearPAClassifier(_PassiveAggressiveClassifier):
         The model that predicts. True is "average" and False is "last".
     passes : int
         How often `fit` goes over the rows. It does not shuffle them.
+    class_weight : dict, "balanced" or None
+        Multiplies `sample_weight`. With "pa1" and "pa2", a row's weight multiplies its `c`. Other
+        variants shorten its step to its share of the largest weight so far. A weight of 0 drops it.
 
     Examples
     --------
@@ -169,13 +50,30 @@ class LinearPAClassifier(_PassiveAggressiveClassifier):
         bias: float | None = None,
         average: bool | str = True,
         passes: int = 1,
+        class_weight: Any = None,
     ) -> None:
-        self.variant, self.c = variant, c
+        self.variant, self.c, self.class_weight = variant, c, class_weight
         self.normalize, self.bias, self.average, self.passes = normalize, bias, average, passes
+
+    def _first_weights(self) -> np.ndarray:
+        """The bias moves slowly, so it starts on the side of the class with more weight."""
+        weights, (first, second) = (
+            super()._first_weights(),
+            self._class_weights[self._pairs.array.T],
+        )
+        if self._setup.bias:
+            weights[:, -1] = (
+                (first - second) / np.maximum(first + second, 1e-300) / self._setup.bias
+            )
+        return weights
 
     @property
     def coef_(self) -> np.ndarray:
-        """For each pair, with scikit-learn's sign: positive speaks for the second class."""
+        """For each pair, weights for the rows after `normalize` has scaled them to unit length.
+
+        Positive speaks for the pair's second class, as in scikit-learn's binary classifiers and in
+        the estimators of its `OneVsOneClassifier`. Past two classes, `SVC` has the opposite sign.
+        """
         return -self.weights_[:, :-1]
 
     @property
@@ -183,7 +81,7 @@ class LinearPAClassifier(_PassiveAggressiveClassifier):
         return -self.weights_[:, -1] * self._setup.bias
 
 
-class DoSClassifier(_PassiveAggressiveClassifier):
+class DoSClassifier(OnlineClassifier):
     """Difference-of-squares passive-aggressive learning (Saul, 2021), one-vs-one.
 
     Parameters
@@ -199,7 +97,10 @@ class DoSClassifier(_PassiveAggressiveClassifier):
         own: a gradient step on the hinge loss, and two forms of it that need no rate.
     rate : float or None
         The size of the "sgd" step, above 0 and at most 1: by default 0.15.
-    c, normalize, bias, average, passes
+    init : "dense" or "sparse"
+        "sparse" is the start of runs on sparse stores, for data such as text. Only columns that
+        training uses then cost time and memory. Those that are new in a later call start at zero.
+    c, normalize, bias, average, passes, class_weight
         As in `LinearPAClassifier`.
 
     Examples
@@ -224,14 +125,22 @@ class DoSClassifier(_PassiveAggressiveClassifier):
         average: bool | str = True,
         passes: int = 1,
         rate: float | None = None,
+        init: str = "dense",
+        class_weight: Any = None,
     ) -> None:
+        self.init, self.class_weight = init, class_weight
         self.rank, self.random_state, self.scale = rank, random_state, scale
         self.variant, self.c, self.rate = variant, c, rate
         self.normalize, self.bias, self.average, self.passes = normalize, bias, average, passes
 
-    def _options(self) -> dict[str, Any]:
-        own = {"rank": self.rank, "seed": seed_of(self.random_state), "scale": self.scale}
-        return super()._options() | own | {"rate": self.rate if self.variant == "sgd" else None}
+    def _rule(self) -> dict[str, Any]:
+        if self.rate is not None and self.variant != "sgd":
+            warn(f"rate has no effect on variant {self.variant!r}; choose 'sgd'")
+        return super()._rule() | {"rate": self.rate if self.variant == "sgd" else None}
+
+    def _start(self) -> dict[str, Any]:
+        seed = seed_of(self.random_state)
+        return {"rank": self.rank, "seed": seed, "scale": self.scale, "init": self.init}
 
     @property
     def models_(self) -> list[DoSModel]:

@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 
+from dospa.data.matrices import converted
 from dospa.errors import DospaError
 from dospa.estimators.base import PairwiseClassifier
 from dospa.kernels.rows import Rows, aligned_copy
@@ -56,8 +56,12 @@ class RunClassifier(PairwiseClassifier):
         return self
 
     def _rows(self, X: Any) -> Rows:
-        saved, x = self.saved_, X.toarray() if sparse.issparse(X) else X
-        return saved.features.packer(saved.info, saved.fitted)(x, np.arange(len(x)))
+        saved, info = self.saved_, self.saved_.info
+        x = converted(X, info.n_features, X.dtype, bool(info.sparsity))
+        if info.sparsity:
+            x = x.copy()
+            x.sum_duplicates()
+        return saved.features.packer(info, saved.fitted)(x, np.arange(x.shape[0]))
 
     def _pair_scores(self, X: Any) -> np.ndarray:
         saved = self.saved_

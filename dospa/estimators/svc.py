@@ -14,6 +14,7 @@ from dospa.learners.base import Arrays
 from dospa.learners.svm.machine import Machine, MachineOptions
 
 _KERNEL_VALUES_AT_ONCE = 2**23
+_KERNEL_KEYS = {"kernel", "gamma", "degree"}
 
 
 class KernelSVC(PairwiseClassifier):
@@ -43,6 +44,8 @@ class KernelSVC(PairwiseClassifier):
         Of oLBFGS, whose step size is `eta0·tau/(tau + t)`.
     random_state : int, RandomState or None
         For the basis and the order of the mini-batches.
+    class_weight : dict, "balanced" or None
+        Multiplies `sample_weight`, which multiplies each row's loss.
 
     Examples
     --------
@@ -52,6 +55,9 @@ class KernelSVC(PairwiseClassifier):
     """
 
     _dtypes = (np.float64, np.float32, np.uint8)
+    _options: MachineOptions  # as they were when it trained
+    _normalizes: bool
+    _machines: dict[int, Machine]
 
     def __init__(
         self,
@@ -73,33 +79,43 @@ class KernelSVC(PairwiseClassifier):
         tau: float = 1e4,
         damping: float = 1e-4,
         random_state: Any = 0,
+        class_weight: Any = None,
     ) -> None:
         self.solver, self.kernel, self.gamma, self.degree = solver, kernel, gamma, degree
         self.c, self.budget, self.loss, self.normalize = c, budget, loss, normalize
         self.precondition, self.max_iter, self.tol = precondition, max_iter, tol
         self.batch_size, self.memory, self.eta0, self.tau = batch_size, memory, eta0, tau
-        self.damping, self.random_state = damping, random_state
+        self.damping, self.random_state, self.class_weight = damping, random_state, class_weight
 
-    def _options(self) -> MachineOptions:
-        return MachineOptions.parse(
-            {name: getattr(self, name) for name in MachineOptions.model_fields}
-        )
+    def _given_options(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in MachineOptions.model_fields}
 
     def _scaled(self, X: Any) -> Any:
         X = X.astype(np.float64)
-        return preprocessing.normalize(X, copy=False) if self.normalize else X
+        return preprocessing.normalize(X, copy=False) if self._normalizes else X
+
+    def _go_on(self) -> None:
+        """Follow the parameters as they are now, except those that the basis depends on."""
+        fixed = self._options.model_dump(include=_KERNEL_KEYS)
+        self._warn_of_changes(fixed | {"normalize": self._normalizes})
+        if (options := MachineOptions.parse(self._given_options() | fixed)) != self._options:
+            self._options, self._machines = options, {}
 
     def _begin(self) -> None:
+        self._options, self._normalizes = (
+            MachineOptions.parse(self._given_options()),
+            self.normalize,
+        )
         self.basis_ = np.zeros((0, self.n_features_in_))
         self.dual_coef_ = np.zeros((len(self._pairs), 0))
         self._in_basis = np.zeros((len(self._pairs), 0), bool)
         self._seen = np.zeros(len(self._pairs), np.int64)
-        self._machines: dict[int, Machine] = {}
+        self._machines = {}
         self.n_iter_ = np.zeros(len(self._pairs), np.int64)
 
     def _draw_bases(self, X: Any, labels: np.ndarray, random: np.random.RandomState) -> None:
         """Give a basis to each pair that has none. Pairs share examples where they can."""
-        options = self._options()
+        options = self._options
         wanted = np.zeros((len(self._pairs), len(labels)), bool)
         order = random.permutation(len(labels))
         for number in np.flatnonzero(~self._in_basis.any(axis=1)):
@@ -116,47 +132,59 @@ class KernelSVC(PairwiseClassifier):
 
     def _machine(self, number: int) -> Machine:
         own = self._in_basis[number]
-        return Machine(self._options(), self.basis_[own], self.dual_coef_[number, own])
+        return Machine(self._options, self.basis_[own], self.dual_coef_[number, own])
 
     def _examples(self, labels: np.ndarray, number: int) -> tuple[np.ndarray, np.ndarray]:
         own = np.flatnonzero(np.isin(labels, self._pairs.array[number]))
         self._seen[number] += len(own)
         return own, np.where(labels[own] == self._pairs.array[number, 0], 1.0, -1.0)
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Afterwards pair `p` scores `dual_coef_[p]·k(basis_, x)`, positive for its first class."""
-        data, labels = self._labelled(X, y, None, reset=True)
-        random = check_random_state(self.random_state)
-        self._begin()
-        self._draw_bases(data, labels, random)
-        for number in range(len(self._pairs)):
+        with self._unchanged_if_refused():
+            data, labels, weights = self._weighted(
+                *self._labelled(X, y, None, True), sample_weight, True
+            )
+            random = check_random_state(self.random_state)
+            self._begin()
+            self._draw_bases(data, labels, random)
+        for number in np.flatnonzero(self._in_basis.any(axis=1)).tolist():
             machine, (own, signs) = self._machine(number), self._examples(labels, number)
-            is_full = len(own) == len(machine.basis)
-            machine.fit(None if is_full else self._scaled(data[own]), signs, random)
+            x = None if len(own) == len(machine.basis) else self._scaled(data[own])
+            machine.fit(x, signs, random, importance=None if weights is None else weights[own])
             self.dual_coef_[number, self._in_basis[number]] = machine.sigma
             self.n_iter_[number] = machine.iterations
         return self
 
     @available_if(lambda self: self.solver == "olbfgs")
-    def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """One oLBFGS pass over more rows. A pair's basis comes from the first call that has it."""
         is_first = self._is_first_call(classes)
-        data, labels = self._labelled(X, y, classes, reset=is_first)
-        if is_first:
-            self._begin()
-        self._draw_bases(data, labels, check_random_state(self.random_state))
+        with self._unchanged_if_refused():
+            data, labels, weights = self._weighted(
+                *self._labelled(X, y, classes, is_first), sample_weight, False
+            )
+            (self._begin if is_first else self._go_on)()
+            self._draw_bases(data, labels, check_random_state(self.random_state))
         for number in range(len(self._pairs)):
             own, signs = self._examples(labels, number)
             if len(own):
                 machine = self._machines.get(number) or self._machine(number)
                 self._machines[number] = machine
-                machine.partial_fit(self._scaled(data[own]), signs, self._seen[number])
+                importance = None if weights is None else weights[own]
+                machine.partial_fit(self._scaled(data[own]), signs, self._seen[number], importance)
                 self.dual_coef_[number, self._in_basis[number]] = machine.sigma
                 self.n_iter_[number] = machine.iterations
         return self
 
     def _pair_scores(self, X: Any) -> np.ndarray:
-        kernel, rows = self._options().kernel_function, self._scaled(X)
+        kernel, rows = self._options.kernel_function, self._scaled(X)
         parts = gen_batches(X.shape[0], max(1, _KERNEL_VALUES_AT_ONCE // len(self.basis_)))
         return np.concatenate(
             [kernel(rows[part], self.basis_) @ self.dual_coef_.T for part in parts]
@@ -170,7 +198,13 @@ class KernelSVC(PairwiseClassifier):
             "seen": self._seen,
         }
 
+    def _resolved(self) -> dict[str, Any]:
+        return {"options": self._options.model_dump(), "normalize": bool(self._normalizes)}
+
     def _restore(self, arrays: Arrays, resolved: dict[str, Any]) -> None:
         self._begin()
+        if resolved:
+            self._options = MachineOptions.parse(resolved["options"])
+            self._normalizes = resolved["normalize"]
         self.basis_, self.dual_coef_ = arrays["basis"], arrays["sigma"]
         self._in_basis, self._seen = arrays["in_basis"], arrays["seen"]

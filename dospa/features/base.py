@@ -7,13 +7,16 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from dospa.data.source import DataInfo
+from dospa.data.matrices import Matrix
+from dospa.data.source import MAX_FEATURES, DataInfo
+from dospa.errors import DospaError
 from dospa.kernels.rows import Rows
 from dospa.learners.base import Arrays, Setup
 from dospa.settings import Settings
 
 # Makes the rows of `x[chosen]`. Each call may overwrite the rows of the one before.
-Packer = Callable[[np.ndarray, np.ndarray], Rows]
+Packer = Callable[[Matrix, np.ndarray], Rows]
+USED = "used_features"  # of sparse data, among what is fitted
 Bias = Annotated[float, Field(ge=0, le=1e6)]
 
 
@@ -29,6 +32,13 @@ class Features(Settings):
 
     @abstractmethod
     def setup(self, info: DataInfo) -> Setup: ...
+
+    def require_dense(self, info: DataInfo) -> None:
+        if info.sparsity:
+            raise DospaError(
+                f"{self.kind} features would make sparse data dense; leave out --features, or"
+                f" import at most {MAX_FEATURES:,} features with --layout dense"
+            )
 
     def row_types(self, info: DataInfo) -> tuple[Any, Any]:
         """The types of the rows' `value` and `feature` arrays. Dense rows have no `feature`."""

@@ -12,7 +12,7 @@ from dospa.features.base import Features, Packer
 from dospa.kernels.rows import Rows, aligned_empty, padded
 from dospa.kernels.simd.llvm import LANES
 from dospa.learners.batch import Batch, Pairs
-from dospa.learners.rows import rows_at_once
+from dospa.learners.rows import UsedFeaturePacker, room_for_singles, rows_at_once
 
 _PER_ROW = {"start": np.int64, "stop": np.int64, "scale": np.float32, "squared_norm": np.float32}
 _CACHE_LINE = 64
@@ -25,10 +25,13 @@ def _layout(stream: Stream, features: Features) -> dict[str, tuple[Any, int]]:
         rows * padded(features.setup(info).width - 1),
         features.row_types(info),
     )
+    if info.sparsity:
+        values = room_for_singles(info.sparsity.block_entries, rows)
     values += LANES  # packing writes whole vectors
     per_row = _PER_ROW | {"label": np.int16, "offset": np.uint16}
     arrays = {"count": (np.int64, 1), **{name: (own, rows) for name, own in per_row.items()}}
-    arrays |= {"value": (value, values)} | ({"feature": (feature, values // 2)} if feature else {})
+    indices = values if info.sparsity else values // 2
+    arrays |= {"value": (value, values)} | ({"feature": (feature, indices)} if feature else {})
     return {
         name: (own, -(-count * np.dtype(own).itemsize // _CACHE_LINE) * _CACHE_LINE)
         for name, (own, count) in arrays.items()
@@ -74,6 +77,9 @@ class PackedBlock:
                 continue
             if lz4 is not None and self._features.pack_lz4(lz4, chunk, end, int(chosen[-1]) + 1):
                 rows = chunk if len(chosen) == PART else chunk.take(chosen)
+            elif isinstance(pack, UsedFeaturePacker):
+                rows = chunk.take(slice(len(chosen)))
+                pack.pack_into(make(), chosen, rows, end)
             else:
                 rows = self._append(pack(make(), chosen), end)
             for name in _PER_ROW:
@@ -99,7 +105,7 @@ class PackedBlock:
         row, position = row[low:high], position[low:high]
 
         rows = self._rows(own)
-        size = rows_at_once(self._setup.width)
+        size = rows_at_once(self._setup.width, self._setup.sparse)
         for k, bounds in enumerate(pairwise([start, *position[size::size].tolist(), stop])):
             part = slice(k * size, (k + 1) * size)
             yield Batch(rows.take(row[part]), label[row[part]], position[part], pairs, *bounds)

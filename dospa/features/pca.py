@@ -38,6 +38,7 @@ class PCA(Features):
         return SparsePacker(self.normalize, 1.0)
 
     def setup(self, info: DataInfo) -> Setup:
+        self.require_dense(info)
         width = min(self.components, self._n_inputs(info)) + 1
         return Setup(width, self.bias, len(info.classes), centred=True)
 

@@ -6,11 +6,11 @@ import numpy as np
 from pydantic import Field
 
 from dospa.data.source import DataInfo
-from dospa.features.base import Bias, Features, Packer
+from dospa.features.base import USED, Bias, Features, Packer
 from dospa.kernels.rows import Rows
 from dospa.kernels.zero_runs import pack_zero_runs
 from dospa.learners.base import Arrays, Setup
-from dospa.learners.rows import SparsePacker, index_type
+from dospa.learners.rows import SparsePacker, UsedFeaturePacker, index_type
 
 
 class Pixels(Features):
@@ -23,9 +23,14 @@ class Pixels(Features):
     bias: Bias = Field(default_factory=lambda given: 0.1 if given.get("normalize") else 1.0)
 
     def setup(self, info: DataInfo) -> Setup:
+        if info.sparsity:
+            width = info.sparsity.used_features + 1
+            return Setup(width, self.bias, len(info.classes), sparse=True)
         return Setup(info.n_features + 1, self.bias, len(info.classes))
 
     def row_types(self, info: DataInfo) -> tuple[Any, Any]:
+        if info.sparsity:
+            return np.float32, np.int32
         return info.dtype, index_type(info.n_features)
 
     def pack_lz4(self, stream: np.ndarray, out: Rows, end: int, needed: int) -> bool:
@@ -33,4 +38,6 @@ class Pixels(Features):
         return is_couples and pack_zero_runs(stream, self.normalize, out, end, needed)
 
     def packer(self, info: DataInfo, fitted: Arrays) -> Packer:
+        if info.sparsity:
+            return UsedFeaturePacker(self.normalize, self.bias, fitted[USED], info.n_features)
         return SparsePacker(self.normalize, self.bias)

@@ -7,9 +7,15 @@ from dospa.features.base import Features
 from dospa.features.gradient import Gradient
 from dospa.features.pca import PCA
 from dospa.features.raw import Pixels
+from dospa.features.standard import Standard
 from dospa.settings import as_table, suggest
 
-KINDS: dict[str, type[Features]] = {"pixels": Pixels, "pca": PCA, "gradient": Gradient}
+KINDS: dict[str, type[Features]] = {
+    "pixels": Pixels,
+    "standard": Standard,
+    "pca": PCA,
+    "gradient": Gradient,
+}
 
 
 def parse_features(value: Any) -> Features:

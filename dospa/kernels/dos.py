@@ -13,7 +13,7 @@ from dospa.kernels.rows import Rows, project
 from dospa.kernels.screen import Screen, proves_passive, renew_screen, update_tile
 from dospa.kernels.simd.llvm import HALF, LANES
 from dospa.kernels.simd.vectors import even_and_odd_sums, item, load, multiply_add, splat
-from dospa.kernels.steps import Steps, note_loss, note_update, step_at
+from dospa.kernels.steps import Steps, importance_at, note_loss, note_update, share_of_step, step_at
 
 _ALTERNATE = (1 - np.arange(LANES + 1) % 2).astype(np.float32)
 _NO_ENERGY = 1e-30  # below this, squares of float32 lose their digits
@@ -106,6 +106,16 @@ def _update_rule(rule: Rule, a: float, b: float, squared_norm: float) -> tuple[f
 
 
 @inline
+def _weighted_rule(
+    rule: Rule, importance: float, a: float, b: float, squared_norm: float
+) -> tuple[float, float, float]:
+    costs = Rule(rule.kind, importance * rule.pa1_c, importance * rule.pa2_c, rule.rate)
+    alpha, grow, shrink = _update_rule(costs, a, b, squared_norm)
+    share = share_of_step(importance, rule.pa1_c, rule.pa2_c)
+    return share * alpha, share * grow, share * shrink
+
+
+@inline
 def _take_first_axis(projection: np.ndarray, y: float) -> None:
     """Give the label's side a direction to grow in, when it has none and all are equally good."""
     projection[int(y < 0)] = projection[HALF + int(y < 0)] = 1
@@ -130,6 +140,7 @@ def train_dos(
     rule: Rule,
     projection: np.ndarray,
     screen: Screen | None,
+    importance: np.ndarray | None,
 ) -> None:
     """As `train_linear`, for weights of shape (pair, tile, padded width, 8).
 
@@ -151,7 +162,10 @@ def train_dos(
             squared_norm = np.float64(item(rows.squared_norm, row))
             if squared_norm == 0:
                 continue
-            alpha, grow, shrink = _update_rule(rule, np.float64(a), np.float64(b), squared_norm)
+            own = importance_at(importance, row)
+            alpha, grow, shrink = _weighted_rule(
+                rule, own, np.float64(a), np.float64(b), squared_norm
+            )
             note_update(counts, totals, pair, alpha)
             if a < _NO_ENERGY:
                 _take_first_axis(projection, y)

@@ -4,7 +4,7 @@ import numpy as np
 
 from dospa.kernels.jit import inline, kernel
 from dospa.kernels.rows import Rows, add_row, dot
-from dospa.kernels.steps import Steps, note_loss, note_update, step_at
+from dospa.kernels.steps import Steps, importance_at, note_loss, note_update, share_of_step, step_at
 
 
 @inline
@@ -24,11 +24,12 @@ def train_linear(
     steps: Steps,
     pa1_c: float,
     pa2_c: float,
+    importance: np.ndarray | None,
 ) -> None:
     """Take each pair's steps, adding to `counts[pair]` and `totals[pair]`.
 
     `weights` and `lag` are (pair, padded width). `age[pair]` counts the steps of the current
-    averaging window, whose mean iterate is `weights - lag / age`.
+    averaging window, whose mean iterate is `weights - lag / age`. `importance` weights rows.
     """
     for pair in range(len(weights)):
         w = weights[pair]
@@ -40,7 +41,9 @@ def train_linear(
                 continue
             note_loss(counts, totals, pair, margin)
             if rows.squared_norm[row] > 0:
-                alpha = step_size(1.0 - margin, rows.squared_norm[row], pa1_c, pa2_c)
+                own = importance_at(importance, row)
+                alpha = step_size(1.0 - margin, rows.squared_norm[row], own * pa1_c, own * pa2_c)
+                alpha *= share_of_step(own, pa1_c, pa2_c)
                 note_update(counts, totals, pair, alpha)
                 add_row(w, lag[pair], age[pair] + step - first, alpha * y, rows, row)
         age[pair] += stop - first

@@ -45,6 +45,14 @@ def _append(out: Rows, row: int, end: int, feature: int, value: float) -> int:
 
 
 @inline
+def _scale_row(out: Rows, row: int, squares: float, normalize: bool) -> None:
+    out.scale[row] = 1
+    if normalize and squares > 0:
+        squares, out.scale[row] = 1.0, min(1 / np.sqrt(squares), _LARGEST_FLOAT)
+    out.squared_norm[row] = squares + np.float64(out.bias) ** 2
+
+
+@inline
 def finish_row(out: Rows, row: int, end: int, normalize: bool) -> int:
     """Pad the couples of `row`, which stop at `end`, and work out its scale and its norm.
 
@@ -55,10 +63,7 @@ def finish_row(out: Rows, row: int, end: int, normalize: bool) -> int:
     for k in range(HALF):  # each its own, or an update's loads would wait for its stores
         out.feature[np.uint64(end // 2 + k)] = 2 * STRIDE * k
     stop = out.stop[row] = start + (end - start + LANES - 1) // LANES * LANES
-    squares, out.scale[row] = _sum_of_squares(out.value, start, stop), 1
-    if normalize and squares > 0:
-        squares, out.scale[row] = 1.0, min(1 / np.sqrt(squares), _LARGEST_FLOAT)
-    out.squared_norm[row] = squares + np.float64(out.bias) ** 2
+    _scale_row(out, row, _sum_of_squares(out.value, start, stop), normalize)
     return stop
 
 
@@ -92,3 +97,45 @@ def pack_csr(
         for k in range(indptr[row], indptr[row + 1]):
             end = _append(out, row, end, indices[k], data[k])
         end = finish_row(out, row, end, normalize)
+
+
+@inline
+def _sum_in_fours(values: np.ndarray, start: int, stop: int) -> float:
+    """Of squares. Four sums at once hide the latency."""
+    a = b = c = d = 0.0
+    whole = stop - (stop - start) % 4
+    for k in range(start, whole, 4):
+        a, b = a + np.float64(item(values, k)) ** 2, b + np.float64(item(values, k + 1)) ** 2
+        c, d = c + np.float64(item(values, k + 2)) ** 2, d + np.float64(item(values, k + 3)) ** 2
+    return a + b + c + d + _sum_of_squares(values, whole, stop)
+
+
+@kernel
+def pack_singles(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    chosen: np.ndarray,
+    before_bias: np.ndarray,
+    normalize: bool,
+    out: Rows,
+    end: int,
+) -> None:
+    """Pack some rows of a CSR matrix from `end` on. Feature `i` goes `before_bias[i]` places back.
+
+    Where that is 0, the value counts only towards the norm.
+    """
+    bias = out.width - 1
+    for row in range(len(chosen)):
+        start, stop = item(indptr, chosen[row]), item(indptr, chosen[row] + 1)
+        feature, value, given = out.feature[end:], out.value[end:], data[start:stop]
+        for k in range(len(given)):
+            feature[k] = bias - item(before_bias, item(indices, start + k))
+        for k in range(len(given)):  # apart from the loop above, this one takes vectors
+            value[k] = given[k] if feature[k] < bias else 0
+        store(value, len(given), splat(0))
+        for k in range(LANES):  # each its own, as in `finish_row`
+            feature[np.uint64(len(given) + k)] = k
+        out.start[row], end = end, end + (len(given) + LANES - 1) // LANES * LANES
+        out.stop[row] = end
+        _scale_row(out, row, _sum_in_fours(data, start, stop), normalize)

@@ -1,8 +1,9 @@
 """The rows `z` that learners see, and their products with weights.
 
 Ink comes in strokes, so a sparse row keeps *couples* of neighbouring features, 2k and 2k + 1, and
-pays for one index where it would pay for two. A weight matrix is cut into *tiles* of shape
-(padded width, 8), so that one vector holds eight columns' weights for a couple.
+pays for one index where it would pay for two. In a sparse store neighbours are rare, so its rows
+keep *singles*, and any two of them stand in for a couple. A weight matrix is cut into *tiles* of
+shape (padded width, 8), so that one vector holds eight columns' weights for a couple.
 """
 
 import math
@@ -19,6 +20,7 @@ from dospa.kernels.simd.couples import (
     store_low_bits,
 )
 from dospa.kernels.simd.llvm import HALF, LANES
+from dospa.kernels.simd.singles import add_to_singles, gather_singles, if_singles
 from dospa.kernels.simd.vectors import (
     even_and_odd_sums,
     fold,
@@ -50,7 +52,8 @@ class Rows(NamedTuple):
 
     start: np.ndarray  # int64
     stop: np.ndarray
-    # STRIDE times the first feature of each couple of values, or None if the rows are dense.
+    # Unsigned, STRIDE times the first feature of each couple of values. As int32, the feature of
+    # each single value. None if the rows are dense.
     feature: Any
     value: np.ndarray  # uint8 or float32
     scale: np.ndarray  # float32
@@ -121,6 +124,8 @@ def weights_at(w: np.ndarray, feature: Any, start: int, k: int) -> Any:
     """The weights of the 16 values from `k` on, in the row that begins at `start`."""
     if feature is None:
         return load(w, k - start)
+    if if_singles(feature, True, False):
+        return gather_singles(w, feature, k)
     return gather_couples(w, feature, k >> 1)
 
 
@@ -128,6 +133,8 @@ def weights_at(w: np.ndarray, feature: Any, start: int, k: int) -> Any:
 def add_at(w: np.ndarray, feature: Any, start: int, k: int, change: Any) -> None:
     if feature is None:
         store(w, k - start, load(w, k - start) + change)
+    elif if_singles(feature, True, False):
+        add_to_singles(w, feature, k, change)
     else:
         add_to_couples(w, feature, k >> 1, change)
 
@@ -136,7 +143,7 @@ def add_at(w: np.ndarray, feature: Any, start: int, k: int, change: Any) -> None
 def fetch(feature: Any, value: np.ndarray, k: int) -> None:
     prefetch(value, k)
     if feature is not None:
-        prefetch(feature, k >> 1)
+        prefetch(feature, if_singles(feature, k, k >> 1))
 
 
 @inline
@@ -166,9 +173,17 @@ def add_row(w: np.ndarray, lag: np.ndarray, age: float, step: float, rows: Rows,
 
 
 @inline
-def place_in_tile(rows: Rows, start: int, first: int, lane: int) -> int:
+def _places_of_singles(feature: Any, k: int) -> tuple[int, int]:
+    if feature is None:
+        return 0, 0
+    return item(feature, k) * HALF, item(feature, k + 1) * HALF
+
+
+@inline
+def place_in_tile(rows: Rows, start: int, first: int, lane: int) -> Any:
     """Where the weights of the couple at `first + lane` are, in the row that begins at `start`."""
-    return _feature_at(rows.feature, start, first, lane) * (HALF // STRIDE)
+    of_couple = _feature_at(rows.feature, start, first, lane) * (HALF // STRIDE)
+    return if_singles(rows.feature, _places_of_singles(rows.feature, first + lane), of_couple)
 
 
 @inline
@@ -271,3 +286,11 @@ def project_rows(tiles: np.ndarray, rows: Rows, first: int, out: np.ndarray) -> 
             upcoming = min(first + r + 1, last)
             left, right = _project_two(tiles[number], tiles[number + 1], rows, first + r, upcoming)
             store(out, r * out.shape[1] + number * HALF, fold(left, right))
+
+
+@kernel
+def dot_rows(weights: np.ndarray, rows: Rows, out: np.ndarray) -> None:
+    """`out[r, m] = weights[m]·z`, for weights of a padded width."""
+    for model in range(len(weights)):
+        for row in range(len(out)):
+            out[row, model] = dot(weights[model], rows, row, min(row + 2, len(out) - 1))

@@ -63,3 +63,17 @@ def deal_steps(
             step = np.uint64(cursor[pair])
             out.row[step], out.y[step] = first_row + row, y_of_class[labels[row], k]
             cursor[pair] += 1
+
+
+@inline
+def importance_at(importance: np.ndarray | None, row: int) -> float:
+    """Numba compiles the case without weights apart, and then drops the factors of 1."""
+    if importance is None:
+        return 1.0
+    return item(importance, row)
+
+
+@inline
+def share_of_step(importance: float, pa1_c: float, pa2_c: float) -> float:
+    """A weight scales the cost of slack. Where there is no such cost, it scales the step."""
+    return importance if pa1_c == np.inf and pa2_c == np.inf else 1.0

@@ -7,7 +7,7 @@ The stream is cut into *windows*. The mean iterate of each is folded into three 
 - the same for the current *tail part*. The last two or three of these make up `tail`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -21,6 +21,7 @@ WINDOWS = Grid(per_doubling=2, shortest=2**10, longest=2**20)
 SAMPLES = Grid(per_doubling=128, shortest=2**4, longest=2**14)  # 64 in every window
 MEANS = ("naive", "average", "tail")
 _TAIL_PARTS_KEPT = 3
+_FEATURES_PER_ROW_BITS = 4  # a sparse window has at least one row for every 2⁴ features
 # The keys that the averages add to a learner's state.
 _NAIVE, _AVERAGE, _SEEN, _TAIL_PARTS, _TAIL_SEEN, _SUM, _SAMPLED, _UNSAMPLED = (
     f"averages.{key}"
@@ -51,9 +52,22 @@ def per_pair(numbers: np.ndarray, like: np.ndarray) -> np.ndarray:
     return numbers.reshape(-1, *[1] * (like.ndim - 1))
 
 
-def _mix(mean: np.ndarray, seen: np.ndarray, new: np.ndarray, new_seen: np.ndarray) -> np.ndarray:
+def _mix(
+    setup: Setup, mean: np.ndarray, seen: np.ndarray, new: np.ndarray, new_seen: np.ndarray
+) -> np.ndarray:
     share = per_pair(new_seen / np.maximum(seen + new_seen, 1), mean)
-    return (mean + share * (new - mean)).astype(np.float32)
+    if not setup.sparse:
+        return (mean + share * (new - mean)).astype(np.float32)
+    mixed = np.subtract(new, mean, dtype=np.float32)  # in place from here, as the arrays are large
+    mixed *= share.astype(np.float32)
+    mixed += mean
+    return mixed
+
+
+def _widened(grid: Grid, setup: Setup) -> Grid:
+    """On sparse data, closing a short window would cost far more than the steps in it."""
+    rows = 1 << max(0, setup.width.bit_length() - _FEATURES_PER_ROW_BITS) if setup.sparse else 0
+    return replace(grid, shortest=max(grid.shortest, min(rows, WINDOWS.longest)))
 
 
 def trainer_of(learner: Learner) -> "Learner | TimeAverages":
@@ -101,16 +115,17 @@ class TimeAverages:
 
     def train(self, setup: Setup, state: Arrays, batch: Batch) -> np.ndarray:
         counts = np.zeros((len(batch.pairs), 2), np.int64)
-        for part in batch.split(WINDOWS if self.exact else SAMPLES):
+        windows, tail_parts = _widened(WINDOWS, setup), _widened(TAIL_PARTS, setup)
+        for part in batch.split(windows if self.exact else SAMPLES):
             counts += self.learner.train(setup, state, part)
             if not self.exact:
                 state[_UNSAMPLED] += part.seen
                 if part.stop in SAMPLES:
                     state[_SUM], state[_SAMPLED] = self._sample(setup, state, part.pairs, part.stop)
                     state[_UNSAMPLED][:] = 0
-            if part.stop in WINDOWS:
+            if part.stop in windows:
                 self._close_window(setup, state, part.pairs, part.stop)
-            if part.stop in TAIL_PARTS:
+            if part.stop in tail_parts:
                 for key in (_TAIL_PARTS, _TAIL_SEEN):
                     state[key][:, :-1] = state[key][:, 1:]
                     state[key][:, -1] = 0
@@ -133,13 +148,13 @@ class TimeAverages:
                 mean = total / per_pair(np.maximum(age, 1), total)
         seen, average, part = state[_SEEN], state[_AVERAGE], state[_TAIL_PARTS][:, -1]
         if not age.any():
-            return state[_NAIVE], average, part, age
+            return state[_NAIVE].copy(), average.copy(), part.copy(), age
         self.learner.check_finite(mean)
         form, align = self.learner.canonical_form(mean), self.learner.align_weights
         return (
-            _mix(state[_NAIVE], seen, mean, age),
-            _mix(average, seen, align(form, average), age),
-            _mix(part, state[_TAIL_SEEN][:, -1], align(form, part), age),
+            _mix(setup, state[_NAIVE], seen, mean, age),
+            _mix(setup, average, seen, align(form, average), age),
+            _mix(setup, part, state[_TAIL_SEEN][:, -1], align(form, part), age),
             age,
         )
 
@@ -157,13 +172,15 @@ class TimeAverages:
         own = self.learner.snapshot(setup, state, pairs, position)
         naive, average, tail, age = self._with_window(setup, state, pairs, position)
         seen, tail_seen = state[_SEEN] + age, state[_TAIL_SEEN][:, -1] + age
-        for older in range(2, _parts_in_tail(position) + 1):
+        for older in range(2, _parts_in_tail(setup, position) + 1):
             part, part_seen = state[_TAIL_PARTS][:, -older], state[_TAIL_SEEN][:, -older]
-            tail = _mix(tail, tail_seen, self.learner.align_weights(part, tail), part_seen)
+            tail = _mix(setup, tail, tail_seen, self.learner.align_weights(part, tail), part_seen)
             tail_seen = tail_seen + part_seen
         means = zip(MEANS, (naive, average, tail), (seen, seen, tail_seen), strict=True)
         iterate = own[self.learner.models[0]]  # stands in for a mean of nothing
-        return own | {name: np.where(per_pair(n > 0, m), m, iterate) for name, m, n in means}
+        return own | {
+            name: m if n.all() else np.where(per_pair(n > 0, m), m, iterate) for name, m, n in means
+        }
 
 
 def restore_state(
@@ -178,19 +195,22 @@ def restore_state(
             seen,
         )
         state[_TAIL_PARTS][:] = models["tail"][:, None]  # it stands in for each of its parts
-        lengths = np.diff([*reversed(_tail_part_starts(position)), position])
+        lengths = np.diff([*reversed(_tail_part_starts(setup, position)), position])
         state[_TAIL_SEEN][:] = np.ceil(np.outer(seen, lengths / position))
     return state
 
 
-def _tail_part_starts(position: int) -> list[int]:
+def _tail_part_starts(setup: Setup, position: int) -> list[int]:
     """From the open part back."""
-    starts = [TAIL_PARTS.before(position + 1)]
+    grid = _widened(TAIL_PARTS, setup)
+    starts = [grid.before(position + 1)]
     while len(starts) < _TAIL_PARTS_KEPT:
-        starts.append(TAIL_PARTS.before(starts[-1]))
+        starts.append(grid.before(starts[-1]))
     return starts
 
 
-def _parts_in_tail(position: int) -> int:
+def _parts_in_tail(setup: Setup, position: int) -> int:
     """How many parts, the open one included, come closest to the latest half of the stream."""
-    return 1 + int(np.argmin([abs(2 * start - position) for start in _tail_part_starts(position)]))
+    return 1 + int(
+        np.argmin([abs(2 * start - position) for start in _tail_part_starts(setup, position)])
+    )

@@ -23,6 +23,8 @@ class Setup:
     n_classes: int = 2
     centred: bool = False  # whether the features have mean zero
     prepared: Arrays = field(default_factory=dict)  # what `Learner.prepare` returned
+    # Whether the data is sparse. The width then counts only the features that training uses.
+    sparse: bool = False
     # For what a learner derives from `prepared` and can derive again. It is never saved.
     cache: dict[Any, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
 
@@ -135,6 +137,10 @@ class Learner(Settings):
         if self.needs_sample:
             return 0
         return sum(array.nbytes for array in self.start(setup, ONE_PAIR).values())
+
+    def prepared_bytes(self, setup: Setup) -> int:
+        """What a worker needs for the arrays from `prepare`, for the plan."""
+        return 0
 
     def check_finite(self, *arrays: np.ndarray) -> None:
         """Raise `NotFiniteError` for the first pair with an infinity or a NaN."""

@@ -1,9 +1,10 @@
 """What a learner trains on: a stretch of the stream, dealt out to pairs of classes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations, pairwise
+from typing import Any
 
 import numpy as np
 
@@ -78,6 +79,7 @@ class Batch:
     start: int
     stop: int
     first_row: int = 0
+    importance: np.ndarray | None = None  # float64, above 0, for each row; only estimators give it
 
     @cached_property
     def steps(self) -> Steps:
@@ -98,7 +100,8 @@ class Batch:
             return self
         low, high = self.positions.searchsorted((start, stop))
         labels, positions = self.labels[low:high], self.positions[low:high]
-        return Batch(self.rows, labels, positions, self.pairs, start, stop, self.first_row + low)
+        own: dict[str, Any] = {"start": start, "stop": stop, "first_row": self.first_row + low}
+        return replace(self, labels=labels, positions=positions, **own)
 
     def of_pair(self, pair: int) -> tuple[np.ndarray, np.ndarray]:
         """The row numbers and the signs `y` for the `pair`-th pair, in stream order."""

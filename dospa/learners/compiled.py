@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from dospa.kernels.rows import Rows, aligned_zeros, padded
+from dospa.kernels.rows import Rows, aligned_zeros, dot_rows, padded
 from dospa.kernels.steps import LOSS, STEP_COUNT, STEP_SIZE
 from dospa.learners.averaging import per_pair
 from dospa.learners.base import Arrays, Learner, Setup
@@ -72,6 +72,10 @@ class CompiledLearner(Learner):
             }
 
     def window_mean(self, setup: Setup, state: Arrays) -> tuple[np.ndarray, np.ndarray]:
+        if setup.sparse:  # in float32, and with one change of layout
+            mean = state["lag"] / per_pair(-np.maximum(state["age"], 1, dtype="f4"), state["lag"])
+            mean += state["weights"]
+            return np.ascontiguousarray(self.from_kernel_layout(setup, mean)), state["age"].copy()
         weights, lag = (self.from_kernel_layout(setup, state[key]) for key in ("weights", "lag"))
         mean = weights - lag / per_pair(np.maximum(state["age"], 1), lag)
         return np.ascontiguousarray(mean), state["age"].copy()
@@ -116,6 +120,9 @@ class LinearLearner(CompiledLearner):
 
     def score(self, setup: Setup, weights: np.ndarray, pairs: Pairs, rows: Rows) -> np.ndarray:
         scores = np.empty((rows.n_rows, len(weights)), np.float32)
+        if setup.sparse:  # tiles of such long vectors would take longer to make than to use
+            dot_rows(self.to_kernel_layout(weights), rows, scores)
+            return scores
         for part, product in products(as_tiles(weights), rows):
             scores[part] = product[:, : len(weights)]
         return scores

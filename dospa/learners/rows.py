@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dospa.kernels.packing import pack_csr, pack_dense
+from dospa.kernels.packing import pack_csr, pack_dense, pack_singles
 from dospa.kernels.rows import STRIDE, Rows, aligned_empty, aligned_zeros, padded, project_rows
 from dospa.kernels.simd.llvm import HALF, LANES
 
@@ -14,8 +14,10 @@ MAX_ROWS_AT_ONCE, _MAX_VALUES_AT_ONCE = 8192, 2**23
 _ROWS_PER_PASS = 512
 
 
-def rows_at_once(n_features: int) -> int:
+def rows_at_once(n_features: int, sparse: bool = False) -> int:
     """How many rows to pack together: they stay in the cache while every pair passes over them."""
+    if sparse:
+        return MAX_ROWS_AT_ONCE
     return max(1, min(MAX_ROWS_AT_ONCE, _MAX_VALUES_AT_ONCE // n_features))
 
 
@@ -52,6 +54,38 @@ class SparsePacker:
         return rows
 
 
+def room_for_singles(entries: int, count: int) -> int:
+    """The most values that `count` rows take, if so many of their features are not zero."""
+    return entries + (count + 1) * LANES
+
+
+class UsedFeaturePacker:
+    """Makes rows from a CSR matrix, with only the `used` features, renumbered from 0.
+
+    A learner then holds no weights for the others, and does no work on them.
+    """
+
+    def __init__(self, normalize: bool, bias: float, used: np.ndarray, n_features: int) -> None:
+        self._normalize, self._bias, self._width = bool(normalize), np.float32(bias), len(used) + 1
+        self._before_bias = np.zeros(n_features, np.int32)
+        self._before_bias[used] = np.arange(len(used), 0, -1)
+
+    def __call__(self, x: Any, chosen: np.ndarray) -> Rows:
+        assert x.shape[1] <= len(self._before_bias)  # the kernel checks no bounds
+        size = room_for_singles(int(np.sum(x.indptr[chosen + 1] - x.indptr[chosen])), len(chosen))
+        values = aligned_empty((size,), np.int32), aligned_empty((size,))
+        start, stop = np.empty((2, len(chosen)), np.int64)
+        scale, squared_norm = np.empty((2, len(chosen)), np.float32)
+        rows = Rows(start, stop, *values, scale, squared_norm, self._bias, self._width)
+        self.pack_into(x, chosen, rows, 0)
+        return rows
+
+    def pack_into(self, x: Any, chosen: np.ndarray, out: Rows, end: int) -> None:
+        """Write the rows after the first `end` values of `out`, which must have room."""
+        entries = x.indptr, x.indices, x.data.astype(np.float32, copy=False)
+        pack_singles(*entries, chosen, self._before_bias, self._normalize, out, end)
+
+
 def dense_rows(x: np.ndarray, n_features: int, normalize: bool, bias: float) -> Rows:
     """Rows over `x`, a float32 matrix whose columns past `n_features` are zeros up to a vector."""
     squares, scale = np.vecdot(x, x), np.ones(len(x), np.float32)
@@ -78,7 +112,12 @@ def to_dense(rows: Rows, chosen: np.ndarray | None = None) -> np.ndarray:
     for z, row in zip(dense, chosen, strict=True):
         start, stop = rows.start[row], rows.stop[row]
         k = np.flatnonzero(rows.value[start:stop])
-        features = k if rows.feature is None else rows.feature[(start + k) // 2] // STRIDE + k % 2
+        if rows.feature is None:
+            features = k
+        elif rows.feature.dtype == np.int32:
+            features = rows.feature[start + k]
+        else:
+            features = rows.feature[(start + k) // 2] // STRIDE + k % 2
         z[features] = rows.value[start + k] * rows.scale[row]
     dense[:, rows.width - 1] = rows.bias
     return dense[:, : rows.width]

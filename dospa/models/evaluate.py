@@ -24,7 +24,13 @@ from dospa.settings import PathLike
 
 
 def _require_fit(fitted: FittedModel, info: DataInfo) -> None:
-    if fitted.info.n_features != info.n_features:
+    if difference := fitted.info.column_difference(info):
+        raise DospaError(
+            f"{fitted.name} was trained on {difference};"
+            " `dospa predict` matches the columns of a file to the model's"
+        )
+    # The width of LIBSVM text is only its highest index, and a sparse model ignores new features.
+    if fitted.info.n_features != info.n_features and not fitted.info.sparsity:
         raise DospaError(
             f"the data has {info.n_features} features, and {fitted.name} expects"
             f" {fitted.info.n_features}; for LIBSVM files, import with --n-features"

@@ -104,7 +104,7 @@ def _match(
     if against is not None:
         fitted, name = select(against, learner.name if by_name else None, model, "predict")
     ours, theirs = ((f.info.classes, f.info.n_features, f.pairs) for f in (learner, fitted))
-    if ours != theirs:
+    if ours != theirs or fitted.info.sparsity != learner.info.sparsity:
         raise DospaError(f"{against} has other classes, pairs or sizes of examples than the run")
     return _Match(learner, fitted.with_models({name: fitted.weights(name)}))
 

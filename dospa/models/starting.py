@@ -10,10 +10,14 @@ from dospa.learners.registry import Entry
 from dospa.models.select import load_models
 from dospa.progress import warn
 from dospa.runs.output.folder import RunFolder
-from dospa.runs.output.learner_files import Checkpoint, FittedModel
+from dospa.runs.output.learner_files import Checkpoint, FittedModel, LearnerFile
 from dospa.runs.plan import Plan
 from dospa.runs.spec import Spec
 from dospa.storage.folder import Folder
+
+
+def _used(file: LearnerFile) -> int | None:
+    return file.info.sparsity.used_crc32c if file.info.sparsity else None
 
 
 @dataclass(frozen=True)
@@ -70,9 +74,14 @@ class SavedStart:
             return blank
         saved, entry, learner = self._counterpart(blank.entry), blank.entry, blank.entry.learner
         places = {pair: place for place, pair in enumerate(saved.pairs)}
+        columns = saved.info.column_difference(blank.info)
         differences = {
             "other classes": saved.info.classes != blank.info.classes,
             "examples of another size": saved.info.n_features != blank.info.n_features,
+            f"{columns}": columns,
+            "other features of sparse data, and has no weights for the rest": (
+                _used(saved) != _used(blank)
+            ),
             f"other features, {saved.features.model_dump()}": saved.features != blank.features,
             "only some of the pairs; list them": not places.keys() >= set(blank.pairs),
         }

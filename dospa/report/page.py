@@ -29,6 +29,7 @@ class Section:
 def _sections(study: Study) -> list[Section]:
     sections = [
         Section("Results", table=tables.headline(study)),
+        Section("Uneven classes", table=tables.uneven_classes(study)),
         Section("Over seeds", table=tables.repeats(study)),
     ]
     if any(run.results.sizes["point"] for run in study.runs):
@@ -147,7 +148,12 @@ def render(study: Study, assets: str, pdf: bool = False) -> tuple[str, dict[str,
     page = environment.from_string(template).render(
         title=" and ".join(run.title for run in study.runs),
         lead=_lead(study),
-        notes=study.notes(),
+        notes=study.notes()
+        + [
+            f"{run.title}: " * (len(study.runs) > 1) + own
+            for run in study.runs
+            for own in run.advice
+        ],
         sections=sections,
         runs=[_provenance(run) for run in study.runs],
         embed=lambda name: base64.b64encode(files[f"{name}.svg"]).decode(),

@@ -40,6 +40,10 @@ class Run:
         return np.union1d(self.results.first_class.values, self.results.second_class.values)
 
     @property
+    def advice(self) -> list[str]:
+        return list(map(str, self.results.advice.values)) if "advice" in self.results else []
+
+    @property
     def has_many_classes(self) -> bool:
         return len(self.classes) > MAX_NAMED_CLASSES
 

@@ -10,6 +10,7 @@ from dospa.report.hardest import ROWS_SHOWN
 from dospa.report.statistics import mcnemar, wilson
 from dospa.report.study import Row, Study
 from dospa.report.table import Column, Table, percent
+from dospa.runs.output.summary import has_uneven_classes, uneven_measures
 
 _LEARNER = Column("learner", "Learner")
 _MERGE_TITLES = {
@@ -48,6 +49,31 @@ def headline(study: Study) -> Table:
         " time that all workers spent in the learner's steps and averages."
     )
     return Table("headline", caption, columns, rows)
+
+
+def uneven_classes(study: Study) -> Table:
+    found = {
+        row.label: uneven_measures(row.run.results, row.number)
+        for row in study.rows
+        if has_uneven_classes(row.run.results)
+    }
+    columns = [
+        _LEARNER,
+        Column("model", "Model"),
+        Column("balanced_error", "Balanced error", percent),
+    ]
+    if any("auc" in own for own in found.values()):
+        columns.append(Column("auc", "Area under the ROC curve", "{:.4f}".format))
+    rows = [
+        [label, model, *(own.get(column.key, {}).get(model) for column in columns[2:])]
+        for label, own in found.items()
+        for model in own.get("balanced_error", ())
+    ]
+    caption = (
+        "The classes differ in size, so a low error may only mean that the largest is favoured."
+        f" Balanced error is the mean of the classes' own {study.scored_on} errors."
+    )
+    return Table("uneven_classes", caption, columns, rows)
 
 
 def repeats(study: Study) -> Table:

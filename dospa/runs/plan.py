@@ -1,18 +1,16 @@
 """A spec resolved against its data: an object to question before anything runs."""
 
 import contextlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 from math import ceil
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from dospa.data.alterations import StreamOptions
 from dospa.data.infimnist.generator import Generator
-from dospa.data.source import BLOCK, DataInfo, Source, count_blocks
+from dospa.data.source import BLOCK, MAX_FEATURES, DataInfo, Source, count_blocks
 from dospa.data.sources import locate, open_source
 from dospa.data.store.generate import Recipe, bytes_to_write, plan_store
 from dospa.data.store.reader import Store
@@ -34,6 +32,7 @@ MAX_CERTIFIED_FEATURES = 4096
 COUNT_GRID = Grid(per_doubling=16, shortest=16)
 # A worker holds its state at the last collected segment, at the next one, and a working copy.
 _STATE_COPIES = 3
+_NARROW = 256
 _SHARED_BYTES_PER_THREAD = 10**9
 _WORKER_BASE_BYTES = 300e6  # Python, the libraries, MNIST and the packed test set
 
@@ -109,24 +108,33 @@ class Plan:
         costs = {name: self.costs[name] for name in names or self.costs}
         return partitions.make_partitions(costs, self.pairs, threads, self.spec.pairs_per_task)
 
+    def _state_bytes_of(self, entry: Entry) -> int:
+        """A state too wide to build is worked out from two narrow ones."""
+        width, measure = self.setup.width, entry.trainer.state_bytes
+        if width <= MAX_FEATURES + 1:
+            return measure(self.setup)
+        small, large = (measure(replace(self.setup, width=own)) for own in (_NARROW, 2 * _NARROW))
+        return small + (large - small) * (width - _NARROW) // _NARROW
+
     @cached_property
     def state_bytes(self) -> int:
         per_pair = 0
         for name in self.costs:
             with contextlib.suppress(Exception):  # training reports a learner that cannot start
-                per_pair += self.entries[name].trainer.state_bytes(self.setup)
+                per_pair += self._state_bytes_of(self.entries[name])
         return per_pair * len(self.pairs)
 
     def worker_bytes(self, own_threads: int, threads: int) -> int:
         """The estimated peak memory of a worker that has some of the cluster's threads."""
-        row_bytes = self.info.n_features * np.dtype(self.info.dtype).itemsize
-        fetched = (1 + self.read_ahead) * row_bytes * min(BLOCK, self.stream.source_length) // 2
+        length = self.stream.source_length
+        fetched = (1 + self.read_ahead) * self.info.bytes_of(min(BLOCK, length), length) // 2
         block = fetched + (0 if self.ring_slots(1) else self.block_bytes)
-        validation = 2 * min(row_bytes * self.stream.validation, MAX_GATHERED_BYTES)
+        validation = 2 * min(self.info.bytes_of(self.stream.validation, length), MAX_GATHERED_BYTES)
         state = _STATE_COPIES * self.state_bytes / min(threads, self.useful_threads)
         return int(
             _WORKER_BASE_BYTES
             + validation
+            + sum(entry.learner.prepared_bytes(self.setup) for entry in self.entries.values())
             + min(own_threads, self.useful_threads) * (block + state)
         )
 
@@ -171,6 +179,14 @@ def make_plan(spec: Spec) -> Plan:
     setup = spec.features.setup(info)
     entries = {name: make_entry(name, spec.seed, setup) for name in spec.learners}
     pairs = _find_pairs(spec.pairs, info.classes)
+    options = stream.options, stream.options.after_change
+    if info.sparsity and any(own.permute_features for own in options):
+        raise DospaError(
+            "stream.permute_features needs dense data:"
+            " on a sparse store, learners have weights only for the features in use"
+        )
+    if info.sparsity and spec.certificates:
+        raise DospaError("certificates need dense data; import it with --layout dense")
     if spec.certificates and info.n_features > MAX_CERTIFIED_FEATURES:
         raise DospaError(f"certificates are limited to {MAX_CERTIFIED_FEATURES:,} features")
     if spec.certificates and spec.stream:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dospa.cluster.pool import Pool
+from dospa.data.matrices import is_sparse, stack
 from dospa.data.source import DataInfo, Examples
 from dospa.data.stream import Stream
 from dospa.features.base import Packer
@@ -18,6 +19,7 @@ from dospa.learners.rows import rows_at_once
 from dospa.learners.voting import count_pair_errors, tally_votes
 
 MAX_GATHERED_BYTES = 2**30
+_SPARSE_ROWS_AT_ONCE = 2**15
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,12 @@ class EvaluationSet:
         """Held-out examples lie all over a store, so they are gathered once, if they fit."""
         info, blocks = stream.source.info, stream.evaluation_blocks
         stored = cls(info, partial(stream.read_evaluation, np.unique(pairs)), blocks)
-        size = stream.validation * info.n_features * np.dtype(info.dtype).itemsize
+        size = info.bytes_of(stream.validation, stream.source_length)
         if len(blocks) == 1 or not 0 < size <= MAX_GATHERED_BYTES:
             return stored
         parts = dict(pool.map(_read_columns, stored, blocks, "reading block {}".format))
-        x, label, position = map(np.concatenate, zip(*map(parts.pop, blocks), strict=True))
-        return cls(info, [Examples(x, np.arange(len(x)), label, position)].__getitem__, [0])
+        x, label, position = map(stack, zip(*map(parts.pop, blocks), strict=True))
+        return cls(info, [Examples(x, np.arange(len(label)), label, position)].__getitem__, [0])
 
 
 def _read_columns(stored: EvaluationSet, block: int) -> tuple[np.ndarray, ...]:
@@ -78,7 +80,8 @@ class Scores:
 
 def pieces(examples: Examples, pack: Packer) -> Iterator[tuple[Rows, np.ndarray]]:
     """The rows and labels of the examples. Each piece may overwrite the one before."""
-    size = rows_at_once(examples.x.shape[1])
+    # Each piece lays out the weights anew, which for sparse data is the larger part of the work.
+    size = _SPARSE_ROWS_AT_ONCE if is_sparse(examples.x) else rows_at_once(examples.x.shape[1])
     for first in range(0, max(len(examples), 1), size):
         piece = examples[first : first + size]
         yield pack(piece.x, piece.row), piece.label

@@ -42,6 +42,11 @@ class TrainedRun:
     models: list[FittedModel]
     evaluation_set: EvaluationSet
     pool: Pool
+    entries: Sequence[Entry]
+
+    def original_of(self, name: str) -> str:
+        """The name under which a learner was trained."""
+        return next(entry.same_as or name for entry in self.entries if entry.name == name)
 
 
 # Returns more variables for the results.
@@ -59,9 +64,13 @@ def require_resources(plan: Plan, target: Target) -> None:
         shared = plan.ring_slots(threads) * plan.block_bytes
         needed = threads * plan.worker_bytes(1, threads) + shared + 2 * plan.state_bytes
         if needed > (memory := usable_memory()):
+            remedy = "use fewer learners, pairs or workers, or a cluster"
+            if plan.info.sparsity:
+                used = plan.info.sparsity.used_features
+                remedy += f". Each pair has weights for {used:,} features: hash them to fewer"
             raise DospaError(
                 f"the run needs about {needed / 1e9:,.1f} GB of memory, and may use"
-                f" {memory / 1e9:,.1f} GB here; use fewer learners, pairs or workers, or a cluster"
+                f" {memory / 1e9:,.1f} GB here; {remedy}"
             )
 
 
@@ -122,7 +131,9 @@ class RunSession:
             models = [file for file in self._saved.values() if isinstance(file, FittedModel)]
             if not models:
                 raise self._failure()
-            trained = TrainedRun(plan, self._results(), models, evaluation_set, pool)
+            trained = TrainedRun(
+                plan, self._results(), models, evaluation_set, pool, self.manifest.learners
+            )
             extras = {name: v for analyse in analyses for name, v in analyse(trained).items()}
             del trained  # with many pairs, its results are large
         except (DospaError, KeyboardInterrupt):

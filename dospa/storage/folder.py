@@ -6,6 +6,7 @@ import json
 import os
 import posixpath
 import re
+import shutil
 import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -156,6 +157,16 @@ class Folder:
         with self._explained("remove", name), contextlib.suppress(FileNotFoundError):
             fs, path = self._open(name)
             fs.rm_file(path)
+
+    def remove_tree(self) -> None:
+        """Remove a temporary folder that dospa has made, with all in it."""
+        assert _PARTIAL.fullmatch(urls.split(self.url)[1])
+        with self._explained("remove", ""), contextlib.suppress(FileNotFoundError):
+            fs, root = self._open("")
+            if self.is_local:  # fsspec would take a bracket in the path for a glob
+                shutil.rmtree(root)
+            elif files := fs.find(root):
+                fs.rm(files)
 
     def exists(self, name: str = "") -> bool:
         with self._explained("read", name):

@@ -8,7 +8,7 @@ from dospa.storage import from_v1
 
 # For each format, the functions that turn version 1 into 2, 2 into 3, and so on.
 _MIGRATIONS: dict[str, list[Callable[..., Any]]] = {
-    "store": [],
+    "store": [from_v1.store],
     "run": [from_v1.run],
     "checkpoint": [from_v1.checkpoint],
     "model": [from_v1.model],

@@ -63,6 +63,11 @@ def _state(state: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     return {f"averages.{_AVERAGES[k]}" if k in _AVERAGES else k: v for k, v in state.items()}
 
 
+def store(attributes: Json) -> Json:
+    """Version 2 adds sparse stores and the names of columns. A store without them is the same."""
+    return attributes
+
+
 def model(content: Tensors) -> Tensors:
     header, sections = content
     name, seed, models = (header.pop(key) for key in ("learner", "seed", "models"))

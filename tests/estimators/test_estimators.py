@@ -5,6 +5,7 @@ from scipy import sparse
 from sklearn import datasets
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
+from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import check_estimator
 
 import dospa
@@ -13,13 +14,24 @@ from dospa.data.infimnist import mnist
 from dospa.models.select import load_models
 
 CLASSIFIERS = [LinearPAClassifier, DoSClassifier, KernelSVC]
+# These shuffle the rows and expect the same model. scikit-learn's online learners fail them too.
+DEPEND_ON_ORDER = {
+    f"check_sample_weight_equivalence_on_{form}_data": "an online model depends on the rows' order"
+    for form in ("dense", "sparse")
+}
 X_TRAIN, Y_TRAIN = mnist.images("train")[:3000], mnist.labels("train")[:3000]
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.parametrize("kind", [*CLASSIFIERS, dospa.PCAFeatures, dospa.PixelFeatures])
 def test_scikit_learn_accepts_it(kind):
-    assert {result["status"] for result in check_estimator(kind())} <= {"passed", "skipped"}
+    results = check_estimator(kind(), expected_failed_checks=DEPEND_ON_ORDER)
+    assert {result["status"] for result in results} <= {"passed", "skipped", "xfail"}
+
+
+@pytest.mark.parametrize("check", DEPEND_ON_ORDER)
+def test_a_solver_that_ignores_the_order_takes_weights_for_repeats(check):
+    getattr(estimator_checks, check)("KernelSVC", KernelSVC("newton", tol=0))
 
 
 def test_a_runs_stream_gives_the_runs_weights_in_any_batches(run):

@@ -24,6 +24,7 @@ import dospa
 import dospa.kernels
 import dospa.learners
 from dospa.cluster.local import local_cluster
+from tests.data.files import write
 from tests.support import ROOT
 
 pytestmark = pytest.mark.system
@@ -83,6 +84,8 @@ def use_the_kernels(folder):
         for form in (x, x.astype(np.float32), sparse.csr_array(x)):
             for classifier in (dospa.LinearPAClassifier(), dospa.DoSClassifier()):
                 classifier.fit(form, labels).predict(form)
+    for classifier in (dospa.LinearPAClassifier(), dospa.DoSClassifier()):
+        classifier.fit(images, labels, sample_weight=labels + 1)
     for x in (images, images.astype(np.float32)):
         for transformer in (dospa.PixelFeatures(), dospa.PCAFeatures(), dospa.GradientFeatures()):
             transformer.fit_transform(x)
@@ -95,6 +98,9 @@ def use_the_kernels(folder):
         job = {"examples": 100, "features": "pca", "learners": LEARNERS, "pairs": "4-9"}
         dospa.run(data="infimnist", out=folder / "run", cluster=own, report=False, **job)
         dospa.run(out=folder / "stored", cluster=own, report=False, **job | {"features": "pixels"})
+        text = write(folder / "text", "4 1:1 99999:0.5\n9 2:1\n" * 50)
+        job |= {"features": "pixels", "data": dospa.import_data(folder / "sparse", text)}
+        dospa.run(out=folder / "wide", cluster=own, report=False, **job | {"examples": 50})
 
 
 def write_ir(folder):

@@ -55,13 +55,13 @@ def test_files_are_read_with_or_without_labels(folder, tmp_path):
 @pytest.mark.parametrize(
     ("content", "keys", "cause"),
     [
-        ("1 785:1\n", {}, "line 1 has feature 785, but 784"),
+        ("1 0:1\n", {}, "line 1: '0:1' has the index 0.*--zero-based"),
         ("5,6,7\n", {}, "3 features, but 784"),
         ("".join(f"{k},{'0,' * 783}1\n" for k in (50, 60)), {}, "'50'.*--label"),
         ("1 1:1\n", {"learner": "dos-8"}, "no learner 'dos-8'"),
         ("1 1:1\n", {"model": "best"}, "no model 'best'"),
     ],
-    ids=["wide", "narrow", "label last", "learner", "model"],
+    ids=["index 0", "narrow", "label last", "learner", "model"],
 )
 def test_what_does_not_fit_is_refused(folder, tmp_path, content, keys, cause):
     with pytest.raises(dospa.DospaError, match=cause):

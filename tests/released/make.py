@@ -10,6 +10,8 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
 import dospa
 from dospa.runs.output.regret_file import write_regret
@@ -44,6 +46,34 @@ def digits():
     return np.random.RandomState(0).randint(0, 256, (20, 784)).astype(np.uint8)
 
 
+def table():
+    x, y = examples()
+    return pd.DataFrame(
+        {
+            "size": np.where(y, x[:, 0], np.nan),
+            "colour": np.array(["red", "tan", "sky"])[y],
+            "label": y,
+        }
+    )
+
+
+def text():
+    x, y = examples()
+    return sparse.csr_array(x) @ sparse.eye_array(5, 2**20, k=70_000, dtype=np.float32), y
+
+
+def write_own_data(folder):
+    """Version 1 had neither sparse stores nor words and gaps in tables."""
+    dospa.import_data(folder / "sparse", *text(), *text())
+    dospa.import_data(folder / "table", table(), missing="mean")
+    found = {}
+    for name, features, x in (("sparse", "pixels", text()[0]), ("table", "standard", table())):
+        keys = {"learners": "dos-2", "features": features, "report": False}
+        dospa.run(data=folder / name, out=folder / f"{name}-run", **keys)
+        found[name] = dospa.predict(folder / f"{name}-run", x).tolist()
+    return found
+
+
 def write(folder):
     for compression, dtype in STORES.items():
         x, y = examples(dtype)
@@ -60,6 +90,7 @@ def write(folder):
     write_regret(Folder.at(folder / "alternatives"), regret)
     expected = {"summary": dospa.summarize(results), "variables": list(results), "scores": scores}
     expected["regret"] = regret.regret.values.tolist()
+    expected["predictions"] = write_own_data(folder)
     (folder / "expected.json").write_text(json.dumps(expected))
 
 

@@ -11,7 +11,7 @@ import dospa
 from dospa.data.store.reader import Store
 from dospa.runs.output.regret_file import read_regret
 from dospa.storage.folder import Folder
-from tests.released.make import ALTERNATIVES, ESTIMATORS, RUN, STORES, digits, examples
+from tests.released.make import ALTERNATIVES, ESTIMATORS, RUN, STORES, digits, examples, table, text
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("*.tar.xz")), ids=lambda path: path.name)
@@ -65,6 +65,15 @@ def test_the_alternatives_and_their_regret_open_and_go_on(released, expected, ru
     np.testing.assert_allclose(again.regret, expected["regret"], atol=0.1)
     continued, fresh = (run(**ALTERNATIVES | {"examples": 75_000} | k) for k in ({"out": out}, {}))
     np.testing.assert_allclose(continued.hinge_loss[..., -1], fresh.hinge_loss[..., -1], rtol=0.05)
+
+
+def test_sparse_data_and_tables_open_and_predict(released, expected, client):
+    if "predictions" not in expected:
+        pytest.skip("this version had neither")
+    assert dospa.verify(released / "sparse", cluster=client) == []
+    assert (Store.open(released / "sparse").read("train", 0).in_order() != text()[0]).nnz == 0
+    for name, x in (("sparse", text()[0]), ("table", table())):
+        assert dospa.predict(released / f"{name}-run", x).tolist() == expected["predictions"][name]
 
 
 def test_a_run_goes_on_from_its_checkpoints(released, run):

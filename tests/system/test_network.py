@@ -4,8 +4,11 @@ import json
 import sys
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
+from sklearn.datasets import dump_svmlight_file
 
+import dospa
 from tests.cluster.harness import (
     DASK,
     LONG,
@@ -15,7 +18,8 @@ from tests.cluster.harness import (
     run_command,
     undisturbed,
 )
-from tests.support import DOSPA, ROOT
+from tests.data.files import documents
+from tests.support import DOSPA, ROOT, digests
 from tests.system.network import needs, network
 
 pytestmark = [pytest.mark.system, needs_root, needs("ip", "weed")]
@@ -107,6 +111,21 @@ print(1)"""
     repair = lab.dospa(*DOSPA, "generate", "--out", STORE, "--json")
     repair.result()
     assert repair.messages == ["Wrote 3 of 11 blocks; the rest were sound"]
+
+
+def test_files_on_s3_are_imported_by_the_workers(lab, tmp_path, run):
+    x, y = documents(70_000)
+    for k, own in enumerate(np.array_split(np.arange(len(y)), 3)):
+        dump_svmlight_file(x[own], y[own], str(lab.folder / f"{k}.svm"), zero_based=False)
+    lab.python(f"s3.put('{lab.folder}/*.svm', 'lab/text/'); print(1)").result()
+    flags = "--train", "s3://lab/text/*.svm", "--out", "s3://lab/text.zarr", "--shuffle", "--json"
+    local = dospa.import_data(tmp_path / "store", lab.folder / "*.svm", shuffle=True)
+    assert lab.dospa(*DOSPA, "import", *flags).result()["source"] == dospa.inspect(local)["source"]
+    names = lab.python("print(json.dumps(s3.find('lab/text.zarr')))").result()
+    assert not [name for name in names if "/." in name]
+    flags = "--data", "s3://lab/text.zarr", "--out", "s3://lab/text-run", "--learners", "linear"
+    found = lab.dospa(*DOSPA, "run", *flags, "--json").result()
+    assert digests_in(found) == digests(run(data=local, learners="linear"))
 
 
 def test_a_run_on_s3_outlasts_answers_of_503(lab, client):

@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 
 import numpy as np
@@ -11,7 +12,8 @@ from dospa.data.source import MAX_CLASSES
 from dospa.errors import DospaError
 
 _LONGEST_NAME = 200
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
+NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?"
+_NUMBER = re.compile(NUMBER, re.ASCII)
 _NOT_A_LABEL = re.compile(r"|[+-]?(nan|inf)|<na>|#n/a", re.IGNORECASE)
 # Among words these may be classes, but not among numbers.
 _STAND_INS = ("na", "n/a", "null", "none", "?", "-")
@@ -22,80 +24,115 @@ def is_number(text: str) -> bool:
     return bool(_NUMBER.fullmatch(text))
 
 
+def _spelling(label: object) -> str:
+    if isinstance(label, bytes):
+        label = label.decode(errors="backslashreplace")
+    return "" if label is None else unicodedata.normalize("NFC", str(label).strip())
+
+
 def class_name(label: object) -> str:
     """One spelling for each label.
 
     >>> [class_name(label) for label in (3, 3.0, "+3", "3e0", " cat ", "-0.50")]
     ['3', '3', '3', '3', 'cat', '-0.5']
     """
-    if isinstance(label, bytes):
-        label = label.decode(errors="backslashreplace")
-    text = "" if label is None else unicodedata.normalize("NFC", str(label).strip())
-    if not is_number(text):
+    if not is_number(text := _spelling(label)):
         return text
     number = Decimal(text)
     return str(int(number)) if number == int(number) else f"{number:f}".rstrip("0")
 
 
-class Classes:
-    """The classes met so far, numbered as they come."""
+def _too_many(name: str, where: object) -> DospaError:
+    return DospaError(
+        f"{where}: the label {name!r} makes more than {MAX_CLASSES} classes;"
+        " if that is the wrong column, see --label"
+    )
 
-    def __init__(self) -> None:
-        self._codes: dict[str, int] = {}
-        self._first_places: dict[str, str] = {}
-        self._counts = np.zeros(MAX_CLASSES, np.int64)
 
-    def encode(self, labels: np.ndarray, place: Callable[[int], str]) -> np.ndarray:
-        spellings = [label if isinstance(label, bytes | None) else str(label) for label in labels]
-        known: dict[object, int] = {}
-        for row, label in enumerate(spellings):
-            if label not in known:
-                known[label] = self._code(class_name(label), place(row))
-        codes = np.array([known[label] for label in spellings], np.int16)
-        self._counts += np.bincount(codes, minlength=MAX_CLASSES)
+class Spellings:
+    """The labels of one input as it spells them, numbered as they come."""
+
+    def __init__(self, source: str) -> None:
+        self.source = source  # the file's name
+        self.codes: dict[str, int] = {}
+        self.first_places: list[object] = []
+        self.counts: Counter[int] = Counter()
+        self._names: set[str] = set()
+
+    def encode(self, labels: np.ndarray, place: Callable[[int], object]) -> np.ndarray:
+        texts = [label if isinstance(label, bytes | None) else str(label) for label in labels]
+        known = {}
+        for text in dict.fromkeys(texts):
+            if (spelling := _spelling(text)) not in self.codes:
+                self._add(spelling, place(texts.index(text)))
+            known[text] = self.codes[spelling]
+        codes = np.fromiter(map(known.__getitem__, texts), np.int32, len(texts))
+        self.counts.update(dict(enumerate(np.bincount(codes).tolist())))
         return codes
 
-    def _code(self, name: str, where: str) -> int:
-        if name not in self._codes:
-            if _NOT_A_LABEL.fullmatch(name):
-                raise DospaError(f"{where}: the label is missing" + (name and f" ({name!r})"))
-            if len(name) > _LONGEST_NAME or re.search(r"[\x00-\x1f\x7f]", name):
-                raise DospaError(
-                    f"{where}: the label {name[:40]!r} holds a control character,"
-                    f" or more than {_LONGEST_NAME} characters"
-                )
-            if len(self._codes) == MAX_CLASSES:
-                raise DospaError(
-                    f"{where}: the label {name!r} makes more than {MAX_CLASSES} classes;"
-                    " if that is the wrong column, see --label"
-                )
-            self._codes[name], self._first_places[name] = len(self._codes), where
-        return self._codes[name]
+    def _add(self, spelling: str, where: object) -> None:
+        if _NOT_A_LABEL.fullmatch(name := class_name(spelling)):
+            raise DospaError(f"{where}: the label is missing" + (name and f" ({name!r})"))
+        if len(name) > _LONGEST_NAME or re.search(r"[\x00-\x1f\x7f]", name):
+            raise DospaError(
+                f"{where}: the label {name[:40]!r} holds a control character,"
+                f" or more than {_LONGEST_NAME} characters"
+            )
+        self._names.add(name)
+        if len(self._names) > MAX_CLASSES:
+            raise _too_many(name, where)
+        self.codes[spelling] = len(self.codes)
+        self.first_places.append(where)
 
-    def settle(self) -> tuple[tuple[str, ...], np.ndarray]:
-        """The names in order, numbers by value and then words, and each code's place among them."""
-        numbers = sorted(filter(is_number, self._codes), key=Decimal)
-        words = sorted(self._codes.keys() - numbers)
-        if len(words) == 1 and len(numbers) > 1:
+
+class Classes:
+    """The classes of all inputs: numbers by value, and then words."""
+
+    def __init__(self, inputs: Sequence[Spellings]) -> None:
+        # Where one file has both 250.1 and 250.10, they are codes, and not one number.
+        decimals = defaultdict(set)
+        for own in inputs:
+            for text in own.codes:
+                if re.fullmatch(r"[+-]?\d*\.\d*[1-9]\d*", text, re.ASCII):
+                    decimals[own.source, class_name(text)].add(text.partition(".")[2])
+        self._codes = {name for (_, name), found in decimals.items() if len(found) > 1}
+        self.first_places: dict[str, object] = {}
+        counts: Counter[str] = Counter()
+        for own in inputs:
+            for text, code in own.codes.items():
+                self.first_places.setdefault(name := self._name(text), own.first_places[code])
+                counts[name] += own.counts[code]
+                if len(counts) > MAX_CLASSES:
+                    raise _too_many(name, self.first_places[name])
+        numbers = sorted(sorted(filter(is_number, counts)), key=Decimal)
+        words = sorted(counts.keys() - numbers)
+        self.names = (*numbers, *words)
+        self._require_plausible(words, counts)
+
+    def _name(self, spelling: str) -> str:
+        return spelling if (name := class_name(spelling)) in self._codes else name
+
+    def _require_plausible(self, words: list[str], counts: Counter[str]) -> None:
+        if len(words) == 1 and len(self.names) > 2:
             (word,) = words
-            if word.lower() in _STAND_INS or self._counts[self._codes[word]] == 1:
+            if word.lower() in _STAND_INS or counts[word] == 1:
                 raise DospaError(
-                    f"{self._first_places[word]}: the label is {word!r}, and all others are"
+                    f"{self.first_places[word]}: the label is {word!r}, and all others are"
                     " numbers; remove that row, or see --header and --skip-rows"
                 )
         for word in words:
-            if word.lower() in _SUMMARIES and self._counts[self._codes[word]] == 1:
+            if word.lower() in _SUMMARIES and counts[word] == 1:
                 raise DospaError(
-                    f"{self._first_places[word]}: {word!r} looks like a summary of the other rows,"
+                    f"{self.first_places[word]}: {word!r} looks like a summary of the other rows,"
                     " not a class; remove that row"
                 )
-        names = (*numbers, *words)
-        if len(names) < 2:
+        if len(self.names) < 2:
+            (name,) = self.names
             raise DospaError(
-                f"from {self._first_places[names[0]]} on, every label is {names[0]!r};"
+                f"from {self.first_places[name]} on, every label is {name!r};"
                 " learning needs two classes (see --label)"
             )
-        return names, np.array([names.index(name) for name in self._codes], np.int16)
 
-    def first_place(self, name: str) -> str:
-        return self._first_places[name]
+    def numbers_of(self, spellings: Spellings) -> np.ndarray:
+        """The class of each of an input's codes."""
+        return np.array([self.names.index(self._name(text)) for text in spellings.codes], np.int16)

@@ -5,8 +5,8 @@ import numpy as np
 _ROUNDS = 8
 
 
-def permute(places: np.ndarray, length: int, seed: list[int]) -> np.ndarray:
-    """Where a permutation of `range(length)` sends these places.
+def permute(places: np.ndarray, length: int, seed: list[int], inverse: bool = False) -> np.ndarray:
+    """Where a permutation of `range(length)` sends these places, or takes them from.
 
     A Feistel network permutes the next power of four, and is applied again to what lands outside.
     """
@@ -17,8 +17,11 @@ def permute(places: np.ndarray, length: int, seed: list[int]) -> np.ndarray:
     result, pending = places.astype(np.uint64), np.arange(len(places))
     while len(pending):
         left, right = result[pending] >> half, result[pending] & mask
-        for key in keys:
-            left, right = right, left ^ (_mix(right + key) & mask)
+        for key in keys[::-1] if inverse else keys:
+            if inverse:
+                left, right = right ^ (_mix(left + key) & mask), left
+            else:
+                left, right = right, left ^ (_mix(right + key) & mask)
         result[pending] = left << half | right
         pending = pending[result[pending] >= length]
     return result.astype(np.int64)

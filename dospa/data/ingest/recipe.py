@@ -2,12 +2,12 @@
 
 import math
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
 from dospa.data.ingest.readers.base import Layout, require_n_features
-from dospa.data.source import MAX_FEATURES
+from dospa.data.source import MAX_FEATURES, MAX_SPARSE_FEATURES
 from dospa.data.store.shards import DEFAULT_COMPRESSION, Compression
 from dospa.errors import DospaError
 from dospa.settings import Location, Seed
@@ -21,6 +21,7 @@ def _two_sides(value: Any) -> Any:
     raise DospaError(f"{value!r} is not a height and a width such as 28x28")
 
 
+Locations = Location | Annotated[tuple[Location, ...], Field(min_length=1)]
 Side = Annotated[int, Field(ge=1, le=MAX_FEATURES)]
 
 
@@ -28,11 +29,13 @@ class ImportRecipe(Layout):
     """An imported store. docs/data.md describes every key."""
 
     out: Location | None = None
-    train: Location | None = None
-    train_labels: Location | None = None
-    test: Location | None = None
-    test_labels: Location | None = None
-    n_features: Side | None = None
+    train: Locations | None = None
+    train_labels: Locations | None = None
+    test: Locations | None = None
+    test_labels: Locations | None = None
+    n_features: Annotated[int, Field(ge=1, le=MAX_SPARSE_FEATURES)] | None = None
+    layout: Literal["dense", "sparse"] | None = None
+    missing: Literal["mean", "zero"] | None = None
     image_shape: Annotated[tuple[Side, Side], BeforeValidator(_two_sides)] | None = None
     test_share: Annotated[float, Field(gt=0, lt=1)] | None = None
     shuffle: bool = False

@@ -84,10 +84,13 @@ def require_disk(store: Store) -> None:
 
 def checks_to_generate(store: Store, lock: Lock) -> list[Check]:
     # The lock file proves that a worker's folder is the driver's, and not just one of that name.
-    return [partial(_sees_file, lock.folder, lock.name), reopen(store.info, None).worker_check()]
+    return [
+        partial(require_visible, lock.folder, lock.name),
+        reopen(store.info, None).worker_check(),
+    ]
 
 
-def _sees_file(folder: Folder, name: str) -> None:
+def require_visible(folder: Folder, name: str) -> None:
     if not folder.exists(name):
         raise DospaError(f"it cannot see {folder}; {SHARING_ADVICE}")
 

@@ -1,9 +1,11 @@
 """A Zarr store as a source. docs/formats.md describes the layout.
 
 Every block has a *block manifest*, written last: a stamp that ties it to its data set, place and
-length, and the CRC of each of its chunks. Nothing is decoded before it matches that manifest.
+length, the CRC of each of its columns, and for each shard those of its index and of its chunks.
+Nothing is decoded before it matches that manifest.
 """
 
+import contextlib
 from collections import deque
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -25,7 +27,7 @@ from dospa.data.source import (
     Source,
     count_blocks,
 )
-from dospa.data.store import shards
+from dospa.data.store import entries, shards
 from dospa.data.store.shards import Buffer
 from dospa.errors import DospaError
 from dospa.settings import PathLike
@@ -34,9 +36,7 @@ from dospa.storage.folder import Folder
 
 CHUNK = PART
 CHUNKS_PER_BLOCK = BLOCK // CHUNK
-# The places in a block manifest.
-STAMP, LABEL, POSITION, INDEX, FIRST_CHUNK = range(5)
-MANIFEST_LENGTH = FIRST_CHUNK + CHUNKS_PER_BLOCK
+USED_FEATURES = "used_features/c/0"
 _INDEX_BYTES = shards.index_size(CHUNKS_PER_BLOCK)
 SHARING_ADVICE = "use a shared folder, a store URL such as s3://bucket/name, or --data infimnist"
 Place = tuple[Group, int]  # of a block
@@ -85,6 +85,35 @@ class Store(Source):
         return self.data
 
     @property
+    def columns(self) -> dict[str, str]:
+        """The type of each array that has one number an example."""
+        sparse = {"row_end": "<i8"} if self.data.sparsity else {}
+        return {"label": "<i2", "position": "<i8"} | sparse
+
+    @property
+    def sharded(self) -> dict[str, str]:
+        """The type of each array that has one shard a block."""
+        dtype = self.data.dtype
+        index_type = "<u2" if self.data.n_features <= 2**16 else "<i4"
+        return {"data": dtype, "indices": index_type} if self.data.sparsity else {"x": dtype}
+
+    @property
+    def manifest_length(self) -> int:
+        return 1 + len(self.columns) + len(self.sharded) * (1 + CHUNKS_PER_BLOCK)
+
+    @property
+    def block_entries(self) -> int:
+        return self.data.sparsity.block_entries if self.data.sparsity else 0
+
+    def used_features(self) -> np.ndarray:
+        assert self.data.sparsity
+        with contextlib.suppress(FileNotFoundError):
+            content = shards.unseal(self.folder.read(USED_FEATURES))
+            if content and shards.crc(content) == self.data.sparsity.used_crc32c:
+                return np.frombuffer(content, "<i4")
+        raise DamageError(f"{self.folder.path(USED_FEATURES)} is missing or altered; {self.remedy}")
+
+    @property
     def can_grow(self) -> bool:
         return self.data.generator is not None
 
@@ -97,6 +126,7 @@ class Store(Source):
         return 1 if self.folder.is_local else 8
 
     def describe(self) -> dict[str, Any]:
+        sparsity = self.info.sparsity
         return {
             "kind": "store",
             "store": str(self.folder),
@@ -106,6 +136,8 @@ class Store(Source):
             "test_examples": self.n_test,
             "blocks": count_blocks(self.n_train),
             "features": self.info.n_features,
+            "layout": "sparse" if sparsity else "dense",
+            "used_features": sparsity and sparsity.used_features,
             "dtype": self.info.dtype,
             "image_shape": self.info.image_shape,
             "classes": list(self.info.classes),
@@ -147,22 +179,17 @@ class Store(Source):
         label, position = reader.label, reader.position
         stored = np.flatnonzero(keep(label, position)) if keep else np.arange(len(label))
         cuts = stored.searchsorted(np.arange(0, BLOCK + 1, CHUNK))
-        needed = np.flatnonzero(np.diff(cuts)).tolist()
-        x = np.empty((CHUNK, self.info.n_features), self.info.dtype)
-
-        def part(number: int, chunk: tuple[Buffer, np.ndarray]) -> Part:
-            content, view = chunk
-            row = stored[cuts[number] : cuts[number + 1]] - number * CHUNK
-            make = partial(shards.decode_chunk, content, x, self.compression)
-            return Part(make, row, shards.lz4_stream(view, len(content), x.size))
-
-        return Fetched(label[stored], position[stored], map(part, needed, reader.chunks(needed)))
+        numbers = np.flatnonzero(np.diff(cuts)).tolist()
+        rows = {number: stored[cuts[number] : cuts[number + 1]] for number in numbers}
+        parts = reader.sparse_parts(rows) if self.data.sparsity else reader.dense_parts(rows)
+        return Fetched(label[stored], position[stored], parts)
 
     def damage(self, group: Group, block: int) -> str | None:
         """What is wrong with a block, if anything."""
         try:
-            count = -(-self.block_length(group, block) // CHUNK)
-            deque(BlockReader(self, group, block).chunks(list(range(count))), 0)
+            reader = BlockReader(self, group, block)
+            for array in self.sharded:
+                deque(reader.chunks(list(range(reader.count_chunks(array))), array), 0)
         except DamageError as error:
             return str(error)
         return None
@@ -177,21 +204,25 @@ def file_name(group: Group, array: str, block: int) -> str:
 class BlockReader:
     """Fetches the files of one block and checks them against its manifest.
 
-    That takes two rounds of requests, each made side by side: the small files and the shard's
-    index, and then each run of neighbouring chunks.
+    That takes two rounds of requests, each made side by side: the small files and the shards'
+    indices, and then each run of neighbouring chunks.
     """
 
     def __init__(self, store: Store, group: Group, block: int) -> None:
         self._store, self._group, self._block = store, group, block
-        small = [(array, 0, None) for array in ("manifest", "label", "position")]
-        manifest, label, position, index = self._fetch([*small, ("x", -_INDEX_BYTES, None)])
-        self._manifest = np.frombuffer(self._unseal("manifest", manifest), "<u4").tolist()
-        stamp = store.stamp(group, block)
-        if len(self._manifest) != MANIFEST_LENGTH or self._manifest[STAMP] != stamp:
+        small = [(array, 0, None) for array in ("manifest", *store.columns)]
+        manifest, *files = self._fetch(small + [(a, -_INDEX_BYTES, None) for a in store.sharded])
+        crcs = np.frombuffer(self._unseal("manifest", manifest), "<u4")
+        if len(crcs) != store.manifest_length or crcs[0] != store.stamp(group, block):
             raise self._damage("manifest", "belongs to other data")
-        self.label = self._column(self._unseal("label", label, LABEL), "<i2")
-        self.position = self._column(self._unseal("position", position, POSITION), "<i8")
-        self._index = shards.decode_index(self._unseal("x", index, INDEX))
+        self._columns, self._indices, self._chunk_crcs = {}, {}, {}
+        for k, (array, dtype) in enumerate(store.columns.items()):
+            self._columns[array] = self._column(self._unseal(array, files[k], crcs[1 + k]), dtype)
+        self.label, self.position = self._columns["label"], self._columns["position"]
+        by_shard = crcs[1 + len(store.columns) :].reshape(len(store.sharded), -1).tolist()
+        for array, index, own in zip(store.sharded, files[k + 1 :], by_shard, strict=True):
+            self._indices[array] = shards.decode_index(self._unseal(array, index, own[0]))
+            self._chunk_crcs[array] = own[1:]
 
     def _damage(self, array: str, problem: str) -> DamageError:
         name = file_name(self._group, array, self._block)
@@ -214,8 +245,8 @@ class BlockReader:
                 raise DospaError(f"cannot read {folder.path(name)}: {part}") from part
         return parts
 
-    def _unseal(self, array: str, sealed: Buffer, place: int | None = None) -> Buffer:
-        content = shards.unseal(sealed, None if place is None else self._manifest[place])
+    def _unseal(self, array: str, sealed: Buffer, crc: int | None = None) -> Buffer:
+        content = shards.unseal(sealed, crc)
         if content is None:
             raise self._damage(array, "is cut short or altered")
         return content
@@ -224,18 +255,54 @@ class BlockReader:
         column = shards.decode_chunk(content, np.empty(BLOCK, dtype), self._store.compression)
         return column[: self._store.block_length(self._group, self._block)]
 
-    def chunks(self, numbers: list[int]) -> Iterator[tuple[Buffer, np.ndarray]]:
-        """Fetch these compressed chunks of `x` now. Each is checked as it is taken.
+    def count_chunks(self, array: str) -> int:
+        return len(self._indices[array])
+
+    def chunks(self, numbers: list[int], array: str = "x") -> Iterator[tuple[Buffer, np.ndarray]]:
+        """Fetch these compressed chunks now. Each is checked as it is taken.
 
         Each comes with a view that runs on past its end, which spares `lz4_stream` a copy.
         """
         runs = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1) if numbers else []
-        index = self._index
+        index, crcs = self._indices[array], self._chunk_crcs[array]
         bounds = [(index[run[0]][0], sum(index[run[-1]]) + shards.SPARE_BYTES) for run in runs]
-        parts = self._fetch([("x", start, stop) for start, stop in bounds])
+        parts = self._fetch([(array, start, stop) for start, stop in bounds])
         return (
-            (self._unseal("x", view[: index[number][1]], FIRST_CHUNK + number), view)
+            (self._unseal(array, view[: index[number][1]], crcs[number]), view)
             for run, part in zip(runs, parts, strict=True)
             for number in run.tolist()
             for view in [np.frombuffer(part, np.uint8)[index[number][0] - index[run[0]][0] :]]
+        )
+
+    def dense_parts(self, rows: dict[int, np.ndarray]) -> Iterator[Part]:
+        """`rows` has the wanted rows among each `CHUNK` of them."""
+        store = self._store
+        x = np.empty((CHUNK, store.info.n_features), store.info.dtype)
+
+        def part(number: int, chunk: tuple[Buffer, np.ndarray]) -> Part:
+            content, view = chunk
+            make = partial(shards.decode_chunk, content, x, store.compression)
+            stream = shards.lz4_stream(view, len(content), x.size)
+            return Part(make, rows[number] - number * CHUNK, stream)
+
+        return map(part, rows, self.chunks(list(rows)))
+
+    def sparse_parts(self, rows: dict[int, np.ndarray]) -> Iterator[Part]:
+        store, groups = self._store, list(rows.values())
+        size = store.block_entries // CHUNKS_PER_BLOCK
+        indptr = np.append(0, self._columns["row_end"] - self._block * store.block_entries)
+        numbers = entries.chunks_of_rows(indptr, groups, size)
+
+        def decoded(array: str) -> Iterator[tuple[int, np.ndarray]]:
+            decode = partial(
+                shards.decode_entries,
+                size=size,
+                dtype=store.sharded[array],
+                compression=store.compression,
+            )
+            chunks = (decode(np.asarray(content)) for content, _ in self.chunks(numbers, array))
+            return zip(numbers, chunks, strict=True)
+
+        return entries.parts_of_rows(
+            indptr, groups, size, store.info.dtype, *map(decoded, store.sharded)
         )

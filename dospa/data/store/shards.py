@@ -21,6 +21,8 @@ _CODECS = {"zstd": Zstd(level=1), "lz4": Blosc("lz4", clevel=9, shuffle=Blosc.NO
 # The high bytes of labels and positions repeat. A frame says itself whether it is shuffled.
 _COLUMN_CODEC = Blosc("lz4", clevel=9, shuffle=Blosc.SHUFFLE)
 _BLOSC = struct.Struct("<4B5I")  # a frame's header, where its block starts, and that block's size
+_PLAIN = struct.Struct("<4B3I")
+_MAX_SHRUNK_SHARE = 0.6
 _MAX_SPARSE_SHARE = 0.7  # denser bytes are left to the library, which finds other repeats too
 _ABSENT = 2**64 - 1
 _CRC_BYTES = 4
@@ -53,13 +55,40 @@ def encode_chunk(rows: np.ndarray, chunk_rows: int, compression: Compression) ->
         rows = np.concatenate(
             [rows, np.zeros((chunk_rows - len(rows), *rows.shape[1:]), rows.dtype)]
         )
-    if compression == "lz4" and rows.dtype == np.uint8 and rows.shape[-1] % 2 == 0:
+    is_couples = rows.ndim == 2 and rows.dtype == np.uint8 and rows.shape[1] % 2 == 0
+    if compression == "lz4" and is_couples:
         x, stream = rows.ravel(), np.empty(max_encoded_size(rows.size), np.uint8)
         size = encode_zero_runs(x, x.view(np.uint16), stream)
         if size <= _MAX_SPARSE_SHARE * rows.size:
             return seal(_blosc_header(rows.size, size) + stream[:size].tobytes())
     is_shuffled = compression == "lz4" and rows.ndim == 1
     return seal((_COLUMN_CODEC if is_shuffled else _CODECS[compression]).encode(rows))
+
+
+def encode_entries(entries: np.ndarray, size: int, compression: Compression) -> bytes:
+    """As `encode_chunk`. What would hardly shrink, as most floats, is left for reading in place."""
+    chunk = encode_chunk(entries, size, compression)
+    if (
+        compression == "lz4"
+        and len(entries) == size
+        and len(chunk) > _MAX_SHRUNK_SHARE * entries.nbytes
+    ):
+        return seal(_plain_header(entries.nbytes) + entries.tobytes())
+    return chunk
+
+
+def decode_entries(
+    content: np.ndarray, size: int, dtype: str, compression: Compression
+) -> np.ndarray:
+    header = _plain_header(size * np.dtype(dtype).itemsize)
+    if content[: len(header)].tobytes() == header:
+        return content[len(header) :].view(dtype)
+    return decode_chunk(content, np.empty(size, dtype), compression)
+
+
+def _plain_header(size: int) -> bytes:
+    """Of a Blosc frame that holds its bytes as they are."""
+    return _PLAIN.pack(2, 1, 0x32, 1, size, size, _PLAIN.size + size)
 
 
 def _blosc_header(size: int, stream_size: int) -> bytes:
@@ -91,8 +120,9 @@ def encode_index(chunks: list[bytes], chunks_per_shard: int) -> bytes:
 
 
 def decode_index(content: Buffer) -> list[list[int]]:
-    """The offset and the size of each chunk."""
-    return np.frombuffer(content, "<u8").reshape(-1, 2).tolist()
+    """The offset and the size of each chunk, up to the last that is there."""
+    index = np.frombuffer(content, "<u8").reshape(-1, 2)
+    return index[index[:, 0] != _ABSENT].tolist()
 
 
 def index_size(chunks_per_shard: int) -> int:

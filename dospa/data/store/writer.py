@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from dospa.data.matrices import Matrix
 from dospa.data.source import BLOCK, GROUPS, Group, count_blocks
 from dospa.data.store import shards
 from dospa.data.store.reader import (
     CHUNK,
     CHUNKS_PER_BLOCK,
-    MANIFEST_LENGTH,
+    USED_FEATURES,
+    DamageError,
     Store,
     file_name,
 )
@@ -37,8 +39,17 @@ def begin(store: Store) -> None:
     attributes = _attributes(store.model_copy(update={"complete": False}))
     root = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
     store.folder.write_json("zarr.json", root)
-    for node in ("train", "test", "train/x", "test/x"):
+    for node in (*GROUPS, *(f"{group}/{array}" for group in GROUPS for array in store.sharded)):
         store.folder.remove(f"{node}/zarr.json")
+
+
+def remove_arrays(store: Store) -> None:
+    """Make way in an unfinished store for other data, which may have another layout."""
+    arrays = [*store.columns, *store.sharded]
+    names = [file_name(g, a, block) for g, block in store.places for a in ("manifest", *arrays)]
+    names += [f"{group}/{array}/zarr.json" for group in GROUPS for array in arrays]
+    for name in [*names, USED_FEATURES, "used_features/zarr.json"]:
+        store.folder.remove(name)
 
 
 def finished_length(store: Store) -> int:
@@ -49,21 +60,41 @@ def finished_length(store: Store) -> int:
     return labels["shape"][0] if labels else 0
 
 
-def write_block(store: Store, group: Group, block: int, x: np.ndarray, label: np.ndarray) -> None:
+def write_block(store: Store, group: Group, block: int, x: Matrix, label: np.ndarray) -> None:
     """Write one block, given in stream order. Sorted by label, a pair reads only its own rows."""
-    order = np.argsort(label, kind="stable")
-    chunks = [
-        shards.encode_chunk(x[order[first : first + CHUNK]], CHUNK, store.compression)
-        for first in range(0, len(order), CHUNK)
-    ]
-    index = shards.encode_index(chunks, CHUNKS_PER_BLOCK)
-    labels = shards.encode_chunk(label[order].astype("<i2"), BLOCK, store.compression)
-    positions = shards.encode_chunk((order + block * BLOCK).astype("<i8"), BLOCK, store.compression)
-    crcs = [store.stamp(group, block), *map(shards.seal_of, (labels, positions, index, *chunks))]
-    manifest = np.pad(np.array(crcs, "<u4"), (0, MANIFEST_LENGTH - len(crcs)))
-    files = {"x": b"".join([*chunks, index]), "label": labels, "position": positions}
-    for array, content in (files | {"manifest": shards.seal(manifest.tobytes())}).items():
+    order, compression = np.argsort(label, kind="stable"), store.compression
+    columns = {"label": label[order], "position": order + block * BLOCK}
+    if store.info.sparsity:
+        x, size = x[order], store.block_entries // CHUNKS_PER_BLOCK
+        columns["row_end"] = x.indptr[1:].astype(np.int64) + block * store.block_entries
+        sharded = {
+            array: [
+                shards.encode_entries(own[first : first + size], size, compression)
+                for first in range(0, x.nnz, size)
+            ]
+            for array, dtype in store.sharded.items()
+            for own in [getattr(x, array).astype(dtype, copy=False)]
+        }
+    else:
+        parts = (x[order[first : first + CHUNK]] for first in range(0, len(order), CHUNK))
+        sharded = {"x": [shards.encode_chunk(rows, CHUNK, compression) for rows in parts]}
+
+    files = {
+        array: shards.encode_chunk(columns[array].astype(dtype), BLOCK, compression)
+        for array, dtype in store.columns.items()
+    }
+    crcs = [store.stamp(group, block), *map(shards.seal_of, files.values())]
+    for array, chunks in sharded.items():
+        index = shards.encode_index(chunks, CHUNKS_PER_BLOCK)
+        files[array] = b"".join([*chunks, index])
+        crcs += [*map(shards.seal_of, (index, *chunks)), *[0] * (CHUNKS_PER_BLOCK - len(chunks))]
+    files["manifest"] = shards.seal(np.array(crcs, "<u4").tobytes())
+    for array, content in files.items():
         store.folder.write(file_name(group, array, block), content)
+
+
+def write_used_features(store: Store, used: np.ndarray) -> None:
+    store.folder.write(USED_FEATURES, shards.seal(used.astype("<i4").tobytes()))
 
 
 def finish(store: Store) -> None:
@@ -98,6 +129,11 @@ def metadata_damage(store: Store) -> list[str]:
     for name, crc in root["attributes"]["metadata_crc32c"].items():
         if not store.folder.exists(name) or shards.crc(store.folder.read(name)) != crc:
             problems.append(f"{store.folder.path(name)} is missing or altered; {store.remedy}")
+    try:
+        if store.info.sparsity:
+            store.used_features()
+    except DamageError as error:
+        problems.append(str(error))
     return problems
 
 
@@ -106,6 +142,11 @@ def _describe_arrays(store: Store, target: Any) -> None:
 
     info, codecs = store.info, shards.zarr_codecs(store.compression)
     root = zarr.create_group(target, attributes=_attributes(store))
+    column_codecs = shards.zarr_codecs(store.compression, is_column=True)
+    if info.sparsity:
+        shape = (info.sparsity.used_features,)
+        layout: dict[str, Any] = {"compressors": codecs[-1:], "dimension_names": ("used_feature",)}
+        root.create_array("used_features", shape=shape, chunks=shape, dtype="int32", **layout)
     manifests = root.create_group("receipts")
     attributes = {
         "format_version": formats.VERSIONS["store"],
@@ -114,22 +155,24 @@ def _describe_arrays(store: Store, target: Any) -> None:
     }
     for name in GROUPS:
         group, length = root.create_group(name, attributes=attributes), store.length(name)
-        group.create_array(
-            "x",
-            shape=(length, info.n_features),
-            shards=(BLOCK, info.n_features),
-            chunks=(CHUNK, info.n_features),
-            dtype=info.dtype,
-            compressors=codecs,
-            dimension_names=("example", "feature"),
-        )
-        for column, dtype in (("label", "int16"), ("position", "int64")):
+        if entries := store.block_entries:
+            group.attrs["shape"] = [length, info.n_features]
+            layout = {"shape": (count_blocks(length) * entries,), "shards": (entries,)}
+            layout |= {"chunks": (entries // CHUNKS_PER_BLOCK,), "compressors": column_codecs}
+            layout |= {"dimension_names": ("entry",)}
+        else:
+            layout = {"shape": (length, info.n_features), "shards": (BLOCK, info.n_features)}
+            layout |= {"chunks": (CHUNK, info.n_features), "compressors": codecs}
+            layout |= {"dimension_names": ("example", "feature")}
+        for array, dtype in store.sharded.items():
+            group.create_array(array, dtype=dtype, **layout)
+        for column, dtype in store.columns.items():
             group.create_array(
                 column,
                 shape=(length,),
                 chunks=(BLOCK,),
                 dtype=dtype,
-                compressors=shards.zarr_codecs(store.compression, is_column=True),
+                compressors=column_codecs,
                 dimension_names=("example",),
             )
         names = group.create_array(
@@ -138,8 +181,8 @@ def _describe_arrays(store: Store, target: Any) -> None:
         names[:] = np.array(info.classes, object)
         manifests.create_array(
             name,
-            shape=(count_blocks(length), MANIFEST_LENGTH),
-            chunks=(1, MANIFEST_LENGTH),
+            shape=(count_blocks(length), store.manifest_length),
+            chunks=(1, store.manifest_length),
             dtype="uint32",
             compressors=codecs[-1:],
             dimension_names=(f"{name}_block", "item"),

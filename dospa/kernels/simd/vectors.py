@@ -25,6 +25,7 @@ from dospa.kernels.simd.llvm import (
     shuffle,
 )
 
+_HALF_FLOATS = ir.VectorType(ir.FloatType(), llvm.HALF)
 _STORABLE = (types.float32, types.uint8)
 
 
@@ -132,17 +133,30 @@ def item(_: Any, array: Any, offset: Any) -> Any:
     return array.dtype(array, types.int64), codegen
 
 
+def _offset_type(offset: Any) -> Any:
+    return offset if isinstance(offset, types.UniTuple) else types.int64
+
+
+def _halves(context: Any, builder: Any, array: Any, arguments: Any) -> list[Any]:
+    offsets = cgutils.unpack_tuple(builder, arguments[1])
+    return [llvm.address(context, builder, array, arguments[0], offset) for offset in offsets]
+
+
 @intrinsic
 def load(_: Any, array: Any, offset: Any) -> Any:
-    """Sixteen consecutive items of a float32 or uint8 array."""
+    """Sixteen consecutive items of a float32 or uint8 array, or eight floats at two offsets."""
 
     def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if isinstance(offset, types.UniTuple):
+            places = _halves(context, builder, array, arguments)
+            low, high = (llvm.read(builder, place, _HALF_FLOATS) for place in places)
+            return shuffle(builder, low, range(LANES), high)
         place = llvm.address(context, builder, array, *arguments)
         if array.dtype == types.uint8:
             return builder.uitofp(llvm.read(builder, place, llvm.BYTES), FLOATS)
         return llvm.read(builder, place, FLOATS)
 
-    return (VECTOR(array, types.int64), codegen) if array.dtype in _STORABLE else None
+    return (VECTOR(array, _offset_type(offset)), codegen) if array.dtype in _STORABLE else None
 
 
 @intrinsic
@@ -151,11 +165,17 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
 
     def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         lanes = arguments[2]
+        if isinstance(offset, types.UniTuple):
+            # The low half goes last. If both have one offset, the high one is a row's padding.
+            low, high = _halves(context, builder, array, arguments)
+            llvm.write(builder, high, shuffle(builder, lanes, llvm.HIGH))
+            return llvm.write(builder, low, shuffle(builder, lanes, llvm.LOW))
         if array.dtype == types.uint8:
             lanes = builder.trunc(builder.fptosi(lanes, llvm.INTS), llvm.BYTES)
         llvm.write(builder, llvm.address(context, builder, array, *arguments[:2]), lanes)
 
-    return (types.void(array, types.int64, vector), codegen) if array.dtype in _STORABLE else None
+    typed = types.void(array, _offset_type(offset), vector), codegen
+    return typed if array.dtype in _STORABLE else None
 
 
 @intrinsic

@@ -67,6 +67,9 @@ class KernelPA(Linear):
     def state_bytes(self, setup: Setup) -> int:
         return 4 * 7 * self.budget  # with the averages
 
+    def prepared_bytes(self, setup: Setup) -> int:
+        return 3 * 4 * self.budget // 2 * setup.width  # the frequencies, scaled and in tiles too
+
     def prepare(self, setup: Setup, sample: Batch) -> Arrays:
         shape = self.budget // 2, setup.width
         frequencies = np.random.RandomState(self.seed).normal(0, np.sqrt(2 * self.gamma), shape)
@@ -92,7 +95,7 @@ class KernelPA(Linear):
         first = batch.first_row
         for part, rows in self._mapped(setup, batch.rows, first, first + len(batch.labels)):
             steps = batch.pairs.deal(batch.labels[part.start - first : part.stop - first], 0)
-            train_linear(*kept, rows, steps, *self.aggressiveness)
+            train_linear(*kept, rows, steps, *self.aggressiveness, None)
 
     def score(self, setup: Setup, weights: np.ndarray, pairs: Pairs, rows: Rows) -> np.ndarray:
         scores = np.empty((rows.n_rows, len(weights)), np.float32)

@@ -19,6 +19,8 @@ from dospa.learners.rows import as_tiles, products
 
 MAX_RANK = 1024
 DEFAULT_RATE = 0.15  # chosen on validation: see docs/alternatives.md
+# The sparse start, relative to the dense one: the features' weights, and the bias's part of ‖Uz‖.
+_SPARSE_FEATURE_SIZE, _SPARSE_BIAS_SIZE = 0.01, 3.0  # chosen on validation: see docs/sparse.md
 _RULES = {"sgd": SGD, "polyak": POLYAK, "flow": FLOW}
 
 
@@ -37,6 +39,8 @@ class DoS(PassiveAggressive):
     rank: Annotated[int, Field(ge=1, le=MAX_RANK)] = 8
     # About the starting size of ‖Uz‖ and ‖Vz‖: by default 1, or 0.5 on centred features.
     scale: Annotated[float, Field(ge=0)] | None = None
+    # By default that of the data. A rare feature never unlearns the noise of a dense start.
+    init: Literal["dense", "sparse"] | None = None
 
     @model_validator(mode="after")
     def _rate_needs_gradient_step(self) -> Self:
@@ -48,18 +52,26 @@ class DoS(PassiveAggressive):
         return 0.3 + 0.35 * _count_tiles(self.rank)
 
     def default_options(self, setup: Setup) -> dict[str, Any]:
-        own = {"scale": 0.5 if setup.centred else 1.0}
+        own: dict[str, Any] = {"scale": 0.5 if setup.centred else 1.0}
+        own |= {"init": "sparse" if setup.sparse else "dense"}
         own |= {"rate": DEFAULT_RATE} if self.variant == "sgd" else {}
         return super().default_options(setup) | own
 
     def first_weights(self, setup: Setup, pairs: Pairs) -> np.ndarray:
-        deviation = self.resolved(setup).scale / np.sqrt(self.rank * (1 + setup.bias**2))
+        options = self.resolved(setup)
+        deviation = options.scale / np.sqrt(self.rank * (1 + setup.bias**2))
         factors = np.empty((len(pairs), 2, self.rank, setup.width), np.float32)
         # RandomState, because NumPy promises never to change its stream.
         random = np.random.RandomState(0)
         for own, pair in zip(factors, pairs, strict=True):
             random.seed([self.seed, *pair, self.rank])  # far cheaper than a new generator
             own[:] = random.normal(0, deviation, own.shape)
+        if options.init == "sparse":  # Uz and Vz begin nearly constant, so the score nearly linear
+            along_bias = factors[..., -1].copy()
+            factors *= _SPARSE_FEATURE_SIZE
+            if setup.bias and options.scale:
+                along_bias /= np.linalg.norm(along_bias, axis=-1, keepdims=True)
+                factors[..., -1] = along_bias * (_SPARSE_BIAS_SIZE * options.scale / setup.bias)
         return factors
 
     def to_kernel_layout(self, weights: np.ndarray) -> np.ndarray:
@@ -79,12 +91,15 @@ class DoS(PassiveAggressive):
         _, n_tiles, width, _ = state["weights"].shape
         scratch = aligned_empty((n_tiles * LANES,)), screen_for(batch.rows, n_tiles, width)
         rule = Rule(_RULES.get(self.variant, PA), *self.aggressiveness, self.rate or DEFAULT_RATE)
-        train_dos(*kept, batch.rows, batch.steps, rule, *scratch)
+        train_dos(*kept, batch.rows, batch.steps, rule, *scratch, batch.importance)
 
     def canonical_form(self, weights: np.ndarray) -> np.ndarray:
-        return symmetry.canonical(weights)
+        is_wide = self.init == "sparse"  # its averages are then worked out in float32
+        return symmetry.canonical_of_wide(weights) if is_wide else symmetry.canonical(weights)
 
     def align_weights(self, weights: np.ndarray, reference: np.ndarray) -> np.ndarray:
+        if self.init == "sparse":
+            return symmetry.align(weights, reference)
         return symmetry.align(weights.astype(np.float64, copy=False), reference.astype(np.float64))
 
     def leading_factors(self, weights: np.ndarray) -> np.ndarray:

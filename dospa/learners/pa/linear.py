@@ -13,4 +13,4 @@ class Linear(PassiveAggressive, LinearLearner):
     default_c: ClassVar = 0.3
 
     def call_kernel(self, setup: Setup, state: Arrays, batch: Batch, kept: Kept) -> None:
-        train_linear(*kept, batch.rows, batch.steps, *self.aggressiveness)
+        train_linear(*kept, batch.rows, batch.steps, *self.aggressiveness, batch.importance)

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 _NEGLIGIBLE = 1e-12
+_COLUMNS_AT_ONCE = 2048
 
 
 def boost(factors: np.ndarray, angle: float) -> np.ndarray:
@@ -44,6 +45,28 @@ def canonical(factors: np.ndarray, rank: int | None = None) -> np.ndarray:
         lengths = np.sqrt(np.where(sizes > floor, sizes, 0))
         result[..., side, : rows.shape[-2], :] = lengths[..., None] * rows
     return result
+
+
+def canonical_of_wide(factors: np.ndarray) -> np.ndarray:
+    """`canonical` in the type of `factors`, with two passes over them in place of a QR.
+
+    Their Gram matrix gives their rows in an orthonormal basis of their own span. There they are
+    small, and the canonical ones are the same mixtures of them as here.
+    """
+    *models, _, rank, width = factors.shape
+    stacked, gram = (
+        factors.reshape(*models, 2 * rank, width),
+        np.zeros((*models, 2 * rank, 2 * rank)),
+    )
+    for first in range(0, width, _COLUMNS_AT_ONCE):
+        part = stacked[..., first : first + _COLUMNS_AT_ONCE].astype(np.float64)
+        gram += part @ part.mT
+    squares, axes = np.linalg.eigh(gram)
+    is_real = squares > _NEGLIGIBLE * squares[..., -1:]
+    lengths = np.sqrt(np.where(is_real, squares, 1))[..., None, :]
+    small = (axes * lengths * is_real[..., None, :]).reshape(*models, 2, rank, 2 * rank)
+    mixtures = canonical(small).reshape(gram.shape) @ (axes / lengths * is_real[..., None, :]).mT
+    return (mixtures.astype(factors.dtype) @ stacked).reshape(factors.shape)
 
 
 def align(factors: np.ndarray, reference: np.ndarray) -> np.ndarray:

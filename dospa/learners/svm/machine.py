@@ -70,14 +70,16 @@ class Machine:
     def to_sigma(self, w: np.ndarray) -> np.ndarray:
         return solve_lower(self._matrix, w, True) if self._precondition else w.copy()
 
-    def objective(self, x: Any, y: np.ndarray, c: float) -> Objective:
+    def objective(self, x: Any, y: np.ndarray, c: float, importance: Any = None) -> Objective:
         """J on these examples. With `x` None, they are the basis itself: the full expansion."""
         loss, matrix = LOSSES[self.options.loss], self._matrix
         gram = None if self._precondition else matrix
         if x is None:  # K·L⁻ᵀ = L
-            return Objective(matrix, y, c, loss, gram)
+            return Objective(matrix, y, c, loss, gram, None, importance)
         factor = matrix if self._precondition else None
-        return Objective(self.options.kernel_function(x, self.basis), y, c, loss, gram, factor)
+        return Objective(
+            self.options.kernel_function(x, self.basis), y, c, loss, gram, factor, importance
+        )
 
     def fit(
         self,
@@ -85,6 +87,7 @@ class Machine:
         y: np.ndarray,
         random: np.random.RandomState,
         watch: Callable[[np.ndarray], object] = id,
+        importance: Any = None,
     ) -> None:
         """Minimise J. `watch` sees every iterate, which `to_sigma` converts."""
         options = self.options
@@ -95,7 +98,10 @@ class Machine:
 
         if options.solver == "olbfgs":
             solvers.olbfgs(
-                options.optimizer, self._online_state, self.mini_batches(x, y, random), count
+                options.optimizer,
+                self._online_state,
+                self.mini_batches(x, y, random, importance),
+                count,
             )
             self.sigma = self.to_sigma(self._online_state["w"])
             return
@@ -103,31 +109,34 @@ class Machine:
             # Its iterates are the same in all coordinates. Raw ones give the full expansion a
             # shortcut, and preconditioned ones keep a budget's Hessian well conditioned.
             self._precondition = x is not None
-        objective = self.objective(x, y, options.c)
+        objective = self.objective(x, y, options.c, importance)
         if objective.factor is not None:  # the rows are used many times: transform them once
             design = linalg.solve_triangular(
                 objective.factor, objective.design.T, lower=True, overwrite_b=True
             ).T
-            objective = Objective(design, y, options.c, objective.loss)
+            objective = Objective(design, y, options.c, objective.loss, importance=importance)
         iterations = options.max_iter or _ITERATIONS[options.solver]
         self.sigma = self.to_sigma(
             solvers.BATCH_SOLVERS[options.solver](objective, iterations, options.tol, count)
         )
 
     def mini_batches(
-        self, x: Any, y: np.ndarray, random: np.random.RandomState
+        self, x: Any, y: np.ndarray, random: np.random.RandomState, importance: Any = None
     ) -> Iterator[Objective]:
         steps = -(-len(y) // self.options.batch_size)
-        whole = self.objective(None, y, self.options.c) if x is None else None
+        whole = self.objective(None, y, self.options.c, importance) if x is None else None
         for _ in range(self.options.max_iter or max(_MIN_PASSES, -(-_MIN_STEPS // steps))):
             for chosen in np.array_split(random.permutation(len(y)), steps):
                 c = self.options.c * len(chosen) / len(y)
-                yield whole.batch(chosen) if whole else self.objective(x[chosen], y[chosen], c)
+                yield whole.batch(chosen) if whole else self._part(x, y, importance, chosen, c)
 
-    def partial_fit(self, x: Any, y: np.ndarray, seen: int) -> None:
+    def _part(self, x: Any, y: np.ndarray, importance: Any, own: np.ndarray, c: float) -> Objective:
+        return self.objective(x[own], y[own], c, None if importance is None else importance[own])
+
+    def partial_fit(self, x: Any, y: np.ndarray, seen: int, importance: Any = None) -> None:
         """One oLBFGS pass, as a part of J over all the `seen` examples."""
         parts = np.array_split(np.arange(len(y)), -(-len(y) // self.options.batch_size))
-        batches = (self.objective(x[p], y[p], self.options.c * len(p) / seen) for p in parts)
+        batches = (self._part(x, y, importance, p, self.options.c * len(p) / seen) for p in parts)
         solvers.olbfgs(self.options.optimizer, self._online_state, batches, id)
         self.sigma = self.to_sigma(self._online_state["w"])
         self.iterations += len(parts)

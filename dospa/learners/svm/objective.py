@@ -24,6 +24,10 @@ class Objective:
     gram: np.ndarray | None = None  # K in raw coordinates, and None in preconditioned ones
     # L, if `design` holds plain kernel rows: for one mini-batch, solving beats transforming them.
     factor: np.ndarray | None = None
+    importance: np.ndarray | None = None  # a factor for each example's loss
+
+    def weighted(self, losses: np.ndarray) -> np.ndarray:
+        return losses if self.importance is None else self.importance * losses
 
     def margins(self, w: np.ndarray) -> np.ndarray:
         return self.y * (
@@ -34,16 +38,17 @@ class Objective:
         return self.c * (w if self.gram is None else self.gram @ w)
 
     def value(self, w: np.ndarray) -> float:
-        return float(w @ self._pull(w) / 2 + self.loss.value(self.margins(w)).sum())
+        return float(w @ self._pull(w) / 2 + self.weighted(self.loss.value(self.margins(w))).sum())
 
     def value_and_gradient(self, w: np.ndarray) -> tuple[float, np.ndarray]:
         margins, pull = self.margins(w), self._pull(w)
-        push = (self.y * self.loss.slope(margins)) @ self.design
+        push = (self.y * self.weighted(self.loss.slope(margins))) @ self.design
         if self.factor is not None:
             push = solve_lower(self.factor, push)
-        return float(w @ pull / 2 + self.loss.value(margins).sum()), pull + push
+        return float(w @ pull / 2 + self.weighted(self.loss.value(margins)).sum()), pull + push
 
     def batch(self, chosen: np.ndarray) -> "Objective":
         """The chosen examples' share of J."""
         share = len(chosen) / len(self.y)
-        return replace(self, design=self.design[chosen], y=self.y[chosen], c=self.c * share)
+        own = replace(self, design=self.design[chosen], y=self.y[chosen], c=self.c * share)
+        return own if self.importance is None else replace(own, importance=self.importance[chosen])

@@ -79,7 +79,8 @@ def newton(objective: Objective, iterations: int, tolerance: float, watch: Watch
         # K cancels from the Newton equations. For the squared hinge, what is left is
         # (K_ss + c/2·I)·σ_s = y_s on the margin violators s, and σ = 0 elsewhere.
         margins = objective.margins(sigma)
-        xi, curvature = y * loss.slope(margins), loss.curvature(margins)
+        xi = y * objective.weighted(loss.slope(margins))
+        curvature = objective.weighted(loss.curvature(margins))
         s = np.flatnonzero(curvature > 1e-12)
         target = -xi / c
         target[s] = 0
@@ -90,7 +91,7 @@ def newton(objective: Objective, iterations: int, tolerance: float, watch: Watch
         return target - sigma
 
     def any_basis(w: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-        curvature = loss.curvature(objective.margins(w))
+        curvature = objective.weighted(loss.curvature(objective.margins(w)))
         bent = design[curvature > 0] * np.sqrt(curvature[curvature > 0, None])
         gram = np.eye(len(w)) if objective.gram is None else objective.gram
         return -_solve(bent.T @ bent + c * gram, gradient)

@@ -49,6 +49,10 @@ class SVM(Learner, SVMOptions):
         size = 2 * self._basis_size(setup)
         return 4 * size * (self.batch_size + 4 * self.memory + size // 3)  # a worker has one factor
 
+    def prepared_bytes(self, setup: Setup) -> int:
+        """The basis and its tiles, and a pair's part of it in float64."""
+        return 4 * self._basis_size(setup) * setup.width * (3 * setup.n_classes + 6)
+
     def prepare(self, setup: Setup, sample: Batch) -> Arrays:
         """Draw each class's basis. A class with too few examples leaves places unused."""
         counts = np.bincount(sample.labels, minlength=setup.n_classes)

@@ -91,8 +91,10 @@ class Driver:
         new = [name for name, own in held.items() if own.position == 0 and not own.arrays]
         unprepared = tuple(name for name in new if held[name].entry.learner.needs_sample)
         fitted, prepared = context().fitted, {}
-        if unprepared or (plan.spec.features.needs_sample and not fitted):
+        needs_sample = unprepared or (plan.spec.features.needs_sample and not fitted)
+        if needs_sample:
             self._pool.progress(Event("Preparing on the first block of examples"))
+        if needs_sample or (plan.setup.sparse and not fitted):
             fitted, prepared = self._pool.call("preparing", prepare, context(), unprepared)
         for name in new:
             held[name] = replace(held[name], fitted=fitted, prepared=prepared.get(name, {}))

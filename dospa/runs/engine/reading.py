@@ -50,7 +50,9 @@ class Reader:
                 return self._pack(x, chosen)
 
         with self._usage.timing("read"):
-            block.fill(request.result(), pack)
+            # Sparse rows are packed straight into the block, as a part of reading.
+            is_sparse = self._stream.source.info.sparsity
+            block.fill(request.result(), self._pack if is_sparse else pack)
         return block
 
     def _own_block(self) -> PackedBlock:

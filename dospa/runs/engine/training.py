@@ -7,6 +7,7 @@ import numpy as np
 
 from dospa.cluster.ring import Ring
 from dospa.data.source import BLOCK
+from dospa.features.base import USED
 from dospa.kernels.jit import clock, cpu_name
 from dospa.kernels.rows import aligned_copy
 from dospa.learners.base import Arrays
@@ -31,8 +32,11 @@ def prepare(context: TaskContext, learners: tuple[str, ...]) -> tuple[Arrays, di
     """Fit the features, unless they are fitted, and prepare these learners on the first block."""
     stream, pairs = context.stream, Pairs(context.pairs)
     info, stop = stream.source.info, min(stream.length, BLOCK, stream.block_at(0)[2])
+    fitted = context.fitted or ({USED: stream.source.used_features()} if info.sparsity else {})
+    if fitted and not learners:
+        return fitted, {}
     ((_, _, sample),) = stream.read(0, stop, np.arange(len(info.classes)))
-    fitted = context.fitted or context.features.fit(info, sample.x, sample.row)
+    fitted = fitted or context.features.fit(info, sample.x, sample.row)
     if not learners:
         return fitted, {}
     sample = sample[np.isin(sample.label, pairs.classes)]

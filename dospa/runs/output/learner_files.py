@@ -8,6 +8,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
+from dospa.data.matrices import converted, is_sparse
 from dospa.data.source import DataInfo, Examples
 from dospa.errors import DospaError
 from dospa.features.base import Features
@@ -120,8 +121,12 @@ class FittedModel(LearnerFile):
         """Scores the models on examples whose labels are in this learner's own numbering."""
         vote = partial(score_models, self.entry.learner, self.setup, self.models, Pairs(self.pairs))
         pack = self.features.packer(self.info, self.fitted)
+        sparse, width = bool(self.info.sparsity), self.info.n_features
 
         def score(examples: Examples) -> Scores:
+            if (is_sparse(examples.x), examples.x.shape[1]) != (sparse, width):
+                x = converted(examples.in_order(), width, np.float32, sparse)
+                examples = replace(examples, x=x, row=np.arange(len(examples)))
             parts = [vote(rows, labels) for rows, labels in pieces(examples, pack)]
             return count_votes([PartialVotes.concatenate(parts)])
 

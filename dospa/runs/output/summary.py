@@ -1,11 +1,34 @@
 """The final figures of a run: `summary.json`. It names no path, so it can be published."""
 
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from dospa.storage import formats
+
+_UNEVEN_RATIO = 1.5  # of the largest class to the smallest
+
+
+def has_uneven_classes(results: xr.Dataset) -> bool:
+    """Among the scored examples, if all classes meet in a vote."""
+    sizes = np.unique(results.test_label.values, return_counts=True)[1]
+    is_vote = results.attrs["scored_by"] == "vote"
+    return is_vote and len(sizes) > 1 and sizes.max() >= _UNEVEN_RATIO * sizes.min()
+
+
+def uneven_measures(results: xr.Dataset, learner: int) -> dict[str, dict[str, float]]:
+    """By model: the mean of the classes' errors, and for two classes the area under the ROC."""
+    labels, found = results.test_label.values, defaultdict[str, dict[str, float]](dict)
+    sizes = np.bincount(labels)
+    for k, model in enumerate(map(str, results.model.values)):
+        if (predicted := results.prediction.values[learner, k]).min() >= 0:
+            mistakes = np.bincount(labels, predicted != labels)
+            found["balanced_error"][model] = float(np.mean(mistakes[sizes > 0] / sizes[sizes > 0]))
+        if "test_auc" in results and np.isfinite(area := results.test_auc.values[learner, k]):
+            found["auc"][model] = float(area)
+    return dict(found)
 
 
 def last_value(series: np.ndarray) -> float | None:
@@ -19,6 +42,7 @@ def summarize(results: xr.Dataset) -> dict[str, Any]:
     attributes = results.attrs
     error_key = f"{attributes['scored_on']}_error"
     learners: dict[str, Any] = {}
+    is_uneven = has_uneven_classes(results)
     for number, name in enumerate(results.learner.values):
         errors = zip(results.model.values, results.test_error.values[number], strict=True)
         learners[str(name)] = {
@@ -27,7 +51,7 @@ def summarize(results: xr.Dataset) -> dict[str, Any]:
             error_key: {str(m): e for m, series in errors if (e := last_value(series)) is not None},
             "model_sha256": str(results.model_sha256.values[number]) or None,
             "train_seconds": last_value(results.train_seconds.values[number]),
-        }
+        } | (uneven_measures(results, number) if is_uneven else {})
     failures = attributes["failures"]
     for name, cause in failures.items():
         learners[name]["failure"] = cause
@@ -48,6 +72,8 @@ def summarize(results: xr.Dataset) -> dict[str, Any]:
     if "certificate_size" in results:
         found = results.pair.values[results.certificate_size.values > 0]
         summary["not_linearly_separable"] = [str(pair) for pair in found]
+    if "advice" in results:
+        summary["advice"] = list(map(str, results.advice.values))
     peak = {
         "driver": attributes["driver_bytes"],
         "worker": int(results.worker_bytes.values.max(initial=0)),

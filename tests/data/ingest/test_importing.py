@@ -77,7 +77,14 @@ def test_libsvm_files_share_one_width(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "cause"), [("label,b,a\n1,3,4\n", "same order"), ("label,a\n1,3\n", "1 features")]
+    ("text", "cause"),
+    [
+        ("label,b,c\n1,3,4\n", "no column 'a'"),
+        ("label,a\n1,3\n", "no column 'b'"),
+        ("1,3,4,5\n", "3 features"),
+        ("a,b\n3,4\n", "has no labels.*predict"),
+        ("3,4\n", "has no labels.*predict"),
+    ],
 )
 def test_the_test_file_must_match(tmp_path, text, cause):
     train = write(tmp_path / "a", "label,a,b\n1,3,4\n2,5,6\n")
@@ -118,12 +125,13 @@ def test_sorted_data_is_noticed_and_a_shuffle_mixes_all_of_it(tmp_path):
 
 @pytest.mark.parametrize("length", [1, 2, 3, 16, 17, 1000])
 def test_a_permutation_reaches_every_place(length):
-    assert sorted(permute(np.arange(length), length, [3])) == list(range(length))
+    moved = permute(np.arange(length), length, [3])
+    assert sorted(moved) == permute(moved, length, [3], inverse=True).tolist() == [*range(length)]
 
 
 def test_memory_does_not_grow_with_the_rows(tmp_path):
     def peak(blocks):
-        x = np.broadcast_to(np.arange(64, dtype=np.uint8), (blocks * BLOCK, 64))
+        x = np.broadcast_to(np.arange(256, dtype=np.uint8), (blocks * BLOCK, 256))
         y = np.resize(np.uint8([0, 1]), len(x))
         tracemalloc.start()
         try:
@@ -132,7 +140,7 @@ def test_memory_does_not_grow_with_the_rows(tmp_path):
         finally:
             tracemalloc.stop()
 
-    assert peak(2) * 1.1 > peak(5)
+    assert peak(3) * 1.1 > peak(7)
 
 
 def test_only_the_same_data_or_an_unfinished_import_is_replaced(tmp_path, store, client):
@@ -192,3 +200,10 @@ def test_a_run_and_its_report_work_on_other_data(tmp_path, run, classes):
         latex = tables.pairs(writer.study_of([(Folder.at(folder), results)])).latex()
         latex += "".join(path.read_text() for path in folder.rglob("*.tex"))
         assert r"50\%\_a\&b" in latex and "50%_" not in latex
+
+
+def test_a_written_zero_counts_towards_the_width(tmp_path):
+    store = dospa.import_data(
+        tmp_path / "out", write(tmp_path / "a", "0 1:1 10:0\n1 2:3 7:0\n" * 3)
+    )
+    assert dospa.inspect(store)["features"] == 10

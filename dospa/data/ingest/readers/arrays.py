@@ -13,10 +13,22 @@ from dospa.data.ingest.readers.base import (
     require_n_features,
     rows_per_piece,
 )
+from dospa.data.matrices import csr
 from dospa.errors import DospaError
 from dospa.settings import MAX_EXAMPLES
 
 Shape = tuple[int, ...]
+
+
+def _label_column(name: str, width: int, request: Request) -> int | None:
+    """Of an array that should hold labels, which QMNIST's does among other things."""
+    given = request.layout.label
+    if request.labels != "only" or (given is None and width > 1):
+        return None
+    places = {"first": 0, "last": width - 1} | {str(k + 1): k for k in range(width)}
+    if width > 1 and given not in places:
+        raise DospaError(f"{name} has no column {given!r}; give a number, 1 to {width:,}")
+    return places.get(given or "", 0)
 
 
 def pieces_of(
@@ -27,15 +39,15 @@ def pieces_of(
         raise DospaError(f"{name} has the shape {shape}, which cannot hold examples")
     width = math.prod(shape[1:])
     require_n_features(width, f"{name}, of shape {shape}")
-    is_labels = len(shape) == 1 or (request.labels == "only" and width == 1)
+    column = 0 if len(shape) == 1 else _label_column(name, width, request)
     sides = shape[1:] if len(shape) == 3 else [side for side in shape[1:] if side > 1]
     image_shape = (sides[0], sides[1]) if len(sides) == 2 else None
     first, step = 0, rows_per_piece(width)
     for part in parts:
         for start in range(0, len(part), step):
             rows, place = part[start : start + step].reshape(-1, width), counted_from(name, first)
-            if is_labels:
-                yield Piece(np.empty((len(rows), 0)), rows[:, 0], place, shape[0])
+            if column is not None:
+                yield Piece(np.empty((len(rows), 0)), rows[:, column], place, shape[0])
             else:
                 yield Piece(rows, None, place, shape[0], image_shape)
             first += len(rows)
@@ -72,6 +84,8 @@ def read(name: str, array: Any, request: Request) -> Iterator[Piece]:
         array = array.data  # the Dask array inside an xarray one
     if hasattr(array, "compute_chunk_sizes") and np.isnan(array.shape).any():
         array = array.copy().compute_chunk_sizes()
+    if hasattr(array, "tocsr") and request.labels != "only":
+        return _sparse_pieces(name, csr(array))
     if hasattr(array, "tocsr"):
         array = array.tocsr()
     if not hasattr(array, "shape") or hasattr(array, "iloc"):
@@ -80,6 +94,19 @@ def read(name: str, array: Any, request: Request) -> Iterator[Piece]:
         except (ValueError, TypeError) as error:
             raise DospaError(f"{name} is not an array: {error}") from None
     return pieces_of(name, tuple(array.shape), _parts_of_array(array), request)
+
+
+def _sparse_pieces(name: str, x: Any) -> Iterator[Piece]:
+    if x.ndim != 2 or min(x.shape) < 1:
+        raise DospaError(f"{name} has the shape {x.shape}, which cannot hold examples")
+    require_n_features(x.shape[1], name, sparse=True)
+    try:
+        x.check_format()  # the kernels check no bounds
+    except ValueError as error:
+        raise DospaError(f"{name} is a damaged sparse matrix: {error}") from None
+    step = rows_per_piece(x.nnz // x.shape[0])
+    for first in range(0, x.shape[0], step):
+        yield Piece(x[first : first + step], None, counted_from(name, first), x.shape[0])
 
 
 def _parts_of_array(array: Any) -> Iterator[np.ndarray]:

@@ -7,9 +7,11 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from dospa.data.source import MAX_FEATURES, Group
+from dospa.data.columns import Columns
+from dospa.data.matrices import Matrix
+from dospa.data.source import MAX_FEATURES, MAX_SPARSE_FEATURES, Group
 from dospa.errors import DospaError
-from dospa.progress import Progress, ignore
+from dospa.progress import WARNING, Event, Progress, ignore
 from dospa.settings import Settings
 
 PIECE_VALUES = 2**20
@@ -47,12 +49,13 @@ class Layout(Settings):
 
     label: Annotated[str, BeforeValidator(str)] | None = None
     ignore_columns: Names | None = None
+    words: Names = ()
     header: bool | None = None
     skip_rows: Annotated[int, Field(ge=0, le=10**6)] = 0
     delimiter: Annotated[str, AfterValidator(_delimiter)] | None = None
     decimal: Literal[".", ","] = "."
     encoding: Annotated[str, AfterValidator(_encoding)] = "utf-8-sig"
-    zero_based: bool = False
+    zero_based: bool | None = None
     arrays: Annotated[Names, Field(min_length=1, max_length=2)] | None = None
 
 
@@ -65,19 +68,29 @@ class Request:
     n_features: int | None = None  # if it is known
     classes: tuple[str, ...] = ()  # those of a model that is to be applied
     progress: Progress = ignore
+    columns: Columns | None = None  # those of the training data, which a table must match
+    fill: Any = None  # what stands for a missing value, in all columns or in each
+
+    def warn(self, text: str) -> None:
+        """Only as an event, since a reader may run on a worker. See `progress.relay`."""
+        self.progress(Event(WARNING + text))
 
 
 @dataclass(frozen=True)
 class Piece:
     """Consecutive examples as a file has them, not yet checked. Labels alone have no columns."""
 
-    x: np.ndarray  # (example, feature)
+    x: Matrix  # the numbers
     labels: np.ndarray | None
-    place: Callable[[int], str]  # of a row, for messages
+    place: Callable[[int], object]  # of a row, for messages
     total: int | None = None  # the examples in the whole file, if it says
     image_shape: tuple[int, int] | None = None
-    columns: tuple[str, ...] = ()  # the names of the features, if they have any
-    is_sparse: bool = False  # whether more features may follow, all zero
+    columns: Columns | None = None  # if it is of a table
+    words: tuple[list[str], ...] = ()  # for each column of words
+    is_open_ended: bool = False  # whether more features may follow, all zero
+
+    def __len__(self) -> int:
+        return self.x.shape[0]
 
 
 def rows_per_piece(width: int) -> int:
@@ -88,9 +101,12 @@ def counted_from(name: str, first: int) -> Callable[[int], str]:
     return lambda row: f"{name}, example {first + row + 1:,}"
 
 
-def require_n_features(width: int, where: str) -> None:
-    if width > MAX_FEATURES:
-        raise DospaError(f"{where}: {width:,} features are more than the limit, {MAX_FEATURES:,}")
+def require_n_features(width: int, where: object, sparse: bool = False) -> None:
+    if width > (limit := MAX_SPARSE_FEATURES if sparse else MAX_FEATURES):
+        advice = "hash them to fewer" if sparse else "give wider data as LIBSVM or SciPy's CSR"
+        raise DospaError(
+            f"{where}: {width:,} features are more than the limit, {limit:,}; {advice}"
+        )
 
 
 def quoted(value: object) -> str:

@@ -1,36 +1,71 @@
-"""CSV, TSV and their relatives: one example a line."""
+"""CSV, TSV and their relatives: one example a line. Arrow splits them, once the layout is known."""
 
+import contextlib
 import csv
+import re
 from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
-import numpy as np
-
 from dospa.data.ingest.labels import is_number
-from dospa.data.ingest.readers.base import Piece, Request, quoted, require_n_features
-from dospa.data.ingest.readers.columns import SAMPLE_ROWS, Table, is_label_name, is_text
-from dospa.data.ingest.readers.input_file import InputFile, Line
+from dospa.data.ingest.readers import header
+from dospa.data.ingest.readers.base import PIECE_VALUES, Piece, Request, quoted, require_n_features
+from dospa.data.ingest.readers.columns import SAMPLE_ROWS, Table
+from dospa.data.ingest.readers.header import looks_like_header
+from dospa.data.ingest.readers.input_file import LONGEST_LINE, InputFile, Place
+from dospa.data.ingest.readers.tables import Converter
 from dospa.errors import DospaError
-from dospa.progress import warn
+from dospa.progress import Event
 
 # The comma comes late, since files with the others may hold decimal commas.
 _DELIMITERS = "\t;|, "
-_SWAP_MARKS = str.maketrans(",.", ".,")
+_OPEN_QUOTE = re.compile(r'(^|[\t;|,]) *"([^"]|"")*+$')
+_MAX_BATCH_LINES, _MAX_SAMPLE_SIZE = 2**14, 2**24
+Line = tuple[int, str]  # its number and its text
 
 
 def recognises(file: InputFile, request: Request) -> bool:
     return True
 
 
+def _lines(file: InputFile, request: Request) -> Iterator[Line]:
+    """The rows that hold something. One with a quoted line break takes in the next line."""
+    lines = chain.from_iterable(
+        enumerate(block.split("\n")[:-1], first) for first, block in file.blocks(request)
+    )
+    # Spreadsheets save an empty row as a line of delimiters, and so does pandas a row of gaps.
+    filler = ',;\t" ' if request.fill is None or request.labels in ("inside", "only") else ""
+    for number, text in lines:
+        if text.count('"') % 2 and not text.startswith("#") and _OPEN_QUOTE.search(text):
+            parts, size = [text], 0
+            while len(parts) == 1 or parts[-1].count('"') % 2 == 0:
+                if (following := next(lines, None)) is None or size > LONGEST_LINE:
+                    raise DospaError(f"{Place(file, number)} opens a quote that is never closed")
+                parts.append(following[1])
+                size += len(following[1]) + 1
+            text = "\n".join(parts)
+        if text.strip(filler).strip():
+            yield number, text
+
+
+def _take(lines: Iterable[Line], count: int, size: int) -> list[Line]:
+    """So many lines, or fewer once they have that size."""
+    taken = []
+    for line in islice(lines, count):
+        taken.append(line)
+        if (size := size - len(line[1])) < 0:
+            break
+    return taken
+
+
 def _cells(file: InputFile, line: Line, delimiter: str) -> list[str]:
-    text = line[1].strip() if delimiter == " " else line[1]
+    text = " ".join(line[1].split()) if delimiter == " " else line[1]
     try:
         cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
     except csv.Error as error:
-        raise DospaError(f"{file.at(line)}: {error}") from None
+        raise DospaError(f"{Place(file, line[0])}: {error}") from None
+    require_n_features(len(cells) - 2, file.name)  # less a label and an index
     return [cell.strip() for cell in cells]
 
 
@@ -43,144 +78,134 @@ def _find_delimiter(file: InputFile, sample: list[Line], request: Request) -> st
     return ","
 
 
-def _count_columns(file: InputFile, sample: list[Line], rows: list[list[str]]) -> int:
-    """The usual length of a row. Whatever stands above the table is refused."""
-    lengths = Counter(map(len, rows))
-    count = max(lengths, key=lambda length: (lengths[length], length))
-    require_n_features(count - 2, file.name)  # less a label and an index
-    fits = (len(row) == count and (count < 3 or any(row[1:])) for row in rows)
-    if start := next((k for k, fit in enumerate(fits) if fit), 0):
-        raise DospaError(
-            f"{file.at(sample[0])}: {quoted(sample[0][1].strip())} does not fill the {count:,}"
-            f" columns that follow; if it is a title, pass --skip-rows {sample[start][0] - 1}"
+def _split(
+    file: InputFile, batch: list[Line], delimiter: str, count: int, blank: frozenset[int]
+) -> list[Any]:
+    """The lines as Arrow's columns of text."""
+    import pyarrow.csv
+
+    texts = (" ".join(text.split()) if delimiter == " " else text for _, text in batch)
+    mark, names = delimiter if delimiter.isascii() else "\x1f", list(map(str, range(count)))
+    joined = "\n".join(texts).replace(delimiter, mark)
+    if ' "' in joined:  # Arrow sees a quote only at the very start of a cell
+        joined = re.sub(f'(?m)(^|{re.escape(mark)}) +"', r'\1"', joined)
+    for number, own in (line for line in batch if "\n" in line[1]):
+        if all(part.count(delimiter) >= count - 1 > 0 for part in own.split("\n")):
+            raise DospaError(f"{Place(file, number)} opens a quote that takes in whole rows")
+    text = joined.encode()
+    with contextlib.suppress(pyarrow.ArrowInvalid):
+        table = pyarrow.csv.read_csv(
+            pyarrow.py_buffer(text + b"\n"),
+            pyarrow.csv.ReadOptions(
+                column_names=names, use_threads=False, block_size=len(text) + 2
+            ),
+            pyarrow.csv.ParseOptions(delimiter=mark, newlines_in_values=True),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, "string")),
         )
-    return count
-
-
-def _has_header(where: str, first: list[str], below: list[list[str]], request: Request) -> bool:
-    if request.layout.header is not None and request.labels != "only":
-        return request.layout.header
-    columns = list(zip(first, below, strict=True))
-    if any(is_label_name(top, request) and top not in cells for top, cells in columns):
-        return True
-    over_numbers = [top for top, cells in columns if not is_text(cells)]
-    if over_numbers and all(is_text([top]) for top in over_numbers if top) and any(over_numbers):
-        return True
-    # pandas numbers the columns that have no name.
-    numbers = [top for top in first if is_number(top)]
-    if len(numbers) > 1 and numbers == [str(k) for k in range(len(numbers))]:
-        if len(numbers) < len(over_numbers):
-            return True
-        if len(numbers) > 2:
+        strays = (cell.strip() for k in blank for cell in table[k].unique().to_pylist())
+        if len(table) == len(batch) and not any(strays):
+            return [column.combine_chunks() for column in table.columns]
+    for line in batch:
+        where, cells = Place(file, line[0]), _cells(file, line, delimiter)
+        if len(cells) != count or any(cells[k] for k in blank):
+            found = len(cells) - sum(k < len(cells) and not cells[k] for k in blank)
             raise DospaError(
-                f"{where} counts 0, 1, 2, as a header might; pass --header or --no-header"
+                f"{where} has {found:,} columns, not {count - len(blank):,}:"
+                f" {quoted(line[1].strip())}"
             )
-    # A pandas series of labels, under the header of its unnamed index.
-    return len(first) == 2 and not first[0] and request.labels == "only"
+    raise DospaError(f"{Place(file, batch[0][0])} or one after it has a misplaced quote")
 
 
-@dataclass(frozen=True)
-class _Parser:
-    file: InputFile
-    table: Table
-    delimiter: str
-    decimal: str
-    label: int | None
-    features: list[int]
-    padding: range  # the empty columns that trailing delimiters make
+def _find_table(
+    file: InputFile,
+    rows: dict[Line, list[str]],
+    count: int,
+    comment: list[str] | None,
+    request: Request,
+) -> tuple[Table, list[Line]]:
+    """From the cells of the first lines, the table and those of the lines that are its examples.
 
-    def parse(self, batch: list[Line]) -> Piece:
-        try:
-            x, labels = self._convert([text for _, text in batch])
-        except ValueError:
-            raise self._fault(batch) from None
-        return Piece(x, labels, self.file.places(batch), columns=self.table.names(self.features))
-
-    def _swap(self, text: str) -> str:
-        """NumPy reads decimal points only. Swapping both marks can be undone for the labels."""
-        return text.translate(_SWAP_MARKS) if self.decimal == "," else text
-
-    def _convert(self, lines: list[str]) -> tuple[np.ndarray, np.ndarray | None]:
-        labels: list[str] = []
-
-        def keep_label(cell: str) -> int:
-            cell = cell.strip()
-            if len(cell) > 1 and cell[0] == cell[-1] == '"':  # a space stood before the quote
-                cell = cell[1:-1]
-            labels.append(cell if is_number(cell) else self._swap(cell))
-            return 0
-
-        def require_empty(cell: str) -> int:
-            if cell.strip():
-                raise ValueError
-            return 0
-
-        unread = set(range(len(self.table.sample))) - set(self.features)
-        converters: dict[Any, Callable[[str], int]] = dict.fromkeys(unread, len)
-        converters |= dict.fromkeys(self.padding, require_empty)
-        if self.label is not None:
-            converters[self.label] = keep_label
-        values = np.loadtxt(
-            map(self._swap, lines),
-            delimiter=None if self.delimiter == " " else self._swap(self.delimiter),
-            converters=converters,
-            comments=None,
-            quotechar='"',
-            ndmin=2,
+    The `comment` just above them may be the header.
+    """
+    fits = (len(row) == count and (count < 3 or any(row[1:])) for row in rows.values())
+    start = next((k for k, fit in enumerate(fits) if fit), 0)
+    titles, lines = list(rows)[:start], list(rows)[start:]
+    columns = list(zip(*(rows[line] for line in lines if len(rows[line]) == count), strict=True))
+    used = [k for k, cells in enumerate(columns) if any(cells)]
+    blank = frozenset(range(count)) - set(used)
+    if not used:
+        raise DospaError(f"{file.name} holds no values")
+    if blank:
+        request.warn(f"{file.name} has no values in column {min(blank) + 1:,} of {count:,}")
+    names = [cells[0] for cells in columns]
+    names[0] = names[0].removeprefix("# ")  # as numpy.savetxt writes a header
+    tops = [(names[k], columns[k][1:]) for k in used]
+    if (
+        comment
+        and len(comment) == count
+        and not (titles or lines[0][1][0] == "#" or looks_like_header(tops, request))
+    ):
+        under = [(comment[k], columns[k]) for k in used]
+        if (
+            looks_like_header(under, request)
+            if request.layout.header is None
+            else request.layout.header
+        ):
+            return Table(file.name, comment, columns, blank), lines
+    has_header = header.has_header(Place(file, lines[0][0]), tops, request)
+    if titles and not (has_header and all(sum(map(bool, rows[t])) == 1 for t in titles)):
+        raise DospaError(
+            f"{Place(file, titles[0][0])}: {quoted(titles[0][1].strip())} does not fill the"
+            f" {count:,} columns that follow; if it is a title, pass --skip-rows {lines[0][0] - 1}"
         )
-        if values.shape != (len(lines), self.padding.stop):
-            raise ValueError
-        return values[:, self.features], None if self.label is None else np.array(labels, object)
-
-    def _fault(self, batch: list[Line]) -> DospaError:
-        for line in batch:
-            where, cells = self.file.at(line), _cells(self.file, line, self.delimiter)
-            if len(cells) != self.padding.stop or any(cells[self.padding.start :]):
-                return DospaError(
-                    f"{where} has {len(cells):,} columns, not {self.padding.start:,}:"
-                    f" {quoted(line[1].strip())}"
-                )
-            for column in self.features:
-                if not is_number(self._swap(cells[column])):
-                    return DospaError(
-                        f"{where}, {self.table.title(column)}: {self._problem(cells[column])}"
-                    )
-        return DospaError(f"{self.file.at(batch[0])} or one after it has a misplaced quote")
-
-    def _problem(self, cell: str) -> str:
-        if not cell:
-            return "the value is missing"
-        if is_number(cell.translate(_SWAP_MARKS)) and self.decimal == ".":
-            return (
-                f"{quoted(cell)} is not a number; for a decimal comma, pass --decimal ,"
-                " (separators of thousands must be removed)"
-            )
-        return f"{quoted(cell)} is not a number; see --label, --ignore-columns and --header"
+    if titles:
+        request.progress(Event(f"Taking {quoted(titles[0][1])} in {file.name} as a title"))
+    sample = [cells[has_header:] for cells in columns]
+    return Table(file.name, names if has_header else None, sample, blank), lines[has_header:]
 
 
 def read(file: InputFile, request: Request) -> Iterator[Piece]:
-    # Spreadsheets save an empty row as a line of delimiters.
-    lines: Iterator[Line] = (line for line in file.lines(request) if line[1].strip(',;\t" \n'))
-    sample = list(islice(lines, SAMPLE_ROWS))
-    if not sample:
+    lines, delimiter = _lines(file, request), request.layout.delimiter
+    sample = _take(lines, SAMPLE_ROWS, _MAX_SAMPLE_SIZE)
+    if sample and (stated := re.fullmatch(r'"?sep=(.)"?\s*', sample[0][1])):  # as Excel has it
+        delimiter, sample = delimiter or stated[1], sample[1:]
+    if not (plain := [line for line in sample if line[1][0] != "#"] or sample):
         return
-    delimiter = request.layout.delimiter or _find_delimiter(file, sample, request)
-    rows = [_cells(file, line, delimiter) for line in sample]
-    used = count = _count_columns(file, sample, rows)
-    rows = [row for row in rows if len(row) == count]
-    while used > 1 and not any(row[used - 1] for row in rows):
-        used -= 1
-    if used < count:
-        warn(f"{file.name} has no values after column {used:,} of {count:,}", request.progress)
-    columns = [[row[k] for row in rows] for k in range(used)]
-    top, below = [cells[0] for cells in columns], [cells[1:] for cells in columns]
-    names = [top[0].removeprefix("# "), *top[1:]]  # as numpy.savetxt writes a header
-    if _has_header(file.at(sample[0]), names, below, request):
-        if len(sample) == 1:
-            return
-        table, sample = Table(file.name, names, below), sample[1:]
-    else:
-        table = Table(file.name, None, columns)
-    roles = table.roles(request)
-    parser = _Parser(file, table, delimiter, request.layout.decimal, *roles, range(used, count))
-    yield from map(parser.parse, file.batches(chain(sample, lines), request))
+    mark = delimiter or _find_delimiter(file, plain, request)
+    lengths = Counter(len(_cells(file, line, mark)) for line in plain)
+    count = max(lengths, key=lambda length: (lengths[length], length))
+
+    def is_row(line: Line) -> bool:
+        """A `#` begins a comment, unless it is part of a full row, as in `#ff0000,1,2`."""
+        if line[1][0] != "#":
+            return True
+        if len(cells := _cells(file, line, mark)) != count:
+            return False
+        if line[1][1:2] != " " or mark == " ":
+            return True
+        if line > plain[0] and any(map(is_number, cells)):
+            request.warn(f"{file.name} has full rows that begin with '# ', which are read as data")
+        return any(map(is_number, cells))
+
+    rows = {line: _cells(file, line, mark) for line in sample if is_row(line)}
+    if not rows:
+        raise DospaError(
+            f"{file.name} begins with {len(sample):,} lines of comments; see --skip-rows"
+        )
+    above = [(number, text.lstrip("# ")) for number, text in sample if number < min(rows)[0]]
+    comment = _cells(file, above[-1], mark) if above else None
+    table, examples = _find_table(file, rows, count, comment, request)
+    if {"label", "class", "target", request.layout.label} & file.partitions.keys():
+        raise DospaError(f"{file.name} has its label in a folder's name, as only Parquet may")
+    if not examples:
+        return
+    for name in file.partitions:
+        request.warn(f"the column {name!r} in the names of folders is read only for Parquet")
+    converter, lines = Converter(table, request), chain(examples, filter(is_row, lines))
+    while batch := _take(lines, _MAX_BATCH_LINES, 2 * PIECE_VALUES):
+        columns = _split(file, batch, mark, count, table.unused)
+        yield converter.piece(columns, _places(file, [number for number, _ in batch]))
+
+
+def _places(file: InputFile, numbers: list[int]) -> Callable[[int], Place]:
+    return lambda row: Place(file, numbers[row])

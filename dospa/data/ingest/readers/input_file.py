@@ -1,104 +1,150 @@
-"""A file to read, compressed or not. Its content decides, never its name."""
+"""A file to read, local or by URL, and compressed or not. Its content decides, never its name."""
 
-import bz2
 import contextlib
-import gzip
 import io
 import lzma
-import os
 import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from typing import IO, Any
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import IO, Any, NamedTuple
 
-from dospa.data.ingest.readers.base import PIECE_VALUES, Request
+from fsspec.compression import compr
+
+from dospa.data.ingest.readers.base import Request
 from dospa.errors import DospaError
-from dospa.progress import warn
-from dospa.settings import PathLike
+from dospa.storage import urls
+
+LONGEST_LINE = 2**22
+_HEAD_BYTES, _BLOCK_SIZE = 2**12, 2**21
+
+
+def _open_zstd(stream: IO[bytes], mode: str) -> IO[bytes]:
+    import pyarrow  # fsspec would need another package for it
+
+    return pyarrow.CompressedInputStream(stream, "zstd")
+
 
 _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
-    rb"\x1f\x8b": gzip.open,
-    rb"BZh[1-9]": bz2.open,
-    rb"\xfd7zXZ\x00": lzma.open,
+    rb"\x1f\x8b": compr["gzip"],
+    rb"BZh[1-9]": compr["bz2"],
+    rb"\xfd7zXZ\x00": compr["xz"],
+    rb"\x28\xb5\x2f\xfd": _open_zstd,
 }
-_HEAD_BYTES = 8
-_LONGEST_LINE = 2**22
-_MAX_BATCH_LINES = 2**14
-# A line's number, counted from 1, and its text.
-Line = tuple[int, str]
 
 
+@dataclass(frozen=True)
 class InputFile:
-    def __init__(self, path: PathLike) -> None:
-        self.name = os.fspath(path)
-        self._path = os.path.expanduser(self.name)
-        self._open: Callable[..., Any] = open
-        if "://" in self.name:
-            raise DospaError(f"{self.name} is a URL; download the file first")
-        if os.path.exists(self._path) and not os.path.isfile(self._path):
-            raise DospaError(f"{self.name} is a folder, a pipe or a device; name a file")
+    """A whole file, or with a `stop` the lines that begin in a range of its bytes."""
+
+    url: str
+    name: str  # for messages
+    stored_bytes: int
+    # The columns that folders such as `year=2020/` stand for.
+    partitions: dict[str, str] = field(default_factory=dict)
+    start: int = 0
+    stop: int | None = None
+
+    @contextlib.contextmanager
+    def _open_stored(self, seekable: bool) -> Iterator[IO[bytes]]:
+        try:
+            fs, path = urls.open_url(self.url)  # an archive is open for as long as this lives
+            is_streamed = urls.protocol_of(self.url) in urls.WEB and not seekable  # needs no ranges
+            stream = (
+                io.BufferedReader(fs.open(path, block_size=0)) if is_streamed else fs.open(path)
+            )
+        except Exception as error:  # each storage library has its own exceptions
+            cause = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
+            raise DospaError(f"cannot read {self.name}: {cause}") from error
+        with stream:
+            yield stream
+
+    @cached_property
+    def _decompress(self) -> Callable[..., Any] | None:
+        with self._open_stored(False) as stream:
+            head = stream.read(8)
+        return next((f for magic, f in _DECOMPRESSORS.items() if re.match(magic, head)), None)
+
+    @cached_property
+    def head(self) -> bytes:
         with self.open() as stream:
-            head = stream.read(_HEAD_BYTES)
-        self._open = next((f for magic, f in _DECOMPRESSORS.items() if re.match(magic, head)), open)
-        with self.open() as stream:
-            self.head: bytes = stream.read(_HEAD_BYTES)
-        if not self.head:
-            raise DospaError(f"{self.name} is empty")
+            return stream.read(_HEAD_BYTES)
+
+    @property
+    def own_bytes(self) -> int:
+        return (self.stop or self.stored_bytes) - self.start
 
     @property
     def size(self) -> int | None:
-        """The bytes of content, unless compression hides that."""
-        return os.path.getsize(self._path) if self._open is open else None
+        """The bytes of content, unless compression or a web server hides that."""
+        is_web = urls.protocol_of(self.url) in urls.WEB
+        return None if self._decompress or is_web else self.stored_bytes
 
     @contextlib.contextmanager
-    def open(self) -> Iterator[IO[bytes]]:
+    def open(self, seekable: bool = False) -> Iterator[IO[bytes]]:
         try:
-            with self._open(self._path, "rb") as stream:
-                yield stream
+            with self._open_stored(seekable) as stream:
+                yield self._decompress(stream, mode="rb") if self._decompress else stream
         except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
             if cause := getattr(error, "strerror", None):
                 raise DospaError(f"cannot read {self.name}: {cause}") from None
             raise DospaError(f"{self.name} is cut short or damaged: {error}") from None
 
-    def lines(self, request: Request) -> Iterator[Line]:
-        """The lines that are not blank, with their endings."""
-        layout, number = request.layout, 0
-        with self.open() as stream, io.TextIOWrapper(stream, layout.encoding) as text:
+    def _line_start(self, stream: IO[bytes], offset: int) -> int:
+        """Of the first line that begins at or after the offset."""
+        if offset:
+            stream.seek(offset - 1)
+            stream.readline(LONGEST_LINE)
+        return stream.tell() if offset else 0
+
+    def _own_lines(self, stream: IO[bytes]) -> IO[bytes]:
+        if self.stop is None:
+            return stream
+        start, stop = (self._line_start(stream, offset) for offset in (self.start, self.stop))
+        stream.seek(start)
+        return io.BytesIO(stream.read(stop - start))
+
+    def count_earlier_lines(self) -> int:
+        """Only a message needs this, as it reads the file up to the range."""
+        if not self.start:
+            return 0
+        with self.open() as stream:
+            size = self._line_start(stream, self.start)
+            stream.seek(0)
+            sizes = (min(_BLOCK_SIZE, size - done) for done in range(0, size, _BLOCK_SIZE))
+            return sum(stream.read(own).count(b"\n") for own in sizes)
+
+    def blocks(self, request: Request) -> Iterator[tuple[int, str]]:
+        """The text in blocks of whole lines, each with the number of its first, from 1."""
+        encoding, number = request.layout.encoding, 1 + request.layout.skip_rows
+        with self.open() as stream, io.TextIOWrapper(self._own_lines(stream), encoding) as text:
             try:
-                while line := text.readline(_LONGEST_LINE):
-                    number += 1
-                    if "\0" in line:
+                for _ in range(request.layout.skip_rows):
+                    text.readline(LONGEST_LINE)
+                while block := text.read(_BLOCK_SIZE) + (rest := text.readline(LONGEST_LINE)):
+                    if "\0" in block:
                         raise UnicodeError
-                    if len(line) == _LONGEST_LINE:
-                        raise DospaError(f"{self.name}, line {number:,} is longer than 4 MB")
-                    if number > layout.skip_rows and not line.isspace():
-                        yield number, line
+                    last = Place(self, number + block.count("\n"))
+                    if len(rest) == LONGEST_LINE:
+                        raise DospaError(f"{last} is longer than 4 MB")
+                    if block[block.rfind("\n") + 1 :].strip():
+                        request.warn(f"{last} has no line ending; check that the file is whole")
+                    yield number, block if block.endswith("\n") else block + "\n"
+                    number = last.line
             except UnicodeError:
                 raise DospaError(
-                    f"{self.name} is not {layout.encoding.removesuffix('-sig')} text, nor IDX,"
-                    " Parquet or NumPy data; if it is text, name its --encoding,"
-                    " such as utf-16 or cp1252"
+                    f"{self.name} is not {encoding.removesuffix('-sig')} text, nor IDX, Parquet or"
+                    " NumPy data; if it is text, name its --encoding, such as utf-16 or cp1252"
                 ) from None
 
-    def batches(self, lines: Iterator[Line], request: Request) -> Iterator[list[Line]]:
-        """The lines in lists of a bounded size."""
-        batch: list[Line] = []
-        size = 0
-        for line in lines:
-            if size > 2 * PIECE_VALUES or len(batch) == _MAX_BATCH_LINES:
-                yield batch
-                batch, size = [], 0
-            batch.append(line)
-            size += len(line[1])
-        if batch:
-            yield batch
-            if not batch[-1][1].endswith("\n"):
-                advice = "check that the file was not cut short"
-                warn(f"{self.at(batch[-1])} has no line ending; {advice}", request.progress)
 
-    def at(self, line: Line) -> str:
-        return f"{self.name}, line {line[0]:,}"
+class Place(NamedTuple):
+    """A line of a file."""
 
-    def places(self, batch: list[Line]) -> Callable[[int], str]:
-        return lambda row: self.at(batch[row])
+    file: InputFile
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file.name}, line {self.line + self.file.count_earlier_lines():,}"

@@ -1,100 +1,106 @@
 """LIBSVM text: a label and then `index:value` for each feature that is not zero."""
 
-import io
 import re
 from collections.abc import Iterator
-from itertools import islice
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
-from dospa.data.ingest.readers.base import (
-    Piece,
-    Request,
-    quoted,
-    require_n_features,
-    rows_per_piece,
-)
-from dospa.data.ingest.readers.input_file import InputFile, Line
+from dospa.data.ingest.readers.base import Piece, Request, quoted, require_n_features
+from dospa.data.ingest.readers.input_file import InputFile, Place
+from dospa.data.matrices import csr
+from dospa.data.source import MAX_SPARSE_FEATURES
 from dospa.errors import DospaError
+from dospa.kernels.libsvm import Parsed, parse_lines
+from dospa.progress import ignore
 
-_START = re.compile(r"\s*([^\s:#]+\s+)?(qid|\d+):[^\s:;]+(\s+\d+:|\s*(#|$))")
+_START = re.compile(r"\s*([^\s:#]+\s+)?(qid|\d+): *[^\s:;]+(\s+\d+:|\s*(#|$))")
 _ZERO_BASED_NOTE = "# Column indices are zero-based"  # scikit-learn may write this
 _LINES_TO_LOOK_AT = 100
+RANGE_BYTES = 2**26
+
+
+class ZeroIndexError(DospaError):
+    """The text shows that its indices count from 0. The argument says where."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} has the index 0; if indices count from 0, pass --zero-based"
 
 
 def _first_lines(file: InputFile, request: Request) -> list[str]:
-    return [text[:200] for _, text in islice(file.lines(request), _LINES_TO_LOOK_AT)]
+    whole = replace(file, start=0, stop=None)
+    _, block = next(whole.blocks(replace(request, progress=ignore)), (1, ""))
+    return [line[:200] for line in block.lstrip().split("\n", _LINES_TO_LOOK_AT)]
 
 
 def recognises(file: InputFile, request: Request) -> bool:
     return not request.layout.delimiter and any(map(_START.match, _first_lines(file, request)))
 
 
-def _split(text: str) -> tuple[str, str]:
-    """A line's label, which may be absent, and its features."""
-    text = text.partition("#")[0]
-    first, *rest = text.split(None, 1)
-    return ("", text.strip()) if ":" in first else (first, "".join(rest).strip())
+def ranges(file: InputFile, request: Request) -> list[InputFile]:
+    """The file in parts that can be parsed side by side, if its lines can be found by seeking."""
+    size, layout = file.size or 0, request.layout
+    if size <= RANGE_BYTES or layout.skip_rows or not layout.encoding.startswith("utf-8"):
+        return [file]
+    if b"\r" in file.head.replace(b"\r\n", b"")[:-1]:  # as old Macs end their lines
+        return [file]
+    starts = range(0, size, RANGE_BYTES)
+    return [replace(file, start=start, stop=min(size, start + RANGE_BYTES)) for start in starts]
 
 
-def _parse(features: list[str], zero_based: bool) -> Any:
-    from sklearn.datasets import load_svmlight_file  # slow to import
-
-    # Its labels must be numbers, so it sees none of the real ones.
-    content = "".join(f"0 {text}\n" for text in features).encode()
-    return load_svmlight_file(io.BytesIO(content), zero_based=zero_based)[0]
-
-
-def _fault(file: InputFile, batch: list[Line], zero_based: bool) -> DospaError:
-    for line in batch:
-        features = _split(line[1])[1]
-        try:
-            _parse([features], zero_based)
-        except (ValueError, OverflowError):
-            return DospaError(f"{file.at(line)}: {_problem(features.split(), zero_based)}")
-    return DospaError(f"{file.name} is not valid LIBSVM text")
-
-
-def _problem(items: list[str], zero_based: bool) -> str:
-    previous = -1
-    for item in (item for item in items if not item.startswith("qid:")):
+def _parse_slowly(features: str, first_index: int, where: Place) -> dict[int, float]:
+    entries, previous = {}, -1
+    for item in re.sub(r":\s+(?=[^\s:]+(\s|$))", ":", features.partition("#")[0]).split():
         index, _, value = item.partition(":")
+        if index == "qid":
+            continue
         try:
-            number, _ = int(index), float(value)
+            number = int(index)
+            entries[number - first_index] = float(value)
         except ValueError:
-            return f"{quoted(item)} is not index:value; --skip-rows skips a title"
-        if number == 0 and not zero_based:
-            return f"{quoted(item)} has the index 0; if indices count from 0, pass --zero-based"
+            problem = "is not index:value; --skip-rows skips a title"
+            raise DospaError(f"{where}: {quoted(item)} {problem}") from None
+        if number == 0 and first_index:
+            raise ZeroIndexError(f"{where}: {quoted(item)}")
         if number <= previous:
-            return f"{quoted(item)} is out of order: indices must rise"
+            raise DospaError(f"{where}: {quoted(item)} is out of order: indices must rise")
+        require_n_features(number + 1 - first_index, where, sparse=True)
         previous = number
-    return f"the index {previous:,} is too large"
+    return entries
+
+
+def _parse(file: InputFile, first_line: int, text: bytes, first_index: int) -> Piece:
+    most = len(text) // 2
+    out = Parsed(np.empty((most, 5), np.int32), np.empty(most, np.int32), np.empty(most, "f4"))
+    count = parse_lines(np.frombuffer(text, np.uint8), first_index, MAX_SPARSE_FEATURES, out)
+    lines, starts, stops, ends, is_doubtful = out.rows[:count].T
+
+    def place(row: int) -> Place:
+        return Place(file, first_line + int(lines[row]))
+
+    indptr, shape = np.append(np.int32(0), ends), (count, MAX_SPARSE_FEATURES)
+    x = csr((out.data[: indptr[-1]], out.indices[: indptr[-1]], indptr), shape=shape)
+    slow = []
+    for row in np.flatnonzero(is_doubtful).tolist():
+        features = text[stops[row] : text.index(b"\n", stops[row])].decode()
+        slow += [
+            (row, *entry) for entry in _parse_slowly(features, first_index, place(row)).items()
+        ]
+    width = 1 + max([int(x.indices.max(initial=0)), *(index for _, index, _ in slow)])
+    if slow:
+        rows, indices, values = zip(*slow, strict=True)
+        x = x + csr((values, np.array([rows, indices], np.int32)), shape=shape)
+    labels = [text[a:b].decode() for a, b in zip(starts.tolist(), stops.tolist(), strict=True)]
+    for label in dict.fromkeys(labels):
+        if "," in label:
+            where = place(labels.index(label))
+            raise DospaError(f"{where}: {quoted(label)} is more than one label")
+    x = csr((x.data, x.indices, x.indptr), shape=(count, width))
+    return Piece(x, np.array(labels, object), place, is_open_ended=True)
 
 
 def read(file: InputFile, request: Request) -> Iterator[Piece]:
-    zero_based = request.layout.zero_based or any(
-        text.startswith(_ZERO_BASED_NOTE) for text in _first_lines(file, request)
-    )
-    lines = (line for line in file.lines(request) if not line[1].lstrip().startswith("#"))
-    for batch in file.batches(lines, request):
-        labels, features = zip(*(_split(text) for _, text in batch), strict=True)
-        for line, label in zip(batch, labels, strict=True):
-            if "," in label:
-                raise DospaError(f"{file.at(line)}: {quoted(label)} is more than one label")
-        try:
-            x = _parse(list(features), zero_based)
-        except (ValueError, OverflowError):
-            raise _fault(file, batch, zero_based) from None
-        if x.nnz:
-            widest = file.at(batch[x.indptr.searchsorted(x.indices.argmax(), "right") - 1])
-            require_n_features(x.shape[1], widest)
-            if request.n_features and x.shape[1] > request.n_features:
-                raise DospaError(
-                    f"{widest} has feature {x.shape[1]:,}, but {request.n_features:,} are expected"
-                )
-        step = rows_per_piece(request.n_features or x.shape[1])
-        for first in range(0, len(batch), step):
-            own = slice(first, first + step)
-            place = file.places(batch[own])
-            yield Piece(x[own].toarray(), np.array(labels[own], object), place, is_sparse=True)
+    has_note = any(line.startswith(_ZERO_BASED_NOTE) for line in _first_lines(file, request))
+    first_index = int(not (request.layout.zero_based or has_note))
+    pieces = (_parse(file, line, text.encode(), first_index) for line, text in file.blocks(request))
+    return filter(len, pieces)

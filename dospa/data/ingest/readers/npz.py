@@ -4,7 +4,7 @@ import zipfile
 from collections.abc import Iterator
 from dataclasses import replace
 
-from dospa.data.ingest.readers import npy
+from dospa.data.ingest.readers import arrays, npy
 from dospa.data.ingest.readers.base import Piece, Request
 from dospa.data.ingest.readers.input_file import InputFile
 from dospa.data.ingest.readers.pairing import with_labels
@@ -14,6 +14,9 @@ from dospa.settings import suggest
 
 _FEATURES = ("x", "data", "images", "features", "arr_0")
 _LABELS = ("y", "target", "targets", "label", "labels", "arr_1")
+_SCIPY_ARRAYS = [
+    {"format", "shape", "data", *own} for own in (("indices", "indptr"), ("row", "col"))
+]
 
 
 def recognises(file: InputFile, request: Request) -> bool:
@@ -36,7 +39,7 @@ def _called(names: list[str], usual: tuple[str, ...], group: Group) -> list[str]
 def has_test_set(file: InputFile, request: Request) -> bool:
     if request.layout.arrays or request.labels != "inside" or not recognises(file, request):
         return False
-    with file.open() as stream, zipfile.ZipFile(stream) as archive:
+    with file.open(seekable=True) as stream, zipfile.ZipFile(stream) as archive:
         names = _names(archive)
     return _called(names, _FEATURES, "test") not in ([], _called(names, _FEATURES, "train"))
 
@@ -46,10 +49,6 @@ def _choose(file: InputFile, names: list[str], request: Request) -> list[str]:
         raise DospaError(
             f"{file.name} is a zip archive without NumPy arrays;"
             " unpack it, or save a spreadsheet as CSV"
-        )
-    if "indptr" in names:
-        raise DospaError(
-            f"{file.name} is a SciPy sparse matrix; load it and pass it to dospa.import_data"
         )
     if len(names) == 1:
         return names
@@ -71,7 +70,7 @@ def _choose(file: InputFile, names: list[str], request: Request) -> list[str]:
 
 
 def read(file: InputFile, request: Request) -> Iterator[Piece]:
-    with file.open() as stream, zipfile.ZipFile(stream) as archive:
+    with file.open(seekable=True) as stream, zipfile.ZipFile(stream) as archive:
 
         def array(name: str, request: Request) -> Iterator[Piece]:
             member = archive.getinfo(f"{name}.npy")
@@ -79,6 +78,16 @@ def read(file: InputFile, request: Request) -> Iterator[Piece]:
                 where = f"{file.name}[{name}]"
                 yield from npy.read_stream(where, content, member.file_size, request)
 
+        if set(_names(archive)) - {"_is_array"} in _SCIPY_ARRAYS:
+            from scipy.sparse import load_npz
+
+            stream.seek(0)
+            try:
+                matrix = load_npz(stream)
+            except (ValueError, TypeError, NotImplementedError) as error:
+                raise DospaError(f"{file.name} is no sound sparse matrix: {error}") from None
+            yield from arrays.read(file.name, matrix, request)
+            return
         first, *second = _choose(file, _names(archive), request)
         pieces = array(first, request)
         if second:

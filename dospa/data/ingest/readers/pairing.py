@@ -19,18 +19,19 @@ def with_labels(
 
     waiting, done = np.empty(0, object), 0
     for piece in pieces:
-        size = len(piece.x)
+        size = len(piece)
         while len(waiting) < size:
             more = next(labels, None)
             if more is None:
-                raise unequal(done + size + sum(len(p.x) for p in pieces), done + len(waiting))
-            if more.labels is None or more.x.shape[1]:
-                swapped = "" if piece.x.shape[1] else f"; is it swapped with {name}?"
-                raise DospaError(f"{labels_name} holds several values a row, not labels{swapped}")
+                raise unequal(done + size + sum(map(len, pieces)), done + len(waiting))
+            if more.labels is None:
+                advice = "say which is the label with --label, as in --label 1"
+                advice = advice if piece.x.shape[1] else f"is it swapped with {name}?"
+                raise DospaError(f"{labels_name} holds several values a row; {advice}")
             if piece.total and more.total and piece.total != more.total:
                 raise unequal(piece.total, more.total)
             waiting = np.concatenate([waiting, more.labels]) if len(waiting) else more.labels
         own, waiting, done = waiting[:size], waiting[size:], done + size
         yield replace(piece, labels=own)
-    if extra := len(waiting) + sum(len(more.x) for more in labels):
+    if extra := len(waiting) + sum(map(len, labels)):
         raise unequal(done, done + extra)

@@ -1,25 +1,21 @@
 """Parquet files, and pandas frames, which Arrow presents in the same way."""
 
-import math
+import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import chain, islice
 from typing import Any
 
-import numpy as np
-
-from dospa.data.ingest.readers.base import (
-    Piece,
-    Request,
-    counted_from,
-    require_n_features,
-    rows_per_piece,
-)
+from dospa.data.ingest.readers.base import Piece, Request, counted_from, rows_per_piece
 from dospa.data.ingest.readers.columns import SAMPLE_ROWS, Table
 from dospa.data.ingest.readers.input_file import InputFile
+from dospa.data.ingest.readers.tables import Converter
 from dospa.errors import DospaError
+from dospa.progress import ignore
 
 _BUFFER_BYTES = 2**16
-# A column of lists has an unknown width until it is read.
 _MAX_BATCH_ROWS = 2048
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
 def recognises(file: InputFile, request: Request) -> bool:
@@ -29,80 +25,69 @@ def recognises(file: InputFile, request: Request) -> bool:
 def read(file: InputFile, request: Request) -> Iterator[Piece]:
     import pyarrow.parquet  # slow to import
 
-    with file.open() as stream:
+    def with_partitions(batch: Any) -> Any:
+        for name in (name for name in file.partitions if name not in batch.schema.names):
+            batch = batch.append_column(name, pyarrow.repeat(file.partitions[name], len(batch)))
+        return batch
+
+    with file.open(seekable=True) as stream:
         try:
             reader = pyarrow.parquet.ParquetFile(
                 stream, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
             )
-            size = min(_MAX_BATCH_ROWS, rows_per_piece(len(reader.schema_arrow)))
-            batches = reader.iter_batches(size, use_threads=False)
+            # A column of lists has an unknown width until a row of it is read.
+            width = sum(
+                row.nbytes // 8 for row in islice(reader.iter_batches(1, use_threads=False), 1)
+            )
+            size = min(_MAX_BATCH_ROWS, rows_per_piece(width))
+            batches = map(with_partitions, reader.iter_batches(size, use_threads=False))
             yield from _pieces(file.name, batches, reader.metadata.num_rows, request)
         except pyarrow.ArrowException as error:
             raise DospaError(f"{file.name} is cut short or damaged: {error}") from None
 
 
-def read_frame(name: str, frame: Any, request: Request) -> Iterator[Piece]:
+def read_frames(
+    name: str, frames: Iterable[Any], total: int | None, request: Request
+) -> Iterator[Piece]:
+    """Consecutive parts of one frame."""
     import pyarrow
 
-    try:
-        table = pyarrow.Table.from_pandas(frame.rename(columns=str), preserve_index=False)
-    except (pyarrow.ArrowException, ValueError) as error:
-        raise DospaError(f"cannot read {name}: {error.args[0]}") from None
-    return _pieces(name, table.to_batches(rows_per_piece(table.num_columns)), len(frame), request)
+    def batches(frame: Any) -> list[Any]:
+        try:
+            table = pyarrow.Table.from_pandas(frame.rename(columns=str), preserve_index=False)
+        except (pyarrow.ArrowException, ValueError, TypeError) as error:
+            raise DospaError(f"cannot read {name}: {error.args[0]}") from None
+        return table.to_batches(rows_per_piece(table.num_columns))
+
+    return _pieces(name, chain.from_iterable(map(batches, frames)), total, request)
 
 
-def _pieces(name: str, batches: Iterable[Any], total: int, request: Request) -> Iterator[Piece]:
+def _pieces(
+    name: str, batches: Iterable[Any], total: int | None, request: Request
+) -> Iterator[Piece]:
     first = 0
     for batch in filter(len, batches):
         if not first:
-            table = _describe(name, batch, request)
-            label, features = table.roles(request)
-        parts = [_numbers(table, batch, column) for column in features]
-        require_n_features(sum(part.shape[1] for part in parts), name)
-        x = np.hstack(parts) if parts else np.empty((len(batch), 0))
-        labels = None if label is None else np.array(batch[label].to_pylist(), object)
-        columns = table.names(features) if x.shape[1] == len(features) else ()
-        yield Piece(x, labels, counted_from(name, first), total, columns=columns)
+            converter = Converter(_describe(name, batch, request), request)
+        yield converter.piece(batch.columns, counted_from(name, first), total)
         first += len(batch)
 
 
 def _describe(name: str, batch: Any, request: Request) -> Table:
     header = batch.schema.names
-    index = (batch.schema.pandas_metadata or {}).get("index_columns", [])
-    # pandas writes its index after the columns. One that has a name may be the label.
-    while header and header[-1] in index and header[-1].startswith("__index_level_"):
-        header.pop()
     sample = [
-        [str(value)[:200] for value in batch[column][:SAMPLE_ROWS].to_pylist()]
-        for column in range(len(header))
+        [] if column.type.num_fields else [str(v)[:200] for v in column[:SAMPLE_ROWS].to_pylist()]
+        for column in batch.columns
     ]
-    table = Table(name, header, sample)
-    settled = request.layout.ignore_columns is not None
-    for column, title in enumerate(header):
-        if title in index and not settled and column != table.roles(request)[0]:
+    unnamed = frozenset(k for k, title in enumerate(header) if _UNNAMED_INDEX.fullmatch(title))
+    table = Table(name, header, sample, unnamed)
+    # An index that has a name may be the label.
+    index = (batch.schema.pandas_metadata or {}).get("index_columns", [])
+    if request.layout.ignore_columns is None and any(title in index for title in header):
+        roles = table.roles(replace(request, progress=ignore))
+        for column in (c for c in roles.numbers + roles.words if header[c] in index):
             raise DospaError(
                 f"{name}: {table.title(column)} is a pandas index; leave it out with"
                 f" --ignore-columns {column + 1}, or keep it with --ignore-columns ''"
             )
     return table
-
-
-def _numbers(table: Table, batch: Any, column: int) -> np.ndarray:
-    """A column of numbers, or of equally long lists of them, as a matrix. A null becomes NaN."""
-    from pyarrow import types
-
-    values, shape = batch[column], [len(batch)]
-    while hasattr(values, "value_lengths"):
-        lengths = values.value_lengths().unique().to_pylist()
-        if len(lengths) != 1 or not lengths[0]:
-            raise DospaError(f"{table.name}: the lists in {table.title(column)} differ in length")
-        values, shape = values.flatten(), [*shape, lengths[0]]
-    kinds = types.is_integer, types.is_floating, types.is_boolean, types.is_decimal
-    if not any(is_kind(values.type) for is_kind in kinds):
-        raise DospaError(
-            f"{table.name}: {table.title(column)} holds {values.type}, not numbers;"
-            " see --label and --ignore-columns"
-        )
-    numbers = values.to_numpy(zero_copy_only=False)
-    numbers = numbers.astype(float) if numbers.dtype == object else numbers
-    return numbers.reshape(len(batch), math.prod(shape[1:]))

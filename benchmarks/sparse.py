@@ -1,0 +1,146 @@
+"""Sparse data of rcv1's shape: importing it, its size, and runs on it.
+
+The rows are made up: 47,236 words with Zipf's law, about 84 of them a row, values of eight digits,
+and labels from a planted linear model with noise.
+"""
+
+import os
+import shutil
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow
+from pyarrow import compute
+from scipy import sparse
+from sklearn.datasets import load_svmlight_file
+
+import dospa
+from benchmarks.common import DOSPA, Line, seconds, timed_run, watch
+from benchmarks.steps import vowpal_pass
+
+ROWS, TEST_ROWS, WORDS, DRAWS = 5_000_000, 23_149, 47_236, 92
+_CHUNK = 50_000
+_VALUES = np.random.default_rng(0).gamma(3, 0.033, 2**20).astype(np.float32)
+
+
+def chunks(rows: int, seed: int) -> Iterator[tuple[sparse.csr_array, np.ndarray, np.ndarray]]:
+    """Examples, labels, and the place of each value among `_VALUES`."""
+    planted, random = np.random.default_rng(0), np.random.default_rng(seed)
+    chance = 1 / (np.arange(WORDS) + 8.0)
+    pool = planted.choice(planted.permutation(WORDS), 2**24, p=chance / chance.sum()).astype("i4")
+    weights = planted.normal(size=WORDS)
+    for first in range(0, rows, _CHUNK):
+        counts = 1 + random.gamma(2, DRAWS / 2, min(_CHUNK, rows - first)).astype(np.int32)
+        words = pool[random.integers(len(pool), size=counts.sum())]
+        indptr = np.append(0, counts.cumsum()).astype(np.int32)
+        x = sparse.csr_array((np.ones(len(words), "f4"), words, indptr), (len(counts), WORDS))
+        x.sum_duplicates()
+        x.data = _VALUES[picks := random.integers(len(_VALUES), size=x.nnz)]
+        scores = x @ weights
+        scores += random.normal(0, 0.15 * scores.std(), len(scores)) - np.median(scores)
+        yield x, np.where(scores > 0, 1, -1), picks
+
+
+def write_text(path: Path, rows: int, seed: int) -> Path:
+    indices = pyarrow.array([f" {word + 1}:" for word in range(WORDS)])
+    values = pyarrow.array([f"{value:.8g}" for value in _VALUES.tolist()])
+    with path.open("wb") as file:
+        for x, y, picks in chunks(rows, seed):
+            entries = compute.binary_join_element_wise(
+                indices.take(x.indices), values.take(picks), ""
+            )
+            lines = compute.binary_join(pyarrow.ListArray.from_arrays(x.indptr, entries), "")
+            both = zip(y.tolist(), lines.to_pylist(), strict=True)
+            file.write("".join(f"{label}{line}\n" for label, line in both).encode())
+    return path
+
+
+def hashed(
+    rows: int, seed: int, bits: int, spread: int = 1
+) -> Iterator[tuple[sparse.csr_array, np.ndarray]]:
+    """The same examples in 2**bits columns. With a `spread`, each word has that many columns."""
+    columns = np.random.default_rng(0).permutation(2**bits)[: WORDS * spread].astype(np.int32)
+    for x, y, picks in chunks(rows, seed):
+        own = columns[x.indices * spread + picks % spread]
+        yield sparse.csr_array((x.data, own, x.indptr), (len(y), 2**bits)), y
+
+
+def size_of(path: Path) -> float:
+    return sum(file.stat().st_size for file in path.rglob("*") if file.is_file()) / 1e6
+
+
+def vowpal_cache(text: Path) -> str:
+    """The argument that reads the examples of this LIBSVM file from Vowpal Wabbit's cache."""
+    own, cache = text.with_suffix(".vw"), f"--cache_file={text.with_suffix('.cache')}"
+    with text.open("rb") as lines, own.open("wb") as file:
+        file.writelines(line.replace(b" ", b" | ", 1) for line in lines)
+    vowpal_pass(f"--data={own}", cache)
+    own.unlink()
+    text.unlink()
+    return cache
+
+
+def importing(scratch: Path) -> Iterator[Line]:
+    test, taken = write_text(scratch / "test.svm", TEST_ROWS, 2), {}
+    for rows in (ROWS // 10, ROWS):
+        text, store = write_text(scratch / "train.svm", rows, 1), scratch / f"sparse-{rows}"
+        os.sync()
+        taken[rows] = watch([*DOSPA, "import", "--train", text, "--test", test, "--out", store])
+    os.sync()
+    peer = seconds(lambda: load_svmlight_file(text, dtype=np.float32))
+    yield Line("Importing 5M rows, against load_svmlight_file", taken[ROWS][0], peer, "s", True)
+    yield Line("The store, against the text", size_of(store), text.stat().st_size / 1e6, "MB")
+    yield from tenfold("Importing", taken[ROWS], taken[ROWS // 10])
+
+
+def tenfold(what: str, large: tuple[float, ...], small: tuple[float, ...]) -> Iterator[Line]:
+    yield Line(f"{what} 5M rows, against 500k", large[0], small[0], "s")
+    yield Line("Peak memory of its largest process", max(large[1:]), max(small[1:]), "MB")
+
+
+def linear_runs(scratch: Path) -> Iterator[Line]:
+    store, cache = scratch / f"sparse-{ROWS}", vowpal_cache(scratch / "train.svm")
+    os.sync()
+    with dospa.connect(useful_workers=2) as client:
+        for passes in (4, 1):
+            keys = {"data": store, "learners": "linear", "passes": passes}
+            arguments = cache, f"--passes={passes}", "--holdout_off"
+            turns = [
+                (
+                    timed_run(scratch, client, **keys).seconds,
+                    seconds(partial(vowpal_pass, *arguments)),
+                )
+                for _ in range(3)
+            ]
+            own, peer = np.median(turns, axis=0)
+            what = (
+                f"`linear` on warm workers, passes={passes}, against Vowpal Wabbit from its cache"
+            )
+            yield Line(what, own, peer, "s", True)
+    command = [*DOSPA, "run", "--learners", "linear", "--data"]
+    large, small = (
+        watch([*command, scratch / f"sparse-{n}", "--out", scratch / f"run-{n}"])
+        for n in (ROWS, ROWS // 10)
+    )
+    yield Line("The whole command, with start-up and report", large[0], peer, "s", True)
+    yield from tenfold("Running on", large, small)
+
+
+def widths(scratch: Path) -> Iterator[Line]:
+    times = {}
+    with dospa.connect(useful_workers=2) as client:
+        for shape in ((16, 1), (20, 1), (20, 22)):
+            groups = {"train": hashed(ROWS, 1, *shape), "test": hashed(TEST_ROWS, 2, *shape)}
+            store = dospa.import_data(scratch / f"hashed-{shape}", **groups, cluster=client)
+            os.sync()
+            times[shape] = timed_run(scratch, client, data=store, learners="dos-8").seconds
+            shutil.rmtree(store)
+    yield Line("dos-8 at 2²⁰ features, against 2¹⁶", times[20, 1], times[16, 1], "s")
+    yield Line("The same with nearly all 2²⁰ in use", times[20, 22], times[16, 1], "s")
+
+
+def measure(scratch: Path) -> Iterator[Line]:
+    for part in (importing, linear_runs, widths):
+        yield from part(scratch)

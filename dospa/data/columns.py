@@ -1,0 +1,31 @@
+"""How the columns of an imported table became features. Stores and models keep this."""
+
+from dospa.settings import Settings
+
+
+class Columns(Settings):
+    """The features are the columns of numbers in their order, and then one for each word."""
+
+    count: int  # of the columns that give features
+    names: tuple[str, ...] = ()  # theirs, if the table has a header
+    label_name: str | None = None
+    label_place: int | None = None  # among those columns and the label's, from 0
+    words: dict[int, tuple[str, ...]] = {}  # by the place of their column among those
+
+    @property
+    def number_names(self) -> tuple[str, ...]:
+        return tuple(name for place, name in enumerate(self.names) if place not in self.words)
+
+    @property
+    def is_numbered(self) -> bool:
+        """Whether the names only count the columns, as pandas' do if it is given none."""
+        return any(self.names == tuple(map(str, range(k, k + self.count))) for k in (0, 1))
+
+    def title(self, place: int) -> str:
+        return f"the column {self.names[place]!r}" if self.names else f"feature column {place + 1}"
+
+    def is_moved_in(self, names: tuple[str, ...]) -> bool:
+        """Whether one of the columns has another place among these names."""
+        places = {name: place for place, name in enumerate(self.names)}
+        is_same = (name == own for name, own in zip(names, self.names, strict=False))
+        return any(name in places and not same for name, same in zip(names, is_same, strict=False))

@@ -1,0 +1,94 @@
+"""What an import reads: files, ranges of files and arrays, each with its labels."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from dospa.data.ingest.readers import libsvm, npz
+from dospa.data.ingest.readers.base import Piece, Request
+from dospa.data.ingest.readers.formats import format_of, name_of, read_examples
+from dospa.data.ingest.readers.input_file import InputFile
+from dospa.data.ingest.readers.listing import find_files, is_path, is_paths
+from dospa.data.source import Group
+from dospa.errors import DospaError
+from dospa.progress import warn
+
+
+@dataclass(frozen=True)
+class Input:
+    group: Group
+    data: Any
+    labels: Any = None  # if they are kept apart
+
+    @property
+    def name(self) -> str:
+        return name_of(self.data, self.group)
+
+    @property
+    def is_files(self) -> bool:
+        """Whether any machine that sees the files can read it."""
+        return isinstance(self.data, InputFile) and isinstance(self.labels, InputFile | None)
+
+    def pieces(self, request: Request) -> Iterator[Piece]:
+        return read_examples(self.data, self.labels, replace(request, group=self.group))
+
+
+def are_label_files(data: Any, labels: Any) -> bool:
+    """A list of texts is the labels themselves, unless the examples are a list of files too."""
+    return is_path(labels) or (
+        is_paths(labels) and is_paths(data) and not is_path(data) and len(labels) == len(data)
+    )
+
+
+def _inputs_of(group: Group, data: Any, labels: Any, out: str) -> list[Input]:
+    found = find_files(data, out) if is_paths(data) else [data]
+    if labels is None:
+        return [Input(group, own) for own in found]
+    found_labels = find_files(labels, out) if are_label_files(data, labels) else [labels]
+    if len(found) != len(found_labels):
+        raise DospaError(
+            f"--{group} and --{group}-labels must match one to one,"
+            f" but make {len(found):,} and {len(found_labels):,} files"
+        )
+    return [Input(group, *both) for both in zip(found, found_labels, strict=True)]
+
+
+def find_inputs(given: dict[str, Any], out: str, request: Request) -> list[Input]:
+    """The training inputs and then the test ones, in the order that their rows will have."""
+    train = _inputs_of("train", given["train"], given["train_labels"], out)
+    if given["test"] is not None:
+        test = _inputs_of("test", given["test"], given["test_labels"], out)
+    else:
+        alone = (own for own in train if own.is_files and own.labels is None)
+        test = [replace(own, group="test") for own in alone if npz.has_test_set(own.data, request)]
+    shared = set.intersection(*({i.data.url for i in own if i.is_files} for own in (train, test)))
+    if shared and given["test"] is not None and len(train) > 1:
+        warn(f"{min(shared)} is among both the training and the test files", request.progress)
+    return [part for own in train + test for part in _ranges(own, request)]
+
+
+def _ranges(whole: Input, request: Request) -> list[Input]:
+    file = whole.data
+    is_large = whole.is_files and whole.labels is None and file.stored_bytes > libsvm.RANGE_BYTES
+    if is_large and format_of(file, request) is libsvm:
+        return [replace(whole, data=part) for part in libsvm.ranges(file, request)]
+    return [whole]
+
+
+def describe_inputs(given: dict[str, Any]) -> str:
+    """The last parts of the names, since a store is copied and its description published."""
+    names = []
+    for key, value in given.items():
+        is_files = (
+            are_label_files(given[key.removesuffix("_labels")], value)
+            if "_" in key
+            else is_paths(value)
+        )
+        if is_files:
+            paths = [value] if is_path(value) else value
+            names += [os.path.basename(os.fspath(path).rstrip("/")) for path in paths]
+        elif value is not None:
+            names.append("the input array")
+    names = list(dict.fromkeys(names))
+    return ", ".join(names[:4]) + f" and {len(names) - 4:,} more" * (len(names) > 4)

@@ -1,0 +1,44 @@
+"""Where each example of an import goes: to training or to the test set, and to which position."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dospa.data.ingest.permutation import permute
+from dospa.data.source import BLOCK, count_blocks
+
+MAX_HELD_OUT = 100_000
+
+
+@dataclass(frozen=True)
+class Split:
+    """*Rows* count the examples as they were read, through all training and then all test files."""
+
+    n_train: int
+    n_test: int
+    held: np.ndarray  # rising; empty if the test rows follow the training rows instead
+    shuffle_seed: int | None
+
+    @classmethod
+    def holding_out(cls, length: int, share: float, seed: int, shuffle: bool) -> "Split":
+        count = max(1, min(round(share * length), MAX_HELD_OUT, length - 1))
+        held = np.sort(permute(np.arange(count), length, [seed, 0]))
+        return cls(length - count, count, held, seed if shuffle else None)
+
+    @property
+    def test_start(self) -> int:
+        return count_blocks(self.n_train) * BLOCK
+
+    def positions(self, rows: np.ndarray) -> np.ndarray:
+        """The rows' positions, where the test set's blocks follow those of the training set."""
+        held_before = self.held.searchsorted(rows)
+        if len(self.held):
+            is_test, in_test = self.held.take(held_before, mode="clip") == rows, held_before
+        else:
+            is_test, in_test = rows >= self.n_train, rows - self.n_train
+        in_train = (rows - held_before)[~is_test]
+        if self.shuffle_seed is not None:
+            in_train = permute(in_train, self.n_train, [self.shuffle_seed, 1], inverse=True)
+        positions = self.test_start + in_test
+        positions[~is_test] = in_train
+        return positions

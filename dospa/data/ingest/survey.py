@@ -1,0 +1,127 @@
+"""What an import says of its data: the identity, and doubts about the examples."""
+
+import difflib
+import hashlib
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from dospa.data.ingest.content import Blocks, Content
+from dospa.data.ingest.labels import Classes, is_number
+from dospa.data.ingest.tasks import Tasks
+from dospa.data.source import Sparsity, count_blocks
+from dospa.data.store import shards
+from dospa.data.store.reader import CHUNKS_PER_BLOCK
+from dospa.errors import DospaError
+from dospa.progress import Event
+
+MAX_BLOCK_ENTRIES = 2**28
+# Data counts as sorted if its label changes this much less often than it would in a shuffle.
+_SORTED_RATIO = 0.25
+_SPARSE_FROM_FEATURES, _SPARSE_BELOW_SHARE = 2048, 0.02
+
+
+class Survey(NamedTuple):
+    digest: str
+    counts: np.ndarray  # of each class in the training set
+    changes: int  # of the label from one training example to the next
+
+
+def _digest_sparse(blocks: Blocks, number: int) -> tuple[bytes, np.ndarray]:
+    x, label = blocks.read(number)
+    digest = hashlib.sha256(label.data)
+    for array in (x.indptr.astype("<i4", copy=False), x.indices.astype("<i4", copy=False), x.data):
+        digest.update(array.data)
+    return digest.digest(), label
+
+
+def survey(content: Content, tasks: Tasks) -> Survey:
+    """A dense store's digest runs through all its blocks. A sparse one's is made of theirs."""
+    blocks, names, split = content.blocks, content.classes.names, content.blocks.dealer.split
+    digest = hashlib.sha256(
+        repr((names, blocks.dealer.width, split.n_train, split.n_test)).encode()
+    )
+
+    def add_dense(blocks: Blocks, number: int) -> tuple[bytes, np.ndarray]:
+        x, label = blocks.read(number)
+        digest.update(label.data)
+        digest.update(x.data)
+        return b"", label
+
+    function, where = (
+        (_digest_sparse, tasks)
+        if blocks.dealer.is_sparse_store
+        else (add_dense, replace(tasks, pool=None))
+    )
+    counts, changes, digests = np.zeros(len(names), np.int64), 0, [b""] * len(blocks)
+    found = where.map("Checking", function, blocks, range(len(blocks)), "checking block {}".format)
+    for number, (own_digest, label) in found:
+        digests[number] = own_digest
+        if number < count_blocks(split.n_train):
+            counts += np.bincount(label, minlength=len(names))
+            changes += int(np.count_nonzero(np.diff(label)))
+    digest.update(b"".join(digests))
+    return Survey(digest.hexdigest(), counts, changes)
+
+
+def sparsity_of(content: Content, tasks: Tasks) -> Sparsity | None:
+    """Refuses what a sparse store cannot hold, and says if a dense one would be better as one."""
+    dealer, used = content.blocks.dealer, content.used_features
+    if not dealer.has_sparse_hands:
+        return None
+    entries = content.blocks.entries()
+    if not dealer.is_sparse_store:
+        share = entries.sum() / (dealer.width * (dealer.split.n_train + dealer.split.n_test))
+        if dealer.width >= _SPARSE_FROM_FEATURES and share < _SPARSE_BELOW_SHARE:
+            advice = "with --layout sparse, runs would be faster and need less memory"
+            tasks.progress(Event(f"Only {share:.2%} of the values are not zero; {advice}"))
+        return None
+    if not len(used):
+        raise DospaError("every training value is zero")
+    if entries.max() > MAX_BLOCK_ENTRIES:
+        raise DospaError(
+            f"65,536 consecutive examples have {entries.max():,} values that are not zero,"
+            f" and the limit is {MAX_BLOCK_ENTRIES:,}"
+        )
+    room = -(-int(entries.max()) // CHUNKS_PER_BLOCK) * CHUNKS_PER_BLOCK
+    crc = shards.crc(used.astype("<i4").tobytes())
+    return Sparsity(used_features=len(used), used_crc32c=crc, block_entries=room)
+
+
+def doubts(classes: Classes, found: Survey, shuffled: bool) -> Iterator[str]:
+    counts, changes = found.counts, found.changes
+    changes_if_shuffled = counts.sum() * (1 - np.square(counts / counts.sum()).sum())
+    fewest_changes = np.count_nonzero(counts) - 1
+    is_sorted = changes < _SORTED_RATIO * changes_if_shuffled or (
+        changes == fewest_changes < changes_if_shuffled / 2
+    )
+    if is_sorted and not shuffled:
+        yield (
+            "the training examples are sorted or grouped by class, which ruins an online learner;"
+            " import them with --shuffle"
+        )
+    by_name = dict(zip(classes.names, counts.tolist(), strict=True))
+    trained = {name.casefold(): name for name, count in by_name.items() if count}
+    if absent := [name for name, count in by_name.items() if not count]:
+
+        def with_twin(name: str) -> str:
+            twins = (
+                []
+                if is_number(name)
+                else difflib.get_close_matches(name.casefold(), trained, 1, 0.7)
+            )
+            return repr(name) + "".join(f" (probably {trained[twin]!r})" for twin in twins)
+
+        listed = ", ".join(map(with_twin, absent[:10])) + " and more" * (len(absent) > 10)
+        yield (
+            f"the test set has classes that training lacks, which no model can get right: {listed}."
+            f" The first is at {classes.first_places[absent[0]]}"
+        )
+    if rare := [name for name, count in by_name.items() if count == 1]:
+        others = f", and so have {len(rare) - 1} more" * (len(rare) > 1)
+        yield (
+            f"the class {rare[0]!r} ({classes.first_places[rare[0]]})"
+            f" has fewer than two training examples{others}"
+        )

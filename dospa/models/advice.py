@@ -1,0 +1,79 @@
+"""What to try next, when a run's data or its online errors make that plain.
+
+Nothing here looks at a test error.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from dospa.data.source import BLOCK
+from dospa.data.stream import Stream
+from dospa.features.raw import Pixels
+from dospa.features.standard import is_indicator, sample_rows
+from dospa.runs.output.history import MISTAKES, SEEN
+from dospa.runs.output.results import text
+from dospa.runs.session import TrainedRun
+
+_WIDE_RATIO = 10  # of two columns' sizes
+_FAR_FROM_ZERO = 4  # the mean example's squared length, over the total variance
+_STILL_FALLING = 0.9  # the online error of the last half, over that of the quarter before
+_MAX_TABLE_WIDTH = 2048
+
+
+def _column_sizes(stream: Stream, classes: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The mean and the deviation of each column of the first block, and whether it is 0 or 1."""
+    ((_, _, first),) = stream.read(0, min(stream.length, BLOCK, stream.block_at(0)[2]), classes)
+    sample = sample_rows(first.x, first.row)
+    return sample.mean(axis=0), sample.std(axis=0), is_indicator(sample)
+
+
+def _about_scale(run: TrainedRun) -> str | None:
+    plan, info = run.plan, run.plan.info
+    is_table = not (info.image_shape or info.sparsity) and info.n_features <= _MAX_TABLE_WIDTH
+    if not (is_table and type(plan.spec.features) is Pixels):
+        return None
+    mean, deviation, stays = run.pool.call(
+        "measuring", _column_sizes, plan.stream, np.unique(plan.pairs)
+    )
+    varies = deviation > 0
+    if not (varies & ~stays).any():
+        return None
+    ratio = (
+        deviation.max() / np.median(deviation[varies])
+        if varies.sum() > 2
+        else deviation.max() / deviation[varies].min()
+    )
+    if ratio > _WIDE_RATIO:
+        cause = f"One column varies {ratio:,.0f} times as much as is usual among them"
+    elif np.sum(mean**2) > _FAR_FROM_ZERO * np.sum(deviation**2):
+        cause = "The columns lie far from zero, so all examples point nearly the same way"
+    else:
+        return None
+    return f"{cause}. Try --features standard."
+
+
+def _about_passes(run: TrainedRun) -> str | None:
+    stream = run.plan.stream
+    if stream.source.can_grow or stream.length != stream.source_length or stream.options.change:
+        return None
+    history = min(run.models, key=lambda fitted: fitted.online_mistakes).history
+    points = history.count_at.searchsorted([stream.length // 4, stream.length // 2, stream.length])
+    stretches = np.diff(history.counts[points].sum(axis=1), axis=0)
+    seen, mistakes = stretches[:, SEEN], stretches[:, MISTAKES]
+    if not seen.all():
+        return None
+    before, last = mistakes / seen
+    noise = np.sqrt(np.sum(mistakes / seen.astype(float) ** 2))
+    if last > _STILL_FALLING * before or before - last <= 3 * noise:
+        return None
+    return (
+        f"The online error was still falling, from {before:.1%} in the second quarter to"
+        f" {last:.1%} in the second half. Try --set passes=10."
+    )
+
+
+def advise(run: TrainedRun) -> dict[str, Any]:
+    """An analysis."""
+    found = [own for own in (_about_scale(run), _about_passes(run)) if own]
+    return {"advice": ("remark", text(found))} if found else {}
