@@ -161,17 +161,12 @@ class OnlineClassifier(PairwiseClassifier):
         for name, array in self._state.items():
             if array.ctypes.data % 64 or not array.flags.writeable:  # after unpickling
                 self._state[name] = aligned_copy(array)
-        self._models, packer, importance = (
-            {},
-            self._packer(),
-            self._importance(weights, len(labels)),
-        )
+        self._models, packer = {}, self._packer()
+        importance = self._importance(weights, len(labels))
         for piece in self._pieces(X):
             start, stop = self.n_samples_seen_, self.n_samples_seen_ + len(labels[piece])
-            rows, own = (
-                self._rows(X[piece], packer),
-                None if importance is None else importance[piece],
-            )
+            rows = self._rows(X[piece], packer)
+            own = None if importance is None else importance[piece]
             batch = Batch(
                 rows, labels[piece], np.arange(start, stop), self._pairs, start, stop, 0, own
             )

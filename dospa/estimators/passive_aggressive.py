@@ -57,14 +57,11 @@ class LinearPAClassifier(OnlineClassifier):
 
     def _first_weights(self) -> np.ndarray:
         """The bias moves slowly, so it starts on the side of the class with more weight."""
-        weights, (first, second) = (
-            super()._first_weights(),
-            self._class_weights[self._pairs.array.T],
-        )
+        weights = super()._first_weights()
+        first, second = self._class_weights[self._pairs.array.T]
         if self._setup.bias:
-            weights[:, -1] = (
-                (first - second) / np.maximum(first + second, 1e-300) / self._setup.bias
-            )
+            score = (first - second) / np.maximum(first + second, 1e-300)
+            weights[:, -1] = score / self._setup.bias
         return weights
 
     @property

@@ -102,10 +102,8 @@ class KernelSVC(PairwiseClassifier):
             self._options, self._machines = options, {}
 
     def _begin(self) -> None:
-        self._options, self._normalizes = (
-            MachineOptions.parse(self._given_options()),
-            self.normalize,
-        )
+        self._options = MachineOptions.parse(self._given_options())
+        self._normalizes = self.normalize
         self.basis_ = np.zeros((0, self.n_features_in_))
         self.dual_coef_ = np.zeros((len(self._pairs), 0))
         self._in_basis = np.zeros((len(self._pairs), 0), bool)

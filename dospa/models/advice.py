@@ -39,11 +39,7 @@ def _about_scale(run: TrainedRun) -> str | None:
     varies = deviation > 0
     if not (varies & ~stays).any():
         return None
-    ratio = (
-        deviation.max() / np.median(deviation[varies])
-        if varies.sum() > 2
-        else deviation.max() / deviation[varies].min()
-    )
+    ratio = deviation.max() / np.quantile(deviation[varies], 0.5, method="lower")
     if ratio > _WIDE_RATIO:
         cause = f"One column varies {ratio:,.0f} times as much as is usual among them"
     elif np.sum(mean**2) > _FAR_FROM_ZERO * np.sum(deviation**2):

@@ -43,9 +43,8 @@ def iter_predictions(
         for first in range(0, piece.shape[0], step):
             x = converted(piece[first : first + step], info.n_features, dtype, bool(info.sparsity))
             row = np.arange(x.shape[0])
-            yield names[
-                score(Examples(x, row, np.full(len(row), -1, np.int16), row)).predictions[0]
-            ]
+            unlabelled = Examples(x, row, np.full(len(row), -1, np.int16), row)
+            yield names[score(unlabelled).predictions[0]]
 
 
 def _features(data: Any, layout: Layout, info: DataInfo, progress: Progress) -> Iterator[Matrix]:

@@ -80,11 +80,8 @@ def describe_inputs(given: dict[str, Any]) -> str:
     """The last parts of the names, since a store is copied and its description published."""
     names = []
     for key, value in given.items():
-        is_files = (
-            are_label_files(given[key.removesuffix("_labels")], value)
-            if "_" in key
-            else is_paths(value)
-        )
+        data = given[key.removesuffix("_labels")]
+        is_files = are_label_files(data, value) if key.endswith("_labels") else is_paths(value)
         if is_files:
             paths = [value] if is_path(value) else value
             names += [os.path.basename(os.fspath(path).rstrip("/")) for path in paths]

@@ -50,11 +50,9 @@ def survey(content: Content, tasks: Tasks) -> Survey:
         digest.update(x.data)
         return b"", label
 
-    function, where = (
-        (_digest_sparse, tasks)
-        if blocks.dealer.is_sparse_store
-        else (add_dense, replace(tasks, pool=None))
-    )
+    function, where = _digest_sparse, tasks
+    if not blocks.dealer.is_sparse_store:
+        function, where = add_dense, replace(tasks, pool=None)
     counts, changes, digests = np.zeros(len(names), np.int64), 0, [b""] * len(blocks)
     found = where.map("Checking", function, blocks, range(len(blocks)), "checking block {}".format)
     for number, (own_digest, label) in found:
@@ -107,11 +105,9 @@ def doubts(classes: Classes, found: Survey, shuffled: bool) -> Iterator[str]:
     if absent := [name for name, count in by_name.items() if not count]:
 
         def with_twin(name: str) -> str:
-            twins = (
-                []
-                if is_number(name)
-                else difflib.get_close_matches(name.casefold(), trained, 1, 0.7)
-            )
+            if is_number(name):
+                return repr(name)
+            twins = difflib.get_close_matches(name.casefold(), trained, 1, 0.7)
             return repr(name) + "".join(f" (probably {trained[twin]!r})" for twin in twins)
 
         listed = ", ".join(map(with_twin, absent[:10])) + " and more" * (len(absent) > 10)

@@ -54,10 +54,8 @@ def canonical_of_wide(factors: np.ndarray) -> np.ndarray:
     small, and the canonical ones are the same mixtures of them as here.
     """
     *models, _, rank, width = factors.shape
-    stacked, gram = (
-        factors.reshape(*models, 2 * rank, width),
-        np.zeros((*models, 2 * rank, 2 * rank)),
-    )
+    stacked = factors.reshape(*models, 2 * rank, width)
+    gram = np.zeros((*models, 2 * rank, 2 * rank))
     for first in range(0, width, _COLUMNS_AT_ONCE):
         part = stacked[..., first : first + _COLUMNS_AT_ONCE].astype(np.float64)
         gram += part @ part.mT

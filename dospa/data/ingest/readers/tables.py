@@ -23,20 +23,15 @@ class Converter:
     """Settles the roles of a table's columns once, and then converts its batches."""
 
     def __init__(self, table: Table, request: Request) -> None:
-        self._table, self._roles, self._decimal = (
-            table,
-            table.roles(request),
-            request.layout.decimal,
-        )
+        self._table, self._decimal = table, request.layout.decimal
+        self._roles = table.roles(request)
         self._image_shape: tuple[int, int] | None = None
 
     def piece(self, columns: list[Any], place: Places, total: int | None = None) -> Piece:
         label, numbers, words, described = self._roles
-        x = (
-            self._numbers([columns[k] for k in numbers], place)
-            if numbers
-            else np.empty((len(columns[0]), 0))
-        )
+        x = np.empty((len(columns[0]), 0))
+        if numbers:
+            x = self._numbers([columns[k] for k in numbers], place)
         labels = None if label is None else np.array(self._labels(columns[label]), object)
         shape = self._image_shape if len(numbers) == 1 and not words else None
         return Piece(
@@ -72,10 +67,8 @@ class Converter:
         try:
             return parse_numbers(cells, self._decimal).reshape(len(columns), -1).T
         except NotANumberError as error:
-            cell, (column, row) = (
-                cells[error.args[0]].as_py(),
-                divmod(error.args[0], len(columns[0])),
-            )
+            cell = cells[error.args[0]].as_py()
+            column, row = divmod(error.args[0], len(columns[0]))
         advice = "see --label, --ignore-columns, --words and --header"
         if self._decimal == "." and is_number(cell.strip().replace(".", "").replace(",", ".")):
             advice = "for a decimal comma, pass --decimal , (separators of thousands must go)"
@@ -145,9 +138,7 @@ def _words(column: Any) -> list[str]:
 
 def _spark_vectors(vectors: Any, what: str) -> Matrix:
     """Spark ML stores each row densely or sparsely, whichever is smaller."""
-    kinds, sizes, indices, values = (
-        vectors.field(k) for k in ("type", "size", "indices", "values")
-    )
+    kinds, sizes, indices, values = map(vectors.field, ("type", "size", "indices", "values"))
     is_dense = kinds.to_numpy(zero_copy_only=False) == 1
     counts = values.value_lengths().fill_null(0).to_numpy()
     widths = np.unique(np.where(is_dense, counts, sizes.fill_null(0).to_numpy()))
