@@ -26,6 +26,6 @@ class Columns(Settings):
 
     def is_moved_in(self, names: tuple[str, ...]) -> bool:
         """Whether one of the columns has another place among these names."""
-        places = {name: place for place, name in enumerate(self.names)}
-        is_same = (name == own for name, own in zip(names, self.names, strict=False))
-        return any(name in places and not same for name, same in zip(names, is_same, strict=False))
+        known = set(self.names)
+        both = zip(names, self.names, strict=False)
+        return any(name != own and name in known for name, own in both)

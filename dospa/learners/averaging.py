@@ -66,7 +66,9 @@ def _mix(
 
 def _widened(grid: Grid, setup: Setup) -> Grid:
     """On sparse data, closing a short window would cost far more than the steps in it."""
-    rows = 1 << max(0, setup.width.bit_length() - _FEATURES_PER_ROW_BITS) if setup.sparse else 0
+    if not setup.sparse:
+        return grid
+    rows = 1 << max(0, setup.width.bit_length() - _FEATURES_PER_ROW_BITS)
     return replace(grid, shortest=max(grid.shortest, min(rows, WINDOWS.longest)))
 
 

@@ -62,13 +62,14 @@ def read_inputs(
     """Parse the inputs, side by side if they are files. The first table settles all columns."""
     progress, intakes = request.progress, []
     events: list[Event] = []
-    if len(inputs) > 2 or tasks.pool:
+    are_tasks = len(inputs) > 2 or tasks.pool is not None
+    if are_tasks:
         firsts = takewhile(lambda own: own.is_files and own.group == "train", inputs)
         heard = replace(request, progress=events.append)
         first = next((piece for own in firsts for piece in own.pieces(heard)), None)
         request = replace(request, columns=first.columns if first else None)
     request = replace(request, progress=ignore)
-    if all(own.is_files for own in inputs) and (len(inputs) > 2 or tasks.pool):
+    if are_tasks and all(own.is_files for own in inputs):
         found = tasks.map("Reading", take_in, (request, scratch), inputs, "reading {0.name}".format)
         by_input = {id(own): intake for own, intake in found}
         intakes = [by_input[id(own)] for own in inputs]

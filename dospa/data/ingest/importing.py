@@ -74,12 +74,16 @@ def import_data(
     ):
         intakes, found_zero = _read(inputs, request, scratch, tasks)
         content = arrange(intakes, recipe, scratch, tasks)
-        info = _describe(content, describe_inputs(given), recipe, tasks)
-        sizes: dict[str, Any] = {
-            key: getattr(content.blocks.dealer.split, key) for key in ("n_train", "n_test")
-        }
-        info = info.model_copy(update={"zero_based": found_zero or bool(recipe.zero_based)})
-        store = Store(folder=folder, data=info, compression=recipe.compression, **sizes)
+        zero_based = found_zero or bool(recipe.zero_based)
+        info = _describe(content, describe_inputs(given), zero_based, recipe, tasks)
+        split = content.blocks.dealer.split
+        store = Store(
+            folder=folder,
+            data=info,
+            n_train=split.n_train,
+            n_test=split.n_test,
+            compression=recipe.compression,
+        )
         store = _write_blocks(store, content, tasks)
         lock.check()
         writer.finish(store)
@@ -115,7 +119,9 @@ def _replaceable(folder: Folder, identity: str | None = None) -> Store | None:
     return existing
 
 
-def _describe(content: Content, names: str, recipe: ImportRecipe, tasks: Tasks) -> DataInfo:
+def _describe(
+    content: Content, names: str, zero_based: bool, recipe: ImportRecipe, tasks: Tasks
+) -> DataInfo:
     dealer, sparsity = content.blocks.dealer, sparsity_of(content, tasks)
     found, split = survey(content, tasks), dealer.split
     for warning in doubts(content.classes, found, recipe.shuffle):
@@ -134,6 +140,7 @@ def _describe(content: Content, names: str, recipe: ImportRecipe, tasks: Tasks) 
         sparsity=sparsity,
         columns=content.columns,
         fill=0.0 if recipe.missing == "zero" else means,
+        zero_based=zero_based,
     )
 
 

@@ -24,7 +24,8 @@ def is_number(text: str) -> bool:
     return bool(_NUMBER.fullmatch(text))
 
 
-def _spelling(label: object) -> str:
+def clean_text(label: object) -> str:
+    """Without padding, and with one spelling for each accent."""
     if isinstance(label, bytes):
         label = label.decode(errors="backslashreplace")
     return "" if label is None else unicodedata.normalize("NFC", str(label).strip())
@@ -36,7 +37,7 @@ def class_name(label: object) -> str:
     >>> [class_name(label) for label in (3, 3.0, "+3", "3e0", " cat ", "-0.50")]
     ['3', '3', '3', '3', 'cat', '-0.5']
     """
-    if not is_number(text := _spelling(label)):
+    if not is_number(text := clean_text(label)):
         return text
     number = Decimal(text)
     return str(int(number)) if number == int(number) else f"{number:f}".rstrip("0")
@@ -63,7 +64,7 @@ class Spellings:
         texts = [label if isinstance(label, bytes | None) else str(label) for label in labels]
         known = {}
         for text in dict.fromkeys(texts):
-            if (spelling := _spelling(text)) not in self.codes:
+            if (spelling := clean_text(text)) not in self.codes:
                 self._add(spelling, place(texts.index(text)))
             known[text] = self.codes[spelling]
         codes = np.fromiter(map(known.__getitem__, texts), np.int32, len(texts))

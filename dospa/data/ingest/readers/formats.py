@@ -127,8 +127,10 @@ def _narrowed_values(piece: Piece, values: np.ndarray, may_be_missing: bool) -> 
     with np.errstate(over="ignore"):
         floats = values.astype(np.float32, order="C", copy=False)
     is_sound = np.abs(floats) <= np.float32(LARGEST_VALUE)
-    if not (is_sound | np.isnan(floats) if may_be_missing else is_sound).all():
-        entry = int((is_sound | (np.isnan(floats) & may_be_missing)).argmin())
+    if may_be_missing:
+        is_sound |= np.isnan(floats)
+    if not is_sound.all():
+        entry = int(is_sound.argmin())
         (row, column), value = _locate(piece.x, entry), values.flat[entry]
         names = piece.columns.number_names if piece.columns else ()
         feature = quoted(names[column]) if len(names) == piece.x.shape[1] else f"{column + 1:,}"

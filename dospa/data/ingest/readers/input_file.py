@@ -35,6 +35,18 @@ _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
 }
 
 
+@contextlib.contextmanager
+def reading(name: object) -> Iterator[None]:
+    """Turn whatever a storage library raises into one message."""
+    try:
+        yield
+    except DospaError:
+        raise
+    except Exception as error:
+        cause = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
+        raise DospaError(f"cannot read {name}: {cause}") from error
+
+
 @dataclass(frozen=True)
 class InputFile:
     """A whole file, or with a `stop` the lines that begin in a range of its bytes."""
@@ -49,15 +61,12 @@ class InputFile:
 
     @contextlib.contextmanager
     def _open_stored(self, seekable: bool) -> Iterator[IO[bytes]]:
-        try:
+        with reading(self.name):
             fs, path = urls.open_url(self.url)  # an archive is open for as long as this lives
             is_streamed = urls.protocol_of(self.url) in urls.WEB and not seekable  # needs no ranges
             stream = (
                 io.BufferedReader(fs.open(path, block_size=0)) if is_streamed else fs.open(path)
             )
-        except Exception as error:  # each storage library has its own exceptions
-            cause = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
-            raise DospaError(f"cannot read {self.name}: {cause}") from error
         with stream:
             yield stream
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from dospa.data.ingest.readers.input_file import InputFile
+from dospa.data.ingest.readers.input_file import InputFile, reading
 from dospa.errors import DospaError
 from dospa.settings import PathLike
 from dospa.storage import urls
@@ -37,13 +37,8 @@ def find_files(paths: Any, but: str | None = None) -> list[InputFile]:
     """The files of each path in turn, except those in the folder `but`."""
     files = []
     for path in [paths] if is_path(paths) else paths:
-        try:
+        with reading(path):
             found = [f for f in _files_of(path) if not (but and f.url.startswith(but + "/"))]
-        except DospaError:
-            raise
-        except Exception as error:  # each storage library has its own exceptions
-            cause = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
-            raise DospaError(f"cannot read {path}: {cause}") from error
         if not found:
             raise DospaError(f"cannot read {path}: no such file, or nothing in it or like it")
         files += found

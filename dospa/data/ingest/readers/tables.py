@@ -3,13 +3,12 @@
 import io
 import math
 import re
-import unicodedata
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from dospa.data.ingest.labels import is_number
+from dospa.data.ingest.labels import clean_text, is_number
 from dospa.data.ingest.readers.base import Piece, Request, quoted, require_n_features
 from dospa.data.ingest.readers.cells import NotANumberError, parse_numbers
 from dospa.data.ingest.readers.columns import Table
@@ -131,8 +130,7 @@ def _is_text(column: Any) -> bool:
 def _words(column: Any) -> list[str]:
     """A missing value is the empty word. With one of those, pandas writes the code 7 as 7.0."""
     cells = column.cast("string").to_pylist()
-    clean = {c: unicodedata.normalize("NFC", (c or "").strip()) for c in set(cells)}
-    clean = {cell: re.sub(r"^(\d+)\.0$", r"\1", word) for cell, word in clean.items()}
+    clean = {cell: re.sub(r"^(\d+)\.0$", r"\1", clean_text(cell)) for cell in set(cells)}
     return [clean[cell] for cell in cells]
 
 
