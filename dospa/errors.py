@@ -4,13 +4,19 @@ from typing import Any
 
 
 class DospaError(ValueError):
-    """Its message names the cause. The command line shows it without a traceback."""
+    """A problem that the user can mend, such as a bad option or a damaged file.
+
+    Its message names the cause. The command line shows it without a traceback.
+    """
 
 
 class LearnerError(DospaError):
-    """Some learners of a run failed. `failures` maps their names to the causes.
+    """Some learners of a run failed.
 
-    `results` holds the run's results if the other learners finished, and is otherwise None.
+    Attributes:
+        failures: A message with the cause for each failed learner, by the learner's name.
+        advice: What to do next. It ends the error's message, and may be empty.
+        results: The run's results if the other learners finished, and otherwise None.
     """
 
     results: Any = None
@@ -24,4 +30,4 @@ class LearnerError(DospaError):
 
 
 class DospaWarning(UserWarning):
-    """The job goes on, but its result may not be what was meant."""
+    """A warning that the job goes on, but that its result may not be what was meant."""

@@ -10,7 +10,16 @@ _FOLDERS = ("data_prep", "pipelines", "cluster")
 
 
 def init(folder: PathLike) -> list[Path]:
-    """Copy the starting files into `folder`, unless that would replace one, and list them."""
+    """Copy the starting files `data_prep/`, `pipelines/` and `cluster/` into a folder.
+
+    Nothing is copied if one of the files is already there with other content.
+
+    Args:
+        folder: The local folder to copy them into. It is made if it does not exist.
+
+    Returns:
+        The path of each copy.
+    """
     package = Path(__file__).parent
     # A wheel carries them inside the package, and a checkout has them beside it.
     home = package / "starter_files" if (package / "starter_files").is_dir() else package.parent

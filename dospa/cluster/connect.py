@@ -132,8 +132,17 @@ def _locate(cluster: str) -> str:
 
 
 def connect(cluster: Cluster = None, useful_workers: int = 45) -> AbstractContextManager[Client]:
-    """A client for several jobs in a row, from anything that `--cluster` accepts.
+    """Open a Dask client that several jobs in a row can share, for use in a `with` statement.
 
-    `useful_workers` bounds a local or adaptive cluster. What this starts, it also shuts down.
+    A cluster that this starts is shut down at the end. One that it joins is left running.
+
+    Args:
+        cluster: A `distributed.Client`, a scheduler's address or file, or a `.toml` profile.
+            Without it, a local cluster is started.
+        useful_workers: How many threads the jobs can use. It bounds the size of a local or an
+            adaptive cluster.
+
+    Returns:
+        A context manager that gives the `distributed.Client`. Pass that to the jobs as `cluster`.
     """
     return Target(cluster).connect(useful_workers)

@@ -135,11 +135,21 @@ def export(
     official: PathLike | None = None,
     progress: Progress = ignore,
 ) -> int:
-    """Write examples of a store, or of "infimnist", in stream order, and return how many.
+    """Write examples of a store or of INFIMNIST as IDX or LIBSVM, in stream order.
 
-    The formats are "pat" (IDX features), "lab" (IDX labels) and "svm" (LIBSVM, with both). `out`
-    is a new file, gzipped if its name ends in .gz, or a binary stream. `start` counts from 0
-    within the group. `class_numbers` writes each class's index instead of its name.
+    Args:
+        data: The path or URL of a store, `"infimnist"`, or a source's `module:Class`.
+        out: A new local file, which is gzipped if its name ends in `.gz`, or a binary stream.
+        format: `"pat"` writes IDX features, `"lab"` IDX labels, and `"svm"` both as LIBSVM text.
+        group: Whether to export the `"train"` or the `"test"` examples.
+        start: The position of the first example, counted from 0 within the group.
+        examples: How many to write, as in `60000` or `"60k"`. By default, all from `start` on.
+        class_numbers: Whether to write each class's number, from 0, in place of its name.
+        official: The folder of the INFIMNIST authors' deformation files, to use those.
+        progress: A function that is called with each progress event.
+
+    Returns:
+        The number of examples that were written.
     """
     if format not in FORMATS:
         raise DospaError(f"unknown format {format!r}{suggest(format, list(FORMATS))}")

@@ -24,7 +24,7 @@ RowFilter = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 class Sparsity(Settings):
-    """The measures of a sparse store."""
+    """The sizes of a sparse store."""
 
     used_features: int  # how many are not zero in some training example
     used_crc32c: int  # of their list
@@ -32,25 +32,43 @@ class Sparsity(Settings):
 
 
 class DataInfo(Settings):
-    """What a data set is, apart from where it is kept and how much of it there is."""
+    """What a data set is, apart from where it is kept and how much of it there is.
 
-    identity: str  # equal for two sources exactly when they hold the same examples
-    description: str  # for people
-    classes: tuple[str, ...]  # a label is an index into these names
+    A `Source` of your own needs only the first five fields.
+
+    Attributes:
+        identity: A text that is equal for two sources exactly when they hold the same examples.
+            A run resumes only on data with the same identity.
+        description: What messages and reports call the data.
+        classes: The names of the classes. A label is an index into these.
+        n_features: The number of values in an example.
+        dtype: The type of the values, `"uint8"` or `"float32"`.
+        image_shape: The height and width, if the examples are images.
+        period: The number of original examples. Training positions that are equal modulo the
+            period come from the same original, so validation holds them out together.
+        generator: The options of INFIMNIST, if that made the data.
+        sparsity: The sizes of a sparse store, and None for any other data.
+        columns: How the columns of an imported table became features.
+        fill: What the import put in place of missing values, for each column or for all.
+        zero_based: Whether the imported LIBSVM files counted their indices from 0.
+    """
+
+    identity: str
+    description: str
+    classes: tuple[str, ...]
     n_features: int
     dtype: Literal["uint8", "float32"]
     image_shape: tuple[int, int] | None = None
-    # Training positions that are equal modulo the period come from the same original example.
     period: int | None = None
-    generator: dict[str, Any] | None = None  # the options of INFIMNIST, if that made the data
-    sparsity: Sparsity | None = None  # only a sparse store has it
-    # What an import found or was told, and `predict` must do alike.
+    generator: dict[str, Any] | None = None
+    sparsity: Sparsity | None = None
+    # `predict` needs these three to read new files as the import read the training files.
     columns: Columns | None = None
-    fill: tuple[float, ...] | float | None = None  # for missing values, in each or every column
-    zero_based: bool = False  # whether LIBSVM indices count from 0
+    fill: tuple[float, ...] | float | None = None
+    zero_based: bool = False
 
     def column_difference(self, other: "DataInfo") -> str | None:
-        """Why equal numbers would mean other things in the other data, as far as both say."""
+        """Say how the `other` data's columns differ in order or words, or return None."""
         if self.columns and other.columns:
             if self.columns.is_moved_in(other.columns.names):
                 return "columns in another order"
@@ -59,7 +77,7 @@ class DataInfo(Settings):
         return None
 
     def bytes_of(self, examples: int, length: int) -> int:
-        """About the memory of some examples of a source with `length` training examples."""
+        """Estimate the memory of so many `examples` of a source with `length` training examples."""
         size = np.dtype(self.dtype).itemsize
         if self.sparsity:
             return examples * self.sparsity.block_entries * (size + 4) // min(length, BLOCK)
@@ -97,7 +115,7 @@ class Part(NamedTuple):
 
 
 class Fetched(NamedTuple):
-    """Some rows of a block, in any order, once the waiting for them is over."""
+    """Some rows of a block, in any order. They have been read, but are decoded only on demand."""
 
     label: np.ndarray  # int16
     position: np.ndarray  # int64
@@ -123,25 +141,55 @@ class Fetched(NamedTuple):
 
 
 class Source(Settings):
-    """Labelled examples, in blocks of 65,536 positions. The fields are its options.
+    """The base class of labelled examples that a run can train on.
 
-    A subclass defines `info`, `length` and either `examples` or, to read only some rows, `fetch`.
+    Examples are read in blocks of 65,536 consecutive positions. A subclass defines `info`,
+    `length` and `examples`, and its pydantic fields are its options. A run names it in `data`, as
+    in `"module:Class/option=value"`.
     """
 
     @property
     @abstractmethod
-    def info(self) -> DataInfo: ...
+    def info(self) -> DataInfo:
+        """The `DataInfo` that describes the examples."""
 
     @abstractmethod
     def length(self, group: Group) -> int | None:
-        """The number of examples in "train" or "test", or None if the training ones never end."""
+        """Return the number of examples in a group, or None if the training examples never end.
+
+        Args:
+            group: `"train"` or `"test"`. The test group must end, and must not be empty.
+        """
 
     def examples(self, group: Group, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-        """The values (example, feature) and class numbers of one block, the same on every call."""
+        """Make the examples of one block.
+
+        It is called on any worker and in any order, and must give the same values each time.
+
+        Args:
+            group: `"train"` or `"test"`.
+            start: The block's first position, a multiple of 65,536.
+            stop: The position after its last.
+
+        Returns:
+            The values, of shape (example, feature), and the labels, as indices into the classes.
+        """
         raise DospaError(f"the source {type(self).__name__} does not define examples")
 
     def fetch(self, group: Group, block: int, keep: RowFilter | None = None) -> Fetched:
-        """Do the waiting that it takes to read a block, and leave the computing for later."""
+        """Read a block from storage, and leave any decoding until its parts are used.
+
+        By default this calls `examples`. Override it instead of `examples` if some rows of a block
+        can be made more cheaply than all.
+
+        Args:
+            group: `"train"` or `"test"`.
+            block: The number of the block, from 0.
+            keep: A function from the block's labels and positions to a mask of the wanted rows.
+
+        Returns:
+            A `dospa.data.source.Fetched` with the labels, positions and values of those rows.
+        """
         info, position = self.info, self.positions(group, block)
         x, label = map(np.asarray, self.examples(group, block * BLOCK, int(position[-1]) + 1))
         # The kernels check no bounds.
@@ -157,15 +205,20 @@ class Source(Settings):
         return Fetched(label[row], position[row], parts)
 
     def used_features(self) -> np.ndarray:
-        """Of sparse data, the features that are not zero in some training example, rising."""
+        """Return the features that are not zero in some training example of a sparse store."""
         raise DospaError(f"{self.info.description} is not a sparse store")
 
     def positions(self, group: Group, block: int) -> np.ndarray:
+        """Return the positions that the block with this number holds in a group."""
         stop = (block + 1) * BLOCK
         return np.arange(block * BLOCK, min(stop, self.length(group) or stop))
 
     def read(self, group: Group, block: int, keep: RowFilter | None = None) -> Examples:
-        """One block, or the rows of it that `keep` chooses."""
+        """Read and decode a block. The arguments are those of `fetch`.
+
+        Returns:
+            The examples in stream order, with `label`, `position`, and `in_order()` for the values.
+        """
         return self.fetch(group, block, keep).gather(self.info)
 
     @property
@@ -180,14 +233,15 @@ class Source(Settings):
 
     @property
     def read_cost(self) -> float:
-        """The time that an example takes, where a rank 8 step is 1. It guides the scheduling."""
+        """The time to read an example, where a rank 8 DoS step is 1. It guides the scheduling."""
         return 3.0
 
     def sample(self) -> np.ndarray:
-        """A few examples, by which to tell that two machines make the same ones."""
+        """Return a few examples, which are compared to check that two machines make the same."""
         return self.read("train", 0, lambda _, position: position % 97 == 0).in_order()
 
     def worker_check(self) -> Check:
+        """Return a function that raises `DospaError` on a worker that reads other examples."""
         return partial(_require_same_sample, self, hashlib.sha256(self.sample().data).digest())
 
 

@@ -136,7 +136,7 @@ class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
             raise
 
     def _warn_of_changes(self, fixed: dict[str, Any]) -> None:
-        """`fixed` has the values that the weights so far depend on."""
+        """Warn of each parameter that differs from its value in `fixed`, which training keeps."""
         for key, value in fixed.items():
             if getattr(self, key) not in (value, None):
                 warn(f"partial_fit keeps {key}={value!r}; only fit can change it")
@@ -165,21 +165,28 @@ class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
         return np.concatenate([tally_votes(score, self._pairs) for score in scores])
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
-        """With two classes, a score that is positive for `classes_[1]`. With more, each class's
-        votes plus a small fraction that breaks ties."""
+        """Score the rows of `X`, an array or a sparse matrix of shape (row, feature).
+
+        Returns:
+            With two classes, one score for each row, which is positive for `classes_[1]`. With
+            more, an array (row, class) of each class's votes plus a fraction that breaks ties.
+        """
         decision = self._decide(X)
         return decision.astype(np.float64) if decision.ndim == 1 else decision / VOTE
 
     def predict(self, X: ArrayLike) -> np.ndarray:
+        """Return the class of each row of `X`, by the vote of all pairs of classes."""
         decision = self._decide(X)
         return self.classes_[
             (decision > 0).astype(int) if decision.ndim == 1 else decision.argmax(axis=1)
         ]
 
     def save(self, path: PathLike) -> None:
-        """Write the fitted model as safetensors, for `dospa.load_estimator`.
+        """Write the fitted model as a safetensors file, which `dospa.load_estimator` reads.
 
-        An existing file is replaced only if it is such a model too.
+        Args:
+            path: The file's path or URL. An existing file is replaced only if it is a saved
+                estimator too.
         """
         check_is_fitted(self)
         parent, name = folder_and_name(path)
@@ -214,7 +221,7 @@ class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
 
 def _plain(value: Any) -> Any:
     if isinstance(value, np.random.RandomState):
-        return None  # it has done its work
+        return None  # JSON cannot hold a generator, and the fitted model does not need it
     if isinstance(value, dict):  # JSON would turn the keys into text
         return [[_plain(key), _plain(own)] for key, own in value.items()]
     return value.item() if isinstance(value, np.generic) else value

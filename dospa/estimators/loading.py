@@ -26,11 +26,20 @@ _FOR_LEARNER = {c._learner_class: c for c in (LinearPAClassifier, DoSClassifier)
 def load_estimator(
     path: PathLike, learner: str | None = None, model: str | None = None
 ) -> PairwiseClassifier:
-    """A fitted classifier from a file that `save` wrote, or from a run or its model file.
+    """Load a fitted scikit-learn classifier from a saved estimator or from a run.
 
-    A run with several learners needs the `learner`'s name. `model` is by default "average", where
-    there is one, and "mean_form" for a merged file. Linear and DoS learners on pixels come back as
-    their own estimator classes.
+    A run's linear and DoS learners on `pixels` features come back as `LinearPAClassifier` and
+    `DoSClassifier`. Any other model comes back as a classifier that applies the run's features
+    itself, and that has no `fit`.
+
+    Args:
+        path: A file that an estimator's `save` wrote, a run's folder, or a model file.
+        learner: The name of the run's learner. It is needed if the run has several.
+        model: Which of the learner's models predicts. The default is its `default_model` or its
+            `"average"`, and `"mean_form"` for a merged file.
+
+    Returns:
+        The classifier, ready to predict.
     """
     parent, name = folder_and_name(path)
     if parent.exists(name) and not RunFolder(Folder.at(path)).manifest():

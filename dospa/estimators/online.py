@@ -53,7 +53,7 @@ class OnlineClassifier(PairwiseClassifier):
         return {"variant": self.variant, "c": self.c if self.variant in SOFT_MARGINS else None}
 
     def _start(self) -> dict[str, Any]:
-        """Its other options."""
+        """The learner's options that are fixed when training starts, from the parameters."""
         return {}
 
     def _configure(self, options: dict[str, Any], features: Pixels) -> None:
@@ -103,7 +103,16 @@ class OnlineClassifier(PairwiseClassifier):
         self._state = self._learner.import_state(self._setup, state)
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Start afresh, and make `passes` passes over the rows in their order."""
+        """Start afresh, and make `passes` passes over the rows in their order.
+
+        Args:
+            X: The examples, as an array or a sparse matrix of shape (row, feature).
+            y: The class of each row. There may be 2 to 256 classes.
+            sample_weight: A weight for each row, which is multiplied by its `class_weight`.
+
+        Returns:
+            The classifier itself.
+        """
         if not (isinstance(self.passes, int | np.integer) and self.passes >= 1):
             raise DospaError(f"passes must be a whole number from 1 up, not {self.passes!r}")
         with self._unchanged_if_refused():
@@ -120,9 +129,18 @@ class OnlineClassifier(PairwiseClassifier):
         classes: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
     ) -> Self:
-        """Go on with more rows, and with any new `variant`, `c`, `rate` or `class_weight`.
+        """Make one pass over more rows, with any new `variant`, `c`, `rate` or `class_weight`.
 
-        How a stream is cut into calls changes no bit of the model, except after a sparse start.
+        How a stream is cut into calls changes no bit of the model, except with `init="sparse"`.
+
+        Args:
+            X: The examples, as an array or a sparse matrix of shape (row, feature).
+            y: The class of each row.
+            classes: All the classes that will ever occur. The first call needs them.
+            sample_weight: A weight for each row, which is multiplied by its `class_weight`.
+
+        Returns:
+            The classifier itself.
         """
         is_first = self._is_first_call(classes)
         with self._unchanged_if_refused():
@@ -147,7 +165,11 @@ class OnlineClassifier(PairwiseClassifier):
         return packer(X, np.arange(X.shape[0]))
 
     def _importance(self, weights: np.ndarray | None, count: int) -> np.ndarray | None:
-        """A step without a cost of slack cannot be longer, so weights count against the largest."""
+        """The rows' weights as the kernel takes them, or None if all are 1.
+
+        A hard-margin step can only be shortened, so there a weight is divided by the largest
+        so far.
+        """
         if weights is None:
             if self._largest_weight <= 1:
                 self._largest_weight = 1.0

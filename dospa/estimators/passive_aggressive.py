@@ -13,30 +13,32 @@ from dospa.progress import warn
 
 
 class LinearPAClassifier(OnlineClassifier):
-    """Linear passive-aggressive learning (Crammer et al., 2006), one-vs-one.
+    """A linear passive-aggressive classifier (Crammer et al., 2006) for each pair of classes.
 
-    Parameters
-    ----------
-    variant : "pa", "pa1" or "pa2"
-        The hard margin, or a soft one for noisy labels.
-    c : float or None
-        The cost of slack in "pa1" and "pa2": by default 0.3, and 0.01 for DoS.
-    normalize : bool
-        Scale each row to unit length. Turn it off where the length of a row carries its class.
-    bias : float or None
-        The constant that is appended to each row: by default 0.1 if they are normalized, else 1.
-    average : bool, "last", "naive", "average" or "tail"
-        The model that predicts. True is "average" and False is "last".
-    passes : int
-        How often `fit` goes over the rows. It does not shuffle them.
-    class_weight : dict, "balanced" or None
-        Multiplies `sample_weight`. With "pa1" and "pa2", a row's weight multiplies its `c`. Other
-        variants shorten its step to its share of the largest weight so far. A weight of 0 drops it.
+    Args:
+        variant: `"pa"` has a hard margin. `"pa1"` and `"pa2"` have soft ones, for noisy labels.
+        c: The cost of slack in `"pa1"` and `"pa2"`, by default 0.3.
+        normalize: Whether to scale each row to unit length. Turn it off where the length of a row
+            tells its class.
+        bias: The constant that is appended to each row. By default it is 0.1 if the rows are
+            normalized, and otherwise 1.
+        average: The model that predicts, which is `"last"`, `"naive"`, `"average"` or `"tail"`.
+            True means `"average"`, and False means `"last"`.
+        passes: How often `fit` goes over the rows. It does not shuffle them.
+        class_weight: A dict with a weight for each class, or `"balanced"`. With `"pa1"` and
+            `"pa2"`, a row's weight multiplies its `c`. Other variants shorten the row's step to
+            its share of the largest weight so far. A weight of 0 drops the row.
 
-    Examples
-    --------
-    >>> LinearPAClassifier().fit([[1, 0], [0, 1]] * 5, ["x", "y"] * 5).predict([[3, 1]]).tolist()
-    ['x']
+    Attributes:
+        classes_: The labels of the classes.
+        n_features_in_: The number of columns of `X`.
+        n_samples_seen_: How many rows it has trained on, counting every pass.
+        n_mistakes_: The mistakes made in training, summed over the pairs of classes.
+
+    Examples:
+        >>> X, y = [[1, 0], [0, 1]] * 5, ["x", "y"] * 5
+        >>> LinearPAClassifier().fit(X, y).predict([[3, 1]]).tolist()
+        ['x']
     """
 
     _learner_class = Linear
@@ -66,45 +68,56 @@ class LinearPAClassifier(OnlineClassifier):
 
     @property
     def coef_(self) -> np.ndarray:
-        """For each pair, weights for the rows after `normalize` has scaled them to unit length.
+        """The weights (pair, feature), which apply to the rows after `normalize` has scaled them.
 
-        Positive speaks for the pair's second class, as in scikit-learn's binary classifiers and in
-        the estimators of its `OneVsOneClassifier`. Past two classes, `SVC` has the opposite sign.
+        A positive score speaks for the pair's second class, as in scikit-learn's binary classifiers
+        and its `OneVsOneClassifier`. With more than two classes, `SVC` has the opposite sign.
         """
         return -self.weights_[:, :-1]
 
     @property
     def intercept_(self) -> np.ndarray:
+        """The constant term of each pair's score, with the same sign convention as `coef_`."""
         return -self.weights_[:, -1] * self._setup.bias
 
 
 class DoSClassifier(OnlineClassifier):
-    """Difference-of-squares passive-aggressive learning (Saul, 2021), one-vs-one.
+    """A difference-of-squares passive-aggressive classifier (Saul, 2021) for each pair of classes.
 
-    Parameters
-    ----------
-    rank : int
-        The number of rows of `U`, and of `V`, in the score `‖Uz‖² − ‖Vz‖²`.
-    random_state : int, RandomState or None
-        For the starting factors. A whole number gives those of a run with that `seed`.
-    scale : float
-        About the starting size of `‖Uz‖` and `‖Vz‖`.
-    variant : "pa", "pa1", "pa2", "sgd", "polyak" or "flow"
-        The first three are as in `LinearPAClassifier`. The rest are not Saul's rule but dospa's
-        own: a gradient step on the hinge loss, and two forms of it that need no rate.
-    rate : float or None
-        The size of the "sgd" step, above 0 and at most 1: by default 0.15.
-    init : "dense" or "sparse"
-        "sparse" is the start of runs on sparse stores, for data such as text. Only columns that
-        training uses then cost time and memory. Those that are new in a later call start at zero.
-    c, normalize, bias, average, passes, class_weight
-        As in `LinearPAClassifier`.
+    It scores a row `z` as `‖Uz‖² − ‖Vz‖²`.
 
-    Examples
-    --------
-    >>> X, same_sign = [[1, 1], [1, -1], [-1, -1], [-1, 1]] * 20, [True, False] * 40
-    >>> DoSClassifier(rank=2).fit(X, same_sign).predict([[-2, -3], [2, -3]]).tolist()
-    [True, False]
+    Args:
+        rank: The number of rows of `U`, and of `V`.
+        random_state: A seed, a `RandomState` or None, for the starting factors. A whole number
+            gives those of a run with that `seed`.
+        scale: The approximate size of `‖Uz‖` and `‖Vz‖` at the start.
+        variant: `"pa"`, `"pa1"` or `"pa2"`, as in `LinearPAClassifier`, or one of dospa's own
+            rules. `"sgd"` is a gradient step on the hinge loss, and `"polyak"` and `"flow"` are
+            forms of it that need no rate.
+        c: The cost of slack in `"pa1"` and `"pa2"`, by default 0.01.
+        normalize: Whether to scale each row to unit length.
+        bias: The constant that is appended to each row. By default it is 0.1 if the rows are
+            normalized, and otherwise 1.
+        average: The model that predicts, which is `"last"`, `"naive"`, `"average"` or `"tail"`.
+            True means `"average"`, and False means `"last"`.
+        passes: How often `fit` goes over the rows. It does not shuffle them.
+        rate: The size of the `"sgd"` step, above 0 and at most 1. By default it is 0.15.
+        init: `"dense"`, or `"sparse"` for data such as text, which starts as runs on sparse stores
+            do. Only the columns that training uses then cost time and memory, and those that are
+            new in a later call start at zero.
+        class_weight: A dict with a weight for each class, or `"balanced"`. It acts as in
+            `LinearPAClassifier`.
+
+    Attributes:
+        classes_: The labels of the classes.
+        n_features_in_: The number of columns of `X`.
+        n_samples_seen_: How many rows it has trained on, counting every pass.
+        n_mistakes_: The mistakes made in training, summed over the pairs of classes.
+
+    Examples:
+        >>> X, same_sign = [[1, 1], [1, -1], [-1, -1], [-1, 1]] * 20, [True, False] * 40
+        >>> DoSClassifier(rank=2).fit(X, same_sign).predict([[-2, -3], [2, -3]]).tolist()
+        [True, False]
     """
 
     _learner_class = DoS
@@ -141,5 +154,5 @@ class DoSClassifier(OnlineClassifier):
 
     @property
     def models_(self) -> list[DoSModel]:
-        """`weights_` as one `DoSModel` for each pair."""
+        """The same model as `weights_`, as one `DoSModel` for each pair."""
         return [DoSModel(*factors) for factors in self.weights_]

@@ -18,40 +18,47 @@ _KERNEL_KEYS = {"kernel", "gamma", "degree"}
 
 
 class KernelSVC(PairwiseClassifier):
-    """A kernel SVM trained in the primal (Yu, Schraudolph and Vishwanathan, 2007), one-vs-one.
+    """A kernel SVM for each pair of classes, trained in the primal.
 
-    It minimises `c/2·σᵀKσ + Σᵢ loss(yᵢ·Kᵢᵀσ)`. There is no bias term.
+    It minimises `c/2·σᵀKσ + Σᵢ loss(yᵢ·Kᵢᵀσ)`, as Yu, Schraudolph and Vishwanathan (2007) do. There
+    is no bias term.
 
-    Parameters
-    ----------
-    solver : "olbfgs", "lbfgs", "newton" or "gd"
-    kernel : "rbf", "poly" or "linear"
-        `exp(−gamma·‖x − x′‖²)`, `(gamma·x·x′ + 1)^degree` or `x·x′`.
-    c : float
-        The weight of the regulariser: the inverse of scikit-learn's `C`.
-    budget : int or None
-        Expand each pair over this many of its examples, drawn at random, instead of all.
-    loss : "squared_hinge", "huber" or "logistic"
-    normalize : bool
-        Scale each row to unit length, which the default `gamma` expects.
-    precondition : bool
-        Optimise `Lᵀσ`, where `LLᵀ = K`. False gives the published method, which is far slower.
-    max_iter : int or None
-        Iterations, or passes for "olbfgs". By default enough for most data.
-    tol : float
-        The other solvers stop when the objective falls by less than this share.
-    batch_size, memory, eta0, tau, damping
-        Of oLBFGS, whose step size is `eta0·tau/(tau + t)`.
-    random_state : int, RandomState or None
-        For the basis and the order of the mini-batches.
-    class_weight : dict, "balanced" or None
-        Multiplies `sample_weight`, which multiplies each row's loss.
+    Args:
+        solver: `"olbfgs"` (online L-BFGS), `"lbfgs"`, `"newton"` or `"gd"` (gradient descent).
+        kernel: `"rbf"` is `exp(−gamma·‖x − x′‖²)`, `"poly"` is `(gamma·x·x′ + 1)^degree`, and
+            `"linear"` is `x·x′`.
+        gamma: The scale in the `"rbf"` and `"poly"` kernels.
+        degree: The degree of the `"poly"` kernel.
+        c: The weight of the regulariser, which is the inverse of scikit-learn's `C`.
+        budget: How many of a pair's examples, drawn at random, make its basis. By default all do.
+        loss: `"squared_hinge"`, `"huber"` or `"logistic"`.
+        normalize: Whether to scale each row to unit length, which the default `gamma` expects.
+        precondition: Whether to optimise `Lᵀσ`, where `LLᵀ = K`. False gives the published method,
+            which is far slower.
+        max_iter: The most iterations, or the number of passes for `"olbfgs"`. The default is
+            enough for most data.
+        tol: Solvers other than `"olbfgs"` stop when the objective falls by less than this share.
+        batch_size: The number of rows in a mini-batch of `"olbfgs"`.
+        memory: How many past steps `"olbfgs"` estimates the curvature from.
+        eta0: The first step size of `"olbfgs"`. Step `t` has the size `eta0·tau/(tau + t)`.
+        tau: The number of steps after which that size has halved.
+        damping: What `"olbfgs"` adds to every measured curvature.
+        random_state: A seed, a `RandomState` or None, for the basis and the mini-batches.
+        class_weight: A dict with a weight for each class, or `"balanced"`. A row's weight
+            multiplies its loss.
 
-    Examples
-    --------
-    >>> X, same_sign = [[1, 1], [1, -1], [-1, -1], [-1, 1]], [True, False, True, False]
-    >>> KernelSVC().fit(X, same_sign).predict([[-2, -3], [2, -3]]).tolist()
-    [True, False]
+    Attributes:
+        classes_: The labels of the classes.
+        n_features_in_: The number of columns of `X`.
+        basis_: The basis examples of all pairs, after `normalize`, of shape (basis, feature).
+        dual_coef_: The coefficients `σ`, of shape (pair, basis). Pair `p` scores a row as
+            `dual_coef_[p]·k(basis_, x)`, which is positive for its first class.
+        n_iter_: The number of steps that the solver took for each pair.
+
+    Examples:
+        >>> X, same_sign = [[1, 1], [1, -1], [-1, -1], [-1, 1]], [True, False, True, False]
+        >>> KernelSVC().fit(X, same_sign).predict([[-2, -3], [2, -3]]).tolist()
+        [True, False]
     """
 
     _dtypes = (np.float64, np.float32, np.uint8)
@@ -138,7 +145,16 @@ class KernelSVC(PairwiseClassifier):
         return own, np.where(labels[own] == self._pairs.array[number, 0], 1.0, -1.0)
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Afterwards pair `p` scores `dual_coef_[p]·k(basis_, x)`, positive for its first class."""
+        """Draw a new basis for each pair of classes, and minimise that pair's objective.
+
+        Args:
+            X: The examples, as an array or a sparse matrix of shape (row, feature).
+            y: The class of each row. There may be 2 to 256 classes.
+            sample_weight: A weight for each row, which is multiplied by its `class_weight`.
+
+        Returns:
+            The classifier itself.
+        """
         with self._unchanged_if_refused():
             data, labels, weights = self._weighted(
                 *self._labelled(X, y, None, True), sample_weight, True
@@ -162,7 +178,19 @@ class KernelSVC(PairwiseClassifier):
         classes: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
     ) -> Self:
-        """One oLBFGS pass over more rows. A pair's basis comes from the first call that has it."""
+        """Make one pass over more rows. Only the solver `"olbfgs"` has this method.
+
+        A pair's basis is drawn from the first call that has examples of its classes.
+
+        Args:
+            X: The examples, as an array or a sparse matrix of shape (row, feature).
+            y: The class of each row.
+            classes: All the classes that will ever occur. The first call needs them.
+            sample_weight: A weight for each row, which is multiplied by its `class_weight`.
+
+        Returns:
+            The classifier itself.
+        """
         is_first = self._is_first_call(classes)
         with self._unchanged_if_refused():
             data, labels, weights = self._weighted(

@@ -34,6 +34,7 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         return None
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Learn the features from `X`, a dense array of shape (row, feature). `y` is ignored."""
         x = self._checked(X, reset=True)
         options = {key: value for key, value in self.get_params().items() if key != "image_shape"}
         self._features = parse_features(options | {"kind": self._kind})
@@ -44,6 +45,7 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         return self
 
     def transform(self, X: ArrayLike) -> np.ndarray:
+        """Return the features of each row of `X` as float32, without a column for the bias."""
         check_is_fitted(self)
         x, pack = self._checked(X, reset=False), self._features.packer(self._info, self.fitted_)
         parts = (np.arange(part.start, part.stop) for part in gen_batches(len(x), _ROWS_AT_ONCE))
@@ -51,7 +53,11 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 
 
 class PixelFeatures(_Transformer):
-    """Rows of unit length."""
+    """A transformer that gives a run's `pixels` features, which are the values themselves.
+
+    Args:
+        normalize: Whether to scale each row to unit length.
+    """
 
     _kind = "pixels"
 
@@ -60,10 +66,16 @@ class PixelFeatures(_Transformer):
 
 
 class PCAFeatures(_Transformer):
-    """Centred, partly whitened principal components with a mean squared norm of 1.
+    """A transformer that gives centred, partly whitened principal components.
 
-    To match a run, follow it with a classifier that has `normalize=False, bias=0.3`, and for DoS
-    `scale=0.5`.
+    The output has a mean squared norm of 1. To match a run with `pca` features, follow it with a
+    classifier that has `normalize=False, bias=0.3`, and for DoS `scale=0.5`.
+
+    Args:
+        components: How many components to keep, if the input has that many columns.
+        whitening: A component of variance `λ` is scaled by `λ^−whitening`. 0 leaves it as it is,
+            and 0.5, the largest value, whitens it fully.
+        normalize: Whether to scale each input row to unit length first.
     """
 
     _kind = "pca"
@@ -75,9 +87,19 @@ class PCAFeatures(_Transformer):
 
 
 class GradientFeatures(_Transformer):
-    """`PCAFeatures` of an image's gradients, in eight directions, pooled on a grid.
+    """A transformer that gives the `PCAFeatures` of an image's gradients.
 
-    Rows are flattened images of `image_shape`, which is square by default.
+    Each row is a flattened image. Its gradients are split into eight directions, and each
+    direction is pooled around the points of a square grid.
+
+    Args:
+        components: How many principal components to keep, of at most `8·grid²`.
+        image_shape: The height and width of the images. By default they are square.
+        grid: The number of grid points along each side, from 2 to 16.
+        pooling: The standard deviation of the Gaussian pooling, in pixels of a 28 × 28 image. It
+            scales with the image.
+        whitening: How far to whiten the components, from 0 to 0.5, as in `PCAFeatures`.
+        normalize: Whether to scale each image's pooled gradients to unit length first.
     """
 
     _kind = "gradient"

@@ -16,16 +16,26 @@ Arrays = dict[str, np.ndarray]
 
 @dataclass(frozen=True)
 class Setup:
-    """What a learner knows of the data before it trains."""
+    """What a learner knows of the data before it trains.
 
-    width: int  # the length of a row z, whose last item is the bias
+    Attributes:
+        width: The length of a row `z`, which is its features and then the bias.
+        bias: The constant that is the last item of every row.
+        n_classes: The number of classes in the data.
+        centred: Whether the features have mean zero.
+        prepared: The arrays that `Learner.prepare` returned.
+        sparse: Whether the data is sparse. `width` then counts only the features that training
+            uses.
+        cache: A dict for whatever a learner derives from `prepared`. It is never saved or sent to
+            another process, so the learner must be able to fill it again.
+    """
+
+    width: int
     bias: float
     n_classes: int = 2
-    centred: bool = False  # whether the features have mean zero
-    prepared: Arrays = field(default_factory=dict)  # what `Learner.prepare` returned
-    # Whether the data is sparse. The width then counts only the features that training uses.
+    centred: bool = False
+    prepared: Arrays = field(default_factory=dict)
     sparse: bool = False
-    # For what a learner derives from `prepared` and can derive again. It is never saved.
     cache: dict[Any, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -44,67 +54,136 @@ class NotFiniteError(DospaError):
 
 
 class Learner(Settings):
-    """One independent binary classifier for each pair of classes. The fields are its options.
+    """The base class of learners, which train one binary classifier for each pair of classes.
 
-    State is a dict of arrays whose first axis runs over pairs, so that dospa can regroup and save
-    it. A pair's state must depend on that pair's examples alone, not on how they are batched.
-    Only the four abstract methods must be defined.
+    A subclass must define `start`, `train`, `snapshot` and `score`. Its pydantic fields are its
+    options. Of the attributes below, `seed` and `time_averages` are options, and the rest are class
+    variables.
+
+    The *state* is a dict of arrays whose first axis runs over pairs, so that dospa can regroup and
+    save it. A pair's state must depend on that pair's examples alone, not on how they are batched.
+    Wherever a method takes them, `setup` is the `Setup` of the data, and `pairs` is the `Pairs`
+    that the first axis runs over.
+
+    Attributes:
+        seed: The seed of anything random. Combine it with the pair.
+        time_averages: Whether to add the models `naive`, `average` and `tail`, which are means of
+            the first model over time.
+        models: The names of the models that `snapshot` returns.
+        default_model: The model that reports and predictions use. None means `average`, if there
+            is one.
+        measures: The names of the measures that `take_measures` returns.
+        merge_methods: The names of the models that `merge_weights` returns.
+        model_options: The options that give the weights their meaning. A run starts from a saved
+            model only if these are the same.
+        needs_sample: Whether `prepare` is to be called.
+        overflow_advice: What the error message suggests when a model stops being finite.
     """
 
-    models: ClassVar[tuple[str, ...]] = ("last",)  # what `snapshot` returns
-    default_model: ClassVar[str | None] = None  # the one that reports and predictions use
-    measures: ClassVar[tuple[str, ...]] = ()  # what `take_measures` returns
-    merge_methods: ClassVar[tuple[str, ...]] = ()  # what `merge_weights` returns
-    model_options: ClassVar[tuple[str, ...]] = ()  # those without which weights have no meaning
-    needs_sample: ClassVar[bool] = False  # whether to call `prepare`
-    overflow_advice: ClassVar[str] = ""  # what to try when a model stops being finite
+    models: ClassVar[tuple[str, ...]] = ("last",)
+    default_model: ClassVar[str | None] = None
+    measures: ClassVar[tuple[str, ...]] = ()
+    merge_methods: ClassVar[tuple[str, ...]] = ()
+    model_options: ClassVar[tuple[str, ...]] = ()
+    needs_sample: ClassVar[bool] = False
+    overflow_advice: ClassVar[str] = ""
 
     seed: Seed = 0
-    # Adds the models `naive`, `average` and `tail`: means of the first model over time.
     time_averages: bool = False
 
     @abstractmethod
     def start(self, setup: Setup, pairs: Pairs) -> Arrays:
-        """The state before any example."""
+        """Return the state of these pairs before any example."""
 
     @abstractmethod
     def train(self, setup: Setup, state: Arrays, batch: Batch) -> np.ndarray:
-        """Update `state` in place. Return the mistakes and the updates, of shape (pair, 2)."""
+        """Learn from a batch of examples, in stream order.
+
+        Args:
+            setup: What is known of the data.
+            state: The state of `batch.pairs`, which is to be updated in place.
+            batch: The examples.
+
+        Returns:
+            Whole numbers of shape (pair, 2), with each pair's mistakes and updates in this batch.
+        """
 
     @abstractmethod
     def snapshot(self, setup: Setup, state: Arrays, pairs: Pairs, position: int) -> Arrays:
-        """The weights (pair, …) of each of `models`. This must leave `state` as it is."""
+        """Give the current weights, and leave the state as it is.
+
+        Args:
+            setup: What is known of the data.
+            state: The state of `pairs`.
+            pairs: The pairs of classes.
+            position: How far along the stream the state has trained.
+
+        Returns:
+            For each name in `models`, an array (pair, …) that shares no memory with the state.
+        """
 
     @abstractmethod
     def score(self, setup: Setup, weights: np.ndarray, pairs: Pairs, rows: Rows) -> np.ndarray:
-        """Scores (row, pair). A score of 0 or more votes for the pair's first class."""
+        """Score rows with one model.
+
+        Args:
+            setup: What is known of the data.
+            weights: One of the models from `snapshot`, of shape (pair, …).
+            pairs: The pairs of classes that the weights belong to.
+            rows: The rows to score. Every pair scores all of them.
+
+        Returns:
+            The scores (row, pair). A score of 0 or more votes for the pair's first class.
+        """
 
     def prepare(self, setup: Setup, sample: Batch) -> Arrays:
-        """Derive arrays that all pairs share, such as a kernel basis, from the first examples."""
+        """Derive arrays that all pairs share, such as a kernel basis, if `needs_sample` is set.
+
+        Args:
+            setup: What is known of the data.
+            sample: The examples of the stream's first block.
+
+        Returns:
+            Arrays by name. They are saved, and the other methods get them as `setup.prepared`.
+        """
         return {}
 
     def start_from(self, setup: Setup, pairs: Pairs, weights: np.ndarray) -> Arrays:
-        """The state whose first model has these weights (pair, …), for training to go on from."""
+        """Return a state whose first model has these `weights` (pair, …), to train on from."""
         raise DospaError(f"{type(self).__name__} does not define start_from")
 
     def take_measures(self, setup: Setup, state: Arrays) -> Arrays:
-        """One number a pair for each of `measures`, such as a norm, or a sum kept in the state."""
+        """Return one number a pair for each of `measures`, such as a norm or a sum in `state`."""
         return {}
 
     def merge_weights(self, members: np.ndarray) -> Arrays:
-        """Weights (pair, …) for each of `merge_methods`, from those (member, pair, …) of seeds."""
+        """Merge the models of several seeds.
+
+        Args:
+            members: Their weights, of shape (member, pair, …).
+
+        Returns:
+            The weights (pair, …) for each name in `merge_methods`.
+        """
         return {}
 
     def canonical_form(self, weights: np.ndarray) -> np.ndarray:
-        """Where many weights give one classifier, the ones that stand for it in an average."""
+        """Return the weights that stand for the same classifiers in the time averages.
+
+        Define this and `align_weights` if many `weights` (pair, …) give one classifier.
+        """
         return weights
 
     def align_weights(self, weights: np.ndarray, reference: np.ndarray) -> np.ndarray:
-        """The same classifiers, as close to `reference` as the canonical form allows."""
+        """Return the same classifiers as the canonical `weights`, turned closest to `reference`."""
         return weights
 
     def leading_factors(self, weights: np.ndarray) -> np.ndarray | None:
-        """Vectors (pair, side, vector, width) for the report to draw, the largest first."""
+        """Return vectors of these `weights` for the report to draw, or None.
+
+        Their shape is (pair, side, vector, width), where side 0 speaks for the pair's first class.
+        The largest vector comes first.
+        """
         return None
 
     @property
@@ -113,37 +192,38 @@ class Learner(Settings):
         return rank if isinstance(rank := getattr(self, "rank", 0), int) else 0
 
     def default_options(self, setup: Setup) -> dict[str, Any]:
-        """Values for the options that were left as None. Saved files keep them."""
+        """Return values, by name, for the options that were left as None. Saved files keep them."""
         return {}
 
     def resolved(self, setup: Setup) -> Self:
+        """Return a copy in which `default_options` fill in the options that are None."""
         defaults = self.default_options(setup).items()
         return self.model_copy(update={k: v for k, v in defaults if getattr(self, k) is None})
 
     def export_state(self, setup: Setup, state: Arrays) -> Arrays:
-        """The state as files hold it, if `train` keeps it in a layout that may change."""
+        """Return the state as files hold it. Define this if `train` uses a layout of its own."""
         return state
 
     def import_state(self, setup: Setup, state: Arrays) -> Arrays:
-        """The inverse of `export_state`."""
+        """Return the state as `train` uses it, from what `export_state` returned."""
         return state
 
     def step_cost(self, setup: Setup) -> float:
-        """The time of a step, roughly, where rank 8 DoS is 1. It only guides the scheduling."""
+        """Estimate the time of a step, where rank 8 DoS is 1. It only guides the scheduling."""
         return 1.0
 
     def state_bytes(self, setup: Setup) -> int:
-        """The size of one pair's state, for the plan. It is asked for before `prepare`."""
+        """Estimate the size of one pair's state, for the plan. It is called before `prepare`."""
         if self.needs_sample:
             return 0
         return sum(array.nbytes for array in self.start(setup, ONE_PAIR).values())
 
     def prepared_bytes(self, setup: Setup) -> int:
-        """What a worker needs for the arrays from `prepare`, for the plan."""
+        """Estimate the memory that a worker needs for the arrays from `prepare`, for the plan."""
         return 0
 
     def check_finite(self, *arrays: np.ndarray) -> None:
-        """Raise `NotFiniteError` for the first pair with an infinity or a NaN."""
+        """Raise a `DospaError` if one of these arrays (pair, …) holds an infinity or a NaN."""
         for array in arrays:
             finite = np.isfinite(array).reshape(len(array), -1).all(axis=1)
             if not finite.all():

@@ -13,7 +13,8 @@ from dospa.kernels.rows import Rows
 from dospa.kernels.steps import Steps, deal_steps
 
 Pair = tuple[int, int]
-# In classes. The scores of a square take at most 19 MB, where those of 256 classes take 1 GB.
+# A group of `Pairs.squares` sets at most this many classes against as many others. Its scores then
+# take at most 19 MB, where those of all pairs of 256 classes take 1 GB.
 _SQUARE_SIDE = 24
 
 
@@ -22,7 +23,17 @@ def all_pairs(n_classes: int) -> tuple[Pair, ...]:
 
 
 class Pairs:
-    """Pairs `(i, j)` of class numbers with `i < j`. Class `i` has `y = +1`."""
+    """Pairs `(i, j)` of class numbers with `i < j`. In each, class `i` has the sign `y = +1`.
+
+    Iterating gives the pairs as tuples, and `len` counts them.
+
+    Args:
+        pairs: The pairs, as tuples or as an array of shape (pair, 2).
+
+    Attributes:
+        array: The pairs as an array of shape (pair, 2).
+        classes: The classes that occur in them, in rising order.
+    """
 
     def __init__(self, pairs: tuple[Pair, ...] | np.ndarray) -> None:
         self.array = np.array(pairs, np.int64).reshape(-1, 2)
@@ -44,14 +55,19 @@ class Pairs:
 
     @cached_property
     def squares(self) -> list[tuple[np.ndarray, "Pairs"]]:
-        """The pairs in groups of bounded size and few classes, each with its places among all."""
+        """The pairs in groups of few classes, each as its indices in `array` and its `Pairs`."""
         square = self.array // _SQUARE_SIDE @ (len(self._pairs_of_class), 1)
         order = np.argsort(square, kind="stable")
         groups = np.split(order, np.flatnonzero(np.diff(square[order])) + 1)
         return [(places, Pairs(self.array[places])) for places in groups]
 
     def deal(self, labels: np.ndarray, first_row: int) -> Steps:
-        """The steps for consecutive rows with these labels, which must all be among `classes`."""
+        """List each pair's rows and signs, in the form that compiled kernels take.
+
+        Args:
+            labels: The labels of consecutive rows, which must all be among `classes`.
+            first_row: The number of the first of those rows.
+        """
         per_class = np.bincount(labels, minlength=len(self._pairs_of_class))
         offsets = np.zeros(len(self) + 1, np.int64)
         np.cumsum(per_class[self.array].sum(axis=1), out=offsets[1:])
@@ -67,22 +83,31 @@ ONE_PAIR = Pairs(((0, 1),))
 
 @dataclass(frozen=True)
 class Batch:
-    """The examples at stream positions `start` to `stop` that belong to one of `pairs`.
+    """The examples in a stretch of the stream whose classes occur in some pairs.
 
-    Example `k` has the label `labels[k]` and is row `first_row + k` of `rows`.
+    Attributes:
+        rows: The packed rows, valid only during the call. Example `k` is row `first_row + k`.
+        labels: The class number of each example, as int16.
+        positions: The stream position of each example, in rising order.
+        pairs: The pairs of classes that are being trained.
+        start: The first stream position of the stretch.
+        stop: The position after its last.
+        first_row: The row of the first example.
+        importance: A weight above 0 for each row, or None. Only the estimators give weights.
     """
 
     rows: Rows
-    labels: np.ndarray  # int16
-    positions: np.ndarray  # int64, rising
+    labels: np.ndarray
+    positions: np.ndarray  # int64
     pairs: Pairs
     start: int
     stop: int
     first_row: int = 0
-    importance: np.ndarray | None = None  # float64, above 0, for each row; only estimators give it
+    importance: np.ndarray | None = None  # float64
 
     @cached_property
     def steps(self) -> Steps:
+        """The rows and signs of all pairs, in the form that compiled kernels take."""
         return self.pairs.deal(self.labels, self.first_row)
 
     @property
@@ -91,11 +116,12 @@ class Batch:
         return np.diff(self.steps.offsets)
 
     def split(self, grid: Grid) -> Iterator["Batch"]:
-        """Consecutive parts, cut at the points of the grid."""
+        """Cut the batch into consecutive batches at the stream positions of a `grid`."""
         cuts = self.start, *grid.between(self.start, self.stop), self.stop
         return (self.between(start, stop) for start, stop in pairwise(cuts))
 
     def between(self, start: int, stop: int) -> "Batch":
+        """Return the part of the batch from the stream position `start` up to `stop`."""
         if (start, stop) == (self.start, self.stop):
             return self
         low, high = self.positions.searchsorted((start, stop))
@@ -104,6 +130,13 @@ class Batch:
         return replace(self, labels=labels, positions=positions, **own)
 
     def of_pair(self, pair: int) -> tuple[np.ndarray, np.ndarray]:
-        """The row numbers and the signs `y` for the `pair`-th pair, in stream order."""
+        """Give one pair's examples, in stream order.
+
+        Args:
+            pair: The pair's index in `pairs`.
+
+        Returns:
+            The examples' numbers in `rows`, and their signs `y`, which are +1 for the first class.
+        """
         own = slice(*self.steps.offsets[pair : pair + 2])
         return self.steps.row[own], self.steps.y[own]

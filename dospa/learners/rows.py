@@ -106,7 +106,15 @@ def dense_rows(x: np.ndarray, n_features: int, normalize: bool, bias: float) -> 
 
 
 def to_dense(rows: Rows, chosen: np.ndarray | None = None) -> np.ndarray:
-    """The rows, or the chosen ones, as a float32 matrix whose last column is the bias."""
+    """Unpack rows into a plain matrix.
+
+    Args:
+        rows: The packed rows, such as `batch.rows`.
+        chosen: The numbers of the rows to unpack. By default all are unpacked.
+
+    Returns:
+        A float32 matrix of shape (row, width), whose last column is the bias.
+    """
     chosen = np.arange(rows.n_rows) if chosen is None else chosen
     dense = np.zeros((len(chosen), padded(rows.width)), np.float32)
     for z, row in zip(dense, chosen, strict=True):

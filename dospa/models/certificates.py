@@ -151,7 +151,15 @@ def certify_pairs(run: TrainedRun) -> dict[str, Any]:
 
 
 def check_certificates(run: PathLike) -> dict[str, bool]:
-    """Check each certificate that a run found, again from the data. Maps pairs to the verdicts."""
+    """Check a run's certificates that no hyperplane separates a pair of classes, from the data.
+
+    Args:
+        run: The folder of a run whose spec has `certificates` turned on.
+
+    Returns:
+        Whether each certificate holds, by the name of its pair, such as `"4-9"`. Pairs for which
+        the run found none are left out.
+    """
     folder, manifest = RunFolder.open(run)
     if not manifest.spec.certificates:
         raise DospaError(

@@ -93,10 +93,22 @@ def evaluate(
     workers: int | None = None,
     progress: Progress = ignore,
 ) -> xr.Dataset:
-    """Score the saved models of runs, or model files, on the "test" or "train" group of a store.
+    """Score saved models on a store of any size.
 
-    Returns `error` and `mistakes` by learner and model, and the `size` that they are out of.
-    With several runs, a learner's label starts with its run.
+    Args:
+        runs: A run's folder or a model file, or a list of those.
+        data: The path or URL of a store, `"infimnist"`, or a source's `module:Class`.
+        group: Whether to score the `"test"` or the `"train"` examples. The group must end.
+        learners: The names of the learners to score, by default all. A name also selects its seeds.
+        cluster: A `distributed.Client`, a scheduler's address or file, or a `.toml` profile.
+        workers: How many local workers to start, in place of a `cluster`. By default, up to one
+            for each core.
+        progress: A function that is called with each progress event.
+
+    Returns:
+        A dataset with `error` and `mistakes` by learner and model, and the `size` that they are out
+        of. A model that a learner lacks has the error NaN. With several runs, a learner's label
+        starts with its run.
     """
     require_group(group)
     paths, source = as_paths(runs), open_source(data)

@@ -57,11 +57,22 @@ def merge(
     workers: int | None = None,
     progress: Progress = ignore,
 ) -> xr.Dataset:
-    """Merge the learners of these runs that differ only in their seeds, in each of their ways.
+    """Merge learners that differ only in `seed` or `order`, by each of their merge methods.
 
-    `model` is by default each learner's own default.
-    Returns the merged models' errors on the first run's test set, as `evaluate` does. With `out`,
-    the merged models are saved there as a file that `evaluate` and `predict` accept.
+    Args:
+        runs: A run's folder, or a list of those.
+        learners: The names of the learners to merge, by default all. A name also selects its seeds.
+        model: Which model of each learner to merge, by default its `default_model` or `"average"`.
+        out: A new file, named `*.safetensors`, to save the merged models in for `evaluate`,
+            `predict` and `load_estimator`. It holds one merged learner.
+        cluster: A `distributed.Client`, a scheduler's address or file, or a `.toml` profile.
+        workers: How many local workers to start, in place of a `cluster`. By default, up to one
+            for each core.
+        progress: A function that is called with each progress event.
+
+    Returns:
+        The errors on the first run's test or validation set, as `evaluate` gives them, with one
+        model for each merge method. The variable `merged` counts the learners in each merge.
     """
     paths = as_paths(runs)
     manifests = [RunFolder.open(path)[1] for path in paths]

@@ -29,7 +29,19 @@ def iter_predictions(
     progress: Progress = ignore,
     **keys: Any,
 ) -> Iterator[np.ndarray]:
-    """What `predict` returns, in consecutive parts and in bounded memory."""
+    """Label new examples as `predict` does, a part at a time and in bounded memory.
+
+    Args:
+        run: A run's folder, or a model file.
+        data: The examples, as files or an array that `import_data` could read.
+        learner: The name of the learner. The default is the one with the fewest online mistakes.
+        model: The name of its model, with the same default as in `predict`.
+        progress: A function that is called with each progress event.
+        **keys: The fields of `ImportRecipe` that describe a file, as in `predict`.
+
+    Yields:
+        Arrays with the class names of consecutive examples.
+    """
     layout = Layout.load(**keys)
     fitted, model = select(run, learner, model, "predict")
     fitted, info = fitted.with_models({model: fitted.weights(model)}), fitted.info
@@ -98,10 +110,22 @@ def predict(
     progress: Progress = ignore,
     **keys: Any,
 ) -> np.ndarray:
-    """The class name of each example, by the vote of a run's model or of a model file.
+    """Label new examples by the vote of a saved model's pairs of classes.
 
-    `data` is a file or an array as for `import_data`, with or without labels, and `keys` describe
-    its layout. The defaults are the learner with the fewest online mistakes, and its average.
+    Args:
+        run: A run's folder, or a model file.
+        data: The examples, as files or an array that `import_data` could read. Any labels in them
+            are ignored.
+        learner: The name of the learner. The default is the one with the fewest online mistakes.
+        model: The name of its model. The default is its `default_model` or its `"average"`, and
+            `"invariant"` for a merged file.
+        progress: A function that is called with each progress event.
+        **keys: The fields of `ImportRecipe` that describe a file. They are `label`,
+            `ignore_columns`, `words`, `header`, `skip_rows`, `delimiter`, `decimal`, `encoding`,
+            `zero_based` and `arrays`.
+
+    Returns:
+        The class name of each example, as an array of strings.
     """
     parts = iter_predictions(run, data, learner=learner, model=model, progress=progress, **keys)
     return np.concatenate(list(parts))

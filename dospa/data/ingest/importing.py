@@ -42,15 +42,30 @@ def import_data(
     progress: Progress = ignore,
     **keys: Any,
 ) -> str:
-    """Write labelled examples to the store `out` in bounded memory, and return its path or URL.
+    """Write labelled examples from files or arrays to a store, in bounded memory.
 
-    Each input is a file (IDX, LIBSVM, CSV, Parquet, .npy or .npz), a folder, a glob, or a list of
-    those. It may also be a pandas or Dask frame, a NumPy, SciPy, Dask or xarray array whose first
-    axis runs over examples, or an iterable of `(X, y)` chunks. Without `test`, a seeded share is
-    held out. The arguments and `keys` override the `recipe`, as in
+    An input is a file (IDX, LIBSVM, CSV, Parquet, `.npy` or `.npz`), a folder, a glob, or a list
+    of those. It may also be a pandas or Dask frame, a NumPy, SciPy, Dask or xarray array whose
+    first axis runs over examples, or an iterable of `(X, y)` chunks.
+
+    The arguments override the `recipe`, as in
     `import_data("own.zarr", "own.csv", label="species", shuffle=True)`.
 
-    Files are parsed on the `cluster`, or on local workers if there is enough to do.
+    Args:
+        out: The path or URL of the store.
+        train: The input with the training examples.
+        train_labels: Their labels, if `train` does not hold them.
+        test: The input with the test examples. Without any, a seeded share of `train` is held out.
+        test_labels: Their labels, if `test` does not hold them.
+        recipe: An `ImportRecipe`, or the path of a TOML file with its keys.
+        cluster: A `distributed.Client`, a scheduler's address or file, or a `.toml` profile.
+        workers: How many local workers to start, in place of a `cluster`. With neither, local
+            workers are started only if the files are large.
+        progress: A function that is called with each progress event.
+        **keys: Any other fields of `ImportRecipe`.
+
+    Returns:
+        The store's absolute path or URL.
     """
     given = {"train": train, "train_labels": train_labels, "test": test, "test_labels": test_labels}
     recipe, target = ImportRecipe.load(recipe, out=out, **keys), Target(cluster, workers)

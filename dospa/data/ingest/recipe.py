@@ -26,7 +26,41 @@ Side = Annotated[int, Field(ge=1, le=MAX_FEATURES)]
 
 
 class ImportRecipe(Layout):
-    """An imported store. docs/data.md describes every key."""
+    """What `import_data` reads, and how. A recipe in TOML has the same keys.
+
+    A column is given by its name, by its number from 1, or as `"first"` or `"last"`.
+
+    Attributes:
+        out: The path or URL of the store.
+        train: A file, a folder or a glob with the training examples, or a list of those.
+        train_labels: Their labels, if they are kept apart, in one file for each file of examples.
+        test: The test examples, given like `train`.
+        test_labels: Their labels, given like `train_labels`.
+        n_features: The number of features. LIBSVM rows are padded to it, and others must match it.
+        layout: `"dense"` or `"sparse"`. By default, a store of over 16,384 features is sparse.
+        missing: `"mean"` or `"zero"` fills in missing values. By default they are refused.
+        image_shape: The height and width of the images, as in `(28, 28)` or `"28x28"`.
+        test_share: The share that is held out if there is no test data, by default 0.2. At most
+            100,000 examples are held out.
+        shuffle: Whether to shuffle the training examples. Otherwise they keep the files' order.
+        seed: The seed of the shuffle and of the held-out share.
+        compression: `"lz4"`, or `"zstd"`, which is smaller and slower to read.
+        scratch: The folder for the temporary copy. By default it is the store's own, or the
+            system's temporary folder for a URL without a cluster.
+        label: The column of a table that holds the label. By default it is found by its name or
+            its content.
+        ignore_columns: The columns that are not features. An empty list keeps a first column that
+            looks like row numbers.
+        words: Columns to treat as categories, besides those that plainly hold words.
+        header: Whether the first row of a text table names the columns. By default it is guessed.
+        skip_rows: How many lines to skip at the top of every text file.
+        delimiter: The character between cells, or `"tab"` or `"space"`. By default it is guessed.
+        decimal: The decimal mark of a text table, `"."` or `","`.
+        encoding: The encoding of text files.
+        zero_based: Whether LIBSVM indices count from 0. By default they count from 1, unless the
+            files show otherwise.
+        arrays: The names of the features and of the labels in an `.npz` file.
+    """
 
     out: Location | None = None
     train: Locations | None = None
@@ -44,7 +78,7 @@ class ImportRecipe(Layout):
     scratch: Location | None = None
 
     def stated_features(self) -> int | None:
-        """The number of features, if the recipe states it."""
+        """Return the number of features that `n_features` or `image_shape` states, or None."""
         if self.image_shape is None:
             return self.n_features
         pixels = math.prod(self.image_shape)

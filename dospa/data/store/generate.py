@@ -27,7 +27,18 @@ MAX_STORED_EXAMPLES = 10**10
 
 
 class Recipe(Settings):
-    """A generated store. What is left out follows the store that is already there, if any."""
+    """What `generate` writes. A recipe in TOML has the same keys.
+
+    A key that is left out follows the store that is already at `out`, if there is one.
+
+    Attributes:
+        out: The path or URL of the store.
+        examples: The number of training digits, as in `2000000` or `"2M"`.
+        generator: A table of options for the deformations. It has `strength` (0.7 pixels),
+            `smoothness` (4 pixels) and `seed` (0), or else `official`, the folder of the INFIMNIST
+            authors' files.
+        compression: `"lz4"`, the default, or `"zstd"`, which is smaller and slower to read.
+    """
 
     out: Location | None = None
     examples: Count | None = None
@@ -144,12 +155,24 @@ def generate(
     workers: int | None = None,
     progress: Progress = ignore,
 ) -> str:
-    """Write the first `examples` INFIMNIST digits, and the MNIST test set, to the store `out`.
+    """Write the first INFIMNIST digits, and the MNIST test set, to a store.
 
-    On an existing store this finishes, extends or repairs it. `official` is the folder of the
-    authors' deformation files. The arguments override the `recipe`. `cluster` is a
-    `distributed.Client`, a scheduler's address or file, or a profile; without it, `workers` local
-    processes are started. Returns the store's absolute path or URL.
+    An existing store is finished, extended or repaired, and is never shortened. The arguments
+    override the `recipe`.
+
+    Args:
+        out: The path or URL of the store.
+        examples: The number of training digits, as in `2000000` or `"2M"`.
+        recipe: A `Recipe`, or the path of a TOML file with its keys.
+        official: The folder of the INFIMNIST authors' deformation files. Without it, a new store
+            gets dospa's own deformations.
+        cluster: A `distributed.Client`, a scheduler's address or file, or a `.toml` profile.
+        workers: How many local workers to start, in place of a `cluster`. By default, up to one
+            for each core.
+        progress: A function that is called with each progress event.
+
+    Returns:
+        The store's absolute path or URL.
     """
     generator = {"official": official} if official else None
     recipe = Recipe.load(recipe, out=out, examples=examples, generator=generator)

@@ -23,7 +23,18 @@ def verify(
     workers: int | None = None,
     progress: Progress = ignore,
 ) -> list[str]:
-    """Check every file of a store. Returns one message for each fault: none if it is sound."""
+    """Check every file of a store against its checksums.
+
+    Args:
+        store: The path or URL of the store.
+        cluster: A `distributed.Client`, a scheduler's address or file, or a `.toml` profile.
+        workers: How many local workers to start, in place of a `cluster`. By default, up to one
+            for each core.
+        progress: A function that is called with each progress event.
+
+    Returns:
+        One message for each fault. The list is empty if the store is sound.
+    """
     opened = Store.open(store, unfinished_too=True)
     places = opened.places
     faults = {}

@@ -10,10 +10,19 @@ from dospa.learners.pa import symmetry
 
 
 class DoSModel:
-    """The classifier `‖Uz‖² − ‖Vz‖²`, with `U` and `V` of shape (rank, width).
+    """The binary classifier that scores a row `z` as `‖Uz‖² − ‖Vz‖²`.
 
-    >>> DoSModel([[2.0, 0.0]], [[0.0, 1.0]]).score([[1.0, 1.0]])
-    array([3.])
+    Args:
+        U: The factor that speaks for the first class, of shape (rank, width).
+        V: The factor that speaks for the second class, of the same shape.
+
+    Attributes:
+        U: A float64 copy of `U`.
+        V: A float64 copy of `V`.
+
+    Examples:
+        >>> DoSModel([[2.0, 0.0]], [[0.0, 1.0]]).score([[1.0, 1.0]])
+        array([3.])
     """
 
     def __init__(self, U: ArrayLike, V: ArrayLike) -> None:
@@ -27,44 +36,77 @@ class DoSModel:
 
     @property
     def factors(self) -> np.ndarray:
+        """`U` and `V` as one array of shape (2, rank, width)."""
         return np.stack([self.U, self.V])
 
     @property
     def form(self) -> np.ndarray:
-        """`M = UᵀU − VᵀV`. Models with the same form are the same classifier."""
+        """The matrix `M = UᵀU − VᵀV`. Models with the same form are the same classifier."""
         return self.U.T @ self.U - self.V.T @ self.V
 
     def score(self, Z: ArrayLike) -> np.ndarray:
-        """The score of each row of `Z`. The rows already end in the bias."""
+        """Return the score of each row of `Z` (row, width). The rows must end in the bias."""
         Z = np.asarray(Z, np.float64)
         return np.sum((Z @ self.U.T) ** 2, axis=-1) - np.sum((Z @ self.V.T) ** 2, axis=-1)
 
     def rotated(self, u_rotation: ArrayLike, v_rotation: ArrayLike) -> "DoSModel":
-        """The same classifier as `(ΩU, ΛV)`, for orthogonal `Ω` and `Λ`."""
+        """Return the same classifier with the factors `ΩU` and `ΛV`.
+
+        Args:
+            u_rotation: An orthogonal matrix `Ω` of shape (rank, rank).
+            v_rotation: An orthogonal matrix `Λ` of the same shape.
+        """
         return DoSModel(np.matmul(u_rotation, self.U), np.matmul(v_rotation, self.V))
 
     def boosted(self, angle: float | None = None) -> "DoSModel":
-        """The same classifier after a Lorentz boost: by default the one of least norm."""
+        """Return the same classifier as `U cosh φ − V sinh φ` and `V cosh φ − U sinh φ`.
+
+        Args:
+            angle: The angle `φ` of this Lorentz boost. The default gives the least norm.
+        """
         angle = symmetry.least_norm_angle(self.U, self.V) if angle is None else angle
         return DoSModel(*symmetry.boost(self.factors, angle))
 
     def canonical(self, rank: int | None = None) -> "DoSModel":
-        """The same classifier with orthogonal rows, largest first; cut to `rank` if given."""
+        """Return the same classifier with orthogonal rows, the largest first.
+
+        Args:
+            rank: How many rows of each factor to keep, by default all. With fewer, the result is
+                only an approximation.
+        """
         return DoSModel(*symmetry.canonical(self.factors, rank))
 
 
 def average(models: Iterable[DoSModel], weights: Sequence[float] | None = None) -> DoSModel:
-    """The invariant average: it depends on the classifiers, not on their factors.
+    """Average DoS models in a way that depends on the classifiers, and not on their factors.
 
-    >>> model = DoSModel([[2.0, 0.0]], [[0.0, 1.0]])
-    >>> average([model, DoSModel(-model.U, -model.V)]).score([[1.0, 1.0]]).round(9)
-    array([3.])
+    Each model is put in its canonical form, and is rotated to match the mean of those before it.
+
+    Args:
+        models: One or more models of the same width.
+        weights: A weight of 0 or more for each model. By default they count equally.
+
+    Returns:
+        The invariant average. Its rank is the largest of the models' ranks.
+
+    Examples:
+        >>> model = DoSModel([[2.0, 0.0]], [[0.0, 1.0]])
+        >>> average([model, DoSModel(-model.U, -model.V)]).score([[1.0, 1.0]]).round(9)
+        array([3.])
     """
     return DoSModel(*symmetry.invariant_average(*_checked(list(models), weights)))
 
 
 def mean_form(models: Iterable[DoSModel], weights: Sequence[float] | None = None) -> DoSModel:
-    """The model whose score is the exact mean of the scores. Its rank is the sum of the ranks."""
+    """Make the DoS model whose score is the exact mean of some models' scores.
+
+    Args:
+        models: One or more models of the same width.
+        weights: A weight of 0 or more for each model. By default they count equally.
+
+    Returns:
+        The mean. Its rank is the sum of the models' ranks.
+    """
     return DoSModel(*symmetry.mean_form(*_checked(list(models), weights)))
 
 
