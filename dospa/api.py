@@ -1,6 +1,6 @@
 """The calls that join several folders of the package: running, reporting and inspecting."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import xarray as xr
@@ -16,8 +16,11 @@ from dospa.models.ranking import rank_examples
 from dospa.models.regret import measure_regret
 from dospa.models.select import as_paths
 from dospa.models.starting import SavedStart
+from dospa.models.strongest import strongest_features
+from dospa.notebook import NotebookProgress, kernel_shell
 from dospa.progress import Progress, ignore, warn
-from dospa.runs.output.folder import RunFolder
+from dospa.report.of_run import RunReport
+from dospa.runs.output.folder import REPORT, RunFolder
 from dospa.runs.output.regret_file import write_regret
 from dospa.runs.output.results_file import load_results
 from dospa.runs.output.summary import summarize
@@ -43,7 +46,8 @@ def _optional(analysis: Analysis) -> Analysis:
     return attempt
 
 
-ANALYSES = (*map(_optional, (previews, merge_seeds, rank_examples, advise)), certify_pairs)
+_OPTIONAL = previews, merge_seeds, rank_examples, strongest_features, advise
+ANALYSES = (*map(_optional, _OPTIONAL), certify_pairs)
 
 
 def _resolve(
@@ -61,7 +65,13 @@ def _resolve(
 
 
 def dry_run(spec: SpecLike = None, *, cluster: Cluster = None, **keys: Any) -> dict[str, Any]:
-    """What `run` would do with the same arguments, with its disk and memory needs."""
+    """What `run` would do, with its disk and memory needs. Nothing is written or started.
+
+    Args:
+        spec: A `Spec`, or the path of a TOML file.
+        cluster: Where it would run, as for `run`.
+        **keys: Keys of `Spec`, which override those of `spec`.
+    """
     plan, target, _ = _resolve(spec, cluster, keys)
     RunFolder(plan.folder).admit(plan)
     description = plan.describe(target.expected_threads(plan.threads_to_start(target.is_local)))
@@ -77,58 +87,87 @@ def run(
     *,
     cluster: Cluster = None,
     report: bool = True,
-    progress: Progress = ignore,
+    progress: Progress | None = None,
     **keys: Any,
 ) -> xr.Dataset:
-    """Start or resume a run, and return its results.
+    """Start or resume a run, as in `run(examples="1M", learners=["linear", "dos-8"])`.
 
-    `spec` is a `Spec` or a TOML file, and `keys` override it, as in
-    `run(examples="1M", learners=["linear", "dos-8"], out="runs/first")`.
-    `cluster` is a `distributed.Client`, a scheduler's address or file, or a profile; without it a
-    local cluster is started. The run's folder is the results' attribute `folder`.
+    Args:
+        spec: A `Spec`, or the path of a TOML file.
+        cluster: A `distributed.Client`, a scheduler's address or file, or a profile. By default a
+            local cluster is started.
+        report: Whether to write `report.html` in the run's folder, and keep it up to date.
+        progress: A function that receives `(text, done, total)` tuples. By default a notebook
+            shows a bar, and a script shows nothing.
+        **keys: Keys of `Spec`, which override those of `spec`.
 
-    If a learner fails, the others finish and are reported, and then a `LearnerError` is raised.
+    Returns:
+        The results. Their attribute `folder` is the run's folder.
+
+    Raises:
+        LearnerError: If a learner failed. The others have then finished, and are reported.
     """
+    if progress is None:
+        progress = NotebookProgress() if kernel_shell() else ignore
     plan, target, start = _resolve(spec, cluster, keys)
+    page = RunReport(plan.folder, plan.spec.report_seconds, progress)
 
     def deliver(results: xr.Dataset) -> xr.Dataset:
-        results = results.assign_attrs(folder=plan.folder.url)
         if report:
-            from dospa.report import writer  # matplotlib is slow to import
-
-            writer.write_report(writer.study_of([(plan.folder, results)]), plan.folder)
-        return results
+            page.write(results)
+        return results.assign_attrs(folder=plan.folder.url)
 
     try:
-        return deliver(execute(plan, target, start, ANALYSES, progress))
+        follower = page.update if report else None
+        return deliver(execute(plan, target, start, ANALYSES, progress, follower))
     except LearnerError as error:
         error.results = None if error.results is None else deliver(error.results)
         raise
+    finally:
+        page.settle()
 
 
 def write_report(
     runs: PathLike | Iterable[PathLike],
     out: PathLike | None = None,
     *,
+    learners: Sequence[str] | None = None,
+    pairs: Sequence[str] | None = None,
+    models: Sequence[str] | None = None,
+    labels: Mapping[str, str] | None = None,
+    width: float | str | None = None,
     pdf: bool = False,
     latest: bool = False,
     progress: Progress = ignore,
 ) -> str:
-    """Write the report of one run, or a comparison of several, and return where it is.
+    """Write the report of one run, or a comparison of several.
 
-    By default that is the run's `report.html`, or `comparison.html` here. Warnings about
-    unfinished runs and differing data also go to the page. `latest` is as for `load_results`.
+    The page's notes on unfinished runs and differing data are also issued as warnings.
+
+    Args:
+        runs: A run's folder, or a list of them.
+        out: The page. By default the run's `report.html`, or `comparison.html` here.
+        learners: Only these, in this order. The name of a family chooses all its seeds.
+        pairs: Only these, such as `["4-9"]`. Their errors are then pooled.
+        models: Only these, such as `["last", "average"]`.
+        labels: Text to show for the names of runs, learners and models.
+        width: Of the figures, in inches or as text such as `"84mm"`. By default 4.8 inches.
+        pdf: Whether to write every figure as PDF too.
+        latest: As for `load_results`.
+        progress: A function that also receives the warnings.
+
+    Returns:
+        Where the page is.
     """
-    from dospa.report import writer
+    from dospa.report import canvas, choice, loading, notes, page, writer  # matplotlib is slow
 
-    folders = [Folder.at(run) for run in as_paths(runs)]
-    study = writer.study_of(
-        [(folder, load_results(folder.url, latest=latest)) for folder in folders]
-    )
-    default = folders[0].path(writer.PAGE) if len(folders) == 1 else "comparison.html"
+    chosen = choice.Choice(learners=learners, pairs=pairs, models=models, labels=labels or {})
+    layout = page.Layout(canvas.WIDTH if width is None else canvas.parse_width(width), pdf)
+    study = loading.load_study(folders := as_paths(runs), chosen, latest)
+    default = Folder.at(folders[0]).path(REPORT) if len(folders) == 1 else "comparison.html"
     parent, name = folder_and_name(out or default)
-    writer.write_report(study, parent, name, pdf)
-    for note in study.notes():
+    writer.write_report(study, parent, name, layout)
+    for note in notes.notes(study):
         warn(note, progress)
     return parent.path(name)
 
@@ -146,12 +185,21 @@ def regret(
 ) -> xr.Dataset:
     """Set a run's learners against fixed models on the same stream, over time.
 
-    Returns cumulative `hinge_loss`, `comparator_loss`, `regret`, `mistakes` and
-    `comparator_mistakes` by learner, pair and point. Each regret is a lower bound on that against
-    the best fixed model.
+    Each regret is a lower bound on that against the best fixed model.
 
-    A learner's comparator is its own final `model`, by default its average, or that of the run or
-    model file `against`. With `save`, the result goes into the run's folder and its report.
+    Args:
+        run: The folder of a finished run.
+        learners: Only these.
+        model: Which of a learner's final models is its comparator. By default its average.
+        against: A run or a model file to take the comparators from instead.
+        save: Whether the result goes into the run's folder and its report.
+        cluster: Where to compute, as for `run`.
+        workers: The number of local worker processes.
+        progress: A function that receives `(text, done, total)` tuples.
+
+    Returns:
+        Cumulative `hinge_loss`, `comparator_loss`, `regret`, `mistakes` and `comparator_mistakes`,
+        by learner, pair and point.
     """
     found = measure_regret(run, learners, model, against, cluster, workers, progress)
     if save:
@@ -161,7 +209,12 @@ def regret(
 
 
 def inspect(location: PathLike, *, latest: bool = False) -> dict[str, Any]:
-    """The description of a store, or the summary of a run. `latest` is as for `load_results`."""
+    """The description of a store, or the summary of a run.
+
+    Args:
+        location: The folder of either.
+        latest: As for `load_results`.
+    """
     folder = Folder.at(location)
     if store := Store.find(folder):
         return store.describe()

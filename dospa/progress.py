@@ -18,6 +18,22 @@ class Event(NamedTuple):
     total: int | None = None
 
 
+class Standing(NamedTuple):
+    """A learner's errors so far. `error` is that of its default `model` at the last test point."""
+
+    learner: str
+    cumulative_error: float | None
+    model: str
+    error: float | None
+
+
+class TrainingEvent(Event):
+    """An event that also has the learners' errors. It unpacks to three items, as all events do."""
+
+    standings: list[Standing]
+    scored_on: str  # "test" or "validation"
+
+
 def is_notice(event: Event) -> bool:
     """Whether an event is a line of text, other than a warning, which Python shows by itself."""
     return event.total is None and not event.text.startswith(WARNING)

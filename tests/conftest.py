@@ -11,14 +11,16 @@ STORE_EXAMPLES = 70_001
 
 
 def pytest_addoption(parser):
-    parser.addoption("--system", action="store_true", help="also run the tests marked `system`")
+    parser.addoption(
+        "--system", action="store_true", help="also run those marked `slow` or `system`"
+    )
 
 
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--system"):
         skip = pytest.mark.skip(reason="slow, or needs root, a server or an index: pass --system")
         for item in items:
-            if item.get_closest_marker("system"):
+            if item.get_closest_marker("system") or item.get_closest_marker("slow"):
                 item.add_marker(skip)
 
 

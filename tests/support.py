@@ -26,3 +26,13 @@ def digests(results):
 def files_of(folder):
     """Every file below a folder with its content, to show that nothing changed."""
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def interrupt_at(position):
+    """A `progress` that presses Ctrl-C once training has come this far."""
+
+    def progress(event):
+        if event.text == "Training" and event.done >= position:
+            raise KeyboardInterrupt
+
+    return progress

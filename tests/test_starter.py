@@ -30,6 +30,7 @@ def test_init_keeps_edited_files(project):
     assert (project / "pipelines" / "quick.toml").read_text() == "# mine"
 
 
+@pytest.mark.slow
 def test_every_recipe_and_spec_runs(project, client):
     for recipe in sorted(project.glob("data_prep/infimnist-*.toml")):
         store = dospa.generate(recipe=recipe, examples=2000, cluster=client)
@@ -86,3 +87,19 @@ def test_an_installed_copy_runs_the_job_from_another_folder(tmp_path, origin):
     assert (tmp_path / "project" / "cluster" / "slurm.toml").exists()
     printed = subprocess.check_output([command, "run", "--examples", "20k", "--json"], cwd=tmp_path)
     assert json.loads(printed)["learners"]["dos-8"]["test_error"]["average"] < 0.1
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex and poppler")
+def test_the_slides_figures_and_the_headline_table_compile_in_latex(project, run):
+    results = run(examples="140k", learners="linear,dos-1,dos-4,dos-4/variant=sgd")
+    assert len((project / "pipelines/slide_figures.py").read_text().splitlines()) < 40
+    script("pipelines/slide_figures.py", results.attrs["folder"])
+    for name in ("cumulative", "last", "averaged"):
+        about = subprocess.check_output(["pdfinfo", f"paper/{name}.pdf"], text=True)
+        assert re.search(r"Page size: +234 x", about)  # 3.25 inches
+    latex = ["pdflatex", "-halt-on-error", "-output-directory", "paper"]
+    log = subprocess.check_output([*latex, "pipelines/slide_figures.tex"], text=True)
+    text = subprocess.check_output(["pdftotext", "paper/slide_figures.pdf", "-"], text=True)
+    assert "Overfull" not in log and text.count("rank 4") == 4 and "sgd" not in text
+    assert f"{results.test_error.sel(learner='dos-4', model='tail')[-1].item():.2%}" in text

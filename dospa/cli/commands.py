@@ -15,6 +15,7 @@ from dospa.cli.output import (
     print_json,
     print_predictions,
     print_regret,
+    print_runs,
     print_scores,
     print_summary,
 )
@@ -255,6 +256,17 @@ def inspect(location: str, latest: bool, as_json: bool) -> None:
     (print_summary if facts["kind"] == "run" else print_facts)(facts, as_json)
 
 
+@dospa.command("list")
+@click.argument("folders", nargs=-1, metavar="[FOLDER]...")
+@click.option("--csv", "as_csv", is_flag=True, help="Print every column, as CSV.")
+@_json
+def list_runs(folders: tuple[str, ...], as_csv: bool, as_json: bool) -> None:
+    """Show the settings and errors of the runs in a folder, by default runs/."""
+    if as_csv and as_json:
+        raise click.UsageError("choose one of --csv and --json")
+    print_runs(library.list_runs(folders or "runs"), as_csv, as_json)
+
+
 @dospa.command()
 @click.argument("location", metavar="STORE|RUN")
 @_on_cluster
@@ -282,13 +294,25 @@ def verify(location: str, as_json: bool, **where: Any) -> None:
 @dospa.command()
 @_runs
 @click.option("--out", metavar="FILE.html", help="[default: RUN/report.html, or comparison.html]")
+@_some_learners
+@click.option("--pairs", metavar="PAIRS", callback=_split, help="Only these, such as 4-9,3-5.")
+@click.option("--models", metavar="NAMES", callback=_split, help="Only these, such as last,tail.")
+@click.option(
+    "--label",
+    "labels",
+    metavar="NAME TEXT",
+    nargs=2,
+    multiple=True,
+    help="Show TEXT for a run, a learner or a model. Repeatable.",
+)
+@click.option("--width", metavar="LENGTH", help="Of figures: 3.25in, 84mm.  [default: 4.8in]")
 @click.option("--pdf", is_flag=True, help="Write every figure as PDF too.")
 @_latest
 @_json
-def report(as_json: bool, **arguments: Any) -> None:
+def report(labels: tuple[tuple[str, str], ...], as_json: bool, **arguments: Any) -> None:
     """Write the report of a run, finished or not, or compare several."""
     with showing_progress() as progress:
-        page = library.write_report(progress=progress, **arguments)
+        page = library.write_report(labels=dict(labels), progress=progress, **arguments)
     print_facts({"report": page}, as_json)
 
 

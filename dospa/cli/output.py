@@ -7,32 +7,36 @@ from typing import Any
 
 import click
 
+from dospa.display import describe, error_table, percent
+
 
 def print_json(value: Any) -> None:
     click.echo(json.dumps(value, indent=2))
-
-
-def _percent(rate: float | None) -> str:
-    return "-" if rate is None else f"{100 * rate:.2f}%"
 
 
 def _four_places(value: float | None) -> str:
     return "-" if value is None else f"{value:.4f}"
 
 
-def _print_table(lines: list[list[str]]) -> None:
-    """Plain aligned text, which no terminal width can cut short."""
+def aligned(lines: list[list[str]], texts: int = 1) -> list[str]:
+    """Plain text, which no terminal width can cut short. Numbers follow the first `texts` cells."""
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for label, *cells in lines:
-        numbers = (cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True))
-        click.echo("  ".join([label.ljust(widths[0]), *numbers]))
+    sides = [str.ljust] * texts + [str.rjust] * (len(widths) - texts)
+    return [
+        "  ".join(side(cell, n) for side, cell, n in zip(sides, line, widths, strict=True))
+        for line in lines
+    ]
+
+
+def _print_table(lines: list[list[str]], texts: int = 1) -> None:
+    click.echo("\n".join(aligned(lines, texts)))
 
 
 def print_facts(facts: dict[str, Any], as_json: bool) -> None:
     if as_json:
         return print_json(facts)
     lines = [_fact(key, value) for key, value in facts.items() if value is not None]
-    width = max(len(label) for label, _ in lines)
+    width = max((len(label) for label, _ in lines), default=0)
     for label, text in lines:
         click.echo(f"{label:<{width}}  {text}")
 
@@ -53,30 +57,11 @@ def _fact(key: str, value: Any) -> tuple[str, str]:
 def print_summary(summary: dict[str, Any], as_json: bool) -> None:
     if as_json:
         return print_json(summary)
-    learners = summary["learners"]
-    key = next(
-        key for key in next(iter(learners.values())) if key in ("test_error", "validation_error")
-    )
-    models = list(dict.fromkeys(model for learner in learners.values() for model in learner[key]))
-    has_failures = any("failure" in learner for learner in learners.values())
-    is_over = summary["complete"] or (
-        has_failures and summary["examples"] == summary["planned_examples"]
-    )
-    state = "" if is_over else f" of {summary['planned_examples']:,} (unfinished)"
-    click.echo(f"{summary['examples']:,}{state} examples from {summary['source']}")
-    whose = "each model" if summary["scored_by"] == "vote" else "each model, pooled over the pairs"
-    click.echo(f"Cumulative error, then {key.replace('_', ' ')} of {whose}:\n")
-    rows = [
-        [
-            name + " (failed)" * ("failure" in learner),
-            _percent(learner["cumulative_error"]),
-            *(_percent(learner[key].get(m)) for m in models),
-        ]
-        for name, learner in learners.items()
-    ]
-    _print_table([["learner", "cumulative", *models], *rows])
+    click.echo("\n".join(describe(summary)) + "\n")
+    _print_table(table := error_table(summary))
+    learners, models = summary["learners"], table[0][2:]
     for measure, title, show in (
-        ("balanced_error", "Balanced error, as the classes are uneven", _percent),
+        ("balanced_error", "Balanced error, as the classes are uneven", percent),
         ("auc", "Area under the ROC curve", _four_places),
     ):
         having = {name: own[measure] for name, own in learners.items() if measure in own}
@@ -92,6 +77,31 @@ def print_summary(summary: dict[str, Any], as_json: bool) -> None:
         click.echo(
             f"\nCertified as not linearly separable: {len(certified)} of {summary['pairs']} pairs"
         )
+
+
+def print_runs(runs: Any, as_csv: bool, as_json: bool) -> None:
+    """What `list_runs` returns. As text, the settings that all rows share stand once, above."""
+    from dospa.report.table import frame_as_csv  # too slow to import for --help
+
+    if as_csv:
+        return click.echo(frame_as_csv(runs), nl=False)
+    plain = runs.astype(object).where(runs.notna(), None)
+    if as_json:
+        return print_json(plain.to_dict("records"))
+    settings = plain.loc[:, "state":"start_from"].assign(scored_on=plain.scored_on)
+    is_shared = settings.nunique(dropna=False) == 1
+    if is_shared.any():
+        print_facts(settings.loc[:, is_shared].iloc[0].to_dict(), as_json=False)
+        click.echo()
+    texts = ["run", "learner", *settings.columns[~is_shared], "model"]
+    lines = [
+        [
+            *("-" if row[key] is None else _fact(key, row[key])[1] for key in texts),
+            *map(percent, (row["cumulative_error"], row["error"])),
+        ]
+        for row in plain.to_dict("records")
+    ]
+    _print_table([[*texts, "cumulative", "error"], *lines], len(texts))
 
 
 def print_scores(scores: Any, as_json: bool) -> None:
@@ -111,7 +121,7 @@ def print_scores(scores: Any, as_json: bool) -> None:
     if as_json:
         return print_json(scores.attrs | {"learners": learners})
     rows = [
-        [name, f"{learner['examples']:,}", *(_percent(learner["error"].get(m)) for m in models)]
+        [name, f"{learner['examples']:,}", *(percent(learner["error"].get(m)) for m in models)]
         for name, learner in learners.items()
     ]
     _print_table([["learner", "examples", *models], *rows])

@@ -5,10 +5,15 @@ import sys
 import time
 from collections.abc import Iterator
 
-from rich import progress as bars
-from rich.console import Console
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
 
-from dospa.progress import Event, Progress, is_notice
+from dospa.cli.output import aligned
+from dospa.progress import Event, Progress, TrainingEvent, is_notice
+from dospa.watching import Watch
 
 _LOG_SECONDS = 10.0
 
@@ -18,41 +23,47 @@ def showing_progress() -> Iterator[Progress]:
     if not sys.stderr.isatty():
         yield _Log()
         return
-    columns = (
-        bars.TextColumn("{task.description:<12}"),
-        bars.BarColumn(),
-        bars.TextColumn("{task.completed:,.0f} / {task.total:,.0f}"),
-        bars.TimeRemainingColumn(elapsed_when_finished=True),
-    )
-    tasks: dict[str, bars.TaskID] = {}
-    with bars.Progress(*columns, console=Console(stderr=True), refresh_per_second=4) as display:
+    watch = Watch()
+    with Live(console=Console(stderr=True), refresh_per_second=4) as display:
 
         def show(event: Event) -> None:
+            watch(event)
             if is_notice(event):
-                display.console.print(event.text, markup=False, highlight=False)
-            elif event.total is not None:
-                if event.text not in tasks:
-                    tasks[event.text] = display.add_task(event.text, total=event.total)
-                display.update(tasks[event.text], completed=event.done, total=event.total)
+                display.console.print(event.text, markup=False, highlight=False, soft_wrap=True)
+            display.update(_screen(watch))
 
         yield show
 
 
+def _screen(watch: Watch) -> Group:
+    """The errors go when training ends, since the final ones are printed."""
+    bars = Table.grid(padding=(0, 1))
+    for name, stage in watch.stages.items():
+        bars.add_row(Text(name), ProgressBar(stage.total, stage.done, width=24), Text(str(stage)))
+    training = watch.stages.get("Training")
+    errors = aligned(watch.table()) if training and training.done < training.total else []
+    return Group(bars, *(Text(line, no_wrap=True) for line in errors))
+
+
 class _Log:
     def __init__(self) -> None:
-        self._last, self._due = Event(""), 0.0
+        self._watch, self._last, self._due = Watch(), Event(""), 0.0
 
     def __call__(self, event: Event) -> None:
+        self._watch(event)
+        is_turn = event.text != self._last.text or event.done == event.total
         if is_notice(event):
-            print(event.text, file=sys.stderr, flush=True)
+            _say(event.text)
         elif (
             event.total is not None
             and event != self._last
-            and (
-                event.text != self._last.text
-                or event.done == event.total
-                or time.monotonic() > self._due
-            )
+            and (is_turn or time.monotonic() > self._due)
         ):
-            print(f"{event.text}: {event.done:,} of {event.total:,}", file=sys.stderr, flush=True)
+            _say(f"{event.text}: {self._watch.stages[event.text]}")
+            if isinstance(event, TrainingEvent) and not is_turn:
+                _say(*(f"    {line}" for line in aligned(self._watch.table())))
             self._last, self._due = event, time.monotonic() + _LOG_SECONDS
+
+
+def _say(*lines: str) -> None:
+    print(*lines, sep="\n", file=sys.stderr, flush=True)

@@ -6,7 +6,6 @@ import numpy as np
 
 from dospa.data.stream import Stream
 from dospa.runs.output.history import MISTAKES
-from dospa.runs.output.summary import best_model
 from dospa.runs.session import TrainedRun
 
 _SAMPLES_PER_CLASS, _MAX_SAMPLE_CLASSES = 12, 20
@@ -35,11 +34,11 @@ def _samples(stream: Stream, classes: np.ndarray) -> dict[str, Any]:
 
 
 def _misread(run: TrainedRun) -> dict[str, Any]:
-    best = best_model(run.results)
-    if best is None or run.results.attrs["scored_by"] != "vote":
+    if run.results.attrs["scored_by"] != "vote":
         return {}
+    fitted, model = run.leader
     examples = run.evaluation_set.read(run.evaluation_set.blocks[0])
-    predicted = run.results.prediction.sel(learner=best[0], model=best[1]).values[: len(examples)]
+    predicted = fitted.history.predictions[fitted.entry.models.index(model), : len(examples)]
     wrong = np.flatnonzero(predicted != examples.label)[:_MAX_MISREAD]
     return {
         "misread_x": (("misread", "feature"), examples[wrong].in_order()),

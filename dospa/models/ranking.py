@@ -1,4 +1,4 @@
-"""The area under the ROC curve, for two uneven classes."""
+"""The ROC curve and the area under it, for a run of one pair."""
 
 from typing import Any
 
@@ -6,46 +6,68 @@ import numpy as np
 
 from dospa.learners.batch import Pairs
 from dospa.runs.output.learner_files import FittedModel
-from dospa.runs.output.summary import has_uneven_classes
 from dospa.runs.scoring import EvaluationSet, pieces
 from dospa.runs.session import TrainedRun
 
+_ROC_POINTS = 81
 
-def area_under_curve(scores: np.ndarray, is_positive: np.ndarray) -> float:
+
+def area_under_curve(negatives: np.ndarray, positives: np.ndarray) -> float:
     """The chance that a positive example scores above a negative one, with ties as a half.
 
-    >>> area_under_curve(np.array([0.1, 0.4, 0.4, 0.8]), np.array([False, False, True, True]))
+    The negatives' scores are sorted. scikit-learn has this too, but takes a second to import.
+
+    >>> area_under_curve(np.array([0.1, 0.4]), np.array([0.4, 0.8]))
     0.875
     """
-    negatives, positives = np.sort(scores[~is_positive]), scores[is_positive]
     below, not_above = (negatives.searchsorted(positives, side) for side in ("left", "right"))
     return float(np.mean(below + not_above) / (2 * len(negatives)))
 
 
-def _areas(shared: tuple[list[FittedModel], EvaluationSet], number: int) -> dict[str, float]:
+def _false_positives(n_negatives: int) -> np.ndarray:
+    """The counts at which the curve is kept, evenly spread on a logarithmic axis."""
+    return np.unique(np.geomspace(1, n_negatives, _ROC_POINTS).round().astype(np.int64))
+
+
+def _true_positive_rates(negatives: np.ndarray, positives: np.ndarray) -> np.ndarray:
+    """At the lowest threshold that gives no more than each count of false positives."""
+    thresholds = np.append(negatives[::-1], -np.inf)[_false_positives(len(negatives))]
+    return 1 - positives.searchsorted(thresholds, "right") / len(positives)
+
+
+def _curves(shared: tuple[list[FittedModel], EvaluationSet], number: int) -> dict[str, Any]:
+    """By model: the area, and the true positive rates. The pair's second class is positive."""
     fitted, data = shared[0][number], shared[1]
     pack, pairs = fitted.features.packer(fitted.info, fitted.fitted), Pairs(fitted.pairs)
     score, setup, scores, labels = fitted.entry.learner.score, fitted.setup, [], []
     for rows, own in (p for block in data.blocks for p in pieces(data.read(block), pack)):
-        scores.append([score(setup, w, pairs, rows)[:, 0] for w in fitted.models.values()])
+        scores.append([-score(setup, w, pairs, rows)[:, 0] for w in fitted.models.values()])
         labels.append(own)
-    is_first = np.concatenate(labels) == fitted.pairs[0][0]
-    by_model = zip(fitted.models, np.concatenate(scores, axis=1), strict=True)
-    return {model: area_under_curve(own, is_first) for model, own in by_model}
+    is_second, found = np.concatenate(labels) == fitted.pairs[0][1], {}
+    for model, own in zip(fitted.models, np.concatenate(scores, axis=1), strict=True):
+        sides = np.sort(own[~is_second]), np.sort(own[is_second])
+        found[model] = area_under_curve(*sides), _true_positive_rates(*sides)
+    return found
 
 
 def rank_examples(run: TrainedRun) -> dict[str, Any]:
-    """An analysis: `test_auc` of each final model."""
-    if len(run.plan.pairs) > 1 or not has_uneven_classes(run.results):
+    """An analysis: `test_auc` and `true_positive_rate` of each final model."""
+    labels, results = run.results.test_label.values, run.results
+    if len(run.plan.pairs) > 1 or len(np.unique(labels)) < 2:
         return {}
     shared, numbers = (run.models, run.evaluation_set), range(len(run.models))
-    found = run.pool.map(_areas, shared, numbers, lambda k: f"ranking by {run.models[k].name}")
-    by_name = {run.models[number].name: areas for number, areas in found}
-    areas = [
-        [
-            by_name.get(run.original_of(name), {}).get(model, np.nan)
-            for model in run.results.model.values
-        ]
-        for name in run.results.learner.values
-    ]
-    return {"test_auc": (("learner", "model"), areas)}
+    found = run.pool.map(_curves, shared, numbers, lambda k: f"ranking by {run.models[k].name}")
+    by_name = {run.models[number].name: curves for number, curves in found}
+    n_negatives = np.count_nonzero(labels == run.plan.pairs[0][0])
+    false_rates = _false_positives(int(n_negatives)) / n_negatives
+    areas = np.full((results.sizes["learner"], results.sizes["model"]), np.nan)
+    rates = np.full((*areas.shape, len(false_rates)), np.nan)
+    for learner, name in enumerate(results.learner.values):
+        for model, curve in by_name.get(run.original_of(name), {}).items():
+            place = learner, list(results.model.values).index(model)
+            areas[place], rates[place] = curve
+    return {
+        "test_auc": (("learner", "model"), areas),
+        "false_positive_rate": false_rates,
+        "true_positive_rate": (("learner", "model", "false_positive_rate"), rates),
+    }

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from dospa.display import percent
 from dospa.report.statistics import wilson
 from dospa.report.study import Row
-from dospa.report.table import Column, Table, percent
+from dospa.report.table import Column, Table
 
 ROWS_SHOWN = 15
 

@@ -1,100 +1,120 @@
 """Figures made of examples and of learned weights, for data that is images."""
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 
-from dospa.report.canvas import GREY, WIDTH, Picture, new_axes, shorten
-from dospa.report.study import Row
+from dospa.report.drawing import GREY, Drawing, NothingToDrawError, font_to_fit, plain, shorten
+from dospa.report.study import Study
 
 _ACROSS = 12
 
 
 def _mosaic(
-    title: str, results: xr.Dataset, cells: np.ndarray, headroom: float, left: float, **colours: Any
-) -> Axes:
-    """Images (down, across, feature) as one. Cell (i, j) has its corner at x = j, y = i."""
+    axes: Axes, results: xr.Dataset, cells: np.ndarray, headroom: float, **colours: Any
+) -> float:
+    """Draw images (down, across, feature) as one, and return its shape.
+
+    Cell (i, j) has its corner at x = j, y = i.
+    """
     height, width = results.attrs["data"]["image_shape"]
     down, across = cells.shape[:2]
     images = cells.reshape(down, across, height, width).astype(float)
     gaps = ((0, 0), (0, 0), (max(1, round(headroom * height)), 0), (0, max(1, width // 14)))
     images = np.pad(images, gaps, constant_values=np.nan)
     sheet = images.transpose(0, 2, 1, 3).reshape(down * images.shape[2], -1)
-    inches = min((WIDTH - left - 0.2) * sheet.shape[0] / sheet.shape[1], 8.0)
-    axes = new_axes(title, inches, left=left, bottom=0.1)
     aspect = images.shape[2] / images.shape[3]
     axes.imshow(sheet, extent=(0, across, down, 0), aspect=aspect, interpolation="none", **colours)
-    axes.set_axis_off()
-    return axes
+    axes.set(xticks=[], yticks=[], frame_on=False)
+    axes.tick_params(length=0)
+    axes.grid(False)
+    return min(sheet.shape[0] / sheet.shape[1], 2.0)
 
 
 def _label_rows(axes: Axes, labels: list[str]) -> None:
-    for number, label in enumerate(labels):
-        axes.text(-0.1, number + 0.55, label, ha="right", va="center", fontsize=8)
+    axes.set_yticks(np.arange(len(labels)) + 0.55, map(plain, labels))
 
 
-def samples(results: xr.Dataset) -> Iterator[Picture]:
-    if results.sizes.get("sample"):
-        labels, x = results.sample_label.values, results.sample_x.values
-        present = np.unique(labels)
-        cells = np.full((len(present), _ACROSS, x.shape[1]), np.nan)
-        for line, label in zip(cells, present, strict=True):
-            own = x[labels == label][:_ACROSS]
-            line[: len(own)] = own
-        names = [shorten(str(name), 12) for name in results["class"].values[present]]
-        axes = _mosaic(
-            "Training examples",
-            results,
-            cells,
-            0,
-            0.25 + 0.07 * max(map(len, names)),
-            cmap="gray_r",
-        )
-        _label_rows(axes, names)
-        yield Picture("samples", "Some of the last examples of the run, by class.", axes)
+def _with_pixels(about: dict[str, Any], images: np.ndarray) -> pd.DataFrame:
+    return pd.DataFrame(about).join(pd.DataFrame(images).add_prefix("pixel_"))
 
 
-def misread(row: Row, model: str) -> Iterator[Picture]:
-    """The results hold the misread images of a run's best model, which this must be."""
-    results, wrong = row.run.results, row.wrong(model)
-    if results.sizes.get("misread") and wrong is not None:
-        x, examples = results.misread_x.values, results.misread_example.values
-        cells = np.full((math.ceil(len(x) / _ACROSS) * _ACROSS, x.shape[1]), np.nan)
-        cells[: len(x)] = x
-        title = f"Misread examples: {shorten(row.label, 60)}, {model}"
-        axes = _mosaic(
-            title, results, cells.reshape(-1, _ACROSS, x.shape[1]), 0.4, 0.15, cmap="gray_r"
-        )
-        names = [shorten(str(name), 3) for name in results["class"].values]
-        true, said = (
-            results.test_label.values[examples],
-            row["prediction"][row.models[model], examples],
-        )
-        for number, (i, j) in enumerate(zip(true, said, strict=True)):
-            place = number % _ACROSS + 0.46, number // _ACROSS + 0.3
-            axes.text(*place, f"{names[i]}→{names[j]}", ha="center", fontsize=7, color=GREY)
-        caption = f"The first {len(x)} of {wrong.sum():,}, as true class → prediction."
-        yield Picture("misread", caption, axes)
+def _require(results: xr.Dataset, dimension: str, what: str) -> None:
+    if not results.sizes.get(dimension):
+        raise NothingToDrawError(f"these results hold no pictures of {what}")
 
 
-def factors(results: xr.Dataset) -> Iterator[Picture]:
-    if "factor_x" in results:
-        rows, about = results.factor_x.values, results.factor_x.attrs
-        cells = rows.reshape(-1, *rows.shape[2:])
-        cells = cells / np.maximum(np.abs(cells).max(axis=-1, keepdims=True), 1e-30)
-        pairs = results.pair.values[results.factor_pair.values]
-        names = [f"{shorten(str(pair), 11)}  {side}" for pair in pairs for side in "UV"]
-        title = f"What DoS learned: {shorten(about['learner'], 60)}, {about['model']}"
-        left = 0.25 + 0.07 * max(map(len, names))
-        axes = _mosaic(title, results, cells, 0.07, left, cmap="RdBu_r", vmin=-1, vmax=1)
-        _label_rows(axes, names)
-        caption = (
-            "The leading rows of canonical U and V for the hardest pairs, each on its"
-            " own colour scale. A strong response of either sign speaks for the pair's first class"
-            " in U, and for its second in V."
-        )
-        yield Picture("factors", caption, axes)
+def samples(axes: Axes, study: Study) -> Drawing:
+    run = study.require_leader()[0].run
+    _require(results := run.results, "sample", "examples")
+    shown = np.isin(results.sample_label.values, run.classes)
+    labels, x = results.sample_label.values[shown], results.sample_x.values[shown]
+    present, names = np.unique(labels), results["class"].values
+    if not len(present):
+        raise NothingToDrawError("these results hold no pictures of the chosen classes")
+    cells = np.full((len(present), _ACROSS, x.shape[1]), np.nan)
+    for line, label in zip(cells, present, strict=True):
+        own = x[labels == label][:_ACROSS]
+        line[: len(own)] = own
+    shape = _mosaic(axes, results, cells, 0, cmap="gray_r")
+    _label_rows(axes, [shorten(str(name), 12) for name in names[present]])
+    caption = "Some of the last examples of the run, by class."
+    return Drawing(
+        "Training examples", caption, _with_pixels({"class": names[labels]}, x), (), shape
+    )
+
+
+def misread(axes: Axes, study: Study) -> Drawing:
+    """A run keeps the images that one model misread. These are those that the leader does, too."""
+    row, model = study.require_leader()
+    _require(results := row.run.results, "misread", "misread examples")
+    wrong = row.wrong(model)
+    if wrong is None or not (shown := wrong[results.misread_example.values]).any():
+        raise NothingToDrawError(f"the run kept no picture that {study.leader_label} misreads")
+    x, examples = results.misread_x.values[shown], results.misread_example.values[shown]
+    cells = np.full((math.ceil(len(x) / _ACROSS) * _ACROSS, x.shape[1]), np.nan)
+    cells[: len(x)] = x
+    shape = _mosaic(axes, results, cells.reshape(-1, _ACROSS, x.shape[1]), 0.4, cmap="gray_r")
+    names = results["class"].values
+    true = names[results.test_label.values[examples]]
+    said = names[row["prediction"][row.models[model], examples]]
+    texts = [
+        f"{shorten(one, 3)}→{shorten(other, 3)}" for one, other in zip(true, said, strict=True)
+    ]
+    size = font_to_fit(axes, _ACROSS * max(5, *map(len, texts)))
+    for number, text in enumerate(texts):
+        place = number % _ACROSS + 0.46, number // _ACROSS + 0.3
+        axes.text(*place, plain(text), ha="center", fontsize=size, color=GREY)
+    caption = f"{len(x)} of the {wrong.sum():,} misread examples, as true class → prediction."
+    numbers = _with_pixels({"example": examples, "true": true, "predicted": said}, x)
+    return Drawing(f"Misread examples: {study.leader_label}", caption, numbers, (), shape)
+
+
+def factors(axes: Axes, study: Study) -> Drawing:
+    run = study.require_leader()[0].run
+    _require(results := run.results, "factor_pair", "DoS factors")
+    rows, about = results.factor_x.values, results.factor_x.attrs
+    if not any(row.run is run and row.name == about["learner"] for row in study.rows):
+        raise NothingToDrawError(f"the run kept the factors of {about['learner']} only")
+    # A pixel that never has ink keeps its random start, which plays no part in any score.
+    ink = np.sqrt(np.mean(np.square(results.sample_x.values, dtype=np.float32), axis=0))
+    cells = rows.reshape(-1, *rows.shape[2:]) * ink
+    cells /= np.maximum(np.abs(cells).max(axis=-1, keepdims=True), 1e-30)
+    shape = _mosaic(axes, results, cells, 0.07, cmap="RdBu_r", vmin=-1, vmax=1)
+    pairs = results.pair.values[results.factor_pair.values]
+    _label_rows(axes, [f"{shorten(str(pair), 11)}  {side}" for pair in pairs for side in "UV"])
+    caption = (
+        "The leading rows of canonical U and V for the hardest pairs, each on its own colour scale."
+        " Each weight is multiplied by the typical size of its pixel, which shows its part in a"
+        " score. A strong response of either sign speaks for the pair's first class in U, and for"
+        " its second in V."
+    )
+    pair, side, number = np.indices(rows.shape[:3]).reshape(3, -1)
+    listed = {"pair": pairs[pair], "side": np.array(["U", "V"])[side], "row": number}
+    numbers = _with_pixels(listed, cells.reshape(len(pair), -1))
+    who = f"{shorten(study.choice.label(about['learner']), 60)}, {about['model']}"
+    return Drawing(f"What DoS learned: {who}", caption, numbers, (), shape)

@@ -1,21 +1,33 @@
 """What a report holds, in which order, and its HTML."""
 
 import base64
-import json
-import shlex
+import hashlib
+import re
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from importlib import resources
-from typing import Any
 
 import jinja2
 
-from dospa.report import curves, hardest, images, pair_figures, regret, tables
-from dospa.report.canvas import Picture, house_style
-from dospa.report.study import Run, Study
-from dospa.report.table import Table, percent
-from dospa.runs.spec import Spec
+from dospa.report import hardest, lead, regret, tables
+from dospa.report.canvas import WIDTH, Picture, house_style
+from dospa.report.drawing import NothingToDrawError
+from dospa.report.figures import FIGURES, Draw, measure_figures
+from dospa.report.notes import notes
+from dospa.report.provenance import provenance
+from dospa.report.study import Study
+from dospa.report.table import Table
+from dospa.runs.output.summary import has_uneven_classes
 
-_FLAGS = ("data", "examples", "learners", "seed", "pairs")
+_MAX_FAMILY_FIGURES = 12
+_RELOAD_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Layout:
+    width: float = WIDTH  # of the figures, in inches
+    pdf: bool = False
+    is_running: bool = False  # the page then says so, and reloads itself
 
 
 @dataclass(frozen=True)
@@ -26,138 +38,134 @@ class Section:
     folded: bool = False
 
 
-def _sections(study: Study) -> list[Section]:
+def _file_stem(name: str) -> str:
+    """A name that LaTeX and every file system take. If that loses much, a digest tells it apart."""
+    stem = re.sub(r"[^\w-]", "_", name, flags=re.ASCII)
+    if re.fullmatch(r"[a-z0-9_/=.-]{1,100}", name):
+        return stem
+    return f"{stem[:60]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+@dataclass(frozen=True)
+class _Painter:
+    """Draws figures for the page, and leaves out those that the results hold nothing for."""
+
+    study: Study
+    width: float
+
+    def one(self, name: str, draw: Draw) -> list[Picture]:
+        try:
+            return [Picture.of(_file_stem(name), lambda axes: draw(axes, self.study), self.width)]
+        except NothingToDrawError:
+            return []
+
+    def named(self, *names: str) -> list[Picture]:
+        return [picture for name in names for picture in self.one(name, FIGURES[name])]
+
+    def measures(self) -> list[Picture]:
+        figures = measure_figures(self.study).items()
+        return [picture for name, draw in figures for picture in self.one(f"measure_{name}", draw)]
+
+    def models_of_each_family(self) -> list[Picture]:
+        study, pictures = self.study, []
+        several = [family for family in study.scored_families if len(family.rows[0].models) > 1]
+        for family in several[:_MAX_FAMILY_FIGURES]:
+            of_run = f"run{study.runs.index(family.run) + 1}_" * (len(study.runs) > 1)
+            painter = _Painter(study.of_family(family), self.width)
+            pictures += painter.one(f"test_error_{of_run}{family.name}", FIGURES["test_error"])
+        return pictures
+
+
+def _about_classes(study: Study, paint: _Painter) -> list[Section]:
+    """The part that depends on how many classes there are."""
+    row, model = study.require_leader()
+    if row.run.has_one_pair:
+        return [Section("The two classes", paint.named("class_errors", "roc_curve", "misread"))]
+    figures, worst = ["pair_map", "confusion", "misread"], []
+    if row.run.has_many_classes:
+        figures.insert(0, "pair_overview")
+        worst = [
+            Section("Hardest pairs", table=hardest.pairs_table(row, model)),
+            Section("Most confused classes", table=hardest.classes_table(row, model)),
+        ]
+    elif has_uneven_classes(row.run.results):
+        figures.append("class_errors")
+    return [
+        *worst,
+        Section("Pairs and classes", paint.named(*figures), tables.pairs(study), folded=True),
+        Section("Pair by pair", paint.named("pair_cumulative_error", "pair_test_error")),
+    ]
+
+
+def _sections(study: Study, paint: _Painter) -> list[Section]:
+    online = paint.named("cumulative_error", "recent_error", "aggressive_updates")
     sections = [
         Section("Results", table=tables.headline(study)),
         Section("Uneven classes", table=tables.uneven_classes(study)),
         Section("Over seeds", table=tables.repeats(study)),
+        Section("Online error", online),
     ]
-    if any(run.results.sizes["point"] for run in study.runs):
-        sections.append(Section("Online error", list(curves.training_curves(study))))
-        sections.append(Section("Measures", list(curves.measure_curves(study))))
-        sections.append(Section("Regret", list(regret.curves(study)), regret.table(study)))
-    if study.best:
-        row, model = study.best
-        results = row.run.results
-        families = [family for family in study.families if family.results is results]
-        by_pair = [*pair_figures.class_maps(row, model), *images.misread(row, model)]
-        by_pair += pair_figures.pair_curves(row, model, families)
-        worst = []
-        if row.run.has_many_classes:
-            worst = [
-                Section("Hardest pairs", table=hardest.pairs_table(row, model)),
-                Section("Most confused classes", table=hardest.classes_table(row, model)),
-            ]
+    if study.leader:
+        test_errors = paint.named("test_error") + paint.models_of_each_family()
         sections += [
-            Section(f"{study.scored_on.capitalize()} error", list(curves.test_curves(study))),
-            Section("Rank and time", list(curves.trade_offs(study))),
+            Section(f"{study.scored_on.capitalize()} error", test_errors),
+            Section("Rank and time", paint.named("error_by_rank", "error_by_time")),
             Section("Paired tests", table=tables.paired_tests(study)),
             Section("Merging seeds", table=tables.merges(study)),
-            *worst,
-            Section("Pairs and classes", by_pair, tables.pairs(study), folded=True),
-            Section("Linear separability", table=tables.certificates(study)),
-            Section("Data and weights", [*images.samples(results), *images.factors(results)]),
+            *_about_classes(study, paint),
         ]
-    return [
-        section
-        for section in sections
-        if section.pictures or (section.table and section.table.rows)
+    sections += [
+        Section("Measures", paint.measures()),
+        Section("Regret", paint.named("regret", "extra_mistakes"), regret.table(study)),
+        Section("Linear separability", table=tables.certificates(study)),
+        Section("Data and weights", paint.named("samples", "factors", "strongest_features")),
     ]
+    return [own for own in sections if own.pictures or (own.table and own.table.rows)]
 
 
-def _lead(study: Study) -> str:
-    if study.best is None:
-        return "No model has been scored yet."
-    row, model = study.best
-    estimate, results = row.estimate(model), row.run.results
-    assert estimate
-    how = f"by the vote of {results.sizes['pair']:,} pairs on {int(results.test_size):,} examples"
-    if results.attrs["scored_by"] == "pairs" or results.sizes["pair"] == 1:
-        how = f"over {int(results.test_size):,} decisions of the chosen pairs on their own classes"
-    scored_on = results.attrs["scored_on"]
-    error = percent(estimate.value)
-    return f"The lowest {scored_on} error is {error}, from {row.label} ({model}), {how}."
+def _running_note(study: Study) -> str:
+    sound = [row for row in study.rows if not row.failure] or study.rows
+    reached, planned = min(int(row["examples"]) for row in sound), study.runs[0].results.attrs
+    return (
+        f"This run is still going. At {datetime.now(UTC):%H:%M:%S UTC on %Y-%m-%d} it had saved"
+        f" {reached:,} of {planned['examples']:,} examples. The page reloads itself. If that time"
+        " stays the same for long, the run has stopped, and the same command resumes it."
+    )
 
 
-def _as_toml(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{json.dumps(k)} = {_as_toml(v)}" for k, v in value.items()) + "}"
-    return json.dumps(value)
-
-
-def repeat_command(spec: dict[str, Any]) -> str:
-    """Flags for the keys that have one, and `--set` for any other that is not at its default."""
-    kind = spec["features"]["kind"]
-    defaults, words = Spec(features=kind).stored_keys(), ["dospa", "run", "--features", kind]
-    for key, value in spec.items():
-        items = value if isinstance(value, list) else [value]
-        if key in _FLAGS and not (isinstance(value, list) and "," in "".join(items)):
-            words += [f"--{key}", ",".join(map(str, items))]
-        elif isinstance(value, dict) and value != defaults.get(key):
-            words += [w for k, v in value.items() for w in ("--set", f"{key}.{k}={_as_toml(v)}")]
-        elif value != defaults.get(key) and key != "name":
-            words += ["--set", f"{key}={json.dumps(value)}"]
-    return shlex.join(words)
-
-
-def _provenance(run: Run) -> dict[str, Any]:
-    about = run.results.attrs
-    cpus = ", ".join(about["cpus"]) or "processor not yet recorded"
-    facts = {
-        "Data": about["data"]["description"],
-        "Examples": f"{about['examples']:,}",
-        "Hardware": f"{about['threads']} worker threads; {cpus}",
-        "Wall time": f"{about['seconds']:,.0f} s",
-        "Versions": ", ".join(f"{name} {version}" for name, version in about["versions"].items()),
-    }
-    digests = {
-        str(n): d
-        for n, d in zip(run.results.learner.values, run.results.model_sha256.values, strict=True)
-        if d
-    }
-    return {
-        "title": run.title,
-        "facts": facts,
-        "digests": digests,
-        "command": repeat_command(about["spec"]),
-        "spec": about["spec_toml"],
-        "uses_mnist": about["data"]["generator"] is not None,
-    }
-
-
-def render(study: Study, assets: str, pdf: bool = False) -> tuple[str, dict[str, bytes]]:
+def render(study: Study, assets: str, layout: Layout) -> tuple[str, dict[str, bytes]]:
     """The page, and the files that go in the folder `assets` beside it."""
     files = {}
-    with house_style():
-        sections = _sections(study)
+    with house_style(layout.width):
+        sections = _sections(study, _Painter(study, layout.width))
         for picture in (picture for section in sections for picture in section.pictures):
-            for file_format in ("svg", "pdf") if pdf else ("svg",):
+            for file_format in ["svg", "csv"] + ["pdf"] * layout.pdf:
                 files[f"{picture.name}.{file_format}"] = picture.render(file_format)
-    for table in (section.table for section in sections if section.table):
+    # The page of a run with one pair needs no table of pairs, but programs may read the file.
+    listed = [section.table for section in sections if section.table]
+    for table in listed + [tables.pairs(study)] * all(own.name != "pairs" for own in listed):
         files[f"{table.name}.csv"] = table.csv().encode()
-        if table.name == "headline":
-            files |= {
-                "headline.md": table.markdown().encode(),
-                "headline.tex": table.latex().encode(),
-            }
+    files["headline.md"] = listed[0].markdown().encode()
+    files["headline.tex"] = listed[0].latex().encode()
 
+    remarks = [_running_note(study)] if layout.is_running else []
+    remarks += notes(study, layout.is_running)
+    for run in study.runs:
+        remarks += [f"{run.title}: " * (len(study.runs) > 1) + own for own in run.advice]
     template = (resources.files("dospa.report") / "page.html.j2").read_text("utf-8")
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )
     page = environment.from_string(template).render(
-        title=" and ".join(run.title for run in study.runs),
-        lead=_lead(study),
-        notes=study.notes()
-        + [
-            f"{run.title}: " * (len(study.runs) > 1) + own
-            for run in study.runs
-            for own in run.advice
-        ],
+        title=lead.title(study),
+        lead=lead.result(study),
+        selection=lead.selection(study),
+        notes=remarks,
         sections=sections,
-        runs=[_provenance(run) for run in study.runs],
+        runs=[provenance(run) for run in study.runs],
         embed=lambda name: base64.b64encode(files[f"{name}.svg"]).decode(),
         assets=assets,
         has_many_classes=study.has_many_classes,
+        reload_seconds=_RELOAD_SECONDS if layout.is_running else None,
     )
     return page, files

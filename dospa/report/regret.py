@@ -1,43 +1,43 @@
 """The report's section on regret, for the runs that `dospa regret` has measured."""
 
-from collections.abc import Iterator
+from matplotlib.axes import Axes
 
-import numpy as np
-
-from dospa.report.canvas import Picture, log_axis, new_axes, show_count
-from dospa.report.curves import draw_repeats, family_legend, shown_points
-from dospa.report.study import Family, Study
+from dospa.report.curves import family_legend, shown_points
+from dospa.report.drawing import Curves, Drawing, NothingToDrawError, log_axis
+from dospa.report.study import Study
 from dospa.report.table import Column, Table
 from dospa.runs.output.regret_file import EXPLANATION, summarize_regret
 
-_FIGURES = {
-    "regret": ("Regret", "hinge_loss", "comparator_loss", "Cumulative hinge loss"),
-    "extra_mistakes": ("Extra mistakes", "mistakes", "comparator_mistakes", "Mistakes"),
-}
+
+def regret(axes: Axes, study: Study) -> Drawing:
+    return _excess(axes, study, "regret", "hinge_loss", "comparator_loss")
 
 
-def _excess(family: Family, own: str, fixed: str) -> tuple[np.ndarray, np.ndarray] | None:
-    """The points, and for each measured seed the sum over the pairs."""
-    regret = family.rows[0].run.regret
-    names = [row.name for row in family.rows if regret and row.name in regret.learner]
-    if not (regret and names):
-        return None
-    excess = (regret[own] - regret[fixed]).sel(learner=names).values.sum(axis=1)
-    shown = shown_points(regret.point.values)
-    return (regret.point.values[shown], excess[:, shown]) if np.isfinite(excess).any() else None
+def extra_mistakes(axes: Axes, study: Study) -> Drawing:
+    return _excess(axes, study, "extra_mistakes", "mistakes", "comparator_mistakes")
 
 
-def curves(study: Study) -> Iterator[Picture]:
-    for name, (title, own, fixed, what) in _FIGURES.items():
-        found = {f: curve for f in study.families if (curve := _excess(f, own, fixed))}
-        if found:
-            axes = new_axes(title, legend=family_legend(list(found)))
-            for family, curve in found.items():
-                draw_repeats(axes, *curve, color=family.colour, linestyle=family.dash)
-            log_axis(axes, "x", "Examples seen", show_count, limit=6)
-            log_axis(axes, "y", "Sum over the pairs", show_count)
-            caption = f"{what} of the learner, minus the comparator's. Only values above 0 show."
-            yield Picture(name, caption, axes)
+def _excess(axes: Axes, study: Study, key: str, own: str, fixed: str) -> Drawing:
+    """How far the learners' variable `own` is above their comparators' `fixed`."""
+    curves, drawn = Curves(axes, study.stream_key, key), []
+    for family in study.families:
+        found = family.run.regret
+        names = [row.name for row in family.rows if found and row.name in found.learner]
+        if found and names:
+            excess = (found[own] - found[fixed]).sel(learner=names).values.sum(axis=1)
+            shown = shown_points(found.point.values)
+            x = study.along_stream(family.run, found.point.values[shown])
+            curves.add(x, excess[:, shown], family.line, learner=family.label)
+            drawn.append(family)
+    if not drawn:
+        raise NothingToDrawError("this figure needs a run's folder, after `dospa regret` on it")
+    log_axis(axes, "x", study.stream_label)
+    log_axis(axes, "y", title := key.replace("_", " ").capitalize())
+    caption = (
+        f"The learner's cumulative {own.replace('_', ' ')} minus the comparator's, summed over the"
+        " pairs. Only values above 0 show."
+    )
+    return Drawing(title, caption, curves.numbers(), family_legend(drawn))
 
 
 def table(study: Study) -> Table:

@@ -1,30 +1,19 @@
-"""The runs of one report, as learners and as families of repeats with a style each."""
+"""The runs that a figure or a report shows, as learners and as families of seeds."""
 
-from collections import Counter
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from dospa.report.choice import Choice
+from dospa.report.drawing import NothingToDrawError, Style, shorten
+from dospa.report.palette import Palette
 from dospa.report.statistics import Estimate, wilson
 from dospa.runs.output.summary import last_value
 
-# Okabe and Ito's colours and then Paul Tol's, which colour-blind readers can tell apart.
-_RANK_COLOURS = (
-    "#E69F00",
-    "#56B4E9",
-    "#009E73",
-    "#0072B2",
-    "#D55E00",
-    "#CC79A7",
-    "#882255",
-    "#999933",
-)
-_UNRANKED_COLOURS = ("#222222", "#332288", "#44AA99", "#AA4499")
-_DASHES = ("-", "--", ":", "-.", (0, (6, 1, 1, 1, 1, 1)), (0, (1, 3)))
-_MARKERS = "os^vDP"
 MAX_NAMED_CLASSES = 26  # as many names as fit along a figure
 
 
@@ -47,6 +36,10 @@ class Run:
     def has_many_classes(self) -> bool:
         return len(self.classes) > MAX_NAMED_CLASSES
 
+    @property
+    def has_one_pair(self) -> bool:
+        return self.results.sizes["pair"] == 1
+
     def classes_of(self, pair: int) -> list[str]:
         sides = self.results.first_class, self.results.second_class
         return [str(self.results["class"].values[side.values[pair]]) for side in sides]
@@ -60,6 +53,7 @@ class Row:
     name: str
     run: Run
     number: int
+    chosen_models: tuple[str, ...] | None = None
 
     def __getitem__(self, variable: str) -> Any:
         return self.run.results[variable].values[self.number]
@@ -71,12 +65,14 @@ class Row:
     def models(self) -> dict[str, int]:
         """The models that have been scored, and their places on the `model` axis."""
         scored = np.isfinite(self["test_error"]).any(axis=1)
-        return {str(m): k for k, m in enumerate(self.run.results.model.values) if scored[k]}
+        places = {str(m): k for k, m in enumerate(self.run.results.model.values) if scored[k]}
+        return {model: places[model] for model in self.chosen_models or places if model in places}
 
     @property
     def main_model(self) -> str | None:
         """The model that stands for the learner. It is fixed, not picked by its error."""
-        return self["default_model"] if self["default_model"] in self.models else None
+        default = self["default_model"]
+        return default if default in self.models else next(iter(self.models), None)
 
     @property
     def failure(self) -> str | None:
@@ -113,61 +109,67 @@ class Family:
     """Learners of one run that differ only in their seeds."""
 
     label: str
+    name: str
     rows: list[Row]
-    colour: str
-    variant: int  # tells families of one colour apart
+    line: Style
+    dot: Style
+
+    @property
+    def run(self) -> Run:
+        return self.rows[0].run
 
     @property
     def results(self) -> xr.Dataset:
-        return self.rows[0].run.results
-
-    @property
-    def dash(self) -> Any:
-        return _DASHES[self.variant % len(_DASHES)]
-
-    @property
-    def marker(self) -> str:
-        return _MARKERS[(self.variant + self.variant // len(_DASHES)) % len(_MARKERS)]
+        return self.run.results
 
     def stack(self, variable: str) -> np.ndarray:
         return np.stack([row[variable] for row in self.rows])
 
 
-def _colour(row: Row, kinds: list[str]) -> str:
-    """`kinds` collects the kinds without a rank, which take colours in the order that they come."""
-    if rank := int(row["rank"]):
-        return _RANK_COLOURS[(rank.bit_length() - 1) % len(_RANK_COLOURS)]
-    if (kind := row.name.split("/")[0]) not in kinds:
-        kinds.append(kind)
-    return _UNRANKED_COLOURS[kinds.index(kind) % len(_UNRANKED_COLOURS)]
+def _groups(results: xr.Dataset, chosen: tuple[str, ...] | None) -> dict[str, list[int]]:
+    """The learners' numbers by family. A seed that is chosen by its own name stands alone."""
+    names, families = results.learner.values, results.family.values
+    groups = {
+        str(name): np.flatnonzero((families if name in families else names) == name).tolist()
+        for name in chosen or dict.fromkeys(families)
+    }
+    return {name: numbers for name, numbers in groups.items() if numbers}
 
 
-def _alterations(run: Run) -> str:
-    options = run.results.attrs["spec"].get("stream", {})
-    given = (key for key, value in options.items() if value and key not in ("seed", "reshuffle"))
-    return ", ".join(
-        f"a change at {options[key]['at']:,}" if key == "change" else f"{key} {options[key]}"
-        for key in given
-    )
-
-
+@dataclass(frozen=True, eq=False)
 class Study:
-    def __init__(self, runs: list[Run]) -> None:
-        self.runs = runs
-        self.rows: list[Row] = []
-        self.families: list[Family] = []
-        used: Counter[str] = Counter()
-        kinds: list[str] = []
+    runs: list[Run]
+    families: list[Family]
+    choice: Choice
+
+    @classmethod
+    def of(cls, runs: list[Run], choice: Choice) -> "Study":
+        palette, families = Palette([run.results for run in runs]), []
         for run in runs:
             prefix = f"{run.title}: " if len(runs) > 1 else ""
-            names = map(str, run.results.learner.values)
-            rows = [Row(prefix + name, name, run, number) for number, name in enumerate(names)]
-            self.rows += rows
-            for family in dict.fromkeys(run.results.family.values):
-                members = [row for row in rows if row["family"] == family]
-                colour = _colour(members[0], kinds)
-                self.families.append(Family(prefix + family, members, colour, used[colour]))
-                used[colour] += 1
+            names = list(map(str, run.results.learner.values))
+            for family, numbers in _groups(run.results, choice.learners).items():
+                rows = []
+                for number in numbers:
+                    name = names[number]
+                    label = choice.labels.get(name) or name.replace(family, choice.label(family), 1)
+                    rows.append(Row(prefix + label, name, run, number, choice.models))
+                styles = palette.styles(family, int(rows[0]["rank"]))
+                families.append(Family(prefix + choice.label(family), family, rows, *styles))
+        return cls(list(dict.fromkeys(family.run for family in families)), families, choice)
+
+    def of_family(self, family: Family) -> "Study":
+        """One family, with all its models."""
+        choice = self.choice.model_copy(update={"models": tuple(family.rows[0].models)})
+        return replace(self, families=[family], choice=choice)
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        """In the order of their runs, and within one as chosen or else as trained."""
+        rows = [row for family in self.families for row in family.rows]
+        if self.choice.learners:
+            return rows
+        return sorted(rows, key=lambda row: (self.runs.index(row.run), row.number))
 
     @cached_property
     def models(self) -> list[str]:
@@ -177,57 +179,61 @@ class Study:
     def has_many_classes(self) -> bool:
         return any(run.has_many_classes for run in self.runs)
 
+    @property
+    def has_seeds(self) -> bool:
+        return any(len(family.rows) > 1 for family in self.families)
+
     @cached_property
     def scored_on(self) -> str:
         return " or ".join(sorted({run.results.attrs["scored_on"] for run in self.runs}))
 
     @cached_property
-    def best(self) -> tuple[Row, str] | None:
-        """The learner and the model with the lowest final error. Ties go to the first."""
-        sound = [row for row in self.rows if not row.failure]
-        finals = [(row.estimate(model), row, model) for row in sound for model in row.models]
-        return min(finals, key=lambda final: final[0] or ())[1:] if finals else None
+    def scored_families(self) -> list[Family]:
+        return [family for family in self.families if all(row.models for row in family.rows)]
 
-    def notes(self) -> list[str]:
-        """What a reader must know before trusting the numbers."""
-        notes = [
-            f"{row.label} stopped early, and its errors are the latest measured: {row.failure}."
-            for row in self.rows
-            if row.failure
-        ]
-        for run in self.runs:
-            about = run.results.attrs
-            sound = [row for row in self.rows if row.run is run and not row.failure]
-            if not (
-                about["complete"] or (about["failures"] and all(r["model_sha256"] for r in sound))
-            ):
-                reached = min(int(row["examples"]) for row in sound)
-                notes.append(
-                    f"{run.title} is unfinished ({reached:,} of {about['examples']:,} examples)."
-                    " Its errors are the latest measured."
-                )
-            if altered := _alterations(run):
-                notes.append(
-                    f"{run.title} learned from an altered stream ({altered}). Its online errors are"
-                    f" against the altered labels; its {about['scored_on']} examples are unaltered."
-                )
-            if "start_from" in about["spec"]:
-                notes.append(
-                    f"{run.title} started from saved models, whose training is not counted."
-                )
-            if len(about["cpus"]) > 1:
-                notes.append(
-                    f"{run.title} ran on several kinds of processor ({', '.join(about['cpus'])}),"
-                    " so a repeat may differ in the last bits."
-                )
-        aspects = {
-            "data": lambda run: run.results.attrs["data"]["description"],
-            "pairs": lambda run: ",".join(run.results.attrs["spec"].get("pairs", ["all"])),
-            "held-out examples": lambda run: run.results.attrs["spec"].get("validation", "none"),
-            "number of examples": lambda run: f"{run.results.attrs['examples']:,}",
-        }
-        for aspect, read in aspects.items():
-            if len(set(map(read, self.runs))) > 1:
-                values = "; ".join(f"{run.title}: {read(run)}" for run in self.runs)
-                notes.append(f"The runs differ in their {aspect} ({values}).")
-        return notes
+    @cached_property
+    def leader(self) -> tuple[Row, str] | None:
+        """The learner and the model that a report leads with. No test error has a say in it.
+
+        With validation, that is the model with the lowest validation error. Otherwise it is the
+        main model of the learner with the lowest cumulative error. Ties go to the first.
+        """
+        sound = [row for row in self.rows if row.models and not row.failure]
+        if not sound:
+            return None
+        if self.scored_on == "validation":
+            models = [(row, model) for row in sound for model in row.models]
+            return min(models, key=lambda own: own[0].estimate(own[1]) or ())
+        online = {row: row.final("cumulative_error") for row in sound}
+        row = min(sound, key=lambda row: math.inf if (error := online[row]) is None else error)
+        return row, row.main_model or ""
+
+    def require_leader(self) -> tuple[Row, str]:
+        if self.leader is None:
+            raise NothingToDrawError("none of these models has been scored yet")
+        return self.leader
+
+    @property
+    def leader_label(self) -> str:
+        row, model = self.require_leader()
+        return f"{shorten(row.label, 60)}, {self.choice.label(model)}"
+
+    @cached_property
+    def _counts_positions(self) -> bool:
+        """Pairs that leave classes out skip examples. Only for one pair is it known how many."""
+        return any(2 < len(run.classes) < run.results.sizes["class"] for run in self.runs)
+
+    @property
+    def stream_label(self) -> str:
+        return "Position in the stream" if self._counts_positions else "Examples seen"
+
+    @property
+    def stream_key(self) -> str:
+        return "position" if self._counts_positions else "examples"
+
+    def along_stream(self, run: Run, positions: np.ndarray) -> np.ndarray:
+        """These positions of the run's stream, in the unit of `stream_label`."""
+        if self._counts_positions or not (run.has_one_pair and len(positions)):
+            return positions
+        seen = run.results.seen.values[:, 0].max(axis=0)
+        return np.interp(positions, run.results.point.values, seen).round().astype(np.int64)

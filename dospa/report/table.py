@@ -7,6 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import pandas as pd
+
+from dospa.display import percent
 from dospa.report.statistics import Estimate
 
 _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
@@ -19,13 +22,11 @@ _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "[": "{[}",  # after a line break, these two would be read as its options
     "*": "{*}",
     "–": "--",
+    "…": r"\ldots{}",
+    "→": r"$\rightarrow$",
     "\n": " ",
     "\r": " ",
 }
-
-
-def percent(rate: float) -> str:
-    return f"{100 * rate:.2f}%"
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ class Table:
 
     def latex(self) -> str:
         """A tabular that needs no package."""
-        header, *body = (" & ".join(line) + r" \\" for line in self._lines(_escape_latex))
+        header, *body = (" & ".join(line) + r" \\" for line in self._lines(escape_latex))
         alignment = "".join("r" if column.show else "l" for column in self.columns)
         lines = [
             rf"\begin{{tabular}}{{{alignment}}}",
@@ -101,13 +102,23 @@ def _shown(column: Column, value: Any) -> tuple[str, str]:
 
 
 def spreadsheet_safe(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula. Plain numbers are harmless."""
+    """A value for a CSV file, with `'` before text that a spreadsheet would run as a formula.
+
+    Args:
+        value: Anything. Numbers, and text that is a plain number, stay as they are.
+    """
     if isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value):
         return value if re.fullmatch(r"[+-]\d+(\.\d+)?", value) else "'" + value
     return value
 
 
-def _escape_latex(text: str) -> str:
+def frame_as_csv(frame: pd.DataFrame) -> str:
+    texts = frame.select_dtypes(exclude="number")
+    safe = frame.assign(**{str(name): texts[name].map(spreadsheet_safe) for name in texts})
+    return safe.to_csv(index=False)
+
+
+def escape_latex(text: str) -> str:
     return text.translate(str.maketrans(_LATEX))
 
 

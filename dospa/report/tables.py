@@ -6,10 +6,11 @@ from statistics import fmean
 
 import numpy as np
 
+from dospa.display import percent
 from dospa.report.hardest import ROWS_SHOWN
 from dospa.report.statistics import mcnemar, wilson
 from dospa.report.study import Row, Study
-from dospa.report.table import Column, Table, percent
+from dospa.report.table import Column, Table
 from dospa.runs.output.summary import has_uneven_classes, uneven_measures
 
 _LEARNER = Column("learner", "Learner")
@@ -25,11 +26,15 @@ def _count(key: str, title: str) -> Column:
     return Column(key, title, "{:,}".format)
 
 
+def _model_columns(study: Study) -> list[Column]:
+    return [Column(model, study.choice.label(model), percent) for model in study.models]
+
+
 def headline(study: Study) -> Table:
     columns = [
         _LEARNER,
         Column("cumulative_error", "Cumulative", percent),
-        *(Column(model, model, percent) for model in study.models),
+        *_model_columns(study),
         _count("parameters", "Parameters"),
         Column("train_seconds", "Training", "{:,.1f} s".format),
     ]
@@ -53,7 +58,7 @@ def headline(study: Study) -> Table:
 
 def uneven_classes(study: Study) -> Table:
     found = {
-        row.label: uneven_measures(row.run.results, row.number)
+        row: uneven_measures(row.run.results, row.number)
         for row in study.rows
         if has_uneven_classes(row.run.results)
     }
@@ -65,9 +70,10 @@ def uneven_classes(study: Study) -> Table:
     if any("auc" in own for own in found.values()):
         columns.append(Column("auc", "Area under the ROC curve", "{:.4f}".format))
     rows = [
-        [label, model, *(own.get(column.key, {}).get(model) for column in columns[2:])]
-        for label, own in found.items()
+        [row.label, model, *(own.get(column.key, {}).get(model) for column in columns[2:])]
+        for row, own in found.items()
         for model in own.get("balanced_error", ())
+        if model in row.models
     ]
     caption = (
         "The classes differ in size, so a low error may only mean that the largest is favoured."
@@ -78,8 +84,9 @@ def uneven_classes(study: Study) -> Table:
 
 def repeats(study: Study) -> Table:
     columns = [_LEARNER, _count("repeats", "Repeats")]
-    for key, title in (("cumulative_error", "Cumulative"), *((m, m) for m in study.models)):
-        columns += [Column(f"{key}_mean", title, percent), Column(f"{key}_sd", "±", percent)]
+    for own in (Column("cumulative_error", "Cumulative"), *_model_columns(study)):
+        columns += [Column(f"{own.key}_mean", own.title, percent)]
+        columns += [Column(f"{own.key}_sd", "±", percent)]
     rows = []
     for family in study.families:
         if len(family.rows) > 1:
@@ -106,10 +113,11 @@ def _scored_alike(first: Row, second: Row) -> bool:
 
 
 def paired_tests(study: Study) -> Table:
-    wrong = {row: w for row in study.rows if (w := row.wrong(row.main_model)) is not None}
-    leader = min(wrong, key=lambda row: wrong[row].mean(), default=None)
+    leader, leading_model = study.require_leader()
+    models = {row: row.main_model for row in study.rows} | {leader: leading_model}
+    wrong = {row: w for row, model in models.items() if (w := row.wrong(model)) is not None}
     rows = [
-        [f"{a.label} ({a.main_model})", f"{b.label} ({b.main_model})", *mcnemar(wrong[a], wrong[b])]
+        [f"{a.label} ({models[a]})", f"{b.label} ({models[b]})", *mcnemar(wrong[a], wrong[b])]
         for a, b in combinations(wrong, 2)
         if (leader in (a, b) or a.name == b.name) and _scored_alike(a, b)
     ]
@@ -121,8 +129,8 @@ def paired_tests(study: Study) -> Table:
         Column("p", "p", lambda p: f"{p:.2g}" if p >= 1e-6 else "below 1e-6"),
     ]
     caption = (
-        "McNemar's exact two-sided test, for the learner with the lowest error against each other"
-        " one, and for learners of one name across runs. Only learners scored on the same examples"
+        "McNemar's exact two-sided test, for the model that leads this report against each other"
+        " learner, and for learners of one name across runs. Only those scored on the same examples"
         " are compared. The p-values are not corrected for the number of tests."
     )
     return Table("paired_tests", caption, columns, rows)
@@ -133,7 +141,7 @@ def merges(study: Study) -> Table:
     methods = list(dict.fromkeys(str(m) for results in merged for m in results.merge_method.values))
     rows = []
     for family in study.families:
-        results, name = family.results, family.rows[0]["family"]
+        results, name = family.results, family.name
         if "merge_mistakes" in results and name in results.merge_family.values:
             own = results.merge_mistakes.sel(merge_family=name)
             counts, size = (
@@ -141,7 +149,7 @@ def merges(study: Study) -> Table:
                 results.test_size,
             )
             members = [row for row in family.rows if not row.failure]
-            singles = [e.value for row in members if (e := row.estimate(row.main_model))]
+            singles = [e.value for row in members if (e := row.estimate(row["default_model"]))]
             errors = [wilson(int(n), int(size)) if n >= 0 and size else None for n in counts]
             rows.append([family.label, len(members), fmean(singles) if singles else None, *errors])
     columns = [_LEARNER, _count("merged", "Merged"), Column("single", "One alone, mean", percent)]
@@ -169,7 +177,7 @@ def pairs(study: Study) -> Table:
             ]
     columns = [_LEARNER, Column("pair", "Pair")]
     columns += [_count(name, name.capitalize()) for name in ("seen", "mistakes", "updates")]
-    columns += [Column(model, model, percent) for model in study.models]
+    columns += _model_columns(study)
     table = Table("pairs", "Every learner's counts and final errors on every pair.", columns, rows)
     return replace(table, rows_shown=0) if study.has_many_classes else table
 

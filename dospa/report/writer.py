@@ -1,37 +1,22 @@
 """Putting a report on disk without touching anything that dospa did not make."""
 
-from collections import Counter
-
-import xarray as xr
-
 from dospa.errors import DospaError
-from dospa.report.page import render
-from dospa.report.study import Run, Study
-from dospa.runs.output.regret_file import regret_of
+from dospa.report.page import Layout, render
+from dospa.report.study import Study
 from dospa.storage import formats
 from dospa.storage.folder import Folder
 
-PAGE = "report.html"
 _MARK = b'<meta name="generator" content="dospa">'
 _FILE_LIST = ".dospa-report.json"
 
 
-def study_of(runs: list[tuple[Folder, xr.Dataset]]) -> Study:
-    """Runs go by their names or their folders' names, numbered if those repeat."""
-    titles = [r.attrs["spec"].get("name") or folder.url.split("/")[-1] for folder, r in runs]
-    repeated = {title for title, count in Counter(titles).items() if count > 1}
-    titles = [f"{title} ({n})" if title in repeated else title for n, title in enumerate(titles, 1)]
-    titled = zip(titles, runs, strict=True)
-    return Study([Run(title, own, regret_of(folder, own)) for title, (folder, own) in titled])
-
-
-def write_report(study: Study, folder: Folder, name: str = PAGE, pdf: bool = False) -> None:
+def write_report(study: Study, folder: Folder, name: str, layout: Layout) -> None:
     """Write the page `name`, and its figures and tables to a folder named after it."""
     if not name.lower().endswith((".html", ".htm")):
         raise DospaError(f"a report's name must end in .html, and {name!r} does not")
     assets_name = f"{name.rpartition('.')[0]}_files"
     assets = folder / assets_name
-    page, files = render(study, assets_name, pdf)
+    page, files = render(study, assets_name, layout)
 
     ours = set((assets.read_json(_FILE_LIST) or {}).get("files", ()))
     present = set(assets.names())

@@ -178,7 +178,7 @@ def make_plan(spec: Spec) -> Plan:
     info = stream.source.info
     setup = spec.features.setup(info)
     entries = {name: make_entry(name, spec.seed, setup) for name in spec.learners}
-    pairs = _find_pairs(spec.pairs, info.classes)
+    pairs = find_pairs(spec.pairs, info.classes)
     options = stream.options, stream.options.after_change
     if info.sparsity and any(own.permute_features for own in options):
         raise DospaError(
@@ -229,7 +229,7 @@ def _make_stream(spec: Spec, folder: Folder) -> Stream:
     return stream
 
 
-def _find_pairs(names: tuple[str, ...] | None, classes: tuple[str, ...]) -> tuple[Pair, ...]:
+def find_pairs(names: tuple[str, ...] | None, classes: tuple[str, ...]) -> tuple[Pair, ...]:
     if names is None:
         return all_pairs(len(classes))
     # Class names may hold hyphens, so look pairs up rather than split them.

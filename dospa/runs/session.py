@@ -28,6 +28,7 @@ from dospa.runs.output.folder import RunFolder
 from dospa.runs.output.learner_files import Checkpoint, FittedModel, LearnerFile
 from dospa.runs.output.results import build_results
 from dospa.runs.output.results_file import load_results, write_results, write_summary
+from dospa.runs.output.summary import best_model
 from dospa.runs.plan import Plan
 from dospa.runs.scoring import EvaluationSet
 from dospa.storage.lock import Lock, locked
@@ -44,6 +45,16 @@ class TrainedRun:
     pool: Pool
     entries: Sequence[Entry]
 
+    @property
+    def leader(self) -> tuple[FittedModel, str]:
+        """The model that the report leads with, by the rule of `Study.leader`."""
+        if self.plan.spec.validation and (best := best_model(self.results)):
+            return next(own for own in self.models if own.name == self.original_of(best[0])), best[
+                1
+            ]
+        fitted = min(self.models, key=lambda own: own.history.cumulative_error or 0)
+        return fitted, fitted.entry.main_model
+
     def original_of(self, name: str) -> str:
         """The name under which a learner was trained."""
         return next(entry.same_as or name for entry in self.entries if entry.name == name)
@@ -53,6 +64,8 @@ class TrainedRun:
 Analysis = Callable[[TrainedRun], dict[str, Any]]
 # Gives a learner that has not begun the state that it starts with, if that is not its own.
 Start = Callable[[Checkpoint], Checkpoint]
+# Is called after each checkpoint, with a function that builds the results so far.
+Follower = Callable[[Callable[[], xr.Dataset]], None]
 
 
 def require_resources(plan: Plan, target: Target) -> None:
@@ -75,13 +88,18 @@ def require_resources(plan: Plan, target: Target) -> None:
 
 
 def execute(
-    plan: Plan, target: Target, start: Start, analyses: Sequence[Analysis], progress: Progress
+    plan: Plan,
+    target: Target,
+    start: Start,
+    analyses: Sequence[Analysis],
+    progress: Progress,
+    follower: Follower | None = None,
 ) -> xr.Dataset:
     """Start, resume or revise the planned run. A `LearnerError` comes after the others finish."""
     RunFolder(plan.folder).admit(plan)  # now, before the lock is written, and again under it
     require_resources(plan, target)
     with locked(plan.folder) as lock:
-        session = RunSession(plan, lock, start, progress)
+        session = RunSession(plan, lock, start, progress, follower)
         if session.manifest.finished:
             progress(Event("This run is already complete"))
             return load_results(plan.folder.url)
@@ -110,9 +128,11 @@ class RunSession:
     An earlier finished result stays untouched until the manifest says that this one has finished.
     """
 
-    def __init__(self, plan: Plan, lock: Lock, start: Start, progress: Progress) -> None:
+    def __init__(
+        self, plan: Plan, lock: Lock, start: Start, progress: Progress, follower: Follower | None
+    ) -> None:
         self._plan, self._lock, self._start, self._progress = plan, lock, start, progress
-        self._run = RunFolder(plan.folder)
+        self._run, self._follower = RunFolder(plan.folder), follower
         self.manifest = self._run.admit(plan)
         self._clock = time.monotonic()
         self._saved: dict[str, LearnerFile | None] = {}  # the furthest file of each learner
@@ -213,6 +233,8 @@ class RunSession:
             stage_seconds=dict(Counter(self.manifest.stage_seconds) + usage.seconds),
         )
         self._write_progress(write_summary)
+        if self._follower and any(isinstance(file, Checkpoint) for file in files):
+            self._follower(self._results)
 
     def _fail(self, error: LearnerError) -> None:
         entries = self.manifest.learners

@@ -64,10 +64,39 @@ class Evaluation(Settings):
     shortest: Annotated[Count, AfterValidator(_power_of_two)] | None = None
 
 
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]  # a list, or text with commas
 Learners = Annotated[tuple[str, ...], BeforeValidator(_learner_names)]
 
 
 class Spec(Settings):
+    """What a run is asked to do. A TOML spec has the same keys.
+
+    Args:
+        name: The title of the report.
+        data: A store, `"infimnist"` for digits made on the fly, or a source as `module:Class`.
+            By default, digits are written to a store in the run's folder.
+        generator: The options of INFIMNIST's deformations.
+        examples: The length of the stream, such as `"1.8M"`. By default 2M, or the whole store.
+        passes: How often a store is read.
+        stream: Label noise, imbalance, a change of distribution, or a fresh order for each pass.
+        learners: Names such as `"dos-8"`, and tables whose lists make a sweep.
+        features: What the learners see: a kind, or a table with a `kind` and its options.
+        seed: For the learners that do not name their own.
+        pairs: The pairs of classes to train, such as `["4-9"]`. By default all.
+        validation: How many examples to hold out, and score on instead of the test set.
+        evaluation: When the models are scored: a table with `per_doubling` and `shortest`.
+        certificates: Whether to look for proof that pairs are not linearly separable.
+        start_from: A run or a model file whose weights the learners begin with.
+        keep_models: Whether to write the models of every test point too.
+        out: The run's folder. By default one in `runs/`, named from the spec.
+        workers: The number of local worker processes. By default one for each core.
+        cluster: A scheduler's address or file, or a profile.
+        pairs_per_task: How many pairs one task trains. By default the work is balanced.
+        shared_memory: The most bytes of blocks that the workers of one machine share.
+        checkpoint_seconds: The time between checkpoints. By default 5 or more.
+        report_seconds: The least time between updates of the report. By default 20 or more.
+    """
+
     name: Annotated[str | None, Field(max_length=200), REVISION] = None
     data: Annotated[Location | None, RESOLVED] = None
     generator: Annotated[Generator | None, RESOLVED] = None
@@ -77,7 +106,7 @@ class Spec(Settings):
     learners: Annotated[Learners, REVISION] = ("linear", "dos-2", "dos-4", "dos-8")
     features: Annotated[SerializeAsAny[Features], BeforeValidator(parse_features)] = Pixels()
     seed: Seed = 0
-    pairs: Annotated[Annotated[tuple[str, ...], BeforeValidator(_as_list)] | None, RESOLVED] = None
+    pairs: Annotated[Names | None, RESOLVED] = None
     validation: Count | None = None
     evaluation: Annotated[Evaluation, RESOLVED] = Evaluation()
     certificates: Annotated[bool, REVISION] = False
@@ -90,6 +119,7 @@ class Spec(Settings):
     pairs_per_task: Annotated[int | None, Field(ge=1), EXECUTION] = None
     shared_memory: Annotated[Annotated[int, BeforeValidator(parse_count)] | None, EXECUTION] = None
     checkpoint_seconds: Annotated[float | None, Field(ge=0), EXECUTION] = None
+    report_seconds: Annotated[float | None, Field(ge=0), EXECUTION] = None
 
     @classmethod
     def keys_marked(cls, mark: OnResume | None) -> set[str]:

@@ -10,7 +10,7 @@ import pytest
 
 import dospa
 from dospa.cli import main
-from dospa.report.page import repeat_command
+from dospa.report.provenance import repeat_command
 from tests.cluster import saboteurs
 from tests.support import ROOT, dospa_command, files_of
 
@@ -157,6 +157,7 @@ def test_a_learner_in_the_working_directory_is_found(tmp_path):
     assert "mine:Mine" in subprocess.check_output(command, cwd=tmp_path, text=True)
 
 
+@pytest.mark.slow
 def test_set_reaches_every_key_and_the_report_repeats_it(tmp_path, client):
     (tmp_path / "base.toml").write_text('features = "pca"\n[evaluation]\nshortest = 512')
     settings = ["features.components=7", "evaluation.per_doubling=2", "name=2024", "examples=2k"]
@@ -175,6 +176,7 @@ def test_set_reaches_every_key_and_the_report_repeats_it(tmp_path, client):
     assert "already complete" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_failed_learner_sets_the_exit_status_and_debug_shows_where(tmp_path, client):
     learners = f"linear,{saboteurs.name(saboteurs.Failing)}"
     command = ["run", "--data=infimnist", "--examples=200k", "--pairs=4-9", "--learners", learners]
@@ -187,6 +189,7 @@ def test_a_failed_learner_sets_the_exit_status_and_debug_shows_where(tmp_path, c
     assert re.search(r'saboteurs.py", line \d+, in strike', debug.stderr)
 
 
+@pytest.mark.slow
 def test_debug_shows_the_traceback_of_a_task_and_of_a_refusal(tmp_path, client):
     (tmp_path / "spec.toml").write_text("examples = 2M")
     assert "TOMLDecodeError" in dospa_command("--debug", "run", tmp_path / "spec.toml").stderr

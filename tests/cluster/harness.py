@@ -98,6 +98,7 @@ class Process:
     def messages(self):
         """Standard error without the lines that only tell of progress."""
         counts = ("Training: ", "Generating: ", "Verifying: ", "Compiling kernels")
+        counts += ("The report so far", "    learner  ", "    linear  ", "    dos-")
         return [line for line in self.stderr.splitlines() if line and not line.startswith(counts)]
 
     def group(self):

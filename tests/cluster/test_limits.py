@@ -45,6 +45,7 @@ def test_a_workers_memory_limit_is_compared_with_the_plan(threads, run, tmp_path
 
 
 @pytest.mark.parametrize(("hard", "status"), [(40, 1), (1024, 0)])
+@pytest.mark.slow
 def test_few_open_files_are_raised_or_else_one_message(start, tmp_path, hard, status):
     assert resource.getrlimit(resource.RLIMIT_NOFILE)[1] >= hard
     limit = ["sh", "-c", f'ulimit -S -n 30 && ulimit -H -n {hard} && exec "$@"', "sh"]

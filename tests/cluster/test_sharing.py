@@ -24,6 +24,7 @@ def three(threads):
         yield client
 
 
+@pytest.mark.slow
 def test_a_slow_worker_gets_fewer_pairs(three, run):
     learner, keys = f"{SLEEPY}/seconds=0.4/slow=1", {"examples": 800_000, "shared_memory": 0}
     results = run(cluster=three, learners=[learner], **keys)

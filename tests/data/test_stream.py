@@ -78,6 +78,7 @@ def test_the_held_out_examples_are_the_start_of_numpys_permutation(monkeypatch, 
     np.testing.assert_array_equal(holdout.choose_held_out(period, count), expected)
 
 
+@pytest.mark.slow
 def test_choosing_them_takes_no_memory_for_each_row(monkeypatch):
     monkeypatch.setattr(holdout, "_SLOTS_AT_ONCE", 2**16)
     peaks = []

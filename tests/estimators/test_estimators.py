@@ -23,7 +23,13 @@ X_TRAIN, Y_TRAIN = mnist.images("train")[:3000], mnist.labels("train")[:3000]
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
-@pytest.mark.parametrize("kind", [*CLASSIFIERS, dospa.PCAFeatures, dospa.PixelFeatures])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        pytest.param(kind, marks=[pytest.mark.slow] * (kind is dospa.KernelSVC))
+        for kind in (*CLASSIFIERS, dospa.PCAFeatures, dospa.PixelFeatures)
+    ],
+)
 def test_scikit_learn_accepts_it(kind):
     results = check_estimator(kind(), expected_failed_checks=DEPEND_ON_ORDER)
     assert {result["status"] for result in results} <= {"passed", "skipped", "xfail"}
@@ -72,6 +78,7 @@ def test_pa1_beats_plain_pa_on_noisy_labels(kind, average):
 
 
 @pytest.mark.parametrize("kind", CLASSIFIERS)
+@pytest.mark.slow
 def test_it_works_in_a_search_and_in_incremental(kind):
     from dask_ml.wrappers import Incremental
 

@@ -15,6 +15,7 @@ def fours_and_nines(group, most=None):
     return mnist.images(group)[own], mnist.labels(group)[own]
 
 
+@pytest.mark.slow
 def test_olbfgs_ends_close_to_newton_on_digits():
     train, test = fours_and_nines("train", 3000), fours_and_nines("test")
     newton, online = (KernelSVC(solver).fit(*train).score(*test) for solver in ("newton", "olbfgs"))
@@ -22,6 +23,7 @@ def test_olbfgs_ends_close_to_newton_on_digits():
 
 
 @pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "digits"])
+@pytest.mark.slow
 def test_the_defaults_work_untuned(name):
     X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
     X_train, X_test, y_train, y_test = train_test_split(X[:900], y[:900], random_state=0)

@@ -6,6 +6,7 @@ import sys
 import time
 
 import numba
+import pytest
 from numba.core.dispatcher import Dispatcher
 
 import dospa.kernels
@@ -23,6 +24,7 @@ def test_no_kernel_holds_the_gil():
     assert all(kernel.targetoptions["nogil"] for kernel in kernels)
 
 
+@pytest.mark.slow
 def test_the_kernels_are_correct_on_a_generic_cpu():
     result = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "-n0", "-p", "no:cacheprovider", "-m", "kernel"],

@@ -47,6 +47,7 @@ def test_unscaled_columns_are_pointed_out(run, tmp_path, x, features, expected):
     )
 
 
+@pytest.mark.slow
 def test_a_falling_online_error_asks_for_more_passes(run, tmp_path, capsys):
     store = dospa.import_data(tmp_path / "store", *documents(30_000, words=5000))
     once, often = (run(data=store, learners="linear", passes=n, report=n == 1) for n in (1, 10))

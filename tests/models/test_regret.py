@@ -52,6 +52,7 @@ def test_a_learner_that_stands_still_makes_the_mistakes_of_its_comparator(run, s
     assert (found.regret[..., -1] >= -1e-2).all()  # a scale of 1 is among those tried
 
 
+@pytest.mark.slow
 def test_the_command_adds_a_section_that_goes_when_the_run_grows(run, tmp_path, client):
     out, mine = tmp_path / "run", "tests.extensions.perceptron:NoisyPerceptron"
     keys = {"learners": ["fm-2", "kernel-pa/budget=32", "svm/basis=8", mine], "pairs": "4-9"}

@@ -52,6 +52,7 @@ def test_merging_seeds_needs_the_invariant_average(run, store, client, tmp_path)
         dospa.merge(apart[:1], cluster=client)
 
 
+@pytest.mark.slow
 def test_a_certificate_is_found_saved_and_checkable(run, tmp_path):
     out = tmp_path / "run"
     results = run(examples=131_072, learners="linear", pairs="0-1,3-5", certificates=True, out=out)

@@ -9,7 +9,7 @@ from tests import reference
 from tests.report.test_report import table
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_256_classes_get_right_errors_and_a_small_report_that_names_the_hardest(run, tmp_path):
     random = np.random.default_rng(0)
     names = np.array([f"kind {number:03}" for number in range(256)])

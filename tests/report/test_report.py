@@ -1,22 +1,30 @@
+import contextlib
 import csv
+import html
+import re
 import shutil
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 from scipy.stats import binomtest
+from sklearn.metrics import auc, roc_curve
 
 import dospa
 from dospa.data.infimnist import mnist
 from dospa.models.select import load_models
 from dospa.progress import Event
+from dospa.report.loading import load_study
 from dospa.report.table import Column, Table
 from tests import reference
 from tests.report.conftest import HOSTILE
+from tests.support import dospa_command, interrupt_at
 
-FIGURES = """cumulative_error recent_error aggressive_updates test_error test_error_1 test_error_2
-test_error_3 error_by_rank error_by_time pair_map confusion misread pair_cumulative_error
-pair_test_error samples factors measure_1 measure_2 measure_3""".split()  # noqa: SIM905
+FIGURES = """cumulative_error recent_error aggressive_updates test_error test_error_linear
+test_error_dos-1 test_error_dos-2 error_by_rank error_by_time pair_map confusion misread
+pair_cumulative_error pair_test_error samples factors measure_hinge_loss measure_step_size
+measure_weight_norm""".split()  # noqa: SIM905
 
 
 def table(folder, name):
@@ -47,6 +55,77 @@ def test_the_headline_is_what_numpy_finds_from_the_saved_models(sweep):
             assert [float(row[f"{model}_{end}"]) for end in ("low", "high")] == pytest.approx(
                 interval
             )
+
+
+def lead_of(page):
+    return html.unescape(re.search(r'<p class="lead">(.*?)</p>\s*<p[^>]*>(.*?)</p>', page)[0])
+
+
+def test_the_lead_is_chosen_without_the_test_errors(sweep):
+    first = min(load_models(sweep), key=lambda saved: saved.online_mistakes)
+    lead = lead_of((sweep / "report.html").read_text())
+    assert f">{first.name} (average) has a test error" in lead and "cumulative error" in lead
+    tests = table(sweep / "report_files", "paired_tests")
+    assert all(f"{first.name} (average)" in (row["first"], row["second"]) for row in tests)
+
+    results = dospa.load_results(sweep)
+    results.test_mistakes.loc[{"learner": "dos-1", "model": "last"}] = 0
+    row, model = load_study(results).leader
+    assert (row.name, model) == (first.name, "average")
+
+
+def test_one_pair_gets_figures_for_two_classes_and_a_plain_title(run, tmp_path):
+    out = tmp_path / "linear-0123abcd"
+    results = run(examples=9000, learners="linear", pairs="4-9", out=out, report=True)
+    page, files = (out / "report.html").read_text(), out / "report_files"
+    assert "<h1>linear for 4 against 9, on 9k INFIMNIST digits</h1>" in page
+    assert "0123abcd" not in page and not list(files.glob("pair_*")) + list(files.glob("conf*"))
+    own = np.isin(mnist.labels("train")[:9000], [4, 9]).sum()
+    for figure in ("cumulative_error", "test_error"):
+        assert int(table(files, figure)[-1]["examples"]) == own
+
+    (saved,), labels = load_models(out), mnist.labels("test")
+    x, is_nine = mnist.images("test")[np.isin(labels, [4, 9])], labels[np.isin(labels, [4, 9])] == 9
+    scores = -reference.scores(saved.models["average"], reference.rows(x))[:, 0]
+    assert [float(row["error"]) for row in table(files, "class_errors")] == pytest.approx(
+        [np.mean(scores[~is_nine] > 0), np.mean(scores[is_nine] <= 0)]
+    )
+    false, true, _ = roc_curve(is_nine, scores, drop_intermediate=False)
+    for row in table(files, "roc_curve"):
+        best = true[false <= float(row["false_positive_rate"]) + 1e-12].max()
+        assert float(row["true_positive_rate"]) == pytest.approx(best, abs=1.1e-3)
+    assert results.test_auc.sel(model="average").item() == pytest.approx(auc(false, true), abs=1e-5)
+
+
+def test_a_sparse_run_shows_the_features_that_decide(run, tmp_path):
+    random = np.random.default_rng(0)
+    x, y = random.random((3000, 60)) < 0.1, random.integers(2, size=3000)
+    x[:, 7], x[:, 41], x[:, 20:30] = y == 0, y == 1, False
+    store = dospa.import_data(tmp_path / "data", x.astype(np.float32), y, layout="sparse")
+    folder = Path(run(data=store, learners="linear", report=True).attrs["folder"])
+    top, *_, bottom = table(folder / "report_files", "strongest_features")
+    assert [(row["feature"], row["class"]) for row in (top, bottom)] == [("7", "0"), ("41", "1")]
+    weights = load_models(folder)[0].models["average"].ravel()
+    assert float(top["effect"]) == pytest.approx(weights[7], rel=1e-4)
+
+
+def test_the_command_takes_choices_labels_and_a_width(sweep, tmp_path):
+    choices = ["--learners", "dos-2,linear", "--pairs", "9-4,3-5", "--models", "tail,last"]
+    labels = ["--label", "dos-2", "k=2, $5", "--label", "tail", "Tail"]
+    out = ["--width", "84mm", "--out", tmp_path / "part.html"]
+    done = dospa_command("report", sweep, *choices, *labels, *out)
+    assert done.returncode == 0 and "Only 2 of the 45 pairs" in done.stderr
+    rows = table(files := tmp_path / "part_files", "headline")
+    assert [row["learner"] for row in rows[2:]] == ["k=2, $5/seed=2", "linear"]
+    assert "average" not in rows[0]
+    own = dospa.load_results(sweep).sel(learner="linear", pair=["3-5", "4-9"], model="tail")
+    pooled = own.pair_test_mistakes[:, -1].sum() / own.pair_test_size.sum()
+    assert float(rows[-1]["tail"]) == pooled
+    figure = ElementTree.parse(files / "test_error.svg").getroot()
+    assert float(figure.get("width").removesuffix("pt")) == pytest.approx(84 / 25.4 * 72)
+    assert {"k=2, $5", "Tail", "Position in the stream"} <= set(figure.itertext())
+    with pytest.raises(dospa.DospaError, match="not a length from 2 to 20 inches"):
+        dospa.write_report(sweep, tmp_path / "wide.html", width="240")
 
 
 def test_seeds_show_their_mean_and_spread(sweep):
@@ -83,10 +162,7 @@ def test_a_comparison_tests_pairs_and_warns_of_other_data(sweep, run, tmp_path):
 
 @pytest.mark.parametrize("stop_at", [0, 131_072])
 def test_an_unfinished_run_has_a_report_that_says_so(run, tmp_path, stop_at):
-    def interrupt(event):
-        if event.text == "Training" and event.done >= stop_at:
-            raise KeyboardInterrupt
-
+    interrupt = interrupt_at(stop_at)
     with pytest.raises(KeyboardInterrupt):
         run(examples="5M", learners="linear", pairs="4-9", out=tmp_path / "run", progress=interrupt)
     dospa.write_report(tmp_path / "run")
@@ -114,16 +190,21 @@ def test_names_stay_text_in_every_format():
     assert "&lt;script&gt;" in made.markdown() and r"| \[a\|b\] |" in made.markdown()
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
-@pytest.mark.parametrize("width", [1280, 360])
-def test_the_page_works_offline_in_a_browser(sweep, tmp_path, width):
+@contextlib.contextmanager
+def browser_page(width):
     from playwright.sync_api import sync_playwright
 
-    alone = shutil.copy(sweep / "report.html", tmp_path)
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
-        page, trouble, requests = browser.new_page(viewport={"width": width, "height": 800}), [], []
+        yield browser.new_page(viewport={"width": width, "height": 800})
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
+@pytest.mark.parametrize("width", [1280, 360])
+def test_the_page_works_offline_in_a_browser(sweep, tmp_path, width):
+    alone, trouble, requests = shutil.copy(sweep / "report.html", tmp_path), [], []
+    with browser_page(width) as page:
         for event in ("console", "pageerror", "dialog"):
             page.on(event, lambda problem: trouble.append(problem))
         page.on("request", lambda request: requests.append(request.url))
@@ -138,3 +219,4 @@ def test_the_page_works_offline_in_a_browser(sweep, tmp_path, width):
         assert page.inner_text("h1") == HOSTILE and page.locator("script").count() == 0
         assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert all((sweep / "report_files" / f"{name}.svg").exists() for name in FIGURES)
+    assert all(table(sweep / "report_files", name) for name in FIGURES)

@@ -12,7 +12,10 @@ COSTS = {"linear": 0.6, "dos-8": 1.0, "dos-32": 3.4}
 SAME_BITS = [
     {"learners": ["linear", "dos-3", "dos-8/order=1"]},
     {"learners": ["linear", "svm/basis=40/batch_size=100"]},
-    {"learners": ["linear", "svm/basis=20", "dos-16"], "features": "gradient"},
+    pytest.param(
+        {"learners": ["linear", "svm/basis=20", "dos-16"], "features": "gradient"},
+        marks=pytest.mark.slow,
+    ),
 ]
 
 

@@ -58,6 +58,7 @@ def test_stopping_and_continuing_changes_nothing(run, tmp_path, keys):
     assert resumed[COUNTS].equals(straight[COUNTS])
 
 
+@pytest.mark.slow
 def test_reshuffled_passes_can_be_stopped_regrouped_and_continued(run, store, tmp_path):
     keys = {"data": store, "passes": 4, "pairs": PAIRS, "learners": "arow,linear/order=1"}
     keys["stream"], out = ALTERED | {"reshuffle": True}, tmp_path / "run"

@@ -82,6 +82,7 @@ def test_saved_models_give_the_reported_errors_in_plain_numpy(run):
             assert np.abs(final.pair_test_mistakes - wrong).sum() <= 1
 
 
+@pytest.mark.slow
 def test_a_script_needs_no_main_guard(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(

@@ -46,7 +46,7 @@ def disturbed(chance, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.system) for seed in range(2, 12))]
+    "seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 12))]
 )
 def test_any_sequence_of_commands(run, tmp_path, monkeypatch, seed):
     chance, out = random.Random(seed), tmp_path / "run"

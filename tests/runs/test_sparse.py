@@ -49,6 +49,7 @@ def test_linear_pa_makes_scikit_learns_mistakes(run, tmp_path):
     assert results.mistakes.values.ravel().tolist() == expected.tolist()
 
 
+@pytest.mark.slow
 def test_every_learner_runs_and_resumes_whatever_the_grouping(run, wide, tmp_path):
     learners = ["linear", "dos-2", "dos-2/order=1", "svm/basis=50", *ALTERNATIVES]
     keys = {"data": wide, "learners": learners, "passes": 2, "evaluation": {"per_doubling": 1}}

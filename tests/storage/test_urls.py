@@ -67,6 +67,7 @@ def test_a_store_and_a_run_on_a_static_web_server(serve, run, store, client, tmp
 
 
 @pytest.mark.parametrize("form", ["zip://digits.zarr::digits.zip", "zip://::digits.zip"])
+@pytest.mark.slow
 def test_a_store_in_an_archive(form, run, store, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     inside = (Path(store).parent, "digits.zarr") if "zarr" in form else (store,)

@@ -15,6 +15,7 @@ from dospa.runs.engine.context import TaskContext, Usage
 from dospa.runs.engine.evaluating import SegmentResult
 from dospa.runs.engine.executor import Executor, Segment
 from dospa.runs.engine.placement import Placer
+from dospa.runs.engine.standings import Standings
 from dospa.runs.engine.training import prepare
 from dospa.runs.output.history import History, counting_points
 from dospa.runs.output.learner_files import Checkpoint, FittedModel, LearnerFile
@@ -58,6 +59,7 @@ class Driver:
         self._plan, self._pool = plan, pool
         self._save, self._keep, self._fail = save, keep, fail
         self._checkpoints = {checkpoint.name: checkpoint for checkpoint in checkpoints}
+        self._standings = Standings(plan, {own.name: own.entry for own in checkpoints})
         self._usage = Usage()
         self._peak_bytes = 0
         self._segment_length = BLOCK
@@ -196,7 +198,7 @@ class Driver:
             for name, history in histories.items():
                 histories[name] = history.with_scores(result.scores[name], self._peak_bytes)
             self._peak_bytes = 0
-        self._pool.progress(Event("Training", segment.stop, self._plan.stream.length))
+        self._pool.progress(self._standings.event(segment.stop, histories))
         return histories
 
     def _checkpoint_interval(self, last_took: float) -> float:

@@ -20,7 +20,7 @@ from dospa.storage import formats
 from dospa.storage.folder import Folder
 
 MANIFEST, SUMMARY, SPEC, RESULTS = "run.json", "summary.json", "spec.toml", "results.zarr"
-REGRET = "regret.safetensors"
+REGRET, REPORT = "regret.safetensors", "report.html"
 _CERTIFICATES, _KEPT = "certificates.json", "kept_models"
 _LONGEST_FILE_STEM = 150
 File = TypeVar("File", bound=LearnerFile)

@@ -57,6 +57,11 @@ class History:
     def position(self) -> int:
         return int(self.count_at[-1]) if len(self.count_at) else 0
 
+    @property
+    def cumulative_error(self) -> float | None:
+        totals = self.counts[-1:].sum(axis=(0, 1))
+        return float(totals[MISTAKES] / totals[SEEN]) if totals[SEEN] else None
+
     def arrays(self) -> Arrays:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 

@@ -23,8 +23,17 @@ def text(values: Iterable[str]) -> np.ndarray:
     return np.array(list(values), object)
 
 
-def _rate(count: np.ndarray, total: np.ndarray | int) -> np.ndarray:
+def rate(count: np.ndarray, total: np.ndarray | int) -> np.ndarray:
+    """NaN where the count is missing, or is out of nothing."""
     return np.where((count >= 0) & (np.asarray(total) > 0), count / np.maximum(total, 1), np.nan)
+
+
+def are_whole_results(value: object) -> bool:
+    """Whether this is a run's results, and not a selection that has lost a dimension."""
+    if not (isinstance(value, xr.Dataset) and value.attrs.get("format") == "dospa results"):
+        return False
+    dimensions = {"learner", "pair", "class", "point", "model", "test_point", "example"}
+    return dimensions <= set(value.dims) and {"cumulative_error", "test_error"} <= set(value)
 
 
 def _union(arrays: Iterable[np.ndarray]) -> np.ndarray:
@@ -45,7 +54,7 @@ def _training_variables(histories: list[History], n_pairs: int) -> dict[str, Any
         "seen": (by_pair, counts[SEEN]),
         "mistakes": (by_pair, counts[MISTAKES]),
         "updates": (by_pair, counts[UPDATES]),
-        "cumulative_error": (by_learner, _rate(counts[MISTAKES].sum(1), counts[SEEN].sum(1))),
+        "cumulative_error": (by_learner, rate(counts[MISTAKES].sum(1), counts[SEEN].sum(1))),
         "train_seconds": (by_learner, seconds),
     }
 
@@ -81,10 +90,10 @@ def _test_variables(learners: list[LearnerFile | None], pairs: tuple[Pair, ...])
         "test_point": points,
         "test_size": size,
         "test_mistakes": (by_model, wrong),
-        "test_error": (by_model, _rate(wrong, size)),
+        "test_error": (by_model, rate(wrong, size)),
         "pair_test_size": ("pair", pair_size),
         "pair_test_mistakes": (by_pair, pair_wrong),
-        "pair_test_error": (by_pair, _rate(pair_wrong, pair_size[:, None, None])),
+        "pair_test_error": (by_pair, rate(pair_wrong, pair_size[:, None, None])),
         "test_label": ("example", labels),
         "prediction": (("learner", "model", "example"), predictions),
         "worker_bytes": ("test_point", memory),

@@ -1,5 +1,7 @@
 """Writing a run's results to its folder, and loading them."""
 
+from typing import Any
+
 import xarray as xr
 import zarr
 
@@ -16,6 +18,17 @@ from dospa.storage.zarr_files import zarr_files
 def write_summary(run: RunFolder, results: xr.Dataset) -> None:
     run.folder.write(SPEC, results.attrs["spec_toml"].encode())
     run.folder.write_json(SUMMARY, summarize(results))
+
+
+def read_summary(run: RunFolder, manifest: RunManifest) -> dict[str, Any]:
+    """From its file, which is quick, unless a kill has left that out of step with the manifest."""
+    summary = run.folder.read_json(SUMMARY)
+    if summary:
+        formats.migrations("summary", summary.get("format_version"), run.folder.path(SUMMARY))
+        found = summary["complete"], summary["planned_examples"], tuple(summary["learners"])
+        if found == (manifest.succeeded, manifest.length, manifest.spec.learners):
+            return summary
+    return summarize(results_so_far(run, manifest))
 
 
 def write_results(run: RunFolder, results: xr.Dataset) -> None:
@@ -38,7 +51,11 @@ def load_results(run: PathLike, *, latest: bool = False) -> xr.Dataset:
     """The results of a run folder, in memory.
 
     A run that never finished gives what it has saved so far. One that finished, and was then asked
-    for more, gives the finished results, or with `latest` what the newer request has saved.
+    for more, gives the finished results.
+
+    Args:
+        run: The run's folder, as a path or a URL.
+        latest: Give what an unfinished later request has saved, and not the finished results.
     """
     folder, manifest = RunFolder.open(run, latest=True)
     if manifest.previous and not latest:

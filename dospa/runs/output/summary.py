@@ -38,7 +38,11 @@ def last_value(series: np.ndarray) -> float | None:
 
 
 def summarize(results: xr.Dataset) -> dict[str, Any]:
-    """The final figures of some results, as plain values."""
+    """The final figures of some results, as the plain values that `summary.json` holds.
+
+    Args:
+        results: What `run` or `load_results` returned.
+    """
     attributes = results.attrs
     error_key = f"{attributes['scored_on']}_error"
     learners: dict[str, Any] = {}
@@ -53,8 +57,8 @@ def summarize(results: xr.Dataset) -> dict[str, Any]:
             "train_seconds": last_value(results.train_seconds.values[number]),
         } | (uneven_measures(results, number) if is_uneven else {})
     failures = attributes["failures"]
-    for name, cause in failures.items():
-        learners[name]["failure"] = cause
+    for name in failures.keys() & learners.keys():
+        learners[name]["failure"] = failures[name]
     sound = [learner for name, learner in learners.items() if name not in failures]
     summary = {
         "format_version": formats.VERSIONS["summary"],

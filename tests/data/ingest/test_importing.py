@@ -17,8 +17,7 @@ from dospa.data.infimnist import mnist
 from dospa.data.ingest.permutation import permute
 from dospa.data.source import BLOCK
 from dospa.data.store.reader import Store
-from dospa.report import tables, writer
-from dospa.storage.folder import Folder
+from dospa.report import loading, tables
 from tests.data.files import blobs, idx, libsvm, stored, write
 from tests.support import digests, files_of
 
@@ -129,6 +128,7 @@ def test_a_permutation_reaches_every_place(length):
     assert sorted(moved) == permute(moved, length, [3], inverse=True).tolist() == [*range(length)]
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_rows(tmp_path):
     def peak(blocks):
         x = np.broadcast_to(np.arange(256, dtype=np.uint8), (blocks * BLOCK, 256))
@@ -197,7 +197,7 @@ def test_a_run_and_its_report_work_on_other_data(tmp_path, run, classes):
         cells = [cell for row in csv.reader(lines) for cell in row if "=1+1" in cell]
         assert cells and not any(cell.startswith("=") for cell in cells)
         # No .tex file of a report names a class, so take the table that does.
-        latex = tables.pairs(writer.study_of([(Folder.at(folder), results)])).latex()
+        latex = tables.pairs(loading.load_study(results)).latex()
         latex += "".join(path.read_text() for path in folder.rglob("*.tex"))
         assert r"50\%\_a\&b" in latex and "50%_" not in latex
 

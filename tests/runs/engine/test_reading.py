@@ -60,6 +60,7 @@ def decodings(run, client, long_store):
     return decodings
 
 
+@pytest.mark.slow
 def test_each_chunk_is_decoded_once_on_a_machine(decodings):
     learners = "linear,linear/order=1"
     shared, by_worker = decodings(learners=learners)

@@ -216,6 +216,7 @@ def test_labels_may_come_in_another_format(tmp_path, labels):
     assert x.tolist() == IMAGES.reshape(4, 6).tolist() and names == list("0101")
 
 
+@pytest.mark.slow
 def test_an_idx_file_past_four_gibibytes(tmp_path):
     count, last = 2**32 // 784 + 1000, (np.arange(784) % 251).astype(np.uint8)
     with (tmp_path / "huge").open("wb") as file:

@@ -1,0 +1,84 @@
+"""In Jupyter: a bar while a run works, and its results as a table."""
+
+import html
+import sys
+import time
+from typing import Any
+
+from dospa.display import describe, error_table
+from dospa.progress import Event, is_notice
+from dospa.watching import Watch
+
+_REDRAW_SECONDS = 0.5
+_MAX_NOTICES = 20
+
+
+def kernel_shell() -> Any:
+    """The IPython shell of a notebook, or None anywhere else."""
+    shell = sys.modules["IPython"].get_ipython() if "ipykernel" in sys.modules else None
+    return shell if hasattr(shell, "kernel") else None
+
+
+def _as_html(lines: list[list[str]]) -> str:
+    def line(cells: list[str], tag: str) -> str:
+        return f"<tr>{''.join(f'<{tag}>{html.escape(cell)}</{tag}>' for cell in cells)}</tr>"
+
+    head, body = line(lines[0], "th"), "".join(line(cells, "td") for cells in lines[1:])
+    # The class keeps MathJax from reading dollar signs in names.
+    return f'<table class="tex2jax_ignore"><thead>{head}</thead><tbody>{body}</tbody></table>'
+
+
+class NotebookProgress:
+    """A `Progress` that redraws one output. It needs no widgets, so a saved notebook keeps it."""
+
+    def __init__(self) -> None:
+        self._watch, self._due = Watch(), 0.0
+        self._notices: list[str] = []
+        self._output: Any = None
+
+    def __call__(self, event: Event) -> None:
+        self._watch(event)
+        if is_notice(event):
+            self._notices.append(event.text)
+        if is_notice(event) or event.done in (0, event.total) or time.monotonic() > self._due:
+            self._redraw()
+            self._due = time.monotonic() + _REDRAW_SECONDS
+
+    def _redraw(self) -> None:
+        from IPython.display import DisplayHandle
+
+        parts = [f"<div>{html.escape(notice)}</div>" for notice in self._notices[-_MAX_NOTICES:]]
+        texts = [f"{name}: {stage}" for name, stage in self._watch.stages.items()]
+        for text, stage in zip(texts, self._watch.stages.values(), strict=True):
+            bar = f'<progress value="{stage.done}" max="{stage.total}"></progress>'
+            parts.append(f"<div>{bar} {html.escape(text)}</div>")
+        table, training = self._watch.table(), self._watch.stages.get("Training")
+        if table and training and training.done < training.total:
+            parts.append(_as_html(table))
+        content = {"text/html": "".join(parts), "text/plain": "\n".join(texts)}
+        if self._output is None:
+            self._output = DisplayHandle()
+            self._output.display(content, raw=True)
+        else:
+            self._output.update(content, raw=True)
+
+
+def _dataset_as_html(dataset: Any) -> str:
+    from dospa.runs.output.results import are_whole_results
+    from dospa.runs.output.summary import summarize
+
+    if not are_whole_results(dataset):
+        return dataset._repr_html_()
+    summary = summarize(dataset)
+    return (
+        f"<p>{'<br>'.join(map(html.escape, describe(summary)))}</p>"
+        f"{_as_html(error_table(summary))}"
+        f"<details><summary>All variables</summary>{dataset._repr_html_()}</details>"
+    )
+
+
+def show_results_as_tables() -> None:
+    """Results stay plain xarray Datasets, so the notebook is told how to show them."""
+    if shell := kernel_shell():
+        formatter = shell.display_formatter.formatters["text/html"]
+        formatter.for_type("xarray.core.dataset.Dataset", _dataset_as_html)

@@ -1,0 +1,65 @@
+"""The title of a report, and the paragraph that it leads with."""
+
+from dospa.display import percent
+from dospa.report.study import Study
+from dospa.settings import format_count
+
+_MAX_NAMED_LEARNERS = 4
+
+
+def _listed(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def title(study: Study) -> str:
+    """The run's name or label if it has one, and otherwise what was trained on what."""
+    run, *others = study.runs
+    if others:
+        return f"Comparison: {_listed([own.title for own in study.runs])}"
+    about = run.results.attrs
+    if "name" in about["spec"] or run.title in study.choice.labels.values():
+        return run.title
+    names = [family.label for family in study.families]
+    who = _listed(names) if len(names) <= _MAX_NAMED_LEARNERS else f"{len(names)} learners"
+    source = about["data"]["description"].partition(" (")[0]
+    what = "INFIMNIST digits" if about["data"]["generator"] else f"examples of {source}"
+    if run.has_one_pair and run.results.sizes["class"] > 2:
+        who += f" for {' against '.join(run.classes_of(0))},"
+    return f"{who} on {format_count(about['examples'])} {what}"
+
+
+def result(study: Study) -> str:
+    if study.leader is None:
+        return "No model has been scored yet."
+    row, model = study.leader
+    estimate, results = row.estimate(model), row.run.results
+    assert estimate
+    size, pairs = int(results.test_size), results.sizes["pair"]
+    how = f"by the vote of {pairs:,} pairs on {size:,} examples"
+    if row.run.has_one_pair:
+        how = f"on {size:,} examples"
+    elif results.attrs["scored_by"] == "pairs":
+        how = f"over {size:,} decisions of {pairs:,} pairs on their own classes"
+    return (
+        f"{row.label} ({study.choice.label(model)}) has a {results.attrs['scored_on']} error of"
+        f" {percent(estimate.value)} {how}. The 95% interval is {percent(estimate.low)} to"
+        f" {percent(estimate.high)}."
+    )
+
+
+def selection(study: Study) -> str:
+    """How the leading model was chosen."""
+    if study.leader is None:
+        return ""
+    if study.scored_on == "validation":
+        return (
+            "This model has the lowest validation error, so that figure flatters it a little."
+            " The test set was not read."
+        )
+    row, model = study.leader
+    which = "its default model" if model == row["default_model"] else "the first chosen model"
+    why = "This learner has the lowest cumulative error in training, and the figure is for"
+    if len(study.rows) == 1:
+        why = "The figure is for"
+        which = which.replace("its", "the learner's")
+    return f"{why} {which}. dospa used no test error to make that choice."

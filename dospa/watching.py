@@ -1,0 +1,77 @@
+"""What a job's events say so far: how far each stage is, the time left, and current errors."""
+
+import time
+from collections import deque
+
+from dospa.display import percent
+from dospa.progress import Event, Standing, TrainingEvent
+
+# The pace is that of the latest seconds, since a run starts slowly and speeds up.
+_PACE_SECONDS = 20.0
+_MAX_STANDINGS = 16
+
+
+def format_duration(seconds: float) -> str:
+    """A rounded form for people.
+
+    >>> [format_duration(seconds) for seconds in (4.2, 200, 7300)]
+    ['4 s', '3 min', '2 h 2 min']
+    """
+    hours, minutes = divmod(round(seconds / 60), 60)
+    if seconds < 100:
+        return f"{max(1, round(seconds))} s"
+    return f"{hours} h {minutes} min" if hours else f"{minutes} min"
+
+
+class Stage:
+    def __init__(self) -> None:
+        self.done = self.total = 0
+        self._marks: deque[tuple[float, int]] = deque()  # times, and what was done by then
+
+    def advance(self, done: int, total: int, now: float) -> None:
+        if done < self.done:  # work was lost, or other learners have their turn
+            self._marks.clear()
+        self.done, self.total = done, total
+        self._marks.append((now, done))
+        while len(self._marks) > 2 and self._marks[1][0] < now - _PACE_SECONDS:
+            self._marks.popleft()
+
+    @property
+    def seconds_left(self) -> float | None:
+        """None when the stage is over, or too young to tell."""
+        (began, before), (now, done) = self._marks[0], self._marks[-1]
+        is_known = before < done < self.total and now - began >= 1
+        return (self.total - done) * (now - began) / (done - before) if is_known else None
+
+    @property
+    def time_left(self) -> str:
+        seconds = self.seconds_left
+        return "" if seconds is None else f"about {format_duration(seconds)} left"
+
+    def __str__(self) -> str:
+        return ", ".join(filter(None, [f"{self.done:,} of {self.total:,}", self.time_left]))
+
+
+class Watch:
+    """A `Progress` that only remembers. The displays of a terminal, log and notebook read it."""
+
+    def __init__(self) -> None:
+        self.stages: dict[str, Stage] = {}
+        self._standings: list[Standing] = []
+        self._scored_on = "test"
+
+    def __call__(self, event: Event) -> None:
+        if event.total is not None:
+            stage = self.stages.setdefault(event.text, Stage())
+            stage.advance(event.done, event.total, time.monotonic())
+        if isinstance(event, TrainingEvent):
+            self._standings, self._scored_on = event.standings, event.scored_on
+
+    def table(self) -> list[list[str]]:
+        """A header and a line for each learner, or for those with the lowest cumulative error."""
+        shown, header = self._standings, ["learner", "cumulative", self._scored_on, "model"]
+        if len(shown) > _MAX_STANDINGS:
+            header[0] = f"best {_MAX_STANDINGS} of {len(shown):,} learners"
+            shown = sorted(shown, key=lambda own: own.cumulative_error or 0)[:_MAX_STANDINGS]
+        lines = [[s.learner, percent(s.cumulative_error), percent(s.error), s.model] for s in shown]
+        return [header, *lines] if lines else []

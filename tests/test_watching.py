@@ -1,0 +1,95 @@
+import os
+import pty
+import re
+import subprocess
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+import dospa
+from dospa.cli import progress as displays
+from dospa.progress import Standing, TrainingEvent
+from dospa.watching import Stage, Watch
+from tests.support import DOSPA, ROOT
+
+
+def training(done, standings):
+    event = TrainingEvent("Training", done, 100)
+    event.standings, event.scored_on = standings, "test"
+    return event
+
+
+@pytest.mark.parametrize("pairs", [None, "4-9,3-5"])
+def test_events_carry_the_errors_that_the_results_have(run, pairs):
+    events = []
+    results = run(examples=70_000, learners="linear,dos-1", pairs=pairs, progress=events.append)
+    assert all(len(event) == 3 for event in events)
+    events = [event for event in events if isinstance(event, TrainingEvent)]
+    assert [event.done for event in events] == [65_536, 70_000]
+    for event in events:
+        then = results.sel(point=event.done, test_point=event.done, model="average")
+        columns = then.learner, then.cumulative_error, then.default_model, then.test_error
+        assert event.standings == list(zip(*(column.values for column in columns), strict=True))
+
+
+def test_the_time_left_follows_the_latest_pace():
+    stage = Stage()
+    stage.advance(500, 10_000, now=0)  # a resumed run
+    assert stage.seconds_left is None
+    for second in range(1, 61):
+        stage.advance(stage.done + (1 if second <= 30 else 100), 10_000, second)
+    assert stage.seconds_left == pytest.approx((10_000 - 3530) / 100)
+    assert str(stage) == "3,530 of 10,000, about 65 s left"
+    stage.advance(3000, 10_000, 61)  # back to a checkpoint
+    assert stage.seconds_left is None
+
+
+def test_a_large_sweep_shows_its_best():
+    watch = Watch()
+    watch(training(1, [Standing(f"n{k}", 1 / k, "average", None) for k in range(1, 101)]))
+    header, first, *rest = watch.table()
+    assert (header[0], first[:3], len(rest)) == (
+        "best 16 of 100 learners",
+        ["n100", "1.00%", "-"],
+        15,
+    )
+
+
+def test_a_log_gets_the_errors_now_and_then(capsys, monkeypatch):
+    monkeypatch.setattr(displays, "_LOG_SECONDS", 0)
+    with displays.showing_progress() as show:
+        for done in (10, 20, 100):
+            show(training(done, [Standing("linear", 0.0358, "average", 0.06)]))
+    lines = [line.split() for line in capsys.readouterr().err.splitlines()]
+    assert lines.count(["linear", "3.58%", "6.00%", "average"]) == 1
+
+
+@pytest.mark.slow
+def test_a_terminal_shows_errors_and_the_time_left(tmp_path):
+    ours, theirs = pty.openpty()
+    command = [*DOSPA, "run", "--data", "infimnist", "--examples", "3M", "--learners", "dos-8"]
+    environment = os.environ | {"TERM": "xterm", "COLUMNS": "100"}
+    with subprocess.Popen(command, cwd=tmp_path, stderr=theirs, env=environment) as process:
+        os.close(theirs)
+        shown = b""
+        with pytest.raises(OSError):  # a terminal ends with an error, not with an empty read
+            while True:
+                shown += os.read(ours, 65536)
+    assert process.returncode == 0
+    assert re.search(rb"of 3,000,000, about \d+ (s|min) left", shown)
+    assert re.search(rb"dos-8 +\d\.\d\d% +\d\.\d\d% +average", shown)
+
+
+@pytest.mark.slow
+def test_the_notebook_runs_and_shows_a_bar_and_tables(tmp_path):
+    notebook = nbformat.read(ROOT / "pipelines" / "first_run.ipynb", as_version=4)
+    notebook.cells.append(nbformat.v4.new_code_cell('results.sel(learner="linear")'))
+    NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
+    outputs = [cell.outputs for cell in notebook.cells if cell.cell_type == "code"]
+    _, (bar,), (table,), (figure,), _, (runs,), (part,) = outputs
+    assert '<progress value="200000" max="200000">' in bar.data["text/html"]
+    error = dospa.inspect(tmp_path / "runs/notebook")["learners"]["dos-8"]["test_error"]["tail"]
+    assert f"<td>{error:.2%}</td></tr></tbody>" in table.data["text/html"]
+    assert "image/png" in figure.data and "dos-8" in runs.data["text/html"]
+    assert "xarray.Dataset" in part.data["text/html"] and "<td>" not in part.data["text/html"][:300]
