@@ -97,12 +97,10 @@ class Census:
             raise DospaError(f"lost the connection to the scheduler: {error}") from error
 
     def take(self) -> None:
-        reports, keys, now = (
-            self.ask("identity")["workers"],
-            self.ask("processing"),
-            time.monotonic(),
-        )
-        # If the driver itself stood still, its scheduler may have too.
+        reports, keys = self.ask("identity")["workers"], self.ask("processing")
+        now = time.monotonic()
+        # A long gap is capped: if the driver stood still, its scheduler may have too, and the
+        # workers would look silent.
         elapsed, self._taken_at = min(now - self._taken_at, 4 * POLL_SECONDS), now
         self.workers = {
             address: self.workers.get(address) or Worker(address, r["nthreads"], r["memory_limit"])
@@ -121,7 +119,7 @@ class Census:
 
     @property
     def usable(self) -> dict[str, Worker]:
-        """One that has just recovered rests for a while, unless there is no other."""
+        """The workers without trouble. One that has just recovered rests, unless all others do."""
         sound = {address: w for address, w in self.workers.items() if not w.trouble}
         now = time.monotonic()
         return {address: w for address, w in sound.items() if w.rests_until < now} or sound
@@ -130,7 +128,7 @@ class Census:
         return set(workers) - self.workers.keys()
 
     def stalled(self, workers: set[str]) -> dict[str, Trouble]:
-        """Those whose work should move. With nowhere to move it, waiting loses less."""
+        """Those of `workers` whose work should move. If all are in trouble, waiting loses less."""
         troubles = {address: w.trouble for address, w in self.workers.items() if w.trouble}
         if len(troubles) == len(self.workers):
             return {}

@@ -1,4 +1,4 @@
-"""From what the user named to a Dask client, and back to nothing."""
+"""Opening a Dask client for the cluster that the user named, and closing what that started."""
 
 import contextlib
 import importlib

@@ -1,7 +1,7 @@
 """A process that imports what workers need while the driver is still importing, and forks them.
 
-Only the command line starts it. A notebook's workers must see later changes to the environment.
-This module loads no library, so that the process can be started first.
+Only the command line starts it, because its workers would miss a notebook's later changes to the
+environment. This module loads no library, so that the process can be started first.
 """
 
 import os

@@ -36,7 +36,7 @@ def interrupts_deferred() -> Iterator[None]:
 
 @contextlib.contextmanager
 def environment(variables: dict[str, str]) -> Iterator[None]:
-    """For the processes that are started meanwhile."""
+    """Set environment variables for the processes that are started meanwhile."""
     before = {name: os.environ[name] for name in variables.keys() & os.environ.keys()}
     os.environ.update(variables)
     try:
@@ -50,8 +50,8 @@ def environment(variables: dict[str, str]) -> Iterator[None]:
 @contextlib.contextmanager
 def interrupts_blocked() -> Iterator[None]:
     """Workers inherit this mask, so Ctrl-C reaches only the driver, which saves their state."""
-    # Starting the tracker later would lift the mask. It would warn when it removes the semaphore
-    # that Blosc leaves in a killed worker, though that is just its job.
+    # The resource tracker starts first, because starting it lifts the mask. It is silenced, or it
+    # would warn of the semaphore that Blosc leaves in a killed worker.
     with environment({"PYTHONWARNINGS": "ignore:resource_tracker"}):
         resource_tracker.ensure_running()
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})

@@ -29,14 +29,15 @@ _CONFIG = {
     "distributed.worker.profile.enabled": False,
     # dospa reports lost workers and failed tasks itself, once.
     "logging": {"distributed": "critical"},
-    # Dask gives up for good on a worker that is absent 15 s after a death, as after another one.
+    # By default Dask drops a worker for good if it is not back 15 s after it died, as when it dies
+    # twice in a row.
     "distributed.deploy.lost-worker-timeout": "365d",
     "distributed.nanny.pre-spawn-environ": fork_server.WORKER_ENVIRONMENT,
 }
 
 
 class _LessCollecting(WorkerPlugin):
-    """Imports make many objects and little garbage, and at the end none needs to be found."""
+    """Collects garbage rarely, as imports make many objects but little of it, and not at exit."""
 
     def setup(self, worker: Any) -> None:
         gc.set_threshold(50_000)

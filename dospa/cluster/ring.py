@@ -31,10 +31,8 @@ class Ring:
     def __init__(self, file: int, slots: int, slot_bytes: int, readers: int) -> None:
         weakref.finalize(self, os.close, file)
         self.path, self.slots = f"/proc/{os.getpid()}/fd/{file}", slots
-        self._slot_bytes, self._header_bytes = (
-            _whole_pages(slot_bytes),
-            _whole_pages(8 * (slots + readers)),
-        )
+        self._slot_bytes = _whole_pages(slot_bytes)
+        self._header_bytes = _whole_pages(8 * (slots + readers))
         os.ftruncate(file, self._header_bytes + slots * self._slot_bytes)
         self._map = mmap.mmap(file, 0)
         header = np.frombuffer(self._map, np.int64, slots + readers)

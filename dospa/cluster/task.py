@@ -20,7 +20,7 @@ from dospa.kernels.jit import compiling
 
 @functools.lru_cache(maxsize=1)
 def _libraries(n_modules: int) -> ThreadpoolController:
-    """The search takes milliseconds, and only an import can bring a new library."""
+    """The loaded BLAS and OpenMP libraries. The slow search is repeated only after an import."""
     return ThreadpoolController()
 
 

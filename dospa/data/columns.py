@@ -6,11 +6,11 @@ from dospa.settings import Settings
 class Columns(Settings):
     """The features are the columns of numbers in their order, and then one for each word."""
 
-    count: int  # of the columns that give features
-    names: tuple[str, ...] = ()  # theirs, if the table has a header
+    count: int  # how many columns give features
+    names: tuple[str, ...] = ()  # the names of those columns, if the table has a header
     label_name: str | None = None
-    label_place: int | None = None  # among those columns and the label's, from 0
-    words: dict[int, tuple[str, ...]] = {}  # by the place of their column among those
+    label_place: int | None = None  # the label's index among those columns and itself
+    words: dict[int, tuple[str, ...]] = {}  # the words of each column of words, by its index
 
     @property
     def number_names(self) -> tuple[str, ...]:

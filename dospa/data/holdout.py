@@ -6,7 +6,7 @@ _SLOTS_AT_ONCE = 2**20
 
 
 def choose_held_out(period: int, count: int) -> np.ndarray:
-    """`RandomState(0).permutation(period)[:count]`, sorted, in memory that only `count` sets.
+    """`RandomState(0).permutation(period)[:count]`, sorted, without holding `period` numbers.
 
     That shuffle swaps each slot, from the last down, with a random one at or below it. Undoing the
     swaps shows where the first `count` items came from. That needs the random numbers in reverse,

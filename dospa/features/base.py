@@ -16,12 +16,12 @@ from dospa.settings import Settings
 
 # Makes the rows of `x[chosen]`. Each call may overwrite the rows of the one before.
 Packer = Callable[[Matrix, np.ndarray], Rows]
-USED = "used_features"  # of sparse data, among what is fitted
+USED = "used_features"  # the key of sparse data's used features among the fitted arrays
 Bias = Annotated[float, Field(ge=0, le=1e6)]
 
 
 class Features(Settings):
-    """A row's bits depend on its own example alone, never on the others in a call."""
+    """Makes rows from examples. A row's bits depend on its own example, never on the others."""
 
     needs_sample: ClassVar[bool] = False
     keeps_layout: ClassVar[bool] = False  # whether weights can be drawn as the examples are

@@ -21,10 +21,8 @@ _CACHE_LINE = 64
 def _layout(stream: Stream, features: Features) -> dict[str, tuple[Any, int]]:
     """Each array's type and bytes, with room for rows that have no zeros."""
     info, rows = stream.source.info, min(BLOCK, -(-stream.source_length // PART) * PART)
-    values, (value, feature) = (
-        rows * padded(features.setup(info).width - 1),
-        features.row_types(info),
-    )
+    values = rows * padded(features.setup(info).width - 1)
+    value, feature = features.row_types(info)
     if info.sparsity:
         values = room_for_singles(info.sparsity.block_entries, rows)
     values += LANES  # packing writes whole vectors
@@ -62,7 +60,7 @@ class PackedBlock:
         return Rows(**{name: per_row[name] for name in _PER_ROW}, **values, bias=bias, width=width)
 
     def _append(self, rows: Rows, end: int) -> Rows:
-        """Copy the values of rows that start at 0 to `end`."""
+        """Copy the rows' values into the block from the index `end` on, and point them there."""
         own, size = self._arrays, int(rows.stop[-1])
         own["value"][end : end + size] = rows.value[:size]
         if rows.feature is not None:

@@ -26,7 +26,7 @@ class PCA(Features):
     cost: ClassVar = 4.0
 
     kind: str = "pca"
-    components: Annotated[int, Field(ge=1, le=4096)] = 63  # with the bias, whole vectors
+    components: Annotated[int, Field(ge=1, le=4096)] = 63  # with the bias, 4 vectors of 16
     whitening: Annotated[float, Field(ge=0, le=0.5)] = 0.15
     bias: Bias = 0.3
 
@@ -59,7 +59,7 @@ class PCA(Features):
         projection = np.zeros((self.setup(info).width - 1, n_inputs))
         count = min(len(projection), len(sample))
         # The import above may have loaded a BLAS after the task set its limit of one thread.
-        # Constant data has no variance to share out.
+        # On constant data, scikit-learn divides by a total variance of zero.
         with one_blas_thread(), np.errstate(invalid="ignore"):
             found = decomposition.PCA(count, copy=False, random_state=0).fit(sample)
         variance = found.explained_variance_.astype(np.float64)

@@ -34,7 +34,7 @@ class Standard(Features):
     cost: ClassVar = 2.0
 
     kind: str = "standard"
-    normalize: bool = False  # both were chosen on validation: see docs/tables.md
+    normalize: bool = False  # this and the bias were chosen on validation: see docs/tables.md
     bias: Bias = 0.3
 
     def setup(self, info: DataInfo) -> Setup:

@@ -23,19 +23,9 @@ MEANS = ("naive", "average", "tail")
 _TAIL_PARTS_KEPT = 3
 _FEATURES_PER_ROW_BITS = 4  # a sparse window has at least one row for every 2⁴ features
 # The keys that the averages add to a learner's state.
-_NAIVE, _AVERAGE, _SEEN, _TAIL_PARTS, _TAIL_SEEN, _SUM, _SAMPLED, _UNSAMPLED = (
-    f"averages.{key}"
-    for key in (
-        "naive",
-        "average",
-        "seen",
-        "tail_parts",
-        "tail_seen",
-        "sum",
-        "sampled",
-        "unsampled",
-    )
-)
+_NAIVE, _AVERAGE, _SEEN = "averages.naive", "averages.average", "averages.seen"
+_TAIL_PARTS, _TAIL_SEEN = "averages.tail_parts", "averages.tail_seen"
+_SUM, _SAMPLED, _UNSAMPLED = "averages.sum", "averages.sampled", "averages.unsampled"
 
 
 @runtime_checkable
@@ -191,11 +181,8 @@ def restore_state(
     """A state with these final models, for pairs that had `seen` examples by that position."""
     state = trainer_of(learner).start_from(setup, pairs, models[learner.models[0]])
     if learner.time_averages:
-        state[_NAIVE][:], state[_AVERAGE][:], state[_SEEN][:] = (
-            models["naive"],
-            models["average"],
-            seen,
-        )
+        state[_NAIVE][:], state[_AVERAGE][:] = models["naive"], models["average"]
+        state[_SEEN][:] = seen
         state[_TAIL_PARTS][:] = models["tail"][:, None]  # it stands in for each of its parts
         lengths = np.diff([*reversed(_tail_part_starts(setup, position)), position])
         state[_TAIL_SEEN][:] = np.ceil(np.outer(seen, lengths / position))
@@ -203,7 +190,7 @@ def restore_state(
 
 
 def _tail_part_starts(setup: Setup, position: int) -> list[int]:
-    """From the open part back."""
+    """Where the kept tail parts start, from the open one back to the oldest."""
     grid = _widened(TAIL_PARTS, setup)
     starts = [grid.before(position + 1)]
     while len(starts) < _TAIL_PARTS_KEPT:

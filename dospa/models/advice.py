@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from dospa.data.source import BLOCK
 from dospa.data.stream import Stream
 from dospa.features.raw import Pixels
 from dospa.features.standard import is_indicator, sample_rows
@@ -15,7 +14,7 @@ from dospa.runs.output.history import MISTAKES, SEEN
 from dospa.runs.output.results import text
 from dospa.runs.session import TrainedRun
 
-_WIDE_RATIO = 10  # of two columns' sizes
+_WIDE_RATIO = 10  # the largest deviation of a column, over the median one
 _FAR_FROM_ZERO = 4  # the mean example's squared length, over the total variance
 _STILL_FALLING = 0.9  # the online error of the last half, over that of the quarter before
 _MAX_TABLE_WIDTH = 2048
@@ -23,7 +22,7 @@ _MAX_TABLE_WIDTH = 2048
 
 def _column_sizes(stream: Stream, classes: np.ndarray) -> tuple[np.ndarray, ...]:
     """The mean and the deviation of each column of the first block, and whether it is 0 or 1."""
-    ((_, _, first),) = stream.read(0, min(stream.length, BLOCK, stream.block_at(0)[2]), classes)
+    _, _, first = next(stream.read(0, stream.length, classes))
     sample = sample_rows(first.x, first.row)
     return sample.mean(axis=0), sample.std(axis=0), is_indicator(sample)
 
@@ -70,6 +69,6 @@ def _about_passes(run: TrainedRun) -> str | None:
 
 
 def advise(run: TrainedRun) -> dict[str, Any]:
-    """An analysis."""
+    """An analysis: remarks on the scale of the columns and the number of passes, if any apply."""
     found = [own for own in (_about_scale(run), _about_passes(run)) if own]
     return {"advice": ("remark", text(found))} if found else {}

@@ -23,6 +23,20 @@ _PARTIAL = re.compile(r"(.*/)?\.[0-9a-f]{32}\.partial")
 LOCK_FILE = re.compile(r"\.claim-(\d+)")
 
 
+@contextlib.contextmanager
+def explained(verb: str, what: object, *expected: type[OSError]) -> Iterator[None]:
+    """Turn whatever a storage library raises into one message, unless it is `expected`."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, (DospaError, *expected)):
+            raise
+        # The type is named, since some errors have no text, or only the path.
+        named = f"{type(error).__name__}: {error}".removesuffix(": ")
+        cause = getattr(error, "strerror", None) or named
+        raise DospaError(f"cannot {verb} {what}: {cause}") from error
+
+
 def folder_and_name(location: PathLike) -> tuple["Folder", str]:
     """Where a single file is."""
     parent, name = urls.split(urls.resolve(location))
@@ -49,7 +63,7 @@ class Folder:
 
     @property
     def can_list(self) -> bool:
-        """A web server may have no listings, and those that it has are made for people."""
+        """False for a web server, whose listings are absent or are pages for people to read."""
         return urls.protocol_of(self.url) not in urls.WEB
 
     def path(self, name: str) -> str:
@@ -61,15 +75,10 @@ class Folder:
         inner = (name if self.can_list else quote(name) for name in names)
         return fs, *(posixpath.join(root, name) if name else root for name in inner)
 
-    @contextlib.contextmanager
-    def _explained(self, verb: str, name: str, *expected: type[OSError]) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:  # each storage library has its own exceptions
-            if isinstance(error, (DospaError, *expected)):
-                raise
-            cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
-            raise DospaError(f"cannot {verb} {self.path(name)}: {cause}") from error
+    def _explained(
+        self, verb: str, name: str, *expected: type[OSError]
+    ) -> contextlib.AbstractContextManager[None]:
+        return explained(verb, self.path(name), *expected)
 
     def _require_writable(self) -> None:
         if not self.can_list or urls.is_chained(self.url):

@@ -61,7 +61,7 @@ def split(url: str) -> tuple[str, str]:
 
 
 def protocol_of(url: str) -> str:
-    """Of the link that names a file."""
+    """The protocol of the link that names a file, as `s3` in `simplecache::s3://a/b`."""
     return _LINK.split(url.split("://")[0])[-1] if "://" in url else "file"
 
 

@@ -1,4 +1,4 @@
-"""What every launcher gives back, and how its faults are told."""
+"""What every launcher gives back, and how its faults are reported."""
 
 import contextlib
 import math

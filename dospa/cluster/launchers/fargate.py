@@ -46,10 +46,8 @@ class _Account:
     """Notes what is made in the account, as steps that undo it."""
 
     def __init__(self, options: dict[str, Any], undo: contextlib.ExitStack) -> None:
-        session, keys = (
-            botocore.session.get_session(),
-            {k: _setting(options, k) for k in _CONNECTION},
-        )
+        session = botocore.session.get_session()
+        keys = {key: _setting(options, key) for key in _CONNECTION}
         self.ecs, self._iam, self._ec2, self._logs = (
             session.create_client(service, **keys) for service in ("ecs", "iam", "ec2", "logs")
         )
@@ -85,10 +83,8 @@ class _Account:
         for arn in arns:
             self.ecs.stop_task(cluster=cluster, task=arn)
         for batch in _in_batches(arns):
-            waiter, patience = (
-                self.ecs.get_waiter("tasks_stopped"),
-                {"Delay": 2, "MaxAttempts": 150},
-            )
+            waiter = self.ecs.get_waiter("tasks_stopped")
+            patience = {"Delay": 2, "MaxAttempts": 150}
             waiter.wait(cluster=cluster, tasks=batch, WaiterConfig=patience)
 
 
@@ -194,10 +190,8 @@ def launch(profile: Profile, workers: int | None, progress: Progress) -> Iterato
     options: dict[str, Any] = {"fargate_use_private_ip": True} | profile.options
     if not (options["fargate_use_private_ip"] or _setting(options, "security_groups")):
         raise DospaError("public addresses need security_groups: the default admits everyone")
-    workers, name = (
-        workers or _setting(options, "n_workers"),
-        unique_name(options.get("name", "dospa")),
-    )
+    workers = workers or _setting(options, "n_workers")
+    name = unique_name(options.get("name", "dospa"))
     options |= {"name": name, "cluster_name_template": "dask-{name}", "n_workers": 0}
     options |= {"skip_cleanup": True, "shutdown_on_close": False, "shutdown_scheduler": False}
     with removing(profile.manager, f"look for what is named dask-{name}") as undo:

@@ -184,10 +184,8 @@ def launch(profile: Profile, workers: int | None, progress: Progress) -> Iterato
 def _create(
     options: dict[str, Any], workers: int | None, undo: contextlib.ExitStack, progress: Progress
 ) -> Launch:
-    spec, owned = (
-        _cluster_spec(options),
-        _Owned(_take(options, "namespace") or kr8s.api().namespace),
-    )
+    spec = _cluster_spec(options)
+    owned = _Owned(_take(options, "namespace") or kr8s.api().namespace)
     name, group = spec["metadata"]["name"], spec["spec"]["worker"]
     spec["metadata"].setdefault("labels", {}).update(owned.label)
     # The scheduler goes first, or the workers might take all the room.

@@ -31,8 +31,8 @@ class Deal(NamedTuple):
 
 class Hand(NamedTuple):
     name: str
-    blocks: np.ndarray  # the numbers of those that it has rows of, rising
-    cuts: np.ndarray  # (block + 1, array): where their bytes begin
+    blocks: np.ndarray  # the numbers of the blocks that it has rows of, rising
+    cuts: np.ndarray  # (block + 1, array): where each block's bytes begin in each array
 
     @property
     def entries(self) -> np.ndarray:
@@ -74,7 +74,7 @@ class Dealer:
         return with_indicators(x, places, self.n_indicators) if places else x
 
     def deal(self, deal: Deal) -> tuple[Hand, np.ndarray]:
-        """Write a bundle's hand. For a sparse store, also return the features that it trains."""
+        """Write a bundle's hand. For a sparse store, also give its training rows' features."""
         x, codes = Bundle.decode(self.scratch.read(deal.name))
         positions = self.split.positions(deal.first_row + np.arange(len(codes)))
         order = np.argsort(positions, kind="stable")

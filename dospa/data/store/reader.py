@@ -230,10 +230,8 @@ class BlockReader:
         return DamageError(f"{block} is damaged: {name} {problem}; {self._store.remedy}")
 
     def _fetch(self, ranges: Sequence[tuple[str, int, int | None]]) -> list[bytes]:
-        folder, names = (
-            self._store.folder,
-            [file_name(self._group, r[0], self._block) for r in ranges],
-        )
+        folder = self._store.folder
+        names = [file_name(self._group, array, self._block) for array, _, _ in ranges]
         parts = folder.read_ranges([(n, *r[1:]) for n, r in zip(names, ranges, strict=True)])
         for (array, start, _), name, part in zip(ranges, names, parts, strict=True):
             if isinstance(part, FileNotFoundError):
@@ -275,7 +273,7 @@ class BlockReader:
         )
 
     def dense_parts(self, rows: dict[int, np.ndarray]) -> Iterator[Part]:
-        """`rows` has the wanted rows among each `CHUNK` of them."""
+        """A part for each chunk. `rows` has the wanted rows of the block, by their chunk."""
         store = self._store
         x = np.empty((CHUNK, store.info.n_features), store.info.dtype)
 

@@ -66,7 +66,7 @@ def encode_chunk(rows: np.ndarray, chunk_rows: int, compression: Compression) ->
 
 
 def encode_entries(entries: np.ndarray, size: int, compression: Compression) -> bytes:
-    """As `encode_chunk`. What would hardly shrink, as most floats, is left for reading in place."""
+    """As `encode_chunk`, but entries that hardly shrink stay plain, and are read without a copy."""
     chunk = encode_chunk(entries, size, compression)
     if (
         compression == "lz4"
@@ -87,12 +87,12 @@ def decode_entries(
 
 
 def _plain_header(size: int) -> bytes:
-    """Of a Blosc frame that holds its bytes as they are."""
+    """The header of a Blosc frame that holds its bytes as they are."""
     return _PLAIN.pack(2, 1, 0x32, 1, size, size, _PLAIN.size + size)
 
 
 def _blosc_header(size: int, stream_size: int) -> bytes:
-    """Of a Blosc frame that is one LZ4 stream of unshuffled bytes, in one block."""
+    """The header of a Blosc frame that is one LZ4 stream of unshuffled bytes, in one block."""
     versions, flags, frame_size = (2, 1), 0x30, _BLOSC.size + stream_size
     return _BLOSC.pack(*versions, flags, 1, size, size, frame_size, _BLOSC.size - 4, stream_size)
 

@@ -113,7 +113,7 @@ def finish(store: Store) -> None:
 
 
 def _root_crc(root: dict[str, Any]) -> int:
-    """Other readers trust the consolidated metadata, which dospa's own reading never touches."""
+    """A CRC of the consolidated metadata, which other readers trust and dospa never reads."""
     attributes = {key: value for key, value in root["attributes"].items() if key != _ROOT_CRC}
     return shards.crc(json.dumps(root | {"attributes": attributes}, sort_keys=True).encode())
 

@@ -39,7 +39,7 @@ class DoS(PassiveAggressive):
     rank: Annotated[int, Field(ge=1, le=MAX_RANK)] = 8
     # About the starting size of ‖Uz‖ and ‖Vz‖: by default 1, or 0.5 on centred features.
     scale: Annotated[float, Field(ge=0)] | None = None
-    # By default that of the data. A rare feature never unlearns the noise of a dense start.
+    # By default "sparse" on sparse data, where a rare feature never unlearns a dense start's noise.
     init: Literal["dense", "sparse"] | None = None
 
     @model_validator(mode="after")

@@ -50,8 +50,8 @@ def canonical(factors: np.ndarray, rank: int | None = None) -> np.ndarray:
 def canonical_of_wide(factors: np.ndarray) -> np.ndarray:
     """`canonical` in the type of `factors`, with two passes over them in place of a QR.
 
-    Their Gram matrix gives their rows in an orthonormal basis of their own span. There they are
-    small, and the canonical ones are the same mixtures of them as here.
+    The Gram matrix gives the rows' coordinates in an orthonormal basis of their span. That problem
+    is small, and the mixtures of rows that make it canonical do the same for `factors`.
     """
     *models, _, rank, width = factors.shape
     stacked = factors.reshape(*models, 2 * rank, width)

@@ -18,7 +18,7 @@ class SVMOptions(Settings):
     degree: Annotated[int, Field(ge=1, le=20)] = 3
     loss: LossName = "squared_hinge"
     precondition: bool = True
-    # Of oLBFGS.
+    # The rest are options of oLBFGS.
     batch_size: Annotated[int, Field(ge=1, le=2**16)] = 256
     memory: Annotated[int, Field(ge=1, le=1000)] = OnlineLBFGS.memory
     eta0: Positive = OnlineLBFGS.eta0

@@ -21,7 +21,7 @@ Shape = tuple[int, ...]
 
 
 def _label_column(name: str, width: int, request: Request) -> int | None:
-    """Of an array that should hold labels, which QMNIST's does among other things."""
+    """The label's column in an array of labels. QMNIST's, for one, has other columns too."""
     given = request.layout.label
     if request.labels != "only" or (given is None and width > 1):
         return None

@@ -45,7 +45,7 @@ Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
 
 
 class Layout(Settings):
-    """What a file may leave unsaid about itself. docs/data.md describes every key."""
+    """What a file may leave unsaid about itself. `ImportRecipe` describes every key."""
 
     label: Annotated[str, BeforeValidator(str)] | None = None
     ignore_columns: Names | None = None
@@ -72,7 +72,7 @@ class Request:
     fill: Any = None  # what stands for a missing value, in all columns or in each
 
     def warn(self, text: str) -> None:
-        """Only as an event, since a reader may run on a worker. See `progress.relay`."""
+        """Send a warning as an event, since a reader may run on a worker. See `progress.relay`."""
         self.progress(Event(WARNING + text))
 
 

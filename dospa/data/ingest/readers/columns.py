@@ -50,7 +50,7 @@ class Table:
         return tuple(self.header[column] for column in columns) if self.header else ()
 
     def roles(self, request: Request) -> Roles:
-        """Those of the training data, if the request has them, and otherwise what is evident."""
+        """Each column's role: as in the training data if the request has that, or else guessed."""
         kept, known = self._kept(request), request.columns
         if (
             known

@@ -16,6 +16,7 @@ from fsspec.compression import compr
 from dospa.data.ingest.readers.base import Request
 from dospa.errors import DospaError
 from dospa.storage import urls
+from dospa.storage.folder import explained
 
 LONGEST_LINE = 2**22
 _HEAD_BYTES, _BLOCK_SIZE = 2**12, 2**21
@@ -35,18 +36,6 @@ _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
 }
 
 
-@contextlib.contextmanager
-def reading(name: object) -> Iterator[None]:
-    """Turn whatever a storage library raises into one message."""
-    try:
-        yield
-    except DospaError:
-        raise
-    except Exception as error:
-        cause = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
-        raise DospaError(f"cannot read {name}: {cause}") from error
-
-
 @dataclass(frozen=True)
 class InputFile:
     """A whole file, or with a `stop` the lines that begin in a range of its bytes."""
@@ -61,7 +50,7 @@ class InputFile:
 
     @contextlib.contextmanager
     def _open_stored(self, seekable: bool) -> Iterator[IO[bytes]]:
-        with reading(self.name):
+        with explained("read", self.name):
             fs, path = urls.open_url(self.url)  # an archive is open for as long as this lives
             is_streamed = urls.protocol_of(self.url) in urls.WEB and not seekable  # needs no ranges
             stream = (
@@ -102,7 +91,7 @@ class InputFile:
             raise DospaError(f"{self.name} is cut short or damaged: {error}") from None
 
     def _line_start(self, stream: IO[bytes], offset: int) -> int:
-        """Of the first line that begins at or after the offset."""
+        """The offset of the first line that begins at or after `offset`."""
         if offset:
             stream.seek(offset - 1)
             stream.readline(LONGEST_LINE)
@@ -116,7 +105,7 @@ class InputFile:
         return io.BytesIO(stream.read(stop - start))
 
     def count_earlier_lines(self) -> int:
-        """Only a message needs this, as it reads the file up to the range."""
+        """The lines before the range. This reads the file up to it, so only messages call it."""
         if not self.start:
             return 0
         with self.open() as stream:

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from dospa.data.ingest.readers.input_file import InputFile, reading
+from dospa.data.ingest.readers.input_file import InputFile
 from dospa.errors import DospaError
 from dospa.settings import PathLike
 from dospa.storage import urls
+from dospa.storage.folder import explained
 
 
 def is_path(data: Any) -> bool:
@@ -37,7 +38,7 @@ def find_files(paths: Any, but: str | None = None) -> list[InputFile]:
     """The files of each path in turn, except those in the folder `but`."""
     files = []
     for path in [paths] if is_path(paths) else paths:
-        with reading(path):
+        with explained("read", path):
             found = [f for f in _files_of(path) if not (but and f.url.startswith(but + "/"))]
         if not found:
             raise DospaError(f"cannot read {path}: no such file, or nothing in it or like it")
@@ -46,7 +47,7 @@ def find_files(paths: Any, but: str | None = None) -> list[InputFile]:
 
 
 def _sizes(fs: Any, path: str) -> Iterator[tuple[str, int]]:
-    """Of the files at or below a path. Links are followed, unless they lead back up."""
+    """Each file at or below a path, with its size. Links are followed, unless they lead back up."""
     for name, about in fs.find(path, detail=True).items():
         if not about.get("islink"):
             yield name, about["size"]
