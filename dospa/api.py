@@ -161,7 +161,7 @@ def write_report(
     """
     from dospa.report import canvas, choice, loading, notes, page, writer  # matplotlib is slow
 
-    chosen = choice.Choice(learners=learners, pairs=pairs, models=models, labels=labels or {})
+    chosen = choice.Choice.of(learners, pairs, models, labels)
     layout = page.Layout(canvas.WIDTH if width is None else canvas.parse_width(width), pdf)
     study = loading.load_study(folders := as_paths(runs), chosen, latest)
     default = Folder.at(folders[0]).path(REPORT) if len(folders) == 1 else "comparison.html"

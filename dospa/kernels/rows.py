@@ -47,22 +47,32 @@ class Rows(NamedTuple):
     """Row `r` is `z = [scale[r]·x; bias]`, where `x` is `value[start[r]:stop[r]]`.
 
     Each `x` is padded with zeros to whole vectors. Bytes stay bytes, and are scaled after they have
-    been multiplied: a row of a digit then takes only six cache lines.
+    been multiplied: a row of a digit then takes only six cache lines. `to_dense` gives a matrix.
+
+    Args:
+        start: Where each row's values begin, as int64.
+        stop: Where they end.
+        feature: If unsigned, STRIDE times the first feature of each couple of values. If int32,
+            the feature of each single value. None if the rows are dense.
+        value: The values of all rows, as uint8 or float32.
+        scale: The factor of each row, as float32.
+        squared_norm: ‖z‖² of each row, as float32.
+        bias: The last item of every `z`.
+        width: The length of `z`.
     """
 
-    start: np.ndarray  # int64
+    start: np.ndarray
     stop: np.ndarray
-    # Unsigned, STRIDE times the first feature of each couple of values. As int32, the feature of
-    # each single value. None if the rows are dense.
     feature: Any
-    value: np.ndarray  # uint8 or float32
-    scale: np.ndarray  # float32
-    squared_norm: np.ndarray  # float32, ‖z‖² of each row
+    value: np.ndarray
+    scale: np.ndarray
+    squared_norm: np.ndarray
     bias: np.float32
-    width: int  # the length of z
+    width: int
 
     @property
     def n_rows(self) -> int:
+        """How many rows there are."""
         return len(self.scale)
 
     def take(self, chosen: Any) -> "Rows":

@@ -23,7 +23,7 @@ def _effects(fitted: FittedModel, pair: int) -> tuple[np.ndarray, np.ndarray]:
     shape = len(used) + 1, fitted.info.n_features
     x = csr((np.ones(len(used), np.float32), used, starts), shape=shape)
     rows = fitted.features.packer(fitted.info, fitted.fitted)(x, np.arange(shape[0]))
-    alone = Pairs([fitted.pairs[pair]])
+    alone = Pairs(fitted.pairs[pair : pair + 1])
     scores = fitted.entry.learner.score(fitted.setup, weights, alone, rows)[:, 0]
     effects = scores[1:] - scores[0]
     strongest = np.argsort(-np.abs(effects), kind="stable")[:_SHOWN]

@@ -8,12 +8,15 @@ import textwrap
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.textpath import text_to_path
+from matplotlib.transforms import ScaledTranslation
 
 from dospa.errors import DospaError
 from dospa.report.drawing import LIGHT, Drawing, Legend, plain, shorten
@@ -91,17 +94,31 @@ def _frame(figure: Figure, axes: Axes, drawing: Drawing) -> None:
     """Put the title above and the legend below. A layout engine would draw everything twice."""
     width, font = figure.get_figwidth(), matplotlib.rcParams["font.size"] / 72  # in inches
     characters = int(width / (0.6 * font))
-    outer = axes.get_tightbbox(bbox_extra_artists=axes.child_axes)
-    assert outer
-    left, bottom, right, top = abs(outer.extents - axes.bbox.extents) / figure.dpi + _GAP
+    left, bottom = (_make_room(axes, axis, font) for axis in (axes.yaxis, axes.xaxis))
+    right = 0.12 * width if axes.child_axes else 0.15  # a child is a colour scale
     title = textwrap.fill(drawing.title, int(0.9 * characters))
-    top += 1.35 * font * (1 + title.count("\n")) + 2 * _GAP
+    top = 1.35 * font * (1 + title.count("\n")) + 3 * _GAP
     bottom += 1.55 * font * _add_legend(figure, drawing.legend, characters)
-    across = max(width - left - max(right, 0.15), width / 4)
+    across = max(width - left - right, width / 4)
     height = bottom + across * drawing.shape + top
     figure.set_figheight(height)
     axes.set_position((left / width, bottom / height, across / width, 1 - (bottom + top) / height))
     figure.text(_GAP / width, 1 - _GAP / height, plain(title), va="top", fontsize=72 * font + 1)
+
+
+def _make_room(axes: Axes, axis: Any, font: float) -> float:
+    """Put an axis's label beyond its ticks' labels, and return the inches that both take."""
+    labels = axis.get_major_formatter().format_ticks(list(axis.get_majorticklocs()))
+    first = axis.majorTicks[0].label1
+    depth = first.get_fontsize()  # in points
+    if axis is axes.yaxis or first.get_rotation():
+        measure = partial(text_to_path.get_text_width_height_descent, ismath=False)
+        depth = max((measure(own, first.get_fontproperties())[0] for own in {*labels}), default=0)
+    ticks = (depth + 11) / 72
+    origin, (dx, dy) = ((0, 0.5), (-ticks, 0)) if axis is axes.yaxis else ((0.5, 0), (0, -ticks))
+    moved = axes.transAxes + ScaledTranslation(dx, dy, axes.figure.dpi_scale_trans)
+    axis.set_label_coords(*origin, moved)
+    return ticks + (1.2 * font + _GAP) * bool(axis.get_label_text())
 
 
 def _add_legend(figure: Figure, legend: Legend, characters: int) -> float:

@@ -1,6 +1,7 @@
 """Which learners, pairs and models a figure or a report shows, and under which labels."""
 
 from collections.abc import Iterable
+from typing import Any, Self
 
 import numpy as np
 import xarray as xr
@@ -22,6 +23,10 @@ class Choice(Settings):
     pairs: Names | None = None
     models: Names | None = None
     labels: dict[str, str] = {}  # by the name of a run, a learner, a family or a model
+
+    @classmethod
+    def of(cls, learners: Any, pairs: Any, models: Any, labels: Any) -> Self:
+        return cls(learners=learners, pairs=pairs, models=models, labels=labels or {})
 
     def label(self, name: str) -> str:
         return self.labels.get(name, name)

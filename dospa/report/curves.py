@@ -114,14 +114,15 @@ def test_error(axes: Axes, study: Study) -> Drawing:
     log_axis(axes, "x", study.stream_label)
     log_axis(axes, "y", y_label, show_rate)
 
-    legend, whose = family_legend(families), " and ".join(dict.fromkeys(numbers["model"]))
+    legend, whose = family_legend(families), f"({', '.join(dict.fromkeys(numbers['model']))})"
     caption = "Each learner's default model." if not chosen else "The chosen models."
     if strokes:
         colour = families[0].line["color"] if len(families) == 1 else GREY
         of_models = [(label(model), {"color": colour} | own) for model, own in strokes.items()]
         legend = of_models if len(families) == 1 else legend + of_models
     if strokes and len(families) == 1:
-        whose, caption = shorten(families[0].label, 70), f"The models of {families[0].label}."
+        whose = f"of {shorten(families[0].label, 70)}"
+        caption = f"The models of {families[0].label}."
     if study.has_seeds:
         caption += _SPREAD + " For last, only the first seed is drawn." * ("last" in chosen)
-    return Drawing(f"{y_label} of {whose}", caption, numbers, legend)
+    return Drawing(f"{y_label} {whose}", caption, numbers, legend)

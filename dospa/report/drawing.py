@@ -24,6 +24,7 @@ GREY, LIGHT = "#555555", "#e4e4e4"
 _TICK_STEPS: Any = (
     np.arange(1, 10, 0.1),
     np.arange(1, 10, 0.5),
+    range(1, 10),
     (1, 1.5, 2, 3, 5, 7),
     (1, 2, 5),
     (1, 3),
@@ -79,7 +80,8 @@ def log_ticks(low: float, high: float, limit: int) -> list[float]:
         if len(inside) < 2:
             break
         ticks = inside
-        if len(ticks) <= limit:
+        is_crowded = np.diff(np.log(ticks)).min() < 0.6 * math.log(high / low) / limit
+        if len(ticks) <= limit and not is_crowded:
             break
     return ticks[:: math.ceil(len(ticks) / limit)]
 
@@ -128,8 +130,9 @@ class Curves:
             return
         x, seeds = x[measured], seeds[:, measured]
         mean, lowest, highest = seeds.mean(axis=0), seeds.min(axis=0), seeds.max(axis=0)
-        lone_point = {"marker": "o", "markersize": 4} if len(x) == 1 else {}
-        self._axes.plot(x, mean, **{"label": names["learner"]} | style | lone_point)
+        style = {"label": names["learner"]} | style
+        style |= {"marker": "o", "markersize": 4} if len(x) == 1 else {}
+        self._axes.plot(x, mean, **style)
         if len(seeds) > 1:
             self._axes.fill_between(x, lowest, highest, color=style["color"], alpha=0.18, lw=0)
         values = {self._x_key: x, self._y_key: mean, "lowest": lowest, "highest": highest}

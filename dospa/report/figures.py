@@ -84,7 +84,7 @@ def plot(
     Returns:
         The axes.
     """
-    choice = Choice(learners=learners, pairs=pairs, models=models, labels=labels or {})
+    choice = Choice.of(learners, pairs, models, labels)
     study = load_study(runs, choice)
     draw = _find(figure, study)
     if ax is None:
@@ -131,6 +131,6 @@ def figure_data(
     labels: Mapping[str, str] | None = None,
 ) -> pd.DataFrame:
     """The numbers that `plot` draws for the same arguments, as in the figure's CSV file."""
-    choice = Choice(learners=learners, pairs=pairs, models=models, labels=labels or {})
+    choice = Choice.of(learners, pairs, models, labels)
     study = load_study(runs, choice)
     return _find(figure, study)(Figure().add_subplot(), study).numbers

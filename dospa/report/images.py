@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
+from threadpoolctl import threadpool_limits
 
 from dospa.report.drawing import GREY, Drawing, NothingToDrawError, font_to_fit, plain, shorten
 from dospa.report.study import Study
@@ -94,27 +95,38 @@ def misread(axes: Axes, study: Study) -> Drawing:
     return Drawing(f"Misread examples: {study.leader_label}", caption, numbers, (), shape)
 
 
+def _along_variation(weights: np.ndarray, examples: np.ndarray) -> np.ndarray:
+    """The weights times the square root of the examples' covariance.
+
+    Where examples never vary, as in pixels without ink, a weight keeps its random start.
+    """
+    centred = examples - examples.mean(axis=0, dtype=np.float64)
+    with threadpool_limits(1):  # more threads only wait for each other on a busy machine
+        spreads, mixes = np.linalg.eigh(centred @ centred.T)
+        kept = spreads > 1e-9 * spreads[-1]
+        directions = (mixes[:, kept] / spreads[kept] ** 0.25).T @ centred
+        return weights @ directions.T @ directions
+
+
 def factors(axes: Axes, study: Study) -> Drawing:
     run = study.require_leader()[0].run
     _require(results := run.results, "factor_pair", "DoS factors")
     rows, about = results.factor_x.values, results.factor_x.attrs
     if not any(row.run is run and row.name == about["learner"] for row in study.rows):
         raise NothingToDrawError(f"the run kept the factors of {about['learner']} only")
-    # A pixel that never has ink keeps its random start, which plays no part in any score.
-    ink = np.sqrt(np.mean(np.square(results.sample_x.values, dtype=np.float32), axis=0))
-    cells = rows.reshape(-1, *rows.shape[2:]) * ink
+    cells = _along_variation(rows.reshape(-1, *rows.shape[2:]), results.sample_x.values)
     cells /= np.maximum(np.abs(cells).max(axis=-1, keepdims=True), 1e-30)
     shape = _mosaic(axes, results, cells, 0.07, cmap="RdBu_r", vmin=-1, vmax=1)
     pairs = results.pair.values[results.factor_pair.values]
     _label_rows(axes, [f"{shorten(str(pair), 11)}  {side}" for pair in pairs for side in "UV"])
     caption = (
         "The leading rows of canonical U and V for the hardest pairs, each on its own colour scale."
-        " Each weight is multiplied by the typical size of its pixel, which shows its part in a"
-        " score. A strong response of either sign speaks for the pair's first class in U, and for"
-        " its second in V."
+        " They are multiplied by the square root of the images' covariance, which hides the"
+        " random start where images do not vary. A strong response of either sign speaks for the"
+        " pair's first class in U, and for its second in V."
     )
     pair, side, number = np.indices(rows.shape[:3]).reshape(3, -1)
     listed = {"pair": pairs[pair], "side": np.array(["U", "V"])[side], "row": number}
-    numbers = _with_pixels(listed, cells.reshape(len(pair), -1))
+    numbers = _with_pixels(listed, cells.reshape(len(pair), -1).round(3))
     who = f"{shorten(study.choice.label(about['learner']), 60)}, {about['model']}"
     return Drawing(f"What DoS learned: {who}", caption, numbers, (), shape)

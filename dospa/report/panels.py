@@ -108,16 +108,14 @@ def _panels(
         across = min(_WIDE_PANELS_ACROSS, len(pairs))
     shape = _draw_panels(axes, names, across, x, series)
     axes.set(xlabel=study.stream_label, ylabel=keys[1].replace("_", " ").capitalize())
-    numbers = [
-        pd.DataFrame({keys[0]: own.label, "pair": pair, study.stream_key: x, keys[1]: rates})
-        for own in series
-        for pair, rates in zip(pair_names, own.rates, strict=True)
-    ]
+    levels = [own.label for own in series], pair_names, x
+    index = pd.MultiIndex.from_product(levels, names=[keys[0], "pair", study.stream_key])
+    numbers = pd.DataFrame({keys[1]: np.ravel([own.rates for own in series])}, index).reset_index()
     caption = "All panels share their logarithmic scales, and zero is drawn at the bottom."
     if len(pairs) < run.results.sizes["pair"]:
         caption += f" These are the {len(pairs)} hardest pairs."
     legend = [(own.label, own.style) for own in series]
-    return caption, pd.concat(numbers, ignore_index=True), legend, shape
+    return caption, numbers, legend, shape
 
 
 def pair_cumulative_error(axes: Axes, study: Study) -> Drawing:

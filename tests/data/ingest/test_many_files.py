@@ -2,6 +2,7 @@
 
 import gzip
 import shutil
+from pathlib import Path
 
 import dask.dataframe as dd
 import numpy as np
@@ -108,6 +109,9 @@ def test_folders_named_for_a_column_give_it_back(identity):
     FRAME.drop(columns="label").to_csv("pets/label=cat/part.csv")
     with pytest.raises(dospa.DospaError, match="label in a folder's name"):
         identity("pets")
+    Path("pets/label=cat").rename("Labels=cat")
+    with pytest.raises(dospa.DospaError, match="label in a folder's name"):
+        identity("*=cat/part.csv")
 
 
 @pytest.mark.parametrize("serve", [with_ranges_and_no_listings, with_listings_and_no_ranges])

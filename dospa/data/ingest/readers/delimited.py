@@ -11,7 +11,7 @@ from typing import Any
 from dospa.data.ingest.labels import is_number
 from dospa.data.ingest.readers import header
 from dospa.data.ingest.readers.base import PIECE_VALUES, Piece, Request, quoted, require_n_features
-from dospa.data.ingest.readers.columns import SAMPLE_ROWS, Table
+from dospa.data.ingest.readers.columns import SAMPLE_ROWS, Table, is_label_name
 from dospa.data.ingest.readers.header import looks_like_header
 from dospa.data.ingest.readers.input_file import LONGEST_LINE, InputFile, Place
 from dospa.data.ingest.readers.tables import Converter
@@ -195,7 +195,7 @@ def read(file: InputFile, request: Request) -> Iterator[Piece]:
     above = [(number, text.lstrip("# ")) for number, text in sample if number < min(rows)[0]]
     comment = _cells(file, above[-1], mark) if above else None
     table, examples = _find_table(file, rows, count, comment, request)
-    if {"label", "class", "target", request.layout.label} & file.partitions.keys():
+    if any(is_label_name(name, request) for name in file.partitions):
         raise DospaError(f"{file.name} has its label in a folder's name, as only Parquet may")
     if not examples:
         return
