@@ -19,7 +19,9 @@ labels = {name: name.replace("dos-", "rank ") for name in names}
 chosen = {"learners": list(labels), "labels": labels}
 dospa.write_report(arguments.run, arguments.out / "report.html", **chosen)  # for the table
 
-plt.rcParams.update({"font.size": 8, "font.family": "serif", "pdf.fonttype": 42})
+plt.rcParams.update(
+    {"font.size": 8, "font.family": "serif", "pdf.fonttype": 42, "grid.color": "0.9"}
+)
 for file, figure, models in [
     ("cumulative.pdf", "cumulative_error", None),
     ("last.pdf", "test_error", ["last"]),
