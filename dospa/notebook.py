@@ -52,8 +52,7 @@ class NotebookProgress:
         for text, stage in zip(texts, self._watch.stages.values(), strict=True):
             bar = f'<progress value="{stage.done}" max="{stage.total}"></progress>'
             parts.append(f"<div>{bar} {html.escape(text)}</div>")
-        table, training = self._watch.table(), self._watch.stages.get("Training")
-        if table and training and training.done < training.total:
+        if self._watch.is_training and (table := self._watch.table()):
             parts.append(_as_html(table))
         content = {"text/html": "".join(parts), "text/plain": "\n".join(texts)}
         if self._output is None:

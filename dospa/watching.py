@@ -1,5 +1,6 @@
 """What a job's events say so far: how far each stage is, the time left, and current errors."""
 
+import math
 import time
 from collections import deque
 
@@ -52,6 +53,10 @@ class Stage:
         return ", ".join(filter(None, [f"{self.done:,} of {self.total:,}", self.time_left]))
 
 
+def _cumulative_error(standing: Standing) -> float:
+    return math.inf if standing.cumulative_error is None else standing.cumulative_error
+
+
 class Watch:
     """A `Progress` that only remembers. The displays of a terminal, log and notebook read it."""
 
@@ -67,11 +72,16 @@ class Watch:
         if isinstance(event, TrainingEvent):
             self._standings, self._scored_on = event.standings, event.scored_on
 
+    @property
+    def is_training(self) -> bool:
+        training = self.stages.get("Training")
+        return training is not None and training.done < training.total
+
     def table(self) -> list[list[str]]:
         """A header and a line for each learner, or for those with the lowest cumulative error."""
         shown, header = self._standings, ["learner", "cumulative", self._scored_on, "model"]
         if len(shown) > _MAX_STANDINGS:
             header[0] = f"best {_MAX_STANDINGS} of {len(shown):,} learners"
-            shown = sorted(shown, key=lambda own: own.cumulative_error or 0)[:_MAX_STANDINGS]
+            shown = sorted(shown, key=_cumulative_error)[:_MAX_STANDINGS]
         lines = [[s.learner, percent(s.cumulative_error), percent(s.error), s.model] for s in shown]
         return [header, *lines] if lines else []

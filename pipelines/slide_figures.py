@@ -15,6 +15,8 @@ arguments = parser.parse_args()
 
 results = dospa.load_results(arguments.run)
 names = [name for name in results.family.values if re.fullmatch(r"linear|dos-\d+", name)]
+if not names:
+    parser.error("the run has no learner named linear or dos-RANK")
 labels = {name: name.replace("dos-", "rank ") for name in names}
 chosen = {"learners": list(labels), "labels": labels}
 dospa.write_report(arguments.run, arguments.out / "report.html", **chosen)  # for the table

@@ -40,8 +40,7 @@ def _screen(watch: Watch) -> Group:
     bars = Table.grid(padding=(0, 1))
     for name, stage in watch.stages.items():
         bars.add_row(Text(name), ProgressBar(stage.total, stage.done, width=24), Text(str(stage)))
-    training = watch.stages.get("Training")
-    errors = aligned(watch.table()) if training and training.done < training.total else []
+    errors = aligned(watch.table()) if watch.is_training else []
     return Group(bars, *(Text(line, no_wrap=True) for line in errors))
 
 

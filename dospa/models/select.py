@@ -1,8 +1,8 @@
 """Which learner, and which of its models, a command means. No rule here looks at a test error."""
 
 import os
-from collections.abc import Iterable, Sequence
-from typing import Literal
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal
 
 from dospa.errors import DospaError
 from dospa.learners.registry import family_of
@@ -14,9 +14,13 @@ from dospa.storage.folder import folder_and_name
 
 
 def as_paths(runs: PathLike | Iterable[PathLike]) -> list[PathLike]:
-    paths = [runs] if isinstance(runs, str | os.PathLike) else list(runs)
+    is_several = isinstance(runs, Iterable) and not isinstance(runs, str | Mapping)
+    paths: list[Any] = list(runs) if is_several else [runs]  # type: ignore[arg-type]
     if not paths:
         raise DospaError("name at least one run")
+    for path in paths:
+        if not isinstance(path, str | os.PathLike):
+            raise DospaError(f"expected a run's folder, and not {type(path).__name__}")
     return paths
 
 

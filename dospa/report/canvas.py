@@ -59,11 +59,12 @@ def parse_width(width: float | str) -> float:
 
 
 @contextlib.contextmanager
-def house_style(width: float = WIDTH) -> Iterator[None]:
+def house_style(width: float = WIDTH, embeds_fonts: bool = False) -> Iterator[None]:
     with matplotlib.rc_context(), warnings.catch_warnings():
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(_STYLE | {"font.size": 9 if width >= 4 else 8})
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the reader's fonts draw the text
+        if not embeds_fonts:  # the reader's fonts draw the text of an SVG file
+            warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
 
 

@@ -26,7 +26,8 @@ class Choice(Settings):
 
     @classmethod
     def of(cls, learners: Any, pairs: Any, models: Any, labels: Any) -> Self:
-        return cls(learners=learners, pairs=pairs, models=models, labels=labels or {})
+        labels = {} if labels is None else labels
+        return cls(learners=learners, pairs=pairs, models=models, labels=labels)
 
     def label(self, name: str) -> str:
         return self.labels.get(name, name)
@@ -43,7 +44,8 @@ class Choice(Settings):
             return list(places.values())
         classes = tuple(results["class"].values)
         wanted = find_pairs(self.pairs, classes)
-        for first, second in (pair for pair in wanted if pair not in places):
+        if untrained := [pair for pair in wanted if pair not in places]:
+            first, second = untrained[0]
             raise DospaError(f"{title} did not train the pair {classes[first]}-{classes[second]}")
         return [places[pair] for pair in wanted]
 

@@ -98,7 +98,7 @@ def test_error(axes: Axes, study: Study) -> Drawing:
     """The chosen models of each learner, or else its default model."""
     families, chosen, label = study.scored_families, study.choice.models or (), study.choice.label
     strokes = {m: model_stroke(m, k) for k, m in enumerate(chosen)} if len(chosen) > 1 else {}
-    curves = Curves(axes, study.stream_key, f"{study.scored_on}_error")
+    curves = Curves(axes, study.stream_key, f"{study.scored_on} error".replace(" ", "_"))
     for family in families:
         first = family.rows[0]
         x = study.along_stream(family.run, family.results.test_point.values)

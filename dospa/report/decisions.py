@@ -31,14 +31,14 @@ def class_errors(axes: Axes, study: Study) -> Drawing:
     rows = []
     for number, family in enumerate(voting):
         row, shift = family.rows[0], 0.6 * ((number + 0.5) / len(voting) - 0.5)
-        counts = row.confusion(row.main_model or "")
+        counts = row.confusion(model := row.main_model or "")
         for label in np.flatnonzero(sizes := counts.sum(axis=1)):
             name, size = str(family.results["class"].values[label]), int(sizes[label])
             error = wilson(size - int(counts[label, label]), size)
             y = lines.setdefault(name, len(lines)) + shift
             axes.plot([error.low, error.high], [y, y], color=family.dot["color"], linewidth=1)
             axes.plot([error.value], [y], **family.dot, markersize=5)
-            rows.append((row.label, row.main_model, name, size, *error))
+            rows.append((row.label, study.choice.label(model), name, size, *error))
     axes.set_yticks(range(len(lines)), [plain(shorten(name, 16)) for name in lines])
     axes.set(xlim=(0, None), ylim=(len(lines) - 0.5, -0.5), ylabel="True class")
     axes.set_xlabel(f"{study.scored_on.capitalize()} error")
@@ -94,7 +94,8 @@ def strongest_features(axes: Axes, study: Study) -> Drawing:
         " A feature without a name goes by its column, counted from 0."
     )
     caption += " This is the pair with the most mistakes." * (not run.has_one_pair)
-    title = f"Strongest features: {shorten(study.choice.label(learner), 60)}, {model}"
+    label = study.choice.label
+    title = f"Strongest features: {shorten(label(learner), 60)}, {label(model)}"
     numbers = pd.DataFrame({"feature": names, "effect": effects.values, "class": speaks_for})
     legend = [(f"For {side}", {"color": own, "linewidth": 6}) for side, own in sides.items()]
     return Drawing(title, caption, numbers, legend, shape=max(0.3, 0.04 * len(names)))

@@ -13,7 +13,7 @@ import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, Locator, NullLocator
+from matplotlib.ticker import FuncFormatter, Locator, MaxNLocator, NullLocator
 
 from dospa.errors import DospaError
 from dospa.report.table import escape_latex
@@ -22,8 +22,6 @@ from dospa.settings import format_count
 GREY, LIGHT = "#555555", "#e4e4e4"
 # The multiples of each power of ten that may have a tick, from many to few.
 _TICK_STEPS: Any = (
-    np.arange(1, 10, 0.1),
-    np.arange(1, 10, 0.5),
     (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8),
     (1, 1.5, 2, 3, 5, 7),
     (1, 2, 5),
@@ -73,6 +71,15 @@ def show_number(number: float) -> str:
 
 def log_ticks(low: float, high: float, limit: int) -> list[float]:
     """Round numbers between the two, as densely as `limit` of them allow, and at least two."""
+    if high < 2.5 * low:  # so narrow a range looks nearly linear
+        even = MaxNLocator(limit - 1, steps=[1, 2, 5, 10]).tick_values(low, high)
+        ticks = [float(tick) for tick in even if low <= tick <= high]
+    else:
+        ticks = _ticks_by_decade(low, high, limit)
+    return ticks[:: math.ceil(len(ticks) / limit)]
+
+
+def _ticks_by_decade(low: float, high: float, limit: int) -> list[float]:
     decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
     ticks = [low, high]
     for steps in _TICK_STEPS:
@@ -83,7 +90,7 @@ def log_ticks(low: float, high: float, limit: int) -> list[float]:
         is_crowded = np.diff(np.log(ticks)).min() < 0.6 * math.log(high / low) / limit
         if len(ticks) <= limit and not is_crowded:
             break
-    return ticks[:: math.ceil(len(ticks) / limit)]
+    return ticks
 
 
 class _RoundNumbers(Locator):
@@ -99,10 +106,11 @@ def log_axis(
     axes: Axes, which: Literal["x", "y"], label: str, show: Callable[[float], str] = show_number
 ) -> None:
     """Make an axis logarithmic around what has been drawn. Zeros fall off it."""
-    line_data = [np.asarray(getattr(line, f"get_{which}data")(), float) for line in axes.lines]
-    drawn = np.concatenate([[], *line_data])
-    drawn = drawn[drawn > 0]
-    low, high = (drawn.min(), drawn.max()) if len(drawn) else (0.01, 1.0)
+    sharing = getattr(axes, f"get_shared_{which}_axes")().get_siblings(axes)
+    low = min(getattr(own.dataLim, f"minpos{which}") for own in sharing)
+    high = max(getattr(own.dataLim, f"{which}1") for own in sharing)
+    if not 0 < low <= high:
+        low, high = 0.01, 1.0
     room = max((high / low) ** 0.06, 1.15)
     axes.set(**{f"{which}lim": (low / room, high * room), f"{which}scale": "log"})
     axis = getattr(axes, f"{which}axis")

@@ -1,5 +1,6 @@
 """Every figure by its name, and the calls that draw one from Python."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -12,7 +13,7 @@ from matplotlib.lines import Line2D
 from dospa.errors import DospaError
 from dospa.report import class_maps, curves, decisions, images, panels, regret, trade_offs
 from dospa.report.choice import Choice
-from dospa.report.drawing import Drawing, Legend, plain
+from dospa.report.drawing import Drawing, plain
 from dospa.report.loading import Runs, load_study
 from dospa.report.study import Study
 from dospa.settings import suggest
@@ -52,8 +53,8 @@ def measure_figures(study: Study) -> dict[str, Draw]:
 
 def _find(figure: str, study: Study) -> Draw:
     known = measure_figures(study) | FIGURES
-    if figure not in known:
-        raise DospaError(f"there is no figure {figure!r}{suggest(figure, sorted(known))}")
+    if str(figure) not in known:
+        raise DospaError(f"there is no figure {figure!r}{suggest(str(figure), sorted(known))}")
     return known[figure]
 
 
@@ -93,28 +94,40 @@ def plot(
         shape = draw(Figure().add_subplot(), study).shape  # and a refusal leaves no empty window
         width = pyplot.rcParams["figure.figsize"][0]
         ax = pyplot.subplots(figsize=(width, width * (shape + 0.05)), layout="constrained")[1]
+    elif not isinstance(ax, Axes):
+        raise DospaError(f"ax must be one matplotlib Axes, and not {type(ax).__name__}")
     own_labels = [*choice.labels.values(), *map(str, runs if isinstance(runs, dict) else ())]
+    shown = partial(_plain_but_for, own_labels)
 
-    def shown(label: str) -> str:  # only the caller's own labels may be mathematics
-        return label if any(own in label for own in own_labels) else plain(label)
-
-    earlier = len(ax.lines)
+    earlier, entries = len(ax.lines), _legend_entries(ax)
     drawing = draw(ax, study)
     for line in ax.lines[earlier:]:  # for a legend that the caller makes anew
         line.set_label(shown(str(line.get_label())))
-    _extend_legend(ax, [(shown(label), style) for label, style in drawing.legend])
+    if drawing.legend:
+        entries += [(Line2D([], [], **style), shown(label)) for label, style in drawing.legend]
+        _set_legend(ax, entries)
     return ax
 
 
-def _extend_legend(axes: Axes, entries: Legend) -> None:
-    """Keeps the entries of earlier calls on the same axes."""
-    if not entries:
-        return
-    earlier = axes.get_legend()
-    handles: list[Any] = list(earlier.legend_handles) if earlier else []
-    labels = [text.get_text() for text in earlier.get_texts()] if earlier else []
-    handles += [Line2D([], [], **style) for _, style in entries]
-    labels += [label for label, _ in entries]
+def _plain_but_for(own_labels: list[str], text: str) -> str:
+    """Only the caller's own labels may be mathematics, and not names that are joined to them."""
+    longest_first = sorted(filter(None, own_labels), key=len, reverse=True)
+    if not longest_first:
+        return plain(text)
+    parts = re.split(f"({'|'.join(map(re.escape, longest_first))})", text)
+    return "".join(part if part in own_labels else plain(part) for part in parts)
+
+
+def _legend_entries(axes: Axes) -> list[tuple[Any, str]]:
+    """Those of the legend that the axes have, or else of the one that they would get."""
+    if legend := axes.get_legend():
+        labels = [text.get_text() for text in legend.get_texts()]
+        return list(zip(legend.legend_handles, labels, strict=True))
+    return list(zip(*axes.get_legend_handles_labels(), strict=True))
+
+
+def _set_legend(axes: Axes, entries: list[tuple[Any, str]]) -> None:
+    handles, labels = zip(*entries, strict=True)
     if axes.get_frame_on():
         axes.legend(handles, labels)
     else:  # panels leave no free corner

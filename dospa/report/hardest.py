@@ -38,7 +38,7 @@ def pairs_table(row: Row, model: str) -> Table:
         Column("cumulative_error", "Cumulative", percent),
     ]
     caption = (
-        f"The {scored_on} error of {row.label} ({model}) on each pair's own two classes, in the"
+        f"The {scored_on} error of {row.label_of(model)} on each pair's own two classes, in the"
         f" order of the intervals' lower ends. pairs.csv has all {results.sizes['pair']:,} pairs"
         " for every learner."
     )
@@ -66,6 +66,6 @@ def classes_table(row: Row, model: str) -> Table | None:
     ]
     caption = (
         f"The share of each class's {results.attrs['scored_on']} examples that the vote of"
-        f" {row.label} ({model}) gets wrong, in the order of the intervals' lower ends."
+        f" {row.label_of(model)} gets wrong, in the order of the intervals' lower ends."
     )
     return Table("classes", caption, columns, rows, rows_shown=ROWS_SHOWN)

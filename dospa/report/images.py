@@ -128,5 +128,6 @@ def factors(axes: Axes, study: Study) -> Drawing:
     pair, side, number = np.indices(rows.shape[:3]).reshape(3, -1)
     listed = {"pair": pairs[pair], "side": np.array(["U", "V"])[side], "row": number}
     numbers = _with_pixels(listed, cells.reshape(len(pair), -1).round(3))
-    who = f"{shorten(study.choice.label(about['learner']), 60)}, {about['model']}"
+    label = study.choice.label
+    who = f"{shorten(label(about['learner']), 60)}, {label(about['model'])}"
     return Drawing(f"What DoS learned: {who}", caption, numbers, (), shape)

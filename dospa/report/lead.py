@@ -30,7 +30,8 @@ def title(study: Study) -> str:
 
 def result(study: Study) -> str:
     if study.leader is None:
-        return "No model has been scored yet."
+        has_failed = all(row.failure for row in study.rows)
+        return "Every learner failed." if has_failed else "None of these models has been scored."
     row, model = study.leader
     estimate, results = row.estimate(model), row.run.results
     assert estimate
@@ -41,7 +42,7 @@ def result(study: Study) -> str:
     elif results.attrs["scored_by"] == "pairs":
         how = f"over {size:,} decisions of {pairs:,} pairs on their own classes"
     return (
-        f"{row.label} ({study.choice.label(model)}) has a {results.attrs['scored_on']} error of"
+        f"{row.label_of(model)} has a {results.attrs['scored_on']} error of"
         f" {percent(estimate.value)} {how}. The 95% interval is {percent(estimate.low)} to"
         f" {percent(estimate.high)}."
     )

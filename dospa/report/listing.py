@@ -67,7 +67,9 @@ def _rows(run: RunFolder) -> Iterator[dict[str, Any]]:
     for entry in manifest.learners:
         final = summary["learners"][entry.name]
         errors = final[f"{scored_on}_error"]
-        model = entry.main_model if entry.models else None
+        # A manifest of version 1 does not list its learners' models.
+        known = entry if entry.models else entry.model_copy(update={"models": tuple(errors)})
+        model = known.main_model if known.models else None
         yield {
             "run": run.folder.url.split("/")[-1],
             "name": manifest.spec.name,

@@ -26,7 +26,7 @@ Runs = RunLike | Iterable[RunLike] | Mapping[str, RunLike]
 def load_study(runs: Runs, choice: Choice | None = None, latest: bool = False) -> Study:
     """The keys of a mapping are the runs' titles."""
     choice, titles = choice or Choice(), None
-    if isinstance(runs, xr.Dataset | str | os.PathLike):
+    if isinstance(runs, xr.Dataset | str) or not isinstance(runs, Iterable):
         runs = [runs]
     elif isinstance(runs, Mapping):
         titles, runs = list(map(str, runs)), list(runs.values())

@@ -136,7 +136,7 @@ def _running_note(study: Study) -> str:
 def render(study: Study, assets: str, layout: Layout) -> tuple[str, dict[str, bytes]]:
     """The page, and the files that go in the folder `assets` beside it."""
     files = {}
-    with house_style(layout.width):
+    with house_style(layout.width, embeds_fonts=layout.pdf):
         sections = _sections(study, _Painter(study, layout.width))
         for picture in (picture for section in sections for picture in section.pictures):
             for file_format in ["svg", "csv"] + ["pdf"] * layout.pdf:

@@ -1,6 +1,7 @@
 """The runs that a figure or a report shows, as learners and as families of seeds."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -53,7 +54,7 @@ class Row:
     name: str
     run: Run
     number: int
-    chosen_models: tuple[str, ...] | None = None
+    choice: Choice
 
     def __getitem__(self, variable: str) -> Any:
         return self.run.results[variable].values[self.number]
@@ -66,7 +67,7 @@ class Row:
         """The models that have been scored, and their places on the `model` axis."""
         scored = np.isfinite(self["test_error"]).any(axis=1)
         places = {str(m): k for k, m in enumerate(self.run.results.model.values) if scored[k]}
-        return {model: places[model] for model in self.chosen_models or places if model in places}
+        return {model: places[model] for model in self.choice.models or places if model in places}
 
     @property
     def main_model(self) -> str | None:
@@ -77,6 +78,9 @@ class Row:
     @property
     def failure(self) -> str | None:
         return self.run.results.attrs["failures"].get(self.name)
+
+    def label_of(self, model: str) -> str:
+        return f"{self.label} ({self.choice.label(model)})"
 
     def estimate(self, model: str | None) -> Estimate | None:
         if model not in self.models:
@@ -136,6 +140,17 @@ def _groups(results: xr.Dataset, chosen: tuple[str, ...] | None) -> dict[str, li
     return {name: numbers for name, numbers in groups.items() if numbers}
 
 
+def _without_mixing_failures(
+    name: str, label: str, rows: list[Row]
+) -> Iterator[tuple[str, str, list[Row]]]:
+    """Families as label, name and rows. A seed that stopped early must not enter a mean."""
+    if sound := [row for row in rows if not row.failure]:
+        yield label, name, sound
+    for row in rows:
+        if row.failure:
+            yield f"{row.label} (failed)", row.name + " (failed)" * (len(rows) > 1), [row]
+
+
 @dataclass(frozen=True, eq=False)
 class Study:
     runs: list[Run]
@@ -153,9 +168,9 @@ class Study:
                 for number in numbers:
                     name = names[number]
                     label = choice.labels.get(name) or name.replace(family, choice.label(family), 1)
-                    rows.append(Row(prefix + label, name, run, number, choice.models))
-                styles = palette.styles(family, int(rows[0]["rank"]))
-                families.append(Family(prefix + choice.label(family), family, rows, *styles))
+                    rows.append(Row(prefix + label, name, run, number, choice))
+                for part in _without_mixing_failures(family, prefix + choice.label(family), rows):
+                    families.append(Family(*part, *palette.styles(family, int(rows[0]["rank"]))))
         return cls(list(dict.fromkeys(family.run for family in families)), families, choice)
 
     def of_family(self, family: Family) -> "Study":

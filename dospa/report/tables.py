@@ -70,7 +70,11 @@ def uneven_classes(study: Study) -> Table:
     if any("auc" in own for own in found.values()):
         columns.append(Column("auc", "Area under the ROC curve", "{:.4f}".format))
     rows = [
-        [row.label, model, *(own.get(column.key, {}).get(model) for column in columns[2:])]
+        [
+            row.label,
+            study.choice.label(model),
+            *(own.get(column.key, {}).get(model) for column in columns[2:]),
+        ]
         for row, own in found.items()
         for model in own.get("balanced_error", ())
         if model in row.models
@@ -107,17 +111,23 @@ def repeats(study: Study) -> Table:
 
 
 def _scored_alike(first: Row, second: Row) -> bool:
+    """Equal labels prove nothing, since many test sets are balanced and sorted by class."""
     one, other = first.run.results, second.run.results
-    same_split = one.attrs["spec"].get("validation") == other.attrs["spec"].get("validation")
-    return same_split and np.array_equal(one.test_label.values, other.test_label.values)
+    data, other_data = one.attrs["data"], other.attrs["data"]
+    are_mnist = bool(data["generator"] and other_data["generator"])
+    return (
+        (are_mnist or data["identity"] == other_data["identity"])
+        and one.attrs["spec"].get("validation") == other.attrs["spec"].get("validation")
+        and np.array_equal(one.test_label.values, other.test_label.values)
+    )
 
 
 def paired_tests(study: Study) -> Table:
     leader, leading_model = study.require_leader()
-    models = {row: row.main_model for row in study.rows} | {leader: leading_model}
+    models = {row: row.main_model or "" for row in study.rows} | {leader: leading_model}
     wrong = {row: w for row, model in models.items() if (w := row.wrong(model)) is not None}
     rows = [
-        [f"{a.label} ({models[a]})", f"{b.label} ({models[b]})", *mcnemar(wrong[a], wrong[b])]
+        [a.label_of(models[a]), b.label_of(models[b]), *mcnemar(wrong[a], wrong[b])]
         for a, b in combinations(wrong, 2)
         if (leader in (a, b) or a.name == b.name) and _scored_alike(a, b)
     ]

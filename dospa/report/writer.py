@@ -25,7 +25,8 @@ def write_report(study: Study, folder: Folder, name: str, layout: Layout) -> Non
         foreign.insert(0, folder.path(name))
     if foreign:
         raise DospaError(
-            f"{foreign[0]} exists and is not from a dospa report; choose another --out"
+            f"{foreign[0]} exists and is not from a dospa report; move it away, or write the report"
+            " elsewhere with `dospa report --out`"
         )
 
     for stale in (present & ours) - files.keys():

@@ -8,6 +8,7 @@ from enum import Enum, auto
 from itertools import chain, islice
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny
 
 from dospa.data.alterations import StreamOptions
@@ -35,6 +36,8 @@ EXECUTION, REVISION, RESOLVED = OnResume
 
 
 def _as_list(value: Any) -> list[Any]:
+    if hasattr(value, "__array__"):  # such as the `learner` coordinate of some results
+        value = np.atleast_1d(value).tolist()
     items = value.split(",") if isinstance(value, str) else value
     if not isinstance(items, list | tuple) or not items:
         raise DospaError("expected a list with at least one item")

@@ -40,6 +40,14 @@ def test_results_are_whole(released, expected):
     assert expected["summary"].items() <= json.loads(json.dumps(dospa.summarize(results))).items()
 
 
+def test_runs_are_listed_and_drawn_with_their_errors(released, expected):
+    errors = [own["test_error"] for own in expected["summary"]["learners"].values()]
+    defaults = [own.get("average", own["last"]) for own in errors]
+    assert list(dospa.list_runs(released / "run").error) == defaults
+    drawn = dospa.figure_data(dospa.load_results(released / "run"), "error_by_time")
+    assert (drawn.lowest.min(), drawn.highest.max()) == (min(defaults), max(defaults))
+
+
 def test_models_score_as_they_did(released, expected):
     models = {name: (released / name, None, examples()[0]) for name in ESTIMATORS}
     models |= {name: (released / "run", name, digits()) for name in RUN["learners"]}

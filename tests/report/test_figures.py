@@ -81,6 +81,35 @@ def test_labels_may_be_mathematics_and_names_stay_text(sweep, results, ax):
     ax.figure.savefig(io.BytesIO(), format="svg")
 
 
+def test_a_label_does_not_make_mathematics_of_the_name_beside_it(results, ax):
+    broken = results.assign_attrs(spec=results.attrs["spec"] | {"name": "$x^$"})
+    dospa.plot([broken, results], "test_error", learners="linear", labels={"linear": "$L$"}, ax=ax)
+    assert legend_of(ax)[0] == r"\$x^\$: $L$"
+    ax.figure.savefig(io.BytesIO(), format="svg")
+
+
+def test_a_failed_seed_stands_apart_from_its_family(results):
+    stopped = results.copy(deep=True).assign_attrs(failures={"dos-2/seed=1": "it diverged"})
+    stopped.test_error.loc[{"learner": "dos-2/seed=1"}][:, 1:] = np.nan
+    sound = results.test_error.sel(learner=["dos-2/seed=0", "dos-2/seed=2"], model="average")
+    curves = dospa.figure_data(stopped, "test_error").groupby("learner").test_error
+    np.testing.assert_allclose(curves.get_group("dos-2"), sound.mean("learner"))
+    assert len(curves.get_group("dos-2/seed=1 (failed)")) == 1
+    finals = dospa.figure_data(stopped, "error_by_time").set_index("learner")
+    assert finals.error["dos-2"] == pytest.approx(float(sound[:, -1].mean()))
+
+
+def test_axes_that_are_in_use_keep_what_they_show(results):
+    left, right = Figure().subplots(1, 2, sharey=True)
+    left.axhline(0.9, label="chance")
+    dospa.plot(results, "test_error", learners=results.learner.values[:1], ax=left)
+    dospa.plot(results, "cumulative_error", learners=["dos-2"], ax=right)
+    assert legend_of(left) == ["chance", "linear"]
+    assert left.get_xlim()[0] > 1000
+    low, high = left.get_ylim()
+    assert low < results.cumulative_error.values[2:, -1].min() and high > 0.9
+
+
 def test_higher_ranks_are_darker(run, ax):
     results = run(examples=200, pairs="4-9", learners="dos-3,dos-1,dos-2,dos-5,dos-4")
     dospa.plot(results, "cumulative_error", ax=ax)
@@ -96,6 +125,7 @@ def test_pixels_without_ink_show_no_weight(results):
 
 
 def test_any_range_gets_ticks():
+    assert log_ticks(0.078, 0.125, 7) == pytest.approx([0.08, 0.09, 0.1, 0.11, 0.12])
     random = np.random.default_rng(0)
     for _ in range(300):
         low, ratio = 10 ** random.uniform(-6, 9), 1.2 * 10 ** random.exponential(1)
@@ -127,13 +157,26 @@ def test_without_axes_it_makes_a_pyplot_figure(results):
         ("confusion", {"pairs": ["4-9", "3-5"]}, "needs the vote"),
         ("error_by_rank", {"learners": ["linear"]}, "has a rank"),
         ("roc_curve", {}, "run of one pair"),
+        (["test_error"], {}, "there is no figure"),
+        ("test_error", {"ax": Figure()}, "one matplotlib Axes"),
+        ("test_error", {"labels": pd.Series({"linear": "PA", "dos-1": "DoS"})}, "labels"),
     ],
 )
 def test_a_wrong_choice_is_one_message(results, ax, figure, choices, message):
     with pytest.raises(dospa.DospaError, match=message):
-        dospa.plot(results, figure, ax=ax, **choices)
+        dospa.plot(results, figure, **{"ax": ax} | choices)
 
 
-def test_a_slice_of_results_is_refused(results, ax):
+@pytest.mark.parametrize("part", [{"learner": 0}, {"pair": [0]}, {"class": [4, 9]}])
+def test_a_slice_of_results_is_refused(results, ax, part):
     with pytest.raises(dospa.DospaError, match="pass learners="):
-        dospa.plot(results.sel(learner="linear"), "test_error", ax=ax)
+        dospa.plot(results.isel(part), "test_error", ax=ax)
+
+
+def test_what_is_no_run_is_refused(sweep, results):
+    with pytest.raises(dospa.DospaError, match="expected a run's folder"):
+        dospa.figure_data(None, "test_error")
+    for wrong in (results, [results], {"a": sweep}, None):
+        for call in (dospa.write_report, dospa.list_runs):
+            with pytest.raises(dospa.DospaError, match="expected a run's folder"):
+                call(wrong)

@@ -50,6 +50,14 @@ def test_a_lost_summary_changes_nothing_and_a_damaged_run_is_named(runs, tmp_pat
             dospa.list_runs(copy / folder)
 
 
+def test_damaged_results_give_way_to_the_models(runs, tmp_path):
+    copy = shutil.copytree(runs / "a", tmp_path / "a")
+    (copy / "results.zarr" / "cumulative_error" / "c" / "0" / "0").write_bytes(b"")
+    with pytest.warns(dospa.DospaWarning, match="results.zarr is damaged"):
+        found = dospa.load_results(copy)
+    assert found.cumulative_error.equals(dospa.load_results(runs / "a").cumulative_error)
+
+
 def test_the_command_prints_text_csv_and_json(runs):
     def printed(*flags):
         return (

@@ -17,6 +17,7 @@ from dospa.models.select import load_models
 from dospa.progress import Event
 from dospa.report.loading import load_study
 from dospa.report.table import Column, Table
+from dospa.report.tables import paired_tests
 from tests import reference
 from tests.report.conftest import HOSTILE
 from tests.support import dospa_command, interrupt_at
@@ -158,6 +159,14 @@ def test_a_comparison_tests_pairs_and_warns_of_other_data(sweep, run, tmp_path):
     assert r"\textless{}script\textgreater{}" in (files / "headline.tex").read_text()
     labels = ElementTree.parse(files / "cumulative_error.svg").getroot().itertext()
     assert f"{HOSTILE}: linear" in labels
+
+
+def test_other_test_examples_with_the_same_labels_are_not_paired(sweep):
+    results = dospa.load_results(sweep).isel(learner=[0])
+    data = results.attrs["data"] | {"generator": None}
+    own, other = (results.assign_attrs(data=data | {"identity": name}) for name in "ab")
+    assert len(paired_tests(load_study([own, own])).rows) == 1
+    assert not paired_tests(load_study([own, other])).rows
 
 
 @pytest.mark.parametrize("stop_at", [0, 131_072])

@@ -29,11 +29,16 @@ def rate(count: np.ndarray, total: np.ndarray | int) -> np.ndarray:
 
 
 def are_whole_results(value: object) -> bool:
-    """Whether this is a run's results, and not a selection that has lost a dimension."""
+    """Whether this is a run's results, and not a selection that its totals no longer fit."""
     if not (isinstance(value, xr.Dataset) and value.attrs.get("format") == "dospa results"):
         return False
     dimensions = {"learner", "pair", "class", "point", "model", "test_point", "example"}
-    return dimensions <= set(value.dims) and {"cumulative_error", "test_error"} <= set(value)
+    variables = {"seen", "mistakes", "cumulative_error", "test_error"}
+    if not (dimensions <= set(value.dims) and variables <= set(value)):
+        return False
+    over_pairs = rate(value.mistakes.sum("pair").values, value.seen.sum("pair").values)
+    has_all_pairs = np.array_equal(over_pairs, value.cumulative_error.values, equal_nan=True)
+    return has_all_pairs and value.sizes["class"] == len(value.attrs["data"]["classes"])
 
 
 def _union(arrays: Iterable[np.ndarray]) -> np.ndarray:

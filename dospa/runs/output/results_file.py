@@ -25,7 +25,8 @@ def read_summary(run: RunFolder, manifest: RunManifest) -> dict[str, Any]:
     summary = run.folder.read_json(SUMMARY)
     if summary:
         formats.migrations("summary", summary.get("format_version"), run.folder.path(SUMMARY))
-        found = summary["complete"], summary["planned_examples"], tuple(summary["learners"])
+        learners = tuple(summary.get("learners", ()))
+        found = summary.get("complete"), summary.get("planned_examples"), learners
         if found == (manifest.succeeded, manifest.length, manifest.spec.learners):
             return summary
     return summarize(results_so_far(run, manifest))
@@ -73,7 +74,11 @@ def load_results(run: PathLike, *, latest: bool = False) -> xr.Dataset:
         formats.migrations("results", version, source)  # a newer version may not open at all
         buffer = zarr.core.buffer.default_buffer_prototype().buffer
         files = {name: buffer.from_bytes(source.read(name)) for name in source.files()}
-        results = xr.open_zarr(zarr.storage.MemoryStore(files), chunks=None).load()
+        try:
+            results = xr.open_zarr(zarr.storage.MemoryStore(files), chunks=None).load()
+        except (RuntimeError, ValueError) as error:
+            warn(f"{source} is damaged ({error}), so these results come from the models alone")
+            return results_so_far(folder, manifest)
         about = results.attrs
         # A kill may have come between the writing of the results and that of their manifest.
         found = about["complete"], about["examples"], tuple(about["spec"]["learners"])
