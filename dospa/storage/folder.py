@@ -106,14 +106,17 @@ class Folder:
             parts = fs.cat_ranges(paths, starts, stops)
         return [_cut(*own) for own in zip(parts, starts, stops, strict=True)]
 
-    def read_json(self, name: str) -> Any:
-        """The file's content, or None if there is no such file."""
+    def read_json(self, name: str) -> dict[str, Any] | None:
+        """The file's object, or None if there is no such file."""
         try:
-            return json.loads(self.read(name))
+            content = json.loads(self.read(name))
         except FileNotFoundError:
             return None
         except (json.JSONDecodeError, UnicodeDecodeError):
             raise DospaError(f"{self.path(name)} is damaged: it is not valid JSON") from None
+        if not isinstance(content, dict):
+            raise DospaError(f"{self.path(name)} is damaged: it is not a JSON object")
+        return content
 
     def write(self, name: str, content: bytes, durable: bool = False) -> None:
         """Readers see the old file or the new. A `durable` one also outlives a power cut."""

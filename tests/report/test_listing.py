@@ -50,9 +50,18 @@ def test_a_lost_summary_changes_nothing_and_a_damaged_run_is_named(runs, tmp_pat
             dospa.list_runs(copy / folder)
 
 
-def test_damaged_results_give_way_to_the_models(runs, tmp_path):
+@pytest.mark.parametrize("name", ["run.json", "results.zarr/zarr.json"])
+def test_json_that_is_no_object_is_named(runs, tmp_path, name):
     copy = shutil.copytree(runs / "a", tmp_path / "a")
-    (copy / "results.zarr" / "cumulative_error" / "c" / "0" / "0").write_bytes(b"")
+    (copy / name).write_text("[1]")
+    with pytest.raises(dospa.DospaError, match=f"{name} is damaged: it is not a JSON object"):
+        dospa.load_results(copy)
+
+
+@pytest.mark.parametrize("damage", [lambda path: path.write_bytes(b""), lambda path: path.unlink()])
+def test_damaged_results_give_way_to_the_models(runs, tmp_path, damage):
+    copy = shutil.copytree(runs / "a", tmp_path / "a")
+    damage(copy / "results.zarr" / "cumulative_error" / "c" / "0" / "0")
     with pytest.warns(dospa.DospaWarning, match="results.zarr is damaged"):
         found = dospa.load_results(copy)
     assert found.cumulative_error.equals(dospa.load_results(runs / "a").cumulative_error)

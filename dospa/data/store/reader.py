@@ -60,7 +60,7 @@ class Store(Source):
     def find(cls, folder: Folder) -> "Store | None":
         """The store in the folder, whole or not, or None if the folder holds no dospa store."""
         root = folder.read_json("zarr.json")
-        attributes = root.get("attributes", {}) if isinstance(root, dict) else {}
+        attributes = root.get("attributes", {}) if root else {}
         if attributes.get("format") != "dospa store":
             return None
         attributes = formats.upgrade("store", attributes.get("format_version"), folder, attributes)

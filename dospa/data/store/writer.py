@@ -122,7 +122,7 @@ def metadata_damage(store: Store) -> list[str]:
     """What is wrong with the files that `finish` wrote."""
     if not store.complete:
         return []
-    root = store.folder.read_json("zarr.json")
+    root = store.folder.read_json("zarr.json") or {"attributes": {}}
     if root["attributes"].get(_ROOT_CRC) != _root_crc(root):
         return [f"{store.folder.path('zarr.json')} is altered; {store.remedy}"]
     problems = []

@@ -42,7 +42,7 @@ class RunFolder:
 
     def manifest(self) -> RunManifest | None:
         content = self.folder.read_json(MANIFEST)
-        if not isinstance(content, dict) or content.pop("format", None) != "dospa run":
+        if content is None or content.pop("format", None) != "dospa run":
             return None
 
         def length_of_model(learner: str) -> int | None:
@@ -121,9 +121,8 @@ class RunFolder:
         content, where = self.folder.read_json(_CERTIFICATES), self.folder.path(_CERTIFICATES)
         if not content:
             return []
-        return formats.upgrade("certificates", content.get("format_version"), where, content)[
-            "certificates"
-        ]
+        content = formats.upgrade("certificates", content.get("format_version"), where, content)
+        return content["certificates"]
 
     def write_certificates(self, listed: list[dict[str, Any]]) -> None:
         content = formats.stamp("certificates") | {"certificates": listed}

@@ -1,5 +1,6 @@
 """Writing a run's results to its folder, and loading them."""
 
+import json
 from typing import Any
 
 import xarray as xr
@@ -13,6 +14,9 @@ from dospa.runs.output.summary import summarize
 from dospa.settings import PathLike
 from dospa.storage import formats
 from dospa.storage.zarr_files import zarr_files
+
+# Zarr reads a missing chunk as its fill value, so the root lists those that were written.
+_CHUNKS = "chunk_files"
 
 
 def write_summary(run: RunFolder, results: xr.Dataset) -> None:
@@ -34,6 +38,9 @@ def read_summary(run: RunFolder, manifest: RunManifest) -> dict[str, Any]:
 
 def write_results(run: RunFolder, results: xr.Dataset) -> None:
     files = zarr_files(lambda store: results.to_zarr(store, consolidated=False, zarr_format=3))
+    root = json.loads(files["zarr.json"])
+    root["attributes"][_CHUNKS] = sorted(name for name in files if not name.endswith("zarr.json"))
+    files["zarr.json"] = json.dumps(root).encode()
     target = run.folder / RESULTS
     # Without its root the folder does not open, so a torn write cannot pass for results.
     for name in ["zarr.json", *(set(target.files()) - files.keys())]:
@@ -41,6 +48,16 @@ def write_results(run: RunFolder, results: xr.Dataset) -> None:
     for name in sorted(files, key=lambda name: name == "zarr.json"):
         target.write(name, files[name])
     write_summary(run, results)
+
+
+def _decode(files: dict[str, bytes]) -> xr.Dataset:
+    buffer = zarr.core.buffer.default_buffer_prototype().buffer
+    store = zarr.storage.MemoryStore({name: buffer.from_bytes(own) for name, own in files.items()})
+    results = xr.open_zarr(store, chunks=None).load()
+    for name in results.attrs.pop(_CHUNKS, ()):
+        if name not in files:
+            raise ValueError(f"{name} is missing")
+    return results
 
 
 def results_so_far(run: RunFolder, manifest: RunManifest) -> xr.Dataset:
@@ -70,12 +87,11 @@ def load_results(run: PathLike, *, latest: bool = False) -> xr.Dataset:
     if manifest.finished and not source.can_list:
         warn("these results come from the models alone, without merged seeds and previews")
     if root is not None:
-        version = root["attributes"].get("format_version")
+        version = root.get("attributes", {}).get("format_version")
         formats.migrations("results", version, source)  # a newer version may not open at all
-        buffer = zarr.core.buffer.default_buffer_prototype().buffer
-        files = {name: buffer.from_bytes(source.read(name)) for name in source.files()}
+        files = {name: source.read(name) for name in source.files()}
         try:
-            results = xr.open_zarr(zarr.storage.MemoryStore(files), chunks=None).load()
+            results = _decode(files)
         except (RuntimeError, ValueError) as error:
             warn(f"{source} is damaged ({error}), so these results come from the models alone")
             return results_so_far(folder, manifest)
