@@ -32,6 +32,8 @@ class Stage:
     def advance(self, done: int, total: int, now: float) -> None:
         if done < self.done:  # work was lost, or other learners have their turn
             self._marks.clear()
+        if not self.done and done:  # the first step may have compiled kernels
+            self._marks.clear()
         self.done, self.total = done, total
         self._marks.append((now, done))
         while len(self._marks) > 2 and self._marks[1][0] < now - _PACE_SECONDS:

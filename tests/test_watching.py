@@ -45,6 +45,13 @@ def test_the_time_left_follows_the_latest_pace():
     assert stage.seconds_left is None
 
 
+def test_a_slow_first_step_does_not_set_the_pace():
+    stage = Stage()
+    for done, now in [(0, 0), (10, 15), (20, 16)]:
+        stage.advance(done, 100, now)
+    assert stage.seconds_left == pytest.approx(8)
+
+
 def test_a_large_sweep_shows_its_best():
     watch = Watch()
     watch(training(1, [Standing(f"n{k}", 1 / k, "average", None) for k in range(1, 101)]))
