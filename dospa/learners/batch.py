@@ -1,6 +1,6 @@
 """What a learner trains on: a stretch of the stream, dealt out to pairs of classes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations, pairwise
@@ -20,6 +20,11 @@ _SQUARE_SIDE = 24
 
 def all_pairs(n_classes: int) -> tuple[Pair, ...]:
     return tuple(combinations(range(n_classes), 2))
+
+
+def pair_name(pair: Pair, classes: Sequence[str]) -> str:
+    """As users write it, such as `4-9`."""
+    return f"{classes[pair[0]]}-{classes[pair[1]]}"
 
 
 class Pairs:

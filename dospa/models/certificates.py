@@ -14,7 +14,7 @@ import numpy as np
 from dospa.data.source import BLOCK
 from dospa.data.stream import Stream
 from dospa.errors import DospaError
-from dospa.learners.batch import Pair
+from dospa.learners.batch import Pair, pair_name
 from dospa.progress import Event
 from dospa.runs.output.folder import RunFolder
 from dospa.runs.session import TrainedRun
@@ -167,4 +167,4 @@ def check_certificates(run: PathLike) -> dict[str, bool]:
         )
     stream, classes = manifest.stream(), manifest.data.classes
     found = {pair: c for pair, c in _load(folder).items() if c.positions}
-    return {f"{classes[i]}-{classes[j]}": holds(stream, c) for (i, j), c in found.items()}
+    return {pair_name(pair, classes): holds(stream, c) for pair, c in found.items()}

@@ -15,7 +15,7 @@ from dospa.learners.base import Arrays
 from dospa.learners.registry import family_of
 from dospa.models.evaluate import count_errors
 from dospa.models.select import as_paths, load_models
-from dospa.progress import Progress, ignore, warn
+from dospa.progress import Progress, ignore
 from dospa.runs.output.folder import RunFolder
 from dospa.runs.output.learner_files import FittedModel
 from dospa.runs.scoring import EvaluationSet
@@ -114,11 +114,7 @@ def _families(learners: Iterable[FittedModel]) -> dict[str, list[FittedModel]]:
 
 def merge_seeds(run: TrainedRun) -> dict[str, Any]:
     """An analysis: the mistakes of each family's merged models."""
-    try:
-        merged = {name: merge_models(own) for name, own in _families(run.models).items()}
-    except Exception as error:  # a fault in a user's merging must not cost the run its results
-        warn(f"the seeds are not merged: {error!r}", run.pool.progress)
-        return {}
+    merged = {name: merge_models(own) for name, own in _families(run.models).items()}
     if not merged:
         return {}
     scores = count_errors(merged, run.evaluation_set, run.pool)

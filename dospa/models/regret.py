@@ -21,7 +21,7 @@ from dospa.errors import DospaError
 from dospa.features.packed_block import PackedBlock
 from dospa.grid import Grid
 from dospa.learners.base import Setup
-from dospa.learners.batch import Batch, Pairs
+from dospa.learners.batch import Batch, Pairs, pair_name
 from dospa.models.select import load_models, select
 from dospa.progress import Event, Progress, ignore, warn
 from dospa.runs.output.folder import RunFolder
@@ -171,7 +171,7 @@ def measure_regret(
         },
         {
             "learner": text(fitted.name for fitted in found),
-            "pair": text(f"{classes[i]}-{classes[j]}" for i, j in found[0].pairs),
+            "pair": text(pair_name(pair, classes) for pair in found[0].pairs),
             "point": points,
         },
     )

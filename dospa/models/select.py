@@ -8,7 +8,7 @@ from dospa.errors import DospaError
 from dospa.learners.registry import family_of
 from dospa.progress import warn
 from dospa.runs.output.folder import RunFolder
-from dospa.runs.output.learner_files import FittedModel
+from dospa.runs.output.learner_files import FittedModel, fewest_mistakes
 from dospa.settings import PathLike, suggest
 from dospa.storage.folder import folder_and_name
 
@@ -77,7 +77,7 @@ def select(
     found = [fitted for fitted in found if fitted.name == learner] or found
     if purpose == "estimator" and len(found) > 1:
         raise DospaError(f"name one learner of {location}: {', '.join(f.name for f in found)}")
-    fitted = min(found, key=lambda fitted: fitted.online_mistakes)
+    fitted = fewest_mistakes(found)
     names = fitted.entry.models
     fallbacks = ("invariant", names[-1]) if purpose == "predict" else ("mean_form", names[0])
     preferred = fitted.entry.default_model, "average", *fallbacks

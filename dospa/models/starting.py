@@ -5,7 +5,7 @@ from functools import cached_property
 
 from dospa.cluster.task import one_blas_thread
 from dospa.errors import DospaError
-from dospa.learners.batch import Pairs, all_pairs
+from dospa.learners.batch import Pairs, all_pairs, pair_name
 from dospa.learners.registry import Entry
 from dospa.models.select import load_models
 from dospa.progress import warn
@@ -46,7 +46,7 @@ class SavedStart:
             first, classes = self._saved[0], self._saved[0].info.classes
             keys = {"learners": [fitted.name for fitted in self._saved], "features": first.features}
             if first.pairs != all_pairs(len(classes)):
-                keys["pairs"] = [f"{classes[i]}-{classes[j]}" for i, j in first.pairs]
+                keys["pairs"] = [pair_name(pair, classes) for pair in first.pairs]
         missing = {key: value for key, value in keys.items() if key not in spec.model_fields_set}
         return Spec.load(spec, out=out, **missing)
 

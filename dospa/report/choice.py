@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from dospa.errors import DospaError
+from dospa.learners.batch import pair_name
 from dospa.runs.output.results import MISSING, rate
 from dospa.runs.plan import find_pairs
 from dospa.runs.spec import Names
@@ -45,8 +46,7 @@ class Choice(Settings):
         classes = tuple(results["class"].values)
         wanted = find_pairs(self.pairs, classes)
         if untrained := [pair for pair in wanted if pair not in places]:
-            first, second = untrained[0]
-            raise DospaError(f"{title} did not train the pair {classes[first]}-{classes[second]}")
+            raise DospaError(f"{title} did not train the pair {pair_name(untrained[0], classes)}")
         return [places[pair] for pair in wanted]
 
 

@@ -154,10 +154,8 @@ def merges(study: Study) -> Table:
         results, name = family.results, family.name
         if "merge_mistakes" in results and name in results.merge_family.values:
             own = results.merge_mistakes.sel(merge_family=name)
-            counts, size = (
-                own.reindex(merge_method=methods, fill_value=-1).values,
-                results.test_size,
-            )
+            counts = own.reindex(merge_method=methods, fill_value=-1).values
+            size = results.test_size
             members = [row for row in family.rows if not row.failure]
             singles = [e.value for row in members if (e := row.estimate(row["default_model"]))]
             errors = [wilson(int(n), int(size)) if n >= 0 and size else None for n in counts]

@@ -19,7 +19,7 @@ from dospa.errors import DospaError
 from dospa.features.packed_block import packed_bytes
 from dospa.grid import Grid
 from dospa.learners.base import Setup
-from dospa.learners.batch import Pair, all_pairs
+from dospa.learners.batch import Pair, all_pairs, pair_name
 from dospa.learners.registry import Entry, make_entry
 from dospa.runs import partitions
 from dospa.runs.scoring import MAX_GATHERED_BYTES
@@ -239,7 +239,7 @@ def find_pairs(names: tuple[str, ...] | None, classes: tuple[str, ...]) -> tuple
             known.setdefault(name, set()).add((i, j))
     for name in names:
         if len(known.get(name.strip(), ())) != 1:
-            example = f"{classes[0]}-{classes[1]}"
+            example = pair_name((0, 1), classes)
             raise DospaError(
                 f"pairs: {name!r} does not name two different classes, as {example} does"
             )

@@ -25,7 +25,7 @@ from dospa.progress import Event, Progress, warn
 from dospa.runs.engine.context import Usage
 from dospa.runs.engine.driver import Driver
 from dospa.runs.output.folder import RunFolder
-from dospa.runs.output.learner_files import Checkpoint, FittedModel, LearnerFile
+from dospa.runs.output.learner_files import Checkpoint, FittedModel, LearnerFile, fewest_mistakes
 from dospa.runs.output.results import build_results
 from dospa.runs.output.results_file import load_results, write_results, write_summary
 from dospa.runs.output.summary import best_model
@@ -49,10 +49,10 @@ class TrainedRun:
     def leader(self) -> tuple[FittedModel, str]:
         """The model that the report leads with, by the rule of `Study.leader`."""
         if self.plan.spec.validation and (best := best_model(self.results)):
-            return next(own for own in self.models if own.name == self.original_of(best[0])), best[
-                1
-            ]
-        fitted = min(self.models, key=lambda own: own.history.cumulative_error or 0)
+            learner, model = best
+            by_name = {fitted.name: fitted for fitted in self.models}
+            return by_name[self.original_of(learner)], model
+        fitted = fewest_mistakes(self.models)
         return fitted, fitted.entry.main_model
 
     def original_of(self, name: str) -> str:
@@ -222,7 +222,7 @@ class RunSession:
             return checkpoint
         return self._start(Checkpoint.blank(self._plan, entry))
 
-    def _save(self, files: list[LearnerFile], usage: Usage) -> None:
+    def _save(self, files: Sequence[LearnerFile], usage: Usage) -> None:
         self._lock.check()
         for file in files:
             self._run.save(file)

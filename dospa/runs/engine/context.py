@@ -14,7 +14,7 @@ from dospa.errors import DospaError, LearnerError
 from dospa.features.base import Features, Packer
 from dospa.kernels.jit import clock
 from dospa.learners.base import Arrays, NotFiniteError, Setup
-from dospa.learners.batch import Pair
+from dospa.learners.batch import Pair, pair_name
 from dospa.learners.registry import Entry
 from dospa.runs.scoring import EvaluationSet
 
@@ -45,7 +45,7 @@ class TaskContext:
 
     def describe(self, learners: tuple[str, ...], pairs: tuple[Pair, ...]) -> str:
         classes = self.stream.source.info.classes
-        shown = ", ".join(f"{classes[i]}-{classes[j]}" for i, j in pairs[:3])
+        shown = ", ".join(pair_name(pair, classes) for pair in pairs[:3])
         more = f" and {len(pairs) - 3:,} more" * (len(pairs) > 3)
         return f"{', '.join(learners)} on pair{'s' * (len(pairs) > 1)} {shown}{more}"
 

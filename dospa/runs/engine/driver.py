@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from dospa.cluster.pool import LOSS_CAUSE, MAX_LOSSES, Pool, WorkersLostError
@@ -52,7 +52,7 @@ class Driver:
         plan: Plan,
         pool: Pool,
         checkpoints: list[Checkpoint],
-        save: Callable[[list[LearnerFile], Usage], None],
+        save: Callable[[Sequence[LearnerFile], Usage], None],
         keep: Callable[[FittedModel], None],
         fail: Callable[[LearnerError], None],
     ) -> None:
@@ -216,7 +216,7 @@ class Driver:
             for name, state in executor.states(reached.segment).items()
         ]
         if position <= self._plan.stream.settled:
-            self._hand_over([*checkpoints])
+            self._hand_over(checkpoints)
         self._checkpoints |= {checkpoint.name: checkpoint for checkpoint in checkpoints}
         self._losses.clear()
         now = time.monotonic()
@@ -233,8 +233,8 @@ class Driver:
         models = self._models(executor, reached)
         for model in models:
             del self._checkpoints[model.name]
-        self._hand_over([*models])
+        self._hand_over(models)
 
-    def _hand_over(self, files: list[LearnerFile]) -> None:
+    def _hand_over(self, files: Sequence[LearnerFile]) -> None:
         self._save(files, self._usage)
         self._usage = Usage()

@@ -135,10 +135,8 @@ class Executor:
     def states(self, segment: Segment) -> dict[str, Arrays]:
         """Each learner's state over all pairs, in its exported form."""
         results, context = self._pool.gather(segment.states, self._workers), self._context
-        states, failures = (
-            self._join([r.states for r in results]),
-            Failures(context, "saving", context.pairs),
-        )
+        states = self._join([result.states for result in results])
+        failures = Failures(context, "saving", context.pairs)
         for name, state in states.items():
             with failures.caught(name):
                 states[name] = context.entries[name].learner.export_state(

@@ -1,7 +1,7 @@
 """A learner as a file: a checkpoint holds its state, and a fitted model its final weights."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import ClassVar, Self
@@ -138,3 +138,8 @@ class FittedModel(LearnerFile):
         for array in (self.history.counts[-1], *self.models.values()):
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
+
+
+def fewest_mistakes(models: Iterable[FittedModel]) -> FittedModel:
+    """The learner that did best in training. Ties go to the first."""
+    return min(models, key=lambda fitted: fitted.online_mistakes)

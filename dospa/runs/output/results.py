@@ -7,7 +7,7 @@ import numpy as np
 import tomli_w
 import xarray as xr
 
-from dospa.learners.batch import Pair
+from dospa.learners.batch import Pair, pair_name
 from dospa.learners.registry import Entry, family_of
 from dospa.learners.voting import is_vote, pair_sizes
 from dospa.runs.output.history import MISTAKES, SEEN, UPDATES, History
@@ -109,12 +109,12 @@ def _measure_variables(files: list[LearnerFile | None], points: np.ndarray) -> d
     """NaN where a learner lacks the measure, or has not reached the point."""
     values: dict[str, np.ndarray] = {}
     for learner, file in enumerate(files):
-        for number, name in enumerate(file.entry.measures if file else ()):
-            assert file
-            own = values.setdefault(
-                name, np.full((len(files), len(file.pairs), len(points)), np.nan)
-            )
-            at = points.searchsorted(file.history.count_at)
+        if file is None:
+            continue
+        shape = len(files), len(file.pairs), len(points)
+        at = points.searchsorted(file.history.count_at)
+        for number, name in enumerate(file.entry.measures):
+            own = values.setdefault(name, np.full(shape, np.nan))
             own[learner][:, at] = file.history.measures[..., number].T
     return {name: (("learner", "pair", "point"), own) for name, own in values.items()}
 
@@ -136,7 +136,7 @@ def build_results(manifest: RunManifest, saved: dict[str, LearnerFile | None]) -
     first, second = np.array(pairs).T
     variables = {
         "learner": text(entry.name for entry in entries),
-        "pair": text(f"{classes[i]}-{classes[j]}" for i, j in pairs),
+        "pair": text(pair_name(pair, classes) for pair in pairs),
         "class": text(classes),
         "first_class": ("pair", first),
         "second_class": ("pair", second),
