@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parent.parent
 DOSPA = [sys.executable, "-m", "dospa"]
 ALTERNATIVES = ["perceptron", "arow", "fm-2", "kernel-pa/budget=32"]
@@ -36,3 +38,8 @@ def interrupt_at(position):
             raise KeyboardInterrupt
 
     return progress
+
+
+def first_is_quick(cases):
+    """Parameters of a test, with all but the first marked as slow."""
+    return [cases[0], *(pytest.param(case, marks=pytest.mark.slow) for case in cases[1:])]

@@ -70,6 +70,7 @@ with one_blas_thread():
     assert subprocess.check_output([sys.executable, "-c", script], text=True, env=env) == "{1}\n"
 
 
+@pytest.mark.slow
 def test_what_the_cluster_holds_does_not_grow_with_the_run(run, client, monkeypatch):
     monkeypatch.setattr(driver, "SEGMENT_SECONDS", 0)  # a block a segment
     held, memory = {}, {}

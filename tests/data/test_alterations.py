@@ -120,6 +120,7 @@ def test_a_block_with_a_change_fits_its_memory(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_run_learns_from_the_altered_stream_and_says_how_to_repeat_it(run, store, tmp_path):
     options = {"label_noise": 0.2, "reshuffle": True, "class_shares": {4: 0.5}}
     options["change"] = {"at": "2k", "relabel": {4: 9, 9: 4}, "permute_features": True}

@@ -123,6 +123,7 @@ def test_a_runs_model_predicts_as_the_run_did(run, features, tmp_path):
         dospa.load_estimator(results.attrs["folder"])
 
 
+@pytest.mark.slow
 def test_sparse_rows_may_be_wider_than_two_bytes_can_number():
     X = sparse.csr_array((np.ones(40), (np.arange(40), [5, 65_541] * 20)), shape=(40, 70_000))
     model = LinearPAClassifier().fit(X, [0, 1] * 20)

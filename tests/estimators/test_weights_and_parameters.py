@@ -61,6 +61,7 @@ def test_balancing_helps_the_small_class_and_is_saved(kind, tmp_path):
         np.testing.assert_array_equal(*scores)
 
 
+@pytest.mark.slow
 def test_a_sparse_start_learns_text_as_linear_pa_does_and_takes_new_words(tmp_path):
     x, y = documents(9000, width=2**15, words=3000)
     linear, dense, at_once = (

@@ -48,6 +48,7 @@ def test_they_appear_in_a_run_and_its_report(run, tmp_path, client):
     assert merged["learner"] == LEARNER and float(merged["median"]) < 0.1
 
 
+@pytest.mark.slow
 def test_they_give_the_same_bits_when_regrouped_and_extended(run, tmp_path):
     keys = KEYS | {"learners": [{"kind": LEARNER, "notes": "data/year=2024/w.npy"}]}
     keys["pairs"] = "red-green,green-blue"

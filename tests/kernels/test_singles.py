@@ -26,7 +26,17 @@ def test_features_without_a_place_count_only_towards_the_norm(normalize):
     np.testing.assert_allclose(rows.squared_norm, np.sum(expected**2, axis=1), rtol=1e-6)
 
 
-@pytest.mark.parametrize("name", ["linear", "dos-3", "dos-9", "perceptron", "arow", "fm-2"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "linear",
+        "dos-3",
+        "dos-9",
+        "perceptron",
+        "arow",
+        pytest.param("fm-2", marks=pytest.mark.slow),
+    ],
+)
 def test_singles_train_as_couples_do(name):
     singles = UsedFeaturePacker(True, 0.1, USED, X.shape[1])(X, EVERY)
     couples = SparsePacker(True, 0.1).from_csr(sparse.csr_array(X[:, USED]))

@@ -31,6 +31,7 @@ def digits(start, stop):
     return x[np.isin(y, (3, 5, 8))], y[np.isin(y, (3, 5, 8))]
 
 
+@pytest.mark.slow
 def test_a_second_run_from_the_first_is_a_second_pass(run, tmp_path):
     store = dospa.import_data(tmp_path / "store", *digits(0, 3000), *digits(3000, 3500))
     keys = {"data": store, "learners": "linear,dos-2,dos-2/variant=sgd,perceptron,kernel-pa"}

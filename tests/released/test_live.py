@@ -24,7 +24,7 @@ def written(tmp_path_factory):
     archive = ["git", "archive", "--output", code / "code.tar", RELEASE, "dospa"]
     if subprocess.run(archive, cwd=ROOT).returncode:
         pytest.skip("needs the project's git history")
-    shutil.unpack_archive(code / "code.tar", code, filter="data")
+    shutil.unpack_archive(code / "code.tar", code)
     env = os.environ | {"PYTHONPATH": str(code), "OPENBLAS_NUM_THREADS": "1"}
     subprocess.run([sys.executable, live.__file__, code], cwd=folder, env=env, check=True)
     return folder

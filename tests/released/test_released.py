@@ -16,7 +16,7 @@ from tests.released.make import ALTERNATIVES, ESTIMATORS, RUN, STORES, digits, e
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("*.tar.xz")), ids=lambda path: path.name)
 def released(request, tmp_path):
-    shutil.unpack_archive(request.param, tmp_path / "released", filter="data")
+    shutil.unpack_archive(request.param, tmp_path / "released")
     return tmp_path / "released"
 
 

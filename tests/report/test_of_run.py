@@ -29,6 +29,7 @@ def test_the_report_follows_the_run_and_then_stands_still(run, tmp_path):
     assert RELOADS not in page.read_text() and "still going" not in page.read_text()
 
 
+@pytest.mark.slow
 def test_a_stopped_extension_leaves_the_finished_report(run, tmp_path):
     out = tmp_path / "run"
     run(examples=9000, out=out, **KEYS)

@@ -110,6 +110,7 @@ def test_a_sparse_run_shows_the_features_that_decide(run, tmp_path):
     assert float(top["effect"]) == pytest.approx(weights[7], rel=1e-4)
 
 
+@pytest.mark.slow
 def test_the_command_takes_choices_labels_and_a_width(sweep, tmp_path):
     choices = ["--learners", "dos-2,linear", "--pairs", "9-4,3-5", "--models", "tail,last"]
     labels = ["--label", "dos-2", "k=2, $5", "--label", "tail", "Tail"]
@@ -137,6 +138,7 @@ def test_seeds_show_their_mean_and_spread(sweep):
     assert [row["learner"] for row in table(sweep / "report_files", "merges")] == ["dos-2"]
 
 
+@pytest.mark.slow
 def test_a_comparison_tests_pairs_and_warns_of_other_data(sweep, run, tmp_path):
     other = run(name="=1+1", examples=9000, learners="linear", generator={"seed": 3}).attrs[
         "folder"

@@ -6,16 +6,13 @@ import pytest
 
 from dospa.learners.batch import all_pairs
 from dospa.runs.partitions import make_partitions, useful_threads
-from tests.support import digests
+from tests.support import digests, first_is_quick
 
 COSTS = {"linear": 0.6, "dos-8": 1.0, "dos-32": 3.4}
 SAME_BITS = [
     {"learners": ["linear", "dos-3", "dos-8/order=1"]},
     {"learners": ["linear", "svm/basis=40/batch_size=100"]},
-    pytest.param(
-        {"learners": ["linear", "svm/basis=20", "dos-16"], "features": "gradient"},
-        marks=pytest.mark.slow,
-    ),
+    {"learners": ["linear", "svm/basis=20", "dos-16"], "features": "gradient"},
 ]
 
 
@@ -34,7 +31,7 @@ def test_two_threads_get_even_partitions_that_have_classes_in_common():
     assert useful_threads(COSTS, 45) == 90
 
 
-@pytest.mark.parametrize("keys", SAME_BITS, ids=str)
+@pytest.mark.parametrize("keys", first_is_quick(SAME_BITS), ids=str)
 def test_results_do_not_depend_on_workers_grouping_or_storage(run, store, keys):
     keys = {"examples": 68_000, "pairs": "0-1,0-4,0-9,1-4,1-9,4-9"} | keys
     expected = run(**keys)

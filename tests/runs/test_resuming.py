@@ -10,7 +10,7 @@ import dospa
 from dospa.data.source import BLOCK
 from dospa.learners.pa.dos import DoS
 from tests.cluster import saboteurs
-from tests.support import ALTERED, ALTERNATIVES, digests, files_of
+from tests.support import ALTERED, ALTERNATIVES, digests, files_of, first_is_quick
 
 # Each entry is stopped, continued and interrupted, and must end as an undisturbed run does.
 EXPERIMENTS = [
@@ -23,7 +23,9 @@ PAIRS = ["4-9", "3-5"]
 N = 70_001
 COUNTS = ["seen", "mistakes", "updates", "pair_test_mistakes", "prediction", "model_sha256"]
 COUNTS += ["hinge_loss", "step_size", "weight_norm"]
-each_experiment = pytest.mark.parametrize("keys", EXPERIMENTS, ids=lambda keys: keys["learners"][0])
+each_experiment = pytest.mark.parametrize(
+    "keys", first_is_quick(EXPERIMENTS), ids=lambda keys: keys["learners"][0]
+)
 
 
 def first_position(events):
@@ -76,6 +78,7 @@ def test_a_longer_run_extends_its_own_store(run, tmp_path):
     assert digests(continued) == digests(run(examples=2 * N, **keys))
 
 
+@pytest.mark.slow
 def test_an_added_learner_trains_alone(run, tmp_path, client):
     old = saboteurs.name(saboteurs.Watched)
     keys = {"pairs": PAIRS, "out": tmp_path / "grown"}
@@ -160,6 +163,7 @@ def test_a_damaged_checkpoint_is_named_and_can_be_removed(run, tmp_path):
     assert digests(again) == digests(run(examples=N + 1, **keys))
 
 
+@pytest.mark.slow
 def test_a_slip_leaves_the_finished_run_to_every_command(run, tmp_path, store, client):
     out, pairs = tmp_path / "run", "3-5,3-8,5-8"
     keys = {"learners": "dos-2,dos-2/seed=1", "pairs": pairs, "out": out, "certificates": True}

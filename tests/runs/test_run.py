@@ -13,6 +13,7 @@ from tests import reference
 from tests.support import digests
 
 
+@pytest.mark.slow
 def test_the_headline_errors_are_reached(run):
     results = run(examples="1.8M", learners="linear,dos-2,dos-8", evaluation={"shortest": 2**21})
     learners = dospa.summarize(results)["learners"]
@@ -103,6 +104,7 @@ def test_the_default_folder_depends_on_all_but_the_length():
 
 
 @pytest.mark.parametrize("features", ["pixels", "pca"])
+@pytest.mark.slow
 def test_classes_may_be_absent_from_the_test_set_or_the_stream(run, tmp_path, features):
     x, y = np.random.default_rng(0).normal(size=(300, 5)), np.append(np.arange(299) % 3, 3)
     store = dospa.import_data(tmp_path / "store", x, y, x[:9], np.zeros(9, int))

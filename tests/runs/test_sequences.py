@@ -45,9 +45,8 @@ def disturbed(chance, monkeypatch):
             yield lambda event: None
 
 
-@pytest.mark.parametrize(
-    "seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 12))]
-)
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.slow
 def test_any_sequence_of_commands(run, tmp_path, monkeypatch, seed):
     chance, out = random.Random(seed), tmp_path / "run"
     keys = {"data": dospa.import_data(tmp_path / "store", X, Y, X, Y), "passes": 100}

@@ -61,6 +61,7 @@ def test_every_learner_runs_and_resumes_whatever_the_grouping(run, wide, tmp_pat
     assert whole.parameters.sel(learner="linear") == 3 * 301  # and not 3 · 2²⁴
 
 
+@pytest.mark.slow
 def test_saved_models_serve_every_command(run, wide, client, tmp_path):
     results = run(data=wide, learners="linear,dos-2,dos-2/seed=1,arow", examples=5000)
     folder, final = results.attrs["folder"], results.isel(test_point=-1)

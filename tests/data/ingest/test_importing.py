@@ -184,6 +184,7 @@ ODD_NAMES = ["<script>x</script>", "=1+1", "50%_a&b"]
 @pytest.mark.parametrize(
     "classes", [[-1, 1], list(string.digits + string.ascii_letters), ODD_NAMES], ids=len
 )
+@pytest.mark.slow
 def test_a_run_and_its_report_work_on_other_data(tmp_path, run, classes):
     store = dospa.import_data(tmp_path / "data", *blobs(classes))
     results = run(data=store, learners="linear,dos-2", report=True)

@@ -77,6 +77,7 @@ def test_a_second_worker_makes_blocks_for_a_single_pair(decodings):
     assert helped == decodings(shared_memory=0, **keys)[0]
 
 
+@pytest.mark.slow
 def test_the_least_ring_and_no_patience_change_no_result(run, client, long_store):
     keys = {"data": long_store, "learners": "linear,dos-16", "pairs": "4-9"}
     assert dospa.dry_run(shared_memory="250M", **keys)["shared_memory_bytes"] <= 250e6
