@@ -114,7 +114,11 @@ def fourier_rows(Z, frequencies):
 def scores(weights, Z):
     """(example, pair), for linear or DoS weights."""
     weights = np.asarray(weights, float)
-    return Z @ weights.T if weights.ndim == 2 else np.stack([dos_score(f, Z) for f in weights], 1)
+    products = np.tensordot(Z, weights, (1, -1))
+    if weights.ndim == 2:
+        return products
+    energies = np.sum(products**2, axis=-1)
+    return energies[..., 0] - energies[..., 1]
 
 
 def vote(pair_scores, pairs):

@@ -127,6 +127,7 @@ def test_a_dry_run_shows_the_needs_and_writes_nothing(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["spec.toml"]
 
 
+@pytest.mark.slow
 def test_the_job_runs_from_the_command_line_and_again_from_its_results(tmp_path):
     command = ["run", "--examples", "3k", "--learners", "linear,dos-2", "--pairs", "4-9"]
     first = dospa_command(*command, cwd=tmp_path)

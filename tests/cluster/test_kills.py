@@ -110,6 +110,7 @@ SIGNALS = {
     ("how", "stage"),
     cases(SIGNALS, ["start", "generation", "training"], always=[("ctrl-c", "training")]),
 )
+@pytest.mark.slow
 def test_an_interrupt_gives_one_message_and_resumes(start, tmp_path, client, run, how, stage):
     driver, out = start_and_reach(start, tmp_path, stage, random.Random(how + stage))
     send, number = SIGNALS[how]

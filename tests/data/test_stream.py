@@ -15,7 +15,6 @@ from dospa.data.stream import Stream
 from dospa.runs.engine.context import TaskContext
 from dospa.runs.engine.training import TrainResult, prepare, train
 from dospa.runs.plan import make_plan
-from tests.support import first_is_quick
 
 DIGITS = np.arange(10)
 
@@ -31,7 +30,8 @@ def test_validation_holds_out_originals_with_all_their_deformations():
     )
 
 
-@pytest.mark.parametrize("features", first_is_quick(["pca", "gradient"]))
+@pytest.mark.parametrize("features", ["pca", "gradient"])
+@pytest.mark.slow
 def test_no_test_or_validation_digit_reaches_training_or_fitting(monkeypatch, tmp_path, features):
     """Replace those digits with noise: not one bit of what is learned may change."""
     learners = ("dos-2", "linear/order=1", "svm/basis=16")

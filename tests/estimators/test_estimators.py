@@ -12,6 +12,7 @@ import dospa
 from dospa import DoSClassifier, KernelSVC, LinearPAClassifier
 from dospa.data.infimnist import mnist
 from dospa.models.select import load_models
+from tests.support import first_is_quick
 
 CLASSIFIERS = [LinearPAClassifier, DoSClassifier, KernelSVC]
 # These shuffle the rows and expect the same model. scikit-learn's online learners fail them too.
@@ -109,7 +110,7 @@ def test_a_saved_model_loads_and_trains_on(kind, tmp_path):
             attempt(file)
 
 
-@pytest.mark.parametrize("features", ["pixels", "gradient"])
+@pytest.mark.parametrize("features", first_is_quick(["pixels", "gradient"]))
 def test_a_runs_model_predicts_as_the_run_did(run, features, tmp_path):
     results = run(
         examples=3000, learners="linear,dos-2,svm/basis=20", pairs="3-5,3-8,5-8", features=features

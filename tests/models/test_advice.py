@@ -59,6 +59,7 @@ def test_a_falling_online_error_asks_for_more_passes(run, tmp_path, capsys):
 
 
 @pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.slow
 def test_uneven_classes_get_scikit_learns_measures(run, tmp_path, classes, capsys):
     x, y = documents(3000, classes=7)
     y = np.minimum(y, classes - 1)

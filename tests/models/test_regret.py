@@ -35,6 +35,7 @@ def test_it_is_what_the_equations_give(run, tmp_path, client):
     assert not (out / "regret.safetensors").exists()
 
 
+@pytest.mark.slow
 def test_a_learner_that_stands_still_makes_the_mistakes_of_its_comparator(run, store, client):
     """So both saw the same examples, labels and order, at every point."""
     keys = {"data": store, "pairs": list(PAIRS), "features": "pca", "validation": 1000}

@@ -12,6 +12,7 @@ KEYS |= {"report_seconds": 0, "evaluation": {"per_doubling": 1}}
 RELOADS = 'http-equiv="refresh"'
 
 
+@pytest.mark.slow
 def test_the_report_follows_the_run_and_then_stands_still(run, tmp_path):
     page, seen = tmp_path / "run" / "report.html", {}
 

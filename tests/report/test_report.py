@@ -20,7 +20,7 @@ from dospa.report.table import Column, Table
 from dospa.report.tables import paired_tests
 from tests import reference
 from tests.report.conftest import HOSTILE
-from tests.support import dospa_command, interrupt_at
+from tests.support import dospa_command, first_is_quick, interrupt_at
 
 FIGURES = """cumulative_error recent_error aggressive_updates test_error test_error_linear
 test_error_dos-1 test_error_dos-2 error_by_rank error_by_time pair_map confusion misread
@@ -212,7 +212,7 @@ def browser_page(width):
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
-@pytest.mark.parametrize("width", [1280, 360])
+@pytest.mark.parametrize("width", first_is_quick([1280, 360]))
 def test_the_page_works_offline_in_a_browser(sweep, tmp_path, width):
     alone, trouble, requests = shutil.copy(sweep / "report.html", tmp_path), [], []
     with browser_page(width) as page:

@@ -71,6 +71,7 @@ def test_reshuffled_passes_can_be_stopped_regrouped_and_continued(run, store, tm
     assert run(out=out, **keys)[COUNTS].equals(run(pairs_per_task=2, **keys)[COUNTS])
 
 
+@pytest.mark.slow
 def test_a_longer_run_extends_its_own_store(run, tmp_path):
     keys = {"learners": ["linear/order=1"], "pairs": PAIRS}
     run(data=None, examples=N, out=tmp_path / "own", **keys)

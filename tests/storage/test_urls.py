@@ -47,6 +47,7 @@ def with_listings_and_no_ranges(folder):
 
 
 @pytest.mark.parametrize("serve", [with_ranges_and_no_listings, with_listings_and_no_ranges])
+@pytest.mark.slow
 def test_a_store_and_a_run_on_a_static_web_server(serve, run, store, client, tmp_path):
     shutil.copytree(store, tmp_path / "digits@2.zarr")
     expected = digests(run(data=store, out=tmp_path / "run", **KEYS))

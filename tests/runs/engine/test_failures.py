@@ -38,6 +38,7 @@ def test_a_task_that_keeps_failing_is_named_and_work_is_kept(run, client, tmp_pa
     assert events[0].text == "Resuming from example 131,072"
 
 
+@pytest.mark.slow
 def test_the_others_finish_whatever_goes_wrong_with_some(
     run, tmp_path, linear_digest, store, client
 ):

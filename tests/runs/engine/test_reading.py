@@ -91,6 +91,7 @@ def test_the_least_ring_and_no_patience_change_no_result(run, client, long_store
 
 
 @pytest.mark.parametrize("learner", ["linear", saboteurs.name(saboteurs.Overflowing)])
+@pytest.mark.slow
 def test_a_run_gives_its_ring_back(run, client, long_store, learner):
     def rings():
         with open("/proc/self/maps") as maps:
