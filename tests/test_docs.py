@@ -143,6 +143,14 @@ def test_the_headline_is_that_of_the_published_run():
     }
     for title, cells in rows.items():
         assert f"| {title} | {' | '.join(cells)} |" in README.read_text()
+    by_gradient = (own for name, own in summary["learners"].items() if name not in learners)
+    cells = " | ".join(f"{own['test_error']['average']:.2%}" for own in by_gradient)
+    assert f"gradient step | | {cells} |" in README.read_text()
+
+    page = (DOCS / "published-experiment.md").read_text()
+    for name, own in summary["learners"].items():
+        errors = own["cumulative_error"], *own["test_error"].values()
+        assert f"| `{name}` | {' | '.join(f'{error:.2%}' for error in errors)} |" in page
 
 
 @pytest.mark.system
