@@ -1,10 +1,12 @@
-"""Intervals and paired tests for error rates."""
+"""Intervals and paired tests for error rates. `scipy.stats` would take a second to import."""
 
-from functools import lru_cache
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import binomtest
+from scipy.special import bdtr as binomial_cdf
+
+_Z = NormalDist().inv_cdf(0.975)
 
 
 class Estimate(NamedTuple):
@@ -13,16 +15,19 @@ class Estimate(NamedTuple):
     high: float
 
 
-@lru_cache(maxsize=4096)
 def wilson(mistakes: int, size: int) -> Estimate:
     """The error rate with its 95% Wilson score interval."""
-    low, high = binomtest(mistakes, size).proportion_ci(method="wilson")
-    return Estimate(mistakes / size, float(low), float(high))
+    centre = (mistakes + _Z**2 / 2) / (size + _Z**2)
+    radius = _Z * (mistakes * (size - mistakes) / size + _Z**2 / 4) ** 0.5 / (size + _Z**2)
+    # Rounding must not move an end off 0 or 1.
+    low = centre - radius if mistakes else 0.0
+    high = centre + radius if mistakes < size else 1.0
+    return Estimate(mistakes / size, low, high)
 
 
 def mcnemar(first_wrong: np.ndarray, second_wrong: np.ndarray) -> tuple[int, int, float]:
     """The errors of the first alone and of the second alone, and the exact two-sided p."""
     only_first = int(np.count_nonzero(first_wrong & ~second_wrong))
     only_second = int(np.count_nonzero(second_wrong & ~first_wrong))
-    either = only_first + only_second
-    return only_first, only_second, float(binomtest(only_first, either).pvalue) if either else 1.0
+    tail = binomial_cdf(min(only_first, only_second), only_first + only_second, 0.5)
+    return only_first, only_second, min(1.0, 2 * float(tail))
