@@ -3,7 +3,6 @@ import shutil
 
 import pytest
 from distributed import Client, LocalCluster
-from threadpoolctl import threadpool_limits
 
 import dospa
 
@@ -23,13 +22,6 @@ def pytest_collection_modifyitems(config, items):
         for item in items:
             if item.get_closest_marker("system") or item.get_closest_marker("slow"):
                 item.add_marker(skip)
-
-
-@pytest.fixture(scope="session", autouse=True)
-def one_blas_thread():
-    """The tests keep every core busy, and more threads would only wait for each other."""
-    with threadpool_limits(1):
-        yield
 
 
 @pytest.fixture(scope="session")
