@@ -10,7 +10,7 @@ import dospa
 from dospa.data.source import BLOCK
 from dospa.learners.pa.dos import DoS
 from tests.cluster import saboteurs
-from tests.support import ALTERED, ALTERNATIVES, digests, files_of, first_is_quick
+from tests.support import ALTERED, ALTERNATIVES, digests, files_of, first_is_quick, interrupt_at
 
 # Each entry is stopped, continued and interrupted, and must end as an undisturbed run does.
 EXPERIMENTS = [
@@ -30,14 +30,6 @@ each_experiment = pytest.mark.parametrize(
 
 def first_position(events):
     return next(event.done for event in events if event.text == "Training")
-
-
-def interrupt_at(position):
-    def progress(event):
-        if event.text == "Training" and event.done >= position:
-            raise KeyboardInterrupt
-
-    return progress
 
 
 @each_experiment
