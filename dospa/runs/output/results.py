@@ -114,8 +114,9 @@ def _measure_variables(files: list[LearnerFile | None], points: np.ndarray) -> d
         shape = len(files), len(file.pairs), len(points)
         at = points.searchsorted(file.history.count_at)
         for number, name in enumerate(file.entry.measures):
-            own = values.setdefault(name, np.full(shape, np.nan))
-            own[learner][:, at] = file.history.measures[..., number].T
+            if name not in values:
+                values[name] = np.full(shape, np.nan)
+            values[name][learner][:, at] = file.history.measures[..., number].T
     return {name: (("learner", "pair", "point"), own) for name, own in values.items()}
 
 
