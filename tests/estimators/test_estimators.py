@@ -41,6 +41,7 @@ def test_a_solver_that_ignores_the_order_takes_weights_for_repeats(check):
     getattr(estimator_checks, check)("KernelSVC", KernelSVC("newton", tol=0))
 
 
+@pytest.mark.slow
 def test_a_runs_stream_gives_the_runs_weights_in_any_batches(run):
     results = run(examples=2100, learners="linear,dos-3/c=0.1/variant=pa2", seed=7)
     makers = [LinearPAClassifier, lambda: DoSClassifier(3, random_state=7, variant="pa2", c=0.1)]

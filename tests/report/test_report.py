@@ -98,6 +98,7 @@ def test_one_pair_gets_figures_for_two_classes_and_a_plain_title(run, tmp_path):
     assert results.test_auc.sel(model="average").item() == pytest.approx(auc(false, true), abs=1e-5)
 
 
+@pytest.mark.slow
 def test_a_sparse_run_shows_the_features_that_decide(run, tmp_path):
     random = np.random.default_rng(0)
     x, y = random.random((3000, 60)) < 0.1, random.integers(2, size=3000)
