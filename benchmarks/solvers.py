@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 from sklearn.preprocessing import normalize
 from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
@@ -123,6 +124,7 @@ def main() -> None:
                 f"{size:,} examples, " + (f"budget {budget:,}" if budget else "full expansion")
             )
             axes[1].set(xlabel="Seconds, set-up included", ylim=(0, 5))
+            axes[1].xaxis.set_major_locator(LogLocator(subs=(1, 3)))
             axes[1].xaxis.set(major_formatter="{x:g}", minor_formatter="")
         grid[0, 0].set(ylabel="J / optimum − 1")
         grid[0, 0].yaxis.set_major_formatter("{x:g}")
