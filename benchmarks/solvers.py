@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator
 from sklearn.preprocessing import normalize
 from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
@@ -20,6 +19,7 @@ from dospa.data.infimnist.generator import Infimnist
 from dospa.data.stream import Stream
 from dospa.learners.svm.machine import Machine, MachineOptions
 from dospa.report.canvas import house_style
+from dospa.report.drawing import log_axis
 
 # Examples, budget and seconds allowed. The kernel matrix of 64,000 would take 33 GB.
 SIZES = [(2_000, None, 3), (8_000, None, 15), (64_000, 1_000, 25)]
@@ -123,9 +123,9 @@ def main() -> None:
             axes[0].set_title(
                 f"{size:,} examples, " + (f"budget {budget:,}" if budget else "full expansion")
             )
-            axes[1].set(xlabel="Seconds, set-up included", ylim=(0, 5))
-            axes[1].xaxis.set_major_locator(LogLocator(subs=(1, 3)))
-            axes[1].xaxis.set(major_formatter="{x:g}", minor_formatter="")
+            axes[1].set_ylim(0, 5)
+            log_axis(axes[0], "x", "")
+            log_axis(axes[1], "x", "Seconds, set-up included")
         grid[0, 0].set(ylabel="J / optimum − 1")
         grid[0, 0].yaxis.set_major_formatter("{x:g}")
         grid[1, 0].set(ylabel="Test error (%)")
