@@ -47,7 +47,7 @@ def load_estimator(
         if tensor_file.kind_of(content) != "model":
             header, sections = tensor_file.decode("estimator", content, os.fspath(path))
             return _CLASSES[header["class"]]._from_file(header, sections["fitted"])
-    return _from_run(*select(path, learner, model, "estimator"))
+    return _from_run(*select(path, learner, model))
 
 
 def _from_run(fitted: FittedModel, model: str) -> PairwiseClassifier:

@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar
 import numpy as np
 from pydantic import Field
 
-from dospa.cluster.task import one_blas_thread
+from dospa.cluster.blas import one_blas_thread
 from dospa.data.source import DataInfo
 from dospa.errors import DospaError
 from dospa.features.base import Bias, Features, Packer

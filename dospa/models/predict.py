@@ -43,7 +43,7 @@ def iter_predictions(
         Arrays with the class names of consecutive examples.
     """
     layout = Layout.load(**keys)
-    fitted, model = select(run, learner, model, "predict")
+    fitted, model = select(run, learner, model)
     fitted, info = fitted.with_models({model: fitted.weights(model)}), fitted.info
     names, score = np.array(info.classes), fitted.scorer()
     step, is_first = rows_at_once(info.n_features, bool(info.sparsity)), True

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any
 
 from dospa.errors import DospaError
 from dospa.learners.registry import family_of
@@ -56,31 +56,12 @@ def load_models(location: PathLike, names: Sequence[str] | None = None) -> list[
     return models
 
 
-def select(
-    location: PathLike,
-    learner: str | None,
-    model: str | None,
-    purpose: Literal["predict", "estimator"],
-) -> tuple[FittedModel, str]:
-    """One learner, and the name of one of its models.
-
-    A learner's exact name wins over its family. A model that is not named is the learner's
-    `default_model`, or else its `average`. Beyond that, the two purposes have their own defaults:
-
-    |                       | `predict`                  | `load_estimator` |
-    |-----------------------|----------------------------|------------------|
-    | Several learners      | The fewest online mistakes | Refused          |
-    | A merged file         | `invariant`                | `mean_form`      |
-    | Any other models      | The last                   | The first        |
-    """
+def select(location: PathLike, learner: str | None, model: str | None) -> tuple[FittedModel, str]:
+    """One learner, and the name of one of its models."""
     found = load_models(location, [learner] if learner else None)
-    found = [fitted for fitted in found if fitted.name == learner] or found
-    if purpose == "estimator" and len(found) > 1:
-        raise DospaError(f"name one learner of {location}: {', '.join(f.name for f in found)}")
-    fitted = fewest_mistakes(found)
+    fitted = fewest_mistakes([fitted for fitted in found if fitted.name == learner] or found)
     names = fitted.entry.models
-    fallbacks = ("invariant", names[-1]) if purpose == "predict" else ("mean_form", names[0])
-    preferred = fitted.entry.default_model, "average", *fallbacks
+    preferred = fitted.entry.default_model, "average", "invariant", names[0]
     model = model or next(name for name in preferred if name and name in names)
     fitted.weights(model)  # refuses an unknown name
     return fitted, model

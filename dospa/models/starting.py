@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from dospa.cluster.task import one_blas_thread
+from dospa.cluster.blas import one_blas_thread
 from dospa.errors import DospaError
 from dospa.learners.batch import Pairs, all_pairs, pair_name
 from dospa.learners.registry import Entry

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from dospa.errors import DospaError
-from dospa.storage import from_v1
+from dospa.storage import estimator_from_v2, from_v1
 
 # For each format, the functions that turn version 1 into 2, 2 into 3, and so on.
 _MIGRATIONS: dict[str, list[Callable[..., Any]]] = {
@@ -12,7 +12,7 @@ _MIGRATIONS: dict[str, list[Callable[..., Any]]] = {
     "run": [from_v1.run],
     "checkpoint": [from_v1.checkpoint],
     "model": [from_v1.model],
-    "estimator": [from_v1.estimator],
+    "estimator": [from_v1.estimator, estimator_from_v2.estimator],
     "results": [from_v1.results],
     "certificates": [],
     "regret": [],

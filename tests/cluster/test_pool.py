@@ -59,7 +59,7 @@ def test_a_blas_that_is_loaded_during_one_task_is_limited_for_the_next():
     script = """
 from concurrent.futures import ThreadPoolExecutor
 from threadpoolctl import threadpool_info
-from dospa.cluster.task import one_blas_thread
+from dospa.cluster.blas import one_blas_thread
 def task():
     with one_blas_thread():
         print({library["num_threads"] for library in threadpool_info()})
