@@ -86,16 +86,29 @@ class _SharedCache(FunctionCache):
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # Numba would first import its whole library for compiling, which takes half a second.
-        if found := self._load_overload(sig, target_context):
-            return found
+        with contextlib.suppress(Exception):  # damaged files are dealt with under the lock
+            if found := self._load_overload(sig, target_context):
+                return found
         compiling.announce()
         with contextlib.suppress(OSError):
             lock = locket.lock_file(os.path.join(self.cache_path, f"{self._py_func.__name__}.lock"))
             self._turn.enter_context(lock)
-        return self._load_overload(sig, target_context)
+        try:
+            return self._load_overload(sig, target_context)
+        except Exception:  # unpickling a file that a crash has cut short can raise anything
+            self._remove_files()
+            return None
+
+    def _remove_files(self) -> None:
+        """The code goes with the index, since a new index would give its names to other code."""
+        start = f"{self._impl.filename_base}."
+        with contextlib.suppress(OSError):
+            for file in Path(self.cache_path).iterdir():
+                if file.name.startswith(start):
+                    file.unlink()
 
     def save_overload(self, sig: Any, data: Any) -> None:
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(Exception):  # a full disk, or a damaged index that cannot go
             super().save_overload(sig, data)
 
 

@@ -6,6 +6,7 @@ import sys
 import time
 
 import numba
+import numpy as np
 import pytest
 from numba.core.dispatcher import Dispatcher
 
@@ -41,3 +42,29 @@ def test_the_clock_stands_still_while_anything_compiles():
     assert numba.njit(lambda x: x + 1)(1) == 2
     compiled = jit.compiling.seconds - before
     assert compiled > 0 and jit.clock() - started <= time.perf_counter() - wall - compiled + 0.05
+
+
+def total(values):
+    result = 0.0
+    for k in range(len(values)):
+        result += values[k]
+    return result
+
+
+@pytest.mark.parametrize("ending", ["nbi", "nbc"])
+@pytest.mark.parametrize(
+    "damage",
+    [lambda _: b"", lambda whole: whole[: len(whole) // 2], lambda whole: bytes(len(whole))],
+    ids=["empty", "cut", "zeros"],
+)
+def test_a_damaged_cache_is_a_miss_and_is_written_again(tmp_path, monkeypatch, ending, damage):
+    def hits():
+        kernel = jit.kernel(total)
+        assert kernel(np.arange(5.0)) == 10
+        return sum(kernel.stats.cache_hits.values())
+
+    monkeypatch.setattr(jit, "_CACHE_FOLDER", str(tmp_path))
+    assert [hits(), hits()] == [0, 1]
+    (file,) = tmp_path.rglob(f"*.{ending}")
+    file.write_bytes(damage(file.read_bytes()))
+    assert [hits(), hits()] == [0, 1]
