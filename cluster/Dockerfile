@@ -10,7 +10,7 @@ COPY data_prep data_prep
 COPY pipelines pipelines
 COPY cluster cluster
 RUN --mount=type=cache,target=/root/.cache/uv \
-    uv sync --frozen --no-dev --no-editable --link-mode copy --reinstall-package dospa \
+    uv sync --frozen --no-editable --link-mode copy --reinstall-package dospa \
         --extra s3 --extra azure --extra http \
     && useradd --create-home dospa && install -d -o dospa /work
 # The Kubernetes and AWS managers start these two programs, which Dask no longer installs.
