@@ -18,7 +18,7 @@ from dospa.models.select import as_paths
 from dospa.models.starting import SavedStart
 from dospa.models.strongest import strongest_features
 from dospa.notebook import NotebookProgress, kernel_shell
-from dospa.progress import Progress, ignore, warn
+from dospa.progress import Event, Progress, ignore, warn
 from dospa.report.of_run import RunReport
 from dospa.runs.output.folder import REPORT, RunFolder
 from dospa.runs.output.regret_file import write_regret
@@ -29,6 +29,7 @@ from dospa.runs.session import Analysis, TrainedRun, execute, require_resources
 from dospa.runs.spec import Spec
 from dospa.settings import PathLike
 from dospa.storage.folder import Folder, folder_and_name
+from dospa.storage.lock import locked
 
 SpecLike = Spec | PathLike | None
 
@@ -110,21 +111,37 @@ def run(
     if progress is None:
         progress = NotebookProgress() if kernel_shell() else ignore
     plan, target, start = _resolve(spec, cluster, keys)
-    page = RunReport(plan.folder, plan.spec.report_seconds, progress)
+    if RunFolder(plan.folder).admit(plan).finished:
+        return _finished(plan, report, progress)
+    require_resources(plan, target)
+    with locked(plan.folder) as lock:
+        page = RunReport(lock.folder, plan.spec.report_seconds, progress)
 
-    def deliver(results: xr.Dataset) -> xr.Dataset:
-        if report:
-            page.write(results)
-        return results.assign_attrs(folder=plan.folder.url)
+        def deliver(results: xr.Dataset) -> xr.Dataset:
+            if report:
+                page.write(results)
+            return results.assign_attrs(folder=plan.folder.url)
 
-    try:
-        follower = page.update if report else None
-        return deliver(execute(plan, target, start, ANALYSES, progress, follower))
-    except LearnerError as error:
-        error.results = None if error.results is None else deliver(error.results)
-        raise
-    finally:
-        page.settle()
+        try:
+            follower = page.update if report else None
+            return deliver(execute(plan, lock, target, start, ANALYSES, progress, follower))
+        except LearnerError as error:
+            error.results = None if error.results is None else deliver(error.results)
+            raise
+        finally:
+            page.settle()
+
+
+def _finished(plan: Plan, report: bool, progress: Progress) -> xr.Dataset:
+    """This takes no lock, and works in a folder that cannot be written."""
+    progress(Event("This run is already complete"))
+    results = load_results(plan.folder.url)
+    if report:
+        try:
+            RunReport(plan.folder, None, progress).write(results)
+        except DospaError as error:
+            warn(f"the report is left as it is: {error}", progress)
+    return results.assign_attrs(folder=plan.folder.url)
 
 
 def write_report(

@@ -22,7 +22,8 @@ def describe(summary: dict[str, Any]) -> tuple[str, str]:
     whose = "each model" if summary["scored_by"] == "vote" else "each model, pooled over the pairs"
     return (
         f"{summary['examples']:,}{state} examples from {summary['source']}",
-        f"Cumulative error, then {_error_key(summary).replace('_', ' ')} of {whose}:",
+        f"Cumulative error{' in the first pass' * ('pass_length' in summary)}, then"
+        f" {_error_key(summary).replace('_', ' ')} of {whose}:",
     )
 
 

@@ -39,3 +39,7 @@ class Grid:
 
     def __contains__(self, position: int) -> bool:
         return position > 0 and position % self.step_at(position) == 0
+
+
+# Where a run counts mistakes. It holds every point at which models are scored.
+COUNT_GRID = Grid(per_doubling=16, shortest=16)

@@ -36,7 +36,7 @@ def find_class(kind: str, table: dict[str, str], base: Any) -> Any:
         raise DospaError(f"unknown {noun} {kind!r}{suggest(kind, list(table))}")
     try:
         found = pkgutil.resolve_name(table.get(kind, kind))
-    except (ImportError, AttributeError, ValueError) as error:
+    except Exception as error:  # importing runs the user's module
         raise DospaError(f"cannot import the {noun} {kind!r}: {error}") from None
     if not (isinstance(found, type) and issubclass(found, base)):
         raise DospaError(f"the {noun} {kind!r} is not a subclass of dospa.{base.__name__}")

@@ -6,7 +6,7 @@ import time
 from typing import Any
 
 from dospa.display import describe, error_table
-from dospa.progress import Event, is_notice
+from dospa.progress import Event
 from dospa.watching import Watch
 
 _REDRAW_SECONDS = 0.5
@@ -38,9 +38,9 @@ class NotebookProgress:
 
     def __call__(self, event: Event) -> None:
         self._watch(event)
-        if is_notice(event):
+        if event.is_notice:
             self._notices.append(event.text)
-        if is_notice(event) or event.done in (0, event.total) or time.monotonic() > self._due:
+        if event.is_notice or event.done in (0, event.total) or time.monotonic() > self._due:
             self._redraw()
             self._due = time.monotonic() + _REDRAW_SECONDS
 

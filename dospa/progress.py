@@ -2,20 +2,10 @@
 
 import inspect
 import warnings
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self
 
 from dospa.errors import DospaWarning
-
-WARNING = "Warning: "
-
-
-class Event(NamedTuple):
-    """`done` of `total` in the stage named by `text`. Without a total, `text` is a notice."""
-
-    text: str
-    done: int = 0
-    total: int | None = None
 
 
 class Standing(NamedTuple):
@@ -27,16 +17,33 @@ class Standing(NamedTuple):
     error: float | None
 
 
-class TrainingEvent(Event):
-    """An event that also has the learners' errors. It unpacks to three items, as all events do."""
+class _Count(NamedTuple):
+    text: str
+    done: int = 0
+    total: int | None = None
 
-    standings: list[Standing]
-    scored_on: str  # "test" or "validation"
 
+class Event(_Count):
+    """`done` of `total` in the stage named by `text`. Without a total, `text` is a notice.
 
-def is_notice(event: Event) -> bool:
-    """Whether an event is a line of text, other than a warning, which Python shows by itself."""
-    return event.total is None and not event.text.startswith(WARNING)
+    It unpacks to those three items. The rest are attributes.
+    """
+
+    is_warning = False
+    standings: Sequence[Standing] = ()
+    scored_on = "test"
+    # Where steps take uneven time: the workers' seconds so far, and those expected in all.
+    work: tuple[float, float] | None = None
+
+    def __new__(cls, text: str, done: int = 0, total: int | None = None, **attributes: Any) -> Self:
+        event = super().__new__(cls, text, done, total)
+        vars(event).update(attributes)
+        return event
+
+    @property
+    def is_notice(self) -> bool:
+        """Whether it is a line of text, other than a warning, which Python shows by itself."""
+        return self.total is None and not self.is_warning
 
 
 Progress = Callable[[Event], None]
@@ -48,7 +55,7 @@ def ignore(event: Event) -> None:
 
 def warn(text: str, progress: Progress = ignore) -> None:
     """Tell `progress`, and issue a Python warning at the line that called dospa."""
-    progress(Event(WARNING + text))
+    progress(Event(text, is_warning=True))
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").startswith("dospa."):
         frame, level = frame.f_back, level + 1
@@ -57,7 +64,7 @@ def warn(text: str, progress: Progress = ignore) -> None:
 
 def relay(event: Event, progress: Progress) -> None:
     """Pass on an event that was only recorded, and issue it as a warning if it is one."""
-    if event.text.startswith(WARNING):
-        warn(event.text.removeprefix(WARNING), progress)
+    if event.is_warning:
+        warn(event.text, progress)
     else:
         progress(event)

@@ -3,9 +3,10 @@
 import math
 import time
 from collections import deque
+from collections.abc import Sequence
 
 from dospa.display import percent
-from dospa.progress import Event, Standing, TrainingEvent
+from dospa.progress import Event, Standing
 
 # The pace is that of the latest seconds, since a run starts slowly and speeds up.
 _PACE_SECONDS = 20.0
@@ -27,24 +28,26 @@ def format_duration(seconds: float) -> str:
 class Stage:
     def __init__(self) -> None:
         self.done = self.total = 0
-        self._marks: deque[tuple[float, int]] = deque()  # times, and what was done by then
+        self._work_left = 0.0
+        self._marks: deque[tuple[float, float]] = deque()  # times, and the work done by then
 
-    def advance(self, done: int, total: int, now: float) -> None:
-        if done < self.done:  # work was lost, or other learners have their turn
+    def advance(self, event: Event, now: float) -> None:
+        # Work was lost, or the first step has ended, which may have compiled kernels.
+        if event.done < self.done or (event.done and not self.done):
             self._marks.clear()
-        if not self.done and done:  # the first step may have compiled kernels
-            self._marks.clear()
-        self.done, self.total = done, total
-        self._marks.append((now, done))
+        self.done, self.total = event.done, event.total or 0
+        work, all_work = event.work or (self.done, self.total)
+        self._work_left = all_work - work
+        self._marks.append((now, work))
         while len(self._marks) > 2 and self._marks[1][0] < now - _PACE_SECONDS:
             self._marks.popleft()
 
     @property
     def seconds_left(self) -> float | None:
         """None when the stage is over, or too young to tell."""
-        (began, before), (now, done) = self._marks[0], self._marks[-1]
-        is_known = before < done < self.total and now - began >= 1
-        return (self.total - done) * (now - began) / (done - before) if is_known else None
+        (began, before), (now, work) = self._marks[0], self._marks[-1]
+        is_known = before < work and self._work_left > 0 and now - began >= 1
+        return self._work_left * (now - began) / (work - before) if is_known else None
 
     @property
     def time_left(self) -> str:
@@ -64,14 +67,14 @@ class Watch:
 
     def __init__(self) -> None:
         self.stages: dict[str, Stage] = {}
-        self._standings: list[Standing] = []
+        self._standings: Sequence[Standing] = ()
         self._scored_on = "test"
 
     def __call__(self, event: Event) -> None:
         if event.total is not None:
             stage = self.stages.setdefault(event.text, Stage())
-            stage.advance(event.done, event.total, time.monotonic())
-        if isinstance(event, TrainingEvent):
+            stage.advance(event, time.monotonic())
+        if event.standings:
             self._standings, self._scored_on = event.standings, event.scored_on
 
     @property

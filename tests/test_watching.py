@@ -9,15 +9,13 @@ from nbclient import NotebookClient
 
 import dospa
 from dospa.cli import progress as displays
-from dospa.progress import Standing, TrainingEvent
+from dospa.progress import Event, Standing
 from dospa.watching import Stage, Watch
 from tests.support import DOSPA, ROOT
 
 
 def training(done, standings):
-    event = TrainingEvent("Training", done, 100)
-    event.standings, event.scored_on = standings, "test"
-    return event
+    return Event("Training", done, 100, standings=standings)
 
 
 @pytest.mark.parametrize("pairs", [None, "4-9,3-5"])
@@ -25,8 +23,8 @@ def test_events_carry_the_errors_that_the_results_have(run, pairs):
     events = []
     results = run(examples=70_000, learners="linear,dos-1", pairs=pairs, progress=events.append)
     assert all(len(event) == 3 for event in events)
-    events = [event for event in events if isinstance(event, TrainingEvent)]
-    assert [event.done for event in events] == [65_536, 70_000]
+    events = [event for event in events if event.standings]
+    assert [event.done for event in events] == [4096, 8192, 16_384, 32_768, 65_536, 70_000]
     for event in events:
         then = results.sel(point=event.done, test_point=event.done, model="average")
         columns = then.learner, then.cumulative_error, then.default_model, then.test_error
@@ -35,20 +33,20 @@ def test_events_carry_the_errors_that_the_results_have(run, pairs):
 
 def test_the_time_left_follows_the_latest_pace():
     stage = Stage()
-    stage.advance(500, 10_000, now=0)  # a resumed run
+    stage.advance(Event("", 500, 10_000), now=0)  # a resumed run
     assert stage.seconds_left is None
     for second in range(1, 61):
-        stage.advance(stage.done + (1 if second <= 30 else 100), 10_000, second)
+        stage.advance(Event("", stage.done + (1 if second <= 30 else 100), 10_000), second)
     assert stage.seconds_left == pytest.approx((10_000 - 3530) / 100)
     assert str(stage) == "3,530 of 10,000, about 65 s left"
-    stage.advance(3000, 10_000, 61)  # back to a checkpoint
+    stage.advance(Event("", 3000, 10_000), 61)  # back to a checkpoint
     assert stage.seconds_left is None
 
 
 def test_a_slow_first_step_does_not_set_the_pace():
     stage = Stage()
     for done, now in [(0, 0), (10, 15), (20, 16)]:
-        stage.advance(done, 100, now)
+        stage.advance(Event("", done, 100), now)
     assert stage.seconds_left == pytest.approx(8)
 
 

@@ -21,7 +21,6 @@ from dospa.cli.output import (
 )
 from dospa.cli.progress import showing_progress
 from dospa.cluster import fork_server
-from dospa.progress import is_notice
 
 
 class _Commands(click.Group):
@@ -141,7 +140,7 @@ def dospa(debug: bool) -> None:
 @click.option(
     "--out", metavar="RUN", help="The run folder.  [default: in runs/, named from the spec]"
 )
-@click.option("--pairs-per-task", type=int, help="Pairs that share one read.  [default: balanced]")
+@click.option("--pairs-per-task", type=int, help="The most pairs in one task.  [default: all]")
 @click.option(
     "--set",
     "settings",
@@ -362,15 +361,15 @@ def regret(as_json: bool, **arguments: Any) -> None:
 @dospa.command()
 @click.argument("run", metavar="RUN")
 @click.argument("data", metavar="FILE")
-@click.option("--learner", metavar="NAME", help="[default: the one with fewest online mistakes]")
-@click.option("--model", metavar="NAME", help="Such as last or tail.  [default: the learner's own]")
+@click.option("--learner", metavar="NAME", help="[default: the run's best]")
+@click.option("--model", metavar="NAME", help="Such as last or tail.  [default: the best]")
 @_with_layout
 @_json
 def predict(as_json: bool, **arguments: Any) -> None:
     """Print the class of each example in a file, one a line."""
 
     def notify(event: Any) -> None:  # a live display would take over standard output
-        if is_notice(event):
+        if event.is_notice:
             click.echo(event.text, err=True)
 
     print_predictions(library.iter_predictions(progress=notify, **arguments), as_json)

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from dospa.errors import DospaError, DospaWarning
-from dospa.progress import WARNING
 
 
 @contextlib.contextmanager
@@ -19,7 +18,7 @@ def showing_messages(debug: bool) -> Iterator[None]:
 
     def show(message: Any, category: type[Warning], *place: Any) -> None:
         if issubclass(category, DospaWarning):
-            print(f"{WARNING}{message}", file=sys.stderr, flush=True)
+            print(f"Warning: {message}", file=sys.stderr, flush=True)
         else:
             show_other(message, category, *place)
 

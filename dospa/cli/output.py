@@ -71,8 +71,13 @@ def print_summary(summary: dict[str, Any], as_json: bool) -> None:
             _print_table([["learner", *models], *rows])
     for advice in summary.get("advice", ()):
         click.echo(f"\n{advice}")
-    if best := summary.get("best"):
-        click.echo(f"\nBest on validation: {best['learner']} ({best['model']})")
+    if best := summary["best"]:
+        own = learners[best["learner"]]
+        by = "on validation" if "validation_error" in own else "by cumulative error"
+        family = f", as the first of the family {best['family']}" * (
+            best["family"] != best["learner"]
+        )
+        click.echo(f"\nBest {by}: {best['learner']} ({best['model']}){family}")
     if (certified := summary.get("not_linearly_separable")) is not None:
         click.echo(
             f"\nCertified as not linearly separable: {len(certified)} of {summary['pairs']} pairs"

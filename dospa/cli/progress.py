@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from dospa.cli.output import aligned
-from dospa.progress import Event, Progress, TrainingEvent, is_notice
+from dospa.progress import Event, Progress
 from dospa.watching import Watch
 
 _LOG_SECONDS = 10.0
@@ -28,7 +28,7 @@ def showing_progress() -> Iterator[Progress]:
 
         def show(event: Event) -> None:
             watch(event)
-            if is_notice(event):
+            if event.is_notice:
                 display.console.print(event.text, markup=False, highlight=False, soft_wrap=True)
             display.update(_screen(watch))
 
@@ -51,7 +51,7 @@ class _Log:
     def __call__(self, event: Event) -> None:
         self._watch(event)
         is_turn = event.text != self._last.text or event.done == event.total
-        if is_notice(event):
+        if event.is_notice:
             _say(event.text)
         elif (
             event.total is not None
@@ -59,7 +59,7 @@ class _Log:
             and (is_turn or time.monotonic() > self._due)
         ):
             _say(f"{event.text}: {self._watch.stages[event.text]}")
-            if isinstance(event, TrainingEvent) and not is_turn:
+            if event.standings and not is_turn:
                 _say(*(f"    {line}" for line in aligned(self._watch.table())))
             self._last, self._due = event, time.monotonic() + _LOG_SECONDS
 

@@ -5,16 +5,19 @@ and Dask are compared first, by a request of Dask's own that carries no code.
 """
 
 import functools
+import pickle
 from collections.abc import Callable
 from importlib import metadata
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from distributed import Client
-from distributed.protocol import pickle
-
-from dospa.cluster.census import Worker
+from dospa.cluster.user_code import UserCode
 from dospa.errors import DospaError
 from dospa.progress import Progress, warn
+
+if TYPE_CHECKING:  # sources import this module, and predicting must not need Dask
+    from distributed import Client
+
+    from dospa.cluster.census import Worker
 
 # Runs on a new worker; raises `DospaError` if that worker cannot do the job.
 Check = Callable[[], None]
@@ -74,13 +77,13 @@ def _require_same_python(versions: dict[str, Any], who: str) -> None:
     _require_same(packages | {"python": python}, ("python", "distributed"), who)
 
 
-def check_scheduler(client: Client) -> None:
+def check_scheduler(client: "Client") -> None:
     scheduler: Any = client.scheduler
     _require_same_python(client.sync(scheduler.versions), "the scheduler")
     _require_same(client.run_on_scheduler(software), driver_software(), "the scheduler")
 
 
-async def check_workers(client: Client, workers: list[str]) -> None:
+async def check_workers(client: "Client", workers: list[str]) -> None:
     scheduler: Any = client.scheduler
     versions = await scheduler.broadcast(msg={"op": "versions"}, workers=workers)
     for worker, theirs in versions.items():
@@ -89,7 +92,9 @@ async def check_workers(client: Client, workers: list[str]) -> None:
         _require_same(theirs, driver_software(), f"the worker {worker}")
 
 
-def check_memory(workers: list[Worker], need: MemoryNeed, threads: int, progress: Progress) -> None:
+def check_memory(
+    workers: list["Worker"], need: MemoryNeed, threads: int, progress: Progress
+) -> None:
     """Refuse a limit that is too low, and warn of the first that is tight."""
     tight = []
     for worker in workers:
@@ -108,12 +113,17 @@ def check_memory(workers: list[Worker], need: MemoryNeed, threads: int, progress
 
 
 def can_import(what: str, value: object) -> Check:
+    """The worker must come to run the very code that the driver has for the value's class."""
+    from distributed.protocol.pickle import dumps
+
+    code = UserCode.of(f"{type(value).__module__}:{type(value).__qualname__}")
     # Sent as bytes: a worker that cannot unpickle a message just drops the connection.
-    return functools.partial(_unpickle, what, pickle.dumps(value))
+    return functools.partial(_import, what, code, dumps(value))
 
 
-def _unpickle(what: str, content: bytes) -> None:
+def _import(what: str, code: UserCode, content: bytes) -> None:
     try:
+        code.load()
         pickle.loads(content)
-    except (ImportError, AttributeError) as error:
+    except (ImportError, AttributeError, DospaError) as error:
         raise DospaError(f"it cannot import {what}: {error}") from None

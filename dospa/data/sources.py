@@ -1,14 +1,16 @@
 """Sources by name: a kind from the table, a user's `module:Class`, or the place of a store."""
 
+import hashlib
 import os
 import re
 
 from dospa.cluster.preflight import Check, can_import
+from dospa.cluster.user_code import UserCode
 from dospa.data.infimnist.generator import Generator, Infimnist
 from dospa.data.source import MAX_CLASSES, MAX_FEATURES, DataInfo, Source
 from dospa.data.store.reader import Store
 from dospa.errors import DospaError
-from dospa.naming import find_class, split_options
+from dospa.naming import find_class, join_options, split_options
 from dospa.settings import PathLike
 from dospa.storage.urls import resolve
 
@@ -33,6 +35,7 @@ def open_source(data: PathLike, generator: Generator | None = None) -> Source:
             raise DospaError(f"{store.folder} was not generated with these deformations")
         return store
     kind, options = split_options(data)
+    UserCode.of(kind).load()
     options |= generator.model_dump(exclude_defaults=True) if generator else {}
     source = find_class(kind, KINDS, Source).parse(options, data)
     is_sound = 2 <= len(source.info.classes) <= MAX_CLASSES and source.length("test")
@@ -44,11 +47,21 @@ def open_source(data: PathLike, generator: Generator | None = None) -> Source:
     return source
 
 
-def reopen(info: DataInfo, data: str | None) -> Source:
+def code_of_source(data: str | None) -> str | None:
+    """A digest of the code and the options of a user's source. Other data has none."""
+    kind, options = split_options(data) if data and _is_name(data) else ("", {})
+    if code := UserCode.of(kind).digest:
+        return hashlib.sha256(join_options(code, options).encode()).hexdigest()[:16]
+    return None
+
+
+def reopen(info: DataInfo, data: str | None, code: str | None = None) -> Source:
     """The source of a run. Generated data is made again, so that its store may be gone."""
     source = Infimnist.parse(info.generator) if info.generator else open_source(data or "")
     if source.info.identity != info.identity:
         raise DospaError(f"the data has changed: it was {info.description}")
+    if code and code != code_of_source(data):
+        raise DospaError(f"the code of {data} has changed since the run; run it again first")
     return source
 
 

@@ -11,6 +11,8 @@ from dospa.data.alterations import AlteredBlock, Distribution, Purpose, StreamOp
 from dospa.data.holdout import choose_held_out
 from dospa.data.source import BLOCK, Examples, Fetched, Source, count_blocks
 
+_DRIFTING_WINDOW = 32
+
 
 @lru_cache(4)
 def _shuffled_blocks(seed: int, pass_number: int, count: int) -> tuple[np.ndarray, int]:
@@ -152,11 +154,22 @@ class Stream:
             examples = self.fetch(low, high, classes).gather(self.source.info)
             yield low, high, replace(examples, position=first + examples.position % BLOCK)
 
-    def places(self, position: int, order: int) -> np.ndarray:
-        """Where the shuffle with the seed `order` puts each example of this position's block."""
+    @property
+    def order_window(self) -> int:
+        """How many consecutive examples a learner's own order may mix.
+
+        Data that may drift keeps its course, as no example moves far.
+        """
+        is_steady = self.source.info.generator or self.options.reshuffle
+        return BLOCK if is_steady and not self.options.change else _DRIFTING_WINDOW
+
+    def places(self, position: int, seed: int, window: int) -> np.ndarray:
+        """Where a shuffle within windows puts each example of this position's block."""
         _, first, end = self.block_at(position)
         places = np.arange(first, min(end, self.length))
-        np.random.RandomState([order, *divmod(first, 2**32)]).shuffle(places)
+        random = np.random.RandomState([seed, *divmod(first, 2**32)])
+        for start in range(0, len(places), window):
+            random.shuffle(places[start : start + window])
         return places
 
     def _is_held(self, position: np.ndarray) -> np.ndarray:

@@ -88,16 +88,18 @@ class PackedBlock:
         for name in (*_PER_ROW, "label", "offset"):
             own[name][:count] = own[name].take(order)
 
-    def batches(self, start: int, stop: int, pairs: Pairs, order: int | None) -> Iterator[Batch]:
-        """Batches that cover these positions without a gap, shuffled if there is an `order`."""
+    def batches(
+        self, start: int, stop: int, pairs: Pairs, shuffle: tuple[int, int] | None
+    ) -> Iterator[Batch]:
+        """Batches that cover these positions without a gap, in the order of an `Entry.shuffle`."""
         own, stream = self._arrays, self._stream
         label, offset = (own[name][: own["count"][0]] for name in ("label", "offset"))
         is_wanted = np.bincount(pairs.classes, minlength=self._setup.n_classes) > 0
         row = np.flatnonzero(is_wanted.take(label))
-        if order is None:
+        if shuffle is None:
             position = offset[row].astype(np.int64) + stream.block_at(start)[1]
         else:
-            places = stream.places(start, order)[offset[row]]
+            places = stream.places(start, *shuffle)[offset[row]]
             row, position = row[rising := np.argsort(places)], places[rising]
         low, high = position.searchsorted((start, stop))
         row, position = row[low:high], position[low:high]

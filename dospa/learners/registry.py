@@ -2,13 +2,17 @@
 
 import contextlib
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from itertools import product
 from typing import Any
 
+import numpy as np
+
 from dospa.errors import DospaError
 from dospa.learners.averaging import TimeAverages, trainer_of
 from dospa.learners.base import Learner, Setup
+from dospa.learners.batch import ONE_PAIR
 from dospa.naming import find_class, join_options, split_options
 from dospa.settings import Seed, Settings, as_table
 
@@ -25,6 +29,7 @@ KINDS = {
 _RANKED = {"dos": 8, "fm": 8}
 # Options that repeat an experiment rather than change it.
 REPEATS = ("seed", "order")
+_WIDEST_TRIAL = 2**12
 
 
 class Entry(Settings):
@@ -34,11 +39,15 @@ class Entry(Settings):
     kind: str
     options: dict[str, Any]  # with every default filled in
     order: Seed | None = None  # for a shuffle of the data; None keeps the stream's order
+    order_window: int = 2**16  # how many consecutive examples that shuffle mixes
+    code: dict[str, str] = {}  # digests of the user's "learner" and "source", if there are any
     rank: int = 0
     models: tuple[str, ...] = ()
     default_model: str | None = None
     measures: tuple[str, ...] = ()
     started_from: str | None = None  # the `model_sha256` of the saved learner that it began with
+    # By the identity of a data set: up to which position the saved learner had seen it.
+    seen_before: dict[str, int] = {}
     same_as: str | None = None  # another name for the same learner, which is trained for both
 
     @cached_property
@@ -54,6 +63,20 @@ class Entry(Settings):
     def trainer(self) -> Learner | TimeAverages:
         return trainer_of(self.learner)
 
+    def __getstate__(self) -> dict[Any, Any]:
+        """A worker cannot look up a notebook's class, so the learner itself goes along."""
+        if self.kind.startswith("__main__:"):
+            _ = self.learner
+        return super().__getstate__()
+
+    @property
+    def shuffle(self) -> tuple[int, int] | None:
+        """The seed and the window of the learner's own order."""
+        return None if self.order is None else (self.order, self.order_window)
+
+    def has_other_code_than(self, later: "Entry") -> bool:
+        return not self.code.items() <= later.code.items()
+
     def changed_defaults(self, later: "Entry") -> dict[str, Any]:
         """This entry's options that the same name now resolves otherwise."""
         defaults = self.options.keys() & later.options.keys() - split_name(self.name)[1].keys()
@@ -61,8 +84,9 @@ class Entry(Settings):
 
     @property
     def main_model(self) -> str:
-        """The model that stands for the learner. It is fixed, not picked by its error."""
-        return self.default_model or ("average" if "average" in self.models else self.models[0])
+        """The model that stands for the learner, unless validation chooses one."""
+        usual = (model for model in ("average", "invariant") if model in self.models)
+        return self.default_model or next(usual, self.models[0])
 
 
 def split_name(name: str) -> tuple[str, dict[str, str]]:
@@ -94,6 +118,12 @@ def expand(sweep: str | dict[str, Any]) -> Iterator[str]:
     >>> list(expand({"kind": "dos", "rank": [2, 4], "seed": 1}))
     ['dos-2/seed=1', 'dos-4/seed=1']
     """
+    given = sweep.get("kind") if isinstance(sweep, dict) else sweep
+    if isinstance(given, type | Learner):
+        own = given if isinstance(given, type) else type(given)
+        raise DospaError(
+            f'name a learner by its module and class: "{own.__module__}:{own.__name__}"'
+        )
     table = as_table(sweep)
     if not isinstance(table.get("kind"), str):
         raise DospaError('a learner is a name, or a table with a kind such as kind = "dos"')
@@ -103,6 +133,19 @@ def expand(sweep: str | dict[str, Any]) -> Iterator[str]:
         raise DospaError(f"learner {kind!r}: a list of values is empty")
     for values in product(*axes.values()):
         yield join_name(kind, dict(zip(axes, values, strict=True)))
+
+
+def _starts_alike(learner: Learner, other_seed: int, setup: Setup) -> bool:
+    """Whether another seed leaves the learner's start as it is."""
+    if learner.needs_sample:
+        return False
+    narrow = replace(setup, width=min(setup.width, _WIDEST_TRIAL))
+    try:
+        one = learner.start(narrow, ONE_PAIR)
+        other = learner.model_copy(update={"seed": other_seed}).start(narrow, ONE_PAIR)
+    except Exception:  # training reports a learner that cannot start
+        return False
+    return all(np.array_equal(one[key], other[key]) for key in one)
 
 
 def make_entry(name: str, seed: int, setup: Setup) -> Entry:
@@ -117,6 +160,8 @@ def make_entry(name: str, seed: int, setup: Setup) -> Entry:
             plain = options | learner.model_dump(mode="json", include={key}, by_alias=True)
             if getattr(learner.parse(plain), key) == getattr(learner, key):
                 options = plain
+    if order is None and learner.seed != seed and _starts_alike(learner, seed, setup):
+        order = str(learner.seed)  # or else this repeat would differ in nothing
     entry: dict[str, Any] = {"name": name, "kind": kind, "options": options, "order": order}
     entry |= {"rank": learner.reported_rank, "models": trainer_of(learner).models}
     entry |= {"default_model": learner.default_model, "measures": learner.measures}

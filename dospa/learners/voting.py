@@ -37,3 +37,11 @@ def is_vote(pairs: tuple[Pair, ...]) -> bool:
 def pair_sizes(pairs: tuple[Pair, ...], labels: np.ndarray) -> np.ndarray:
     """For each pair, how many of the examples are of its two classes."""
     return np.bincount(labels, minlength=np.max(pairs) + 1)[np.array(pairs)].sum(axis=1)
+
+
+def overrule_unseen(scores: np.ndarray, pairs: Pairs, seen_classes: np.ndarray) -> np.ndarray:
+    """A class that training never saw loses to every other, whatever the scores (example, pair)."""
+    has_first, has_second = seen_classes[pairs.array.T]
+    if has_first.all() and has_second.all():
+        return scores
+    return np.where(has_first & has_second, scores, np.where(has_second, -1, 1))

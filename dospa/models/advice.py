@@ -11,7 +11,6 @@ from dospa.data.stream import Stream
 from dospa.features.raw import Pixels
 from dospa.features.standard import is_indicator, sample_rows
 from dospa.runs.output.history import MISTAKES, SEEN
-from dospa.runs.output.learner_files import fewest_mistakes
 from dospa.runs.output.results import text
 from dospa.runs.session import TrainedRun
 
@@ -53,7 +52,7 @@ def _about_passes(run: TrainedRun) -> str | None:
     stream = run.plan.stream
     if stream.source.can_grow or stream.length != stream.source_length or stream.options.change:
         return None
-    history = fewest_mistakes(run.models).history
+    history = run.best[0].history
     points = history.count_at.searchsorted([stream.length // 4, stream.length // 2, stream.length])
     stretches = np.diff(history.counts[points].sum(axis=1), axis=0)
     seen, mistakes = stretches[:, SEEN], stretches[:, MISTAKES]

@@ -17,6 +17,7 @@ from dospa.errors import DospaError
 from dospa.learners.batch import Pair, pair_name
 from dospa.progress import Event
 from dospa.runs.output.folder import RunFolder
+from dospa.runs.output.manifest import RunManifest
 from dospa.runs.session import TrainedRun
 from dospa.settings import PathLike, Settings
 
@@ -122,8 +123,10 @@ def holds(stream: Stream, certificate: Certificate) -> bool:
     )
 
 
-def _load(run: RunFolder) -> dict[Pair, Certificate]:
-    found = (Certificate.parse(c, f"a certificate of {run.folder}") for c in run.certificates())
+def _load(run: RunFolder, manifest: RunManifest) -> dict[Pair, Certificate]:
+    found = (
+        Certificate.parse(c, f"a certificate of {run.folder}") for c in run.certificates(manifest)
+    )
     return {certificate.pair: certificate for certificate in found}
 
 
@@ -131,16 +134,17 @@ def certify_pairs(run: TrainedRun) -> dict[str, Any]:
     """An analysis: search each pair that has no answer yet, if the spec asks for certificates."""
     if not run.plan.spec.certificates:
         return {}
-    folder, stream, pairs = RunFolder(run.plan.folder), run.plan.stream, run.plan.pairs
+    folder, stream, pairs = run.folder, run.plan.stream, run.plan.pairs
     length = min(stream.length, stream.source_length)
     # What a longer, unfinished request found may lie past this run's end.
-    known = {pair: c for pair, c in _load(folder).items() if c.searched <= length}
+    known = {pair: c for pair, c in _load(folder, run.manifest).items() if c.searched <= length}
     settled = {pair for pair, c in known.items() if c.positions or c.searched == length}
     open_pairs = [pair for pair in pairs if pair not in settled]
     what = "certifying the pair of classes {0[0]} and {0[1]}".format
     for done, (pair, found) in enumerate(run.pool.map(search, stream, open_pairs, what), 1):
         known[pair] = found
-        folder.write_certificates([known[p].model_dump(mode="json") for p in sorted(known)])
+        listed = [known[pair].model_dump(mode="json") for pair in sorted(known)]
+        folder.write_certificates(run.manifest, listed)
         run.pool.progress(Event("Certifying pairs", done, len(open_pairs)))
     ordered = [known[pair] for pair in pairs]
     return {
@@ -166,5 +170,5 @@ def check_certificates(run: PathLike) -> dict[str, bool]:
             f"{folder.folder} has no certificates to check; run it with --certificates"
         )
     stream, classes = manifest.stream(), manifest.data.classes
-    found = {pair: c for pair, c in _load(folder).items() if c.positions}
+    found = {pair: c for pair, c in _load(folder, manifest).items() if c.positions}
     return {pair_name(pair, classes): holds(stream, c) for pair, c in found.items()}

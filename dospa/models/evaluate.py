@@ -1,6 +1,6 @@
 """Scoring saved models on a store or a stream of any size, a block a task."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,7 +10,8 @@ import xarray as xr
 
 from dospa.cluster.connect import Cluster, Target
 from dospa.cluster.pool import Pool, open_pool
-from dospa.data.source import BLOCK, DataInfo, Group, count_blocks, require_group
+from dospa.cluster.preflight import Check
+from dospa.data.source import BLOCK, DataInfo, Group, Source, count_blocks, require_group
 from dospa.data.sources import checks_to_read, open_source
 from dospa.errors import DospaError
 from dospa.learners.rows import MAX_ROWS_AT_ONCE
@@ -20,6 +21,7 @@ from dospa.progress import Event, Progress, ignore
 from dospa.runs.output.learner_files import FittedModel
 from dospa.runs.output.results import MISSING, text
 from dospa.runs.scoring import EvaluationSet
+from dospa.runs.session import checks_to_import
 from dospa.settings import PathLike
 
 
@@ -56,6 +58,10 @@ def _count_block(
         return np.array([len(known), *np.sum([part.errors for part in parts], axis=0)])
     size = pair_sizes(fitted.pairs, known.label).sum()
     return np.array([size, *np.sum([part.pair_errors for part in parts], axis=(0, 2))])
+
+
+def checks_to_score(models: Iterable[FittedModel], source: Source) -> Callable[[], list[Check]]:
+    return lambda: checks_to_import(fitted.entry for fitted in models) + checks_to_read(source)
 
 
 def count_errors(learners: dict[str, FittedModel], data: EvaluationSet, pool: Pool) -> xr.Dataset:
@@ -122,7 +128,7 @@ def evaluate(
     for fitted in found.values():
         _require_fit(fitted, source.info)
     examples = EvaluationSet(source.info, partial(source.read, group), range(count_blocks(length)))
-    tasks, checks = len(examples.blocks) * len(found), partial(checks_to_read, source)
+    tasks, checks = len(examples.blocks) * len(found), checks_to_score(found.values(), source)
     with open_pool(Target(cluster, workers), tasks, checks, progress) as pool:
         scores = count_errors(found, examples, pool)
     return scores.assign_attrs(group=group, source=source.info.description)

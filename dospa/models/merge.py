@@ -1,7 +1,7 @@
 """Merging the models of several seeds or runs into one."""
 
 from collections.abc import Iterable, Sequence
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,10 @@ import xarray as xr
 
 from dospa.cluster.connect import Cluster, Target
 from dospa.cluster.pool import open_pool
-from dospa.data.sources import checks_to_read
 from dospa.errors import DospaError
 from dospa.learners.base import Arrays
 from dospa.learners.registry import family_of
-from dospa.models.evaluate import count_errors
+from dospa.models.evaluate import checks_to_score, count_errors
 from dospa.models.select import as_paths, load_models
 from dospa.progress import Progress, ignore
 from dospa.runs.output.folder import RunFolder
@@ -40,6 +39,8 @@ def merge_models(members: Sequence[FittedModel], model: str | None = None) -> Fi
             raise DospaError(f"the models of {first.name} and {other.name} have different {what}")
     merged = learner.merge_weights(np.stack([m.arrays[model] for m in members], dtype=np.float64))
     dtype = first.arrays[model].dtype
+    seen = np.any([member.history.seen_classes for member in members], axis=0)
+    first = replace(first, history=replace(first.history, seen_classes=seen))
     return first.with_models({name: merged[name].astype(dtype) for name in learner.merge_methods})
 
 
@@ -90,25 +91,30 @@ def merge(
             raise DospaError(
                 f"a file holds one merge; choose one of {', '.join(families)} with --learners"
             )
+        if not name.endswith(".safetensors"):
+            raise DospaError(f"a model file's name must end in .safetensors, and {name!r} does not")
         if parent.exists(name):
             raise DospaError(f"{out} already exists")
     merged = {family: merge_models(members, model) for family, members in families.items()}
     first, stream = next(iter(merged.values())), manifests[0].stream()
-    checks = partial(checks_to_read, stream.source)
+    checks = checks_to_score(merged.values(), stream.source)
     with open_pool(Target(cluster, workers), len(merged), checks, progress) as pool:
         scores = count_errors(merged, EvaluationSet.of_run(stream, first.pairs, pool), pool)
     if out is not None:
-        parent.write(name, first.encode(), durable=True)
+        try:
+            parent.create(name, first.encode())
+        except FileExistsError:
+            raise DospaError(f"{out} already exists") from None
     return scores.assign(merged=("learner", [len(members) for members in families.values()]))
 
 
 def _families(learners: Iterable[FittedModel]) -> dict[str, list[FittedModel]]:
-    """Those of two or more members that can be merged."""
-    families: dict[str, list[FittedModel]] = {}
+    """Those of two or more different members that can be merged."""
+    families: dict[str, dict[str, FittedModel]] = {}
     for fitted in learners:
         if not fitted.entry.same_as:
-            families.setdefault(family_of(fitted.name), []).append(fitted)
-    several = {name: members for name, members in families.items() if len(members) > 1}
+            families.setdefault(family_of(fitted.name), {}).setdefault(fitted.sha256(), fitted)
+    several = {name: list(own.values()) for name, own in families.items() if len(own) > 1}
     return {name: own for name, own in several.items() if own[0].entry.learner.merge_methods}
 
 

@@ -34,7 +34,7 @@ def iter_predictions(
     Args:
         run: A run's folder, or a model file.
         data: The examples, as files or an array that `import_data` could read.
-        learner: The name of the learner. The default is the one with the fewest online mistakes.
+        learner: The name of the learner. The default is the run's `best`.
         model: The name of its model, with the same default as in `predict`.
         progress: A function that is called with each progress event.
         **keys: The fields of `ImportRecipe` that describe a file, as in `predict`.
@@ -116,9 +116,9 @@ def predict(
         run: A run's folder, or a model file.
         data: The examples, as files or an array that `import_data` could read. Any labels in them
             are ignored.
-        learner: The name of the learner. The default is the one with the fewest online mistakes.
-        model: The name of its model. The default is its `default_model` or its `"average"`, and
-            `"invariant"` for a merged file.
+        learner: The name of the learner. The default is the run's `best`.
+        model: The name of its model. The default is the best on validation, or else the
+            learner's default model.
         progress: A function that is called with each progress event.
         **keys: The fields of `ImportRecipe` that describe a file. They are `label`,
             `ignore_columns`, `words`, `header`, `skip_rows`, `delimiter`, `decimal`, `encoding`,

@@ -36,7 +36,7 @@ def _samples(stream: Stream, classes: np.ndarray) -> dict[str, Any]:
 def _misread(run: TrainedRun) -> dict[str, Any]:
     if run.results.attrs["scored_by"] != "vote":
         return {}
-    fitted, model = run.leader
+    fitted, model = run.best
     examples = run.evaluation_set.read(run.evaluation_set.blocks[0])
     predicted = fitted.history.predictions[fitted.entry.models.index(model), : len(examples)]
     wrong = np.flatnonzero(predicted != examples.label)[:_MAX_MISREAD]

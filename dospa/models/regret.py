@@ -14,21 +14,19 @@ import xarray as xr
 
 from dospa.cluster.connect import Cluster, Target
 from dospa.cluster.pool import Pool, open_pool
-from dospa.cluster.preflight import Check
-from dospa.data.sources import checks_to_read
 from dospa.data.stream import Stream
 from dospa.errors import DospaError
 from dospa.features.packed_block import PackedBlock
 from dospa.grid import Grid
 from dospa.learners.base import Setup
 from dospa.learners.batch import Batch, Pairs, pair_name
+from dospa.models.evaluate import checks_to_score
 from dospa.models.select import load_models, select
 from dospa.progress import Event, Progress, ignore, warn
 from dospa.runs.output.folder import RunFolder
 from dospa.runs.output.history import MISTAKES, SEEN
 from dospa.runs.output.learner_files import FittedModel
 from dospa.runs.output.results import text
-from dospa.runs.session import checks_to_import
 from dospa.settings import PathLike
 
 # An average has smaller margins than suit the hinge loss, and scaling keeps it in its class.
@@ -70,7 +68,7 @@ def _score_block(shared: tuple[Stream, list[_Match]], number: int) -> list[dict[
     for match in matches:
         setup = match.comparator.setup
         totals: dict[int, np.ndarray] = {}
-        for batch in block.batches(start, stop, pairs, match.learner.entry.order):
+        for batch in block.batches(start, stop, pairs, match.learner.entry.shuffle):
             for part in batch.split(POINTS):
                 point = min(POINTS.after(part.start), stream.length)
                 own = totals.setdefault(point, np.zeros((len(pairs), 1 + len(SCALES))))
@@ -102,7 +100,7 @@ def _match(
 ) -> _Match:
     fitted, name = learner, model or learner.entry.main_model
     if against is not None:
-        fitted, name = select(against, learner.name if by_name else None, model, "predict")
+        fitted, name = select(against, learner.name if by_name else None, model)
     ours, theirs = ((f.info.classes, f.info.n_features, f.pairs) for f in (learner, fitted))
     if ours != theirs or fitted.info.sparsity != learner.info.sparsity:
         raise DospaError(f"{against} has other classes, pairs or sizes of examples than the run")
@@ -149,11 +147,7 @@ def measure_regret(
                 f"{fitted.name} recorded no hinge_loss, so only its mistakes are compared", progress
             )
     points = [*POINTS.between(0, stream.length), stream.length]
-
-    def checks() -> list[Check]:
-        imports = checks_to_import(match.comparator.entry for match in matches)
-        return imports + checks_to_read(stream.source)
-
+    checks = checks_to_score([match.comparator for match in matches], stream.source)
     blocks = stream.number_at(stream.length - 1) + 1
     with open_pool(Target(cluster, workers), blocks, checks, progress) as pool:
         totals = _score_stream(stream, matches, points, pool)

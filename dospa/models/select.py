@@ -1,14 +1,18 @@
-"""Which learner, and which of its models, a command means. No rule here looks at a test error."""
+"""Which learner, and which of its models, a command means."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from dospa.cluster.user_code import UserCode
 from dospa.errors import DospaError
 from dospa.learners.registry import family_of
 from dospa.progress import warn
+from dospa.runs.output.best import choose_best
 from dospa.runs.output.folder import RunFolder
-from dospa.runs.output.learner_files import FittedModel, fewest_mistakes
+from dospa.runs.output.learner_files import FittedModel
+from dospa.runs.output.results_file import results_so_far
+from dospa.runs.output.saved import SavedLearners
 from dospa.settings import PathLike, suggest
 from dospa.storage.folder import folder_and_name
 
@@ -26,6 +30,20 @@ def as_paths(runs: PathLike | Iterable[PathLike]) -> list[PathLike]:
 
 def load_models(location: PathLike, names: Sequence[str] | None = None) -> list[FittedModel]:
     """The models of a run's result, or of one model file. A name also selects all its seeds."""
+    found = _read_models(location, names)
+    _load_code(found)
+    return found
+
+
+def _load_code(models: list[FittedModel]) -> None:
+    for fitted in {fitted.entry.kind: fitted for fitted in models}.values():
+        code = UserCode.of(fitted.entry.kind)
+        code.load()
+        if code.digest and fitted.entry.code.get("learner", code.digest) != code.digest:
+            warn(f"the code of {fitted.entry.kind} has changed since its model was trained")
+
+
+def _read_models(location: PathLike, names: Sequence[str] | None) -> list[FittedModel]:
     parent, file = folder_and_name(location)
     if file.endswith(".safetensors"):
         try:
@@ -36,13 +54,13 @@ def load_models(location: PathLike, names: Sequence[str] | None = None) -> list[
             raise DospaError(f"{location} holds {model.name}, not {names[0]!r}")
         return [model]
     run, manifest = RunFolder.open(location)
-    known, models = list(manifest.spec.learners), []
+    saved, known, models = SavedLearners(run.folder, manifest), list(manifest.spec.learners), []
     chosen = [name for name in known if not names or {name, family_of(name)} & set(names)]
     unknown = [name for name in names or () if name not in (*known, *map(family_of, known))]
     for name in chosen + unknown:
-        if found := run.furthest(FittedModel, name, lambda position: position == manifest.length):
+        if found := saved.final_model(name):
             models.append(found)
-        elif name in (names or ()) and (found := run.current(FittedModel, name)):
+        elif name in (names or ()) and (found := saved.current(FittedModel, name)):
             warn(f"{name} has only a model of {found.position:,} examples, which is used")
             models.append(found)
         elif name in unknown:
@@ -57,11 +75,18 @@ def load_models(location: PathLike, names: Sequence[str] | None = None) -> list[
 
 
 def select(location: PathLike, learner: str | None, model: str | None) -> tuple[FittedModel, str]:
-    """One learner, and the name of one of its models."""
-    found = load_models(location, [learner] if learner else None)
-    fitted = fewest_mistakes([fitted for fitted in found if fitted.name == learner] or found)
-    names = fitted.entry.models
-    preferred = fitted.entry.default_model, "average", "invariant", names[0]
-    model = model or next(name for name in preferred if name and name in names)
+    """One learner, and the name of one of its models. What is not named is the run's best."""
+    found = _read_models(location, [learner] if learner else None)
+    found = [fitted for fitted in found if fitted.name == learner] or found
+    fitted, best = found[0], None
+    if not folder_and_name(location)[1].endswith(".safetensors"):
+        run, manifest = RunFolder.open(location)
+        if len(found) > 1 or (manifest.spec.validation and not model):
+            results, names = results_so_far(run, manifest), [own.name for own in found]
+            best = choose_best(results, names, [model] if model else None)
+    if best:
+        fitted, model = next(own for own in found if own.name == best.learner), best.model
+    model = model or fitted.entry.main_model
     fitted.weights(model)  # refuses an unknown name
+    _load_code([fitted])
     return fitted, model

@@ -11,6 +11,7 @@ from dospa.models.select import load_models
 from dospa.progress import warn
 from dospa.runs.output.folder import RunFolder
 from dospa.runs.output.learner_files import Checkpoint, FittedModel, LearnerFile
+from dospa.runs.output.saved import SavedLearners
 from dospa.runs.plan import Plan
 from dospa.runs.spec import Spec
 from dospa.storage.folder import Folder
@@ -18,6 +19,16 @@ from dospa.storage.folder import Folder
 
 def _used(file: LearnerFile) -> int | None:
     return file.info.sparsity.used_crc32c if file.info.sparsity else None
+
+
+def _seen_by(saved: FittedModel, blank: Checkpoint) -> dict[str, int]:
+    """For each data set, a position from which the new learner's examples are all new to it."""
+    files, seen = (saved, blank), dict(saved.entry.seen_before)
+    window = max(file.entry.order_window if file.entry.shuffle else 1 for file in files)
+    reached = -(-saved.position // window) * window
+    if any(file.run_settings.get("stream", {}).get("reshuffle") for file in files):
+        reached = 2**62  # the examples that it has seen lie anywhere
+    return seen | {saved.info.identity: max(reached, seen.get(saved.info.identity, 0))}
 
 
 @dataclass(frozen=True)
@@ -52,9 +63,9 @@ class SavedStart:
 
     def check(self, plan: Plan) -> None:
         """Refuse before anything runs, unless each learner has begun or has a model that fits."""
-        run, stream = RunFolder(plan.folder), plan.stream
+        saved = SavedLearners(plan.folder, RunFolder(plan.folder).admit(plan))
         for name, entry in plan.entries.items() if self.location else ():
-            if not run.progress_of(name, stream.length, stream.settled):
+            if not saved.progress_of(name, plan.stream.settled):
                 self(Checkpoint.blank(plan, entry))
 
     def _counterpart(self, entry: Entry) -> FittedModel:
@@ -88,7 +99,7 @@ class SavedStart:
         for what in filter(differences.get, differences):
             raise self._refusal(f"{saved.name} was trained on {what}")
         own = learner.models[0]  # a merged file does not have it
-        model = next(m for m in (own, "invariant", *saved.entry.models) if m in saved.entry.models)
+        model = own if own in saved.entry.models else saved.entry.main_model
         weights = saved.arrays[model][[places[pair] for pair in blank.pairs]]
 
         first, setup, pairs = Pairs(blank.pairs[:1]), saved.setup, Pairs(blank.pairs)
@@ -102,9 +113,11 @@ class SavedStart:
             warn(f"{entry.name} has no checkpoint, and starts again from models that have changed")
         with one_blas_thread():
             state = learner.export_state(setup, entry.trainer.start_from(setup, pairs, weights))
+        origin = {"started_from": saved.sha256(), "seen_before": _seen_by(saved, blank)}
         return replace(
             blank,
-            entry=entry.model_copy(update={"started_from": saved.sha256()}),
+            entry=entry.model_copy(update=origin),
+            history=replace(blank.history, seen_classes=saved.history.seen_classes),
             fitted=saved.fitted,
             prepared=saved.prepared,
             arrays=state,

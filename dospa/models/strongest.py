@@ -43,7 +43,7 @@ def strongest_features(run: TrainedRun) -> dict[str, Any]:
     """An analysis, of the leading model on the pair with the most mistakes."""
     if not run.plan.info.sparsity:
         return {}
-    fitted, model = run.leader
+    fitted, model = run.best
     pair = int(fitted.history.counts[-1, :, MISTAKES].argmax())
     one_pair = fitted.with_models({model: fitted.weights(model)[pair : pair + 1]})
     columns, effects = run.pool.call("finding the strongest features", _effects, one_pair, pair)

@@ -8,7 +8,7 @@ import xarray as xr
 
 from dospa.errors import DospaError
 from dospa.learners.batch import pair_name
-from dospa.runs.output.results import MISSING, rate
+from dospa.runs.output.results import MISSING, cumulative_errors, rate
 from dospa.runs.plan import find_pairs
 from dospa.runs.spec import Names
 from dospa.settings import Settings, suggest
@@ -63,9 +63,8 @@ def only_pairs(results: xr.Dataset, places: list[int]) -> xr.Dataset:
     own = own.drop_vars([name for name in own.variables if str(name).startswith(_OF_ALL_PAIRS)])
     wrong = np.maximum(own.pair_test_mistakes.values.sum(axis=1), MISSING)
     size = int(own.pair_test_size.sum())
-    online = rate(own.mistakes.values.sum(axis=1), own.seen.values.sum(axis=1))
     return own.assign(
-        cumulative_error=(own.cumulative_error.dims, online),
+        cumulative_error=cumulative_errors(own),
         test_size=size,
         test_mistakes=(own.test_mistakes.dims, wrong),
         test_error=(own.test_error.dims, rate(wrong, size)),

@@ -32,10 +32,10 @@ def shown_points(points: np.ndarray) -> np.ndarray:
 def _training_curves(
     axes: Axes, study: Study, key: str, values: dict[Family, np.ndarray]
 ) -> Curves:
-    """`values` has an array (seed, point) for each family."""
+    """`values` has an array (seed, point) for each family. It may end before the last point."""
     curves = Curves(axes, study.stream_key, key)
     for family, own in values.items():
-        shown = shown_points(points := family.results.point.values)
+        shown = shown_points(points := family.results.point.values[: own.shape[1]])
         x = study.along_stream(family.run, points[shown])
         curves.add(x, own[:, shown], family.line, learner=family.label)
     log_axis(axes, "x", study.stream_label)
@@ -53,8 +53,9 @@ def _online_rate(
     return Drawing(title, caption, curves.numbers(), family_legend(study.families))
 
 
-def _recent(family: Family, variable: str) -> np.ndarray:
-    counts, seen = family.stack(variable).sum(axis=1), family.stack("seen").sum(axis=1)
+def _recent(counts: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """From cumulative counts (seed, pair, point)."""
+    counts, seen = counts.sum(axis=1), seen.sum(axis=1)
     rates = np.full(counts.shape, np.nan)
     new_seen = seen[:, _RECENT_POINTS:] - seen[:, :-_RECENT_POINTS]
     valid = (new_seen > 0) & (seen[:, :-_RECENT_POINTS] >= 0)
@@ -63,20 +64,35 @@ def _recent(family: Family, variable: str) -> np.ndarray:
     return rates
 
 
+def _online_error(
+    axes: Axes, study: Study, key: str, caption: str, rates: Callable[[Family], np.ndarray]
+) -> Drawing:
+    if not all(run.in_first_pass.all() for run in study.runs):
+        caption += " It ends with the first pass, after which no example is new."
+    return _online_rate(axes, study, key, caption, lambda f: rates(f)[:, f.run.in_first_pass])
+
+
 def cumulative_error(axes: Axes, study: Study) -> Drawing:
     caption = "Mistakes so far over examples so far, each judged before the update that it causes."
     key = "cumulative_error"
-    return _online_rate(axes, study, key, caption, lambda family: family.stack(key))
+    return _online_error(axes, study, key, caption, lambda family: family.stack(key))
 
 
 def recent_error(axes: Axes, study: Study) -> Drawing:
+    def rates(family: Family) -> np.ndarray:
+        counts = ([row.online(name) for row in family.rows] for name in ("mistakes", "seen"))
+        return _recent(*map(np.stack, counts))
+
     caption = f"The share of examples that were mistakes, {_RECENTLY}."
-    return _online_rate(axes, study, "recent_error", caption, lambda f: _recent(f, "mistakes"))
+    return _online_error(axes, study, "recent_error", caption, rates)
 
 
 def aggressive_updates(axes: Axes, study: Study) -> Drawing:
+    def rates(family: Family) -> np.ndarray:
+        return _recent(family.stack("updates"), family.stack("seen"))
+
     caption = f"The share of examples that changed the weights, {_RECENTLY}."
-    return _online_rate(axes, study, "aggressive_updates", caption, lambda f: _recent(f, "updates"))
+    return _online_rate(axes, study, "aggressive_updates", caption, rates)
 
 
 def measure(name: str, axes: Axes, study: Study) -> Drawing:

@@ -6,6 +6,7 @@ from dospa.display import percent
 from dospa.report.statistics import wilson
 from dospa.report.study import Row
 from dospa.report.table import Column, Table
+from dospa.runs.output.results import last_value
 
 ROWS_SHOWN = 15
 
@@ -24,12 +25,11 @@ def hardest_pairs(row: Row, model: str) -> np.ndarray:
 
 def pairs_table(row: Row, model: str) -> Table:
     results, mistakes = row.run.results, row.by_pair("pair_test_mistakes", model)
-    scored_on, rows = results.attrs["scored_on"], []
+    scored_on, online, rows = results.attrs["scored_on"], row.pair_cumulative_error, []
     for pair in hardest_pairs(row, model)[:ROWS_SHOWN]:
-        size, seen = int(results.pair_test_size.values[pair]), int(row["seen"][pair].max())
+        size = int(results.pair_test_size.values[pair])
         error = wilson(int(mistakes[pair]), size) if size else None
-        online = int(row["mistakes"][pair].max()) / seen if seen else None
-        rows.append([*row.run.classes_of(pair), error, size, online])
+        rows.append([*row.run.classes_of(pair), error, size, last_value(online[pair])])
     columns = [
         Column("first_class", "Class"),
         Column("second_class", "Against"),

@@ -52,15 +52,17 @@ def selection(study: Study) -> str:
     """How the leading model was chosen."""
     if study.leader is None:
         return ""
+    row, model = study.leader
+    family = next(family for family in study.families if row in family.rows)
+    repeats = len(family.rows)
+    mean = f" as a mean over {repeats} repeats, of which this is the first" * (repeats > 1)
     if study.scored_on == "validation":
         return (
-            "This model has the lowest validation error, so that figure flatters it a little."
-            " The test set was not read."
+            f"This model has the lowest validation error{mean},"
+            " so that figure flatters it a little. The test set was not read."
         )
-    row, model = study.leader
     which = "its default model" if model == row["default_model"] else "the first chosen model"
-    why = "This learner has the lowest cumulative error in training, and the figure is for"
-    if len(study.rows) == 1:
-        why = "The figure is for"
-        which = which.replace("its", "the learner's")
+    why = f"This learner has the lowest cumulative error{mean}. The figure is for"
+    if len(study.families) == 1:
+        why, which = "The figure is for", which.replace("its", "the learner's")
     return f"{why} {which}. dospa used no test error to make that choice."

@@ -41,7 +41,12 @@ def notes(study: Study, is_running: bool = False) -> list[str]:
                 f" {run.title} are shown. Errors are pooled over these, and times are of all."
             )
         if "start_from" in about["spec"]:
-            notes.append(f"{run.title} started from saved models, whose training is not counted.")
+            notes.append(
+                f"{run.title} started from saved models, whose training is not counted. Its"
+                " online errors leave out any examples that those had seen."
+            )
+        if not run.in_first_pass.all():
+            notes.append(f"The online errors of {run.title} are those of its first pass.")
         if len(about["cpus"]) > 1:
             notes.append(
                 f"{run.title} ran on several kinds of processor ({', '.join(about['cpus'])}),"

@@ -141,9 +141,8 @@ def render(study: Study, assets: str, layout: Layout) -> tuple[str, dict[str, by
         for picture in (picture for section in sections for picture in section.pictures):
             for file_format in ["svg", "csv"] + ["pdf"] * layout.pdf:
                 files[f"{picture.name}.{file_format}"] = picture.render(file_format)
-    # The page of a run with one pair needs no table of pairs, but programs may read the file.
     listed = [section.table for section in sections if section.table]
-    for table in listed + [tables.pairs(study)] * all(own.name != "pairs" for own in listed):
+    for table in listed:
         files[f"{table.name}.csv"] = table.csv().encode()
     files["headline.md"] = listed[0].markdown().encode()
     files["headline.tex"] = listed[0].latex().encode()

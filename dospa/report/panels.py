@@ -122,13 +122,10 @@ def pair_cumulative_error(axes: Axes, study: Study) -> Drawing:
     """The learners of the leading model's run."""
     run, pairs = study.require_leader()[0].run, _shown_pairs(study)
     # Every fourth point, counted from the last, is as much as a small panel can show.
-    points = np.flatnonzero(shown_points(run.results.point.values))[::-4][::-1]
+    points = np.flatnonzero(shown_points(run.results.point.values[run.in_first_pass]))[::-4][::-1]
     series = []
     for family in [family for family in study.families if family.run is run][:_MAX_SERIES]:
-        mistakes, seen = (
-            family.stack(name)[:, pairs][..., points] for name in ("mistakes", "seen")
-        )
-        rates = np.where(seen > 0, mistakes / np.maximum(seen, 1), np.nan).mean(axis=0)
+        rates = np.mean([row.pair_cumulative_error[pairs][:, points] for row in family.rows], 0)
         series.append(_Series(family.label, family.line, rates))
     positions, keys = run.results.point.values[points], ("learner", "cumulative_error")
     return Drawing("Cumulative error of each pair", *_panels(axes, study, positions, series, keys))

@@ -1,6 +1,5 @@
 """The runs that a figure or a report shows, as learners and as families of seeds."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,7 +12,8 @@ from dospa.report.choice import Choice
 from dospa.report.drawing import NothingToDrawError, Style, shorten
 from dospa.report.palette import Palette
 from dospa.report.statistics import Estimate, wilson
-from dospa.runs.output.summary import last_value
+from dospa.runs.output.best import choose_best
+from dospa.runs.output.results import last_value, online_counts, rate
 
 MAX_NAMED_CLASSES = 26  # as many names as fit along a figure
 
@@ -41,6 +41,11 @@ class Run:
     def has_one_pair(self) -> bool:
         return self.results.sizes["pair"] == 1
 
+    @property
+    def in_first_pass(self) -> np.ndarray:
+        """Which counting points have an online error of their own."""
+        return self.results.point.values <= (self.results.attrs["pass_length"] or np.inf)
+
     def classes_of(self, pair: int) -> list[str]:
         sides = self.results.first_class, self.results.second_class
         return [str(self.results["class"].values[side.values[pair]]) for side in sides]
@@ -61,6 +66,13 @@ class Row:
 
     def final(self, variable: str) -> float | None:
         return last_value(self[variable])
+
+    def online(self, variable: str) -> np.ndarray:
+        return online_counts(self.run.results, variable, self.number)
+
+    @property
+    def pair_cumulative_error(self) -> np.ndarray:
+        return rate(self.online("mistakes"), self.online("seen"))
 
     @cached_property
     def models(self) -> dict[str, int]:
@@ -208,20 +220,16 @@ class Study:
 
     @cached_property
     def leader(self) -> tuple[Row, str] | None:
-        """The learner and the model that a report leads with. No test error has a say in it.
-
-        With validation, that is the model with the lowest validation error. Otherwise it is the
-        main model of the learner with the lowest cumulative error. Ties go to the first.
-        """
-        sound = [row for row in self.rows if row.models and not row.failure]
-        if not sound:
-            return None
-        if self.scored_on == "validation":
-            models = [(row, model) for row in sound for model in row.models]
-            return min(models, key=lambda own: own[0].estimate(own[1]) or ())
-        online = {row: row.final("cumulative_error") for row in sound}
-        row = min(sound, key=lambda row: math.inf if (error := online[row]) is None else error)
-        return row, row.main_model or ""
+        """The learner and the model that a report leads with: the best of each run's best."""
+        found = {}
+        for run in self.runs:
+            rows = {row.name: row for row in self.rows if row.run is run}
+            if best := choose_best(run.results, rows, self.choice.models):
+                # Validation errors can be compared only if every run has them.
+                found[rows[best.learner], best.model] = best.errors[
+                    self.scored_on != "validation" :
+                ]
+        return min(found, key=found.__getitem__, default=None)
 
     def require_leader(self) -> tuple[Row, str]:
         if self.leader is None:

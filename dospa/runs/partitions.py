@@ -26,36 +26,28 @@ def useful_threads(costs: dict[str, float], n_pairs: int) -> int:
     return n_pairs * ceil(round(sum(costs.values()) / max(costs.values()), 6))
 
 
-def make_partitions(
-    costs: dict[str, float],
-    pairs: tuple[Pair, ...],
-    threads: int,
-    pairs_per_task: int | None = None,
-) -> list[Partition]:
-    """`costs` gives the time of each learner's step. Neighbours have classes in common."""
-    n_groups = ceil(len(pairs) / pairs_per_task) if pairs_per_task else min(threads, len(pairs))
-    teams: list[list[str]] = [[] for _ in range(min(len(costs), max(1, threads // n_groups)))]
-    for name in sorted(costs, key=lambda name: -costs[name]):
-        min(teams, key=lambda team: sum(costs[member] for member in team)).append(name)
-    groups = _group(pairs, apportion(len(pairs), [1.0] * n_groups))
-    return [Partition(tuple(team), group) for group in groups for team in teams]
-
-
 def assign(
     costs: dict[str, float],
     pairs: tuple[Pair, ...],
     speeds: Sequence[float],
     pairs_per_task: int | None = None,
 ) -> list[tuple[Partition, int]]:
-    """Partitions for threads of these speeds, each with the number of its thread."""
-    even = make_partitions(costs, pairs, len(speeds), pairs_per_task)
-    if pairs_per_task or len(even) > len(pairs):
-        # These partitions cannot grow, so a fast thread gets more of them.
-        counts = apportion(len(even), speeds)
-        threads = (thread for thread, count in enumerate(counts) for _ in range(count))
-        return list(zip(even, threads, strict=True))
-    groups = enumerate(_group(pairs, apportion(len(pairs), speeds)))
-    return [(Partition(even[0].learners, group), thread) for thread, group in groups if group]
+    """Partitions for threads of these speeds, each with the number of its thread.
+
+    `costs` gives the time of each learner's step. With threads to spare, the learners are divided
+    into teams, and the threads among those.
+    """
+    n_teams = min(len(costs), max(1, len(speeds) // len(pairs)))
+    teams: list[list[str]] = [[] for _ in range(n_teams)]
+    for name in sorted(costs, key=lambda name: -costs[name]):
+        min(teams, key=lambda team: sum(costs[member] for member in team)).append(name)
+    assigned, most = [], pairs_per_task or len(pairs)
+    for first, team in enumerate(teams):
+        groups = _group(pairs, apportion(len(pairs), speeds[first::n_teams]))
+        for thread, group in zip(range(first, len(speeds), n_teams), groups, strict=True):
+            parts = (group[start : start + most] for start in range(0, len(group), most))
+            assigned += [(Partition(tuple(team), part), thread) for part in parts]
+    return sorted(assigned, key=lambda own: own[1])
 
 
 def apportion(count: int, speeds: Sequence[float]) -> list[int]:

@@ -8,19 +8,20 @@ from math import ceil
 from pathlib import Path
 from typing import Any
 
+from dospa.cluster.user_code import UserCode
 from dospa.data.alterations import StreamOptions
 from dospa.data.infimnist.generator import Generator
 from dospa.data.source import BLOCK, MAX_FEATURES, DataInfo, Source, count_blocks
-from dospa.data.sources import locate, open_source
+from dospa.data.sources import code_of_source, locate, open_source
 from dospa.data.store.generate import Recipe, bytes_to_write, plan_store
 from dospa.data.store.reader import Store
 from dospa.data.stream import Stream
 from dospa.errors import DospaError
 from dospa.features.packed_block import packed_bytes
-from dospa.grid import Grid
+from dospa.grid import COUNT_GRID, Grid
 from dospa.learners.base import Setup
 from dospa.learners.batch import Pair, all_pairs, pair_name
-from dospa.learners.registry import Entry, make_entry
+from dospa.learners.registry import Entry, make_entry, split_name
 from dospa.runs import partitions
 from dospa.runs.scoring import MAX_GATHERED_BYTES
 from dospa.runs.spec import DEFAULT_EXAMPLES, Spec
@@ -28,8 +29,8 @@ from dospa.storage.folder import Folder
 
 OWN_STORE = "data.zarr"
 MAX_CERTIFIED_FEATURES = 4096
-# Where mistakes are counted. It holds every point of every test grid.
-COUNT_GRID = Grid(per_doubling=16, shortest=16)
+# A short run is scored here too, or it would have no curve.
+_SHORT_RUN, _SHORT_RUN_GRID = 3 * BLOCK, Grid(per_doubling=1, shortest=2**12)
 # A worker holds its state at the last collected segment, at the next one, and a working copy.
 _STATE_COPIES = 3
 _NARROW = 256
@@ -67,6 +68,12 @@ class Plan:
             sixteenth = 1 << max(self.stream.period.bit_length() - 5, 0)
             shortest = BLOCK if self.stream.source.can_grow else min(BLOCK, sixteenth)
         return Grid(self.spec.evaluation.per_doubling, max(shortest, COUNT_GRID.shortest))
+
+    @property
+    def scoring_grid(self) -> Grid:
+        """The test points of this request. They include those of `test_grid`."""
+        is_coarse = self.spec.evaluation.shortest is None and self.test_grid.shortest == BLOCK
+        return _SHORT_RUN_GRID if is_coarse and self.stream.length <= _SHORT_RUN else self.test_grid
 
     @cached_property
     def costs(self) -> dict[str, float]:
@@ -106,7 +113,8 @@ class Plan:
 
     def partition(self, threads: int, names: list[str] | None = None) -> list[partitions.Partition]:
         costs = {name: self.costs[name] for name in names or self.costs}
-        return partitions.make_partitions(costs, self.pairs, threads, self.spec.pairs_per_task)
+        assigned = partitions.assign(costs, self.pairs, [1.0] * threads, self.spec.pairs_per_task)
+        return [partition for partition, _ in assigned]
 
     def _state_bytes_of(self, entry: Entry) -> int:
         """A state too wide to build is worked out from two narrow ones."""
@@ -147,7 +155,7 @@ class Plan:
     def describe(self, threads: int) -> dict[str, Any]:
         """What `--dry-run` shows. Sizes are estimates."""
         store, parts = self.store_to_generate, self.partition(threads)
-        test_points = len(list(self.test_grid.between(0, self.stream.length))) + 1
+        test_points = len(list(self.scoring_grid.between(0, self.stream.length))) + 1
         model_copies = 1 + test_points * self.spec.keep_models
         return {
             "out": str(self.folder),
@@ -176,8 +184,7 @@ def make_plan(spec: Spec) -> Plan:
         raise DospaError(f"{folder} exists and is not a dospa run; choose another --out")
     stream = _make_stream(spec, folder)
     info = stream.source.info
-    setup = spec.features.setup(info)
-    entries = {name: make_entry(name, spec.seed, setup) for name in spec.learners}
+    entries = _make_entries(spec, stream)
     pairs = find_pairs(spec.pairs, info.classes)
     options = stream.options, stream.options.after_change
     if info.sparsity and any(own.permute_features for own in options):
@@ -194,6 +201,23 @@ def make_plan(spec: Spec) -> Plan:
     resolved = {"examples": stream.length, "data": spec.data and locate(spec.data)}
     resolved["start_from"] = spec.start_from and Folder.at(spec.start_from).url
     return Plan(spec.model_copy(update=resolved), folder, stream, entries, pairs)
+
+
+def _make_entries(spec: Spec, stream: Stream) -> dict[str, Entry]:
+    setup, source_code = spec.features.setup(stream.source.info), code_of_source(spec.data)
+    kinds = {name: split_name(name)[0] for name in spec.learners}
+    codes = {kind: UserCode.of(kind) for kind in set(kinds.values())}
+    for code in codes.values():
+        code.load()
+    entries = {}
+    for name, kind in kinds.items():
+        digests = {"learner": codes[kind].digest, "source": source_code}
+        more = {
+            "code": {k: v for k, v in digests.items() if v},
+            "order_window": stream.order_window,
+        }
+        entries[name] = make_entry(name, spec.seed, setup).model_copy(update=more)
+    return entries
 
 
 def _make_stream(spec: Spec, folder: Folder) -> Stream:

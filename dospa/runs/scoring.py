@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dospa.cluster.pool import Pool
 from dospa.data.matrices import is_sparse, stack
 from dospa.data.source import DataInfo, Examples
 from dospa.data.stream import Stream
@@ -16,7 +16,10 @@ from dospa.kernels.rows import Rows
 from dospa.learners.base import Arrays, Learner, NotFiniteError, Setup
 from dospa.learners.batch import Pair, Pairs
 from dospa.learners.rows import rows_at_once
-from dospa.learners.voting import count_pair_errors, tally_votes
+from dospa.learners.voting import count_pair_errors, overrule_unseen, tally_votes
+
+if TYPE_CHECKING:  # predicting must not need Dask
+    from dospa.cluster.pool import Pool
 
 MAX_GATHERED_BYTES = 2**30
 _SPARSE_ROWS_AT_ONCE = 2**15
@@ -31,7 +34,7 @@ class EvaluationSet:
     blocks: Sequence[int]
 
     @classmethod
-    def of_run(cls, stream: Stream, pairs: tuple[Pair, ...], pool: Pool) -> "EvaluationSet":
+    def of_run(cls, stream: Stream, pairs: tuple[Pair, ...], pool: "Pool") -> "EvaluationSet":
         """Held-out examples lie all over a store, so they are gathered once, if they fit."""
         info, blocks = stream.source.info, stream.evaluation_blocks
         stored = cls(info, partial(stream.read_evaluation, np.unique(pairs)), blocks)
@@ -88,7 +91,13 @@ def pieces(examples: Examples, pack: Packer) -> Iterator[tuple[Rows, np.ndarray]
 
 
 def score_models(
-    learner: Learner, setup: Setup, models: Arrays, pairs: Pairs, rows: Rows, labels: np.ndarray
+    learner: Learner,
+    setup: Setup,
+    models: Arrays,
+    pairs: Pairs,
+    seen_classes: np.ndarray,
+    rows: Rows,
+    labels: np.ndarray,
 ) -> PartialVotes:
     """A square of pairs at a time, so that the scores of many classes are never held at once."""
     tally = np.zeros((len(models), len(pairs.classes), len(labels)), np.int64)
@@ -107,6 +116,7 @@ def score_models(
                 learner.check_finite(scores.T)
             except NotFiniteError as error:
                 raise NotFiniteError(int(places[error.pair]), error.advice) from None
+            scores = overrule_unseen(scores, square, seen_classes)
             tally[model, pairs.classes.searchsorted(square.classes)] += tally_votes(
                 scores, square
             ).T

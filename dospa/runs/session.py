@@ -20,18 +20,20 @@ from dospa.cluster.preflight import Check, can_import, driver_software
 from dospa.data.sources import checks_to_read
 from dospa.data.store.generate import checks_to_generate, fill_store, require_disk
 from dospa.errors import DospaError, LearnerError
-from dospa.learners.registry import Entry
+from dospa.learners.registry import Entry, family_of
 from dospa.progress import Event, Progress, warn
 from dospa.runs.engine.context import Usage
 from dospa.runs.engine.driver import Driver
+from dospa.runs.output.best import choose_best
 from dospa.runs.output.folder import RunFolder
-from dospa.runs.output.learner_files import Checkpoint, FittedModel, LearnerFile, fewest_mistakes
+from dospa.runs.output.learner_files import Checkpoint, FittedModel, LearnerFile
+from dospa.runs.output.manifest import RunManifest
 from dospa.runs.output.results import build_results
 from dospa.runs.output.results_file import load_results, write_results, write_summary
-from dospa.runs.output.summary import best_model
+from dospa.runs.output.saved import SavedLearners
 from dospa.runs.plan import Plan
 from dospa.runs.scoring import EvaluationSet
-from dospa.storage.lock import Lock, locked
+from dospa.storage.lock import Lock
 
 
 @dataclass(frozen=True)
@@ -43,21 +45,19 @@ class TrainedRun:
     models: list[FittedModel]
     evaluation_set: EvaluationSet
     pool: Pool
-    entries: Sequence[Entry]
+    folder: RunFolder
+    manifest: RunManifest
 
     @property
-    def leader(self) -> tuple[FittedModel, str]:
-        """The model that the report leads with, by the rule of `Study.leader`."""
-        if self.plan.spec.validation and (best := best_model(self.results)):
-            learner, model = best
-            by_name = {fitted.name: fitted for fitted in self.models}
-            return by_name[self.original_of(learner)], model
-        fitted = fewest_mistakes(self.models)
-        return fitted, fitted.entry.main_model
+    def best(self) -> tuple[FittedModel, str]:
+        best = choose_best(self.results)
+        assert best, "a run without models is not analysed"
+        by_name = {fitted.name: fitted for fitted in self.models}
+        return by_name[self.original_of(best.learner)], best.model
 
     def original_of(self, name: str) -> str:
         """The name under which a learner was trained."""
-        return next(entry.same_as or name for entry in self.entries if entry.name == name)
+        return next(own.same_as or name for own in self.manifest.learners if own.name == name)
 
 
 # Returns more variables for the results.
@@ -89,6 +89,7 @@ def require_resources(plan: Plan, target: Target) -> None:
 
 def execute(
     plan: Plan,
+    lock: Lock,
     target: Target,
     start: Start,
     analyses: Sequence[Analysis],
@@ -96,17 +97,12 @@ def execute(
     follower: Follower | None = None,
 ) -> xr.Dataset:
     """Start, resume or revise the planned run. A `LearnerError` comes after the others finish."""
-    RunFolder(plan.folder).admit(plan)  # now, before the lock is written, and again under it
-    require_resources(plan, target)
-    with locked(plan.folder) as lock:
-        session = RunSession(plan, lock, start, progress, follower)
-        if session.manifest.finished:
-            progress(Event("This run is already complete"))
-            return load_results(plan.folder.url)
-        threads = plan.threads_to_start(target.is_local)
-        checks = partial(_checks, plan, lock)
-        with open_pool(target, threads, checks, progress, plan.worker_bytes_range) as pool:
-            return session.work(pool, analyses)
+    session = RunSession(plan, lock, start, progress, follower)
+    if session.manifest.finished:  # by another driver, just before the lock was taken
+        return load_results(plan.folder.url)
+    threads, checks = plan.threads_to_start(target.is_local), partial(_checks, plan, lock)
+    with open_pool(target, threads, checks, progress, plan.worker_bytes_range) as pool:
+        return session.work(pool, analyses)
 
 
 def checks_to_import(entries: Iterable[Entry]) -> list[Check]:
@@ -132,8 +128,9 @@ class RunSession:
         self, plan: Plan, lock: Lock, start: Start, progress: Progress, follower: Follower | None
     ) -> None:
         self._plan, self._lock, self._start, self._progress = plan, lock, start, progress
-        self._run, self._follower = RunFolder(plan.folder), follower
+        self._run, self._follower = RunFolder(lock.folder), follower
         self.manifest = self._run.admit(plan)
+        self._files = SavedLearners(lock.folder, self.manifest)
         self._clock = time.monotonic()
         self._saved: dict[str, LearnerFile | None] = {}  # the furthest file of each learner
         self._tracebacks: list[str] = []
@@ -152,7 +149,7 @@ class RunSession:
             if not models:
                 raise self._failure()
             trained = TrainedRun(
-                plan, self._results(), models, evaluation_set, pool, self.manifest.learners
+                plan, self._results(), models, evaluation_set, pool, self._run, self.manifest
             )
             extras = {name: v for analyse in analyses for name, v in analyse(trained).items()}
             del trained  # with many pairs, its results are large
@@ -173,7 +170,7 @@ class RunSession:
         # A name that has work of its own comes first, and never becomes a second name.
         for name in sorted(entries, key=lambda name: self._saved[name] is None):
             entry = entries[name]
-            meaning = repr((entry.kind, sorted(entry.options.items()), entry.order))
+            meaning = repr((entry.kind, sorted(entry.options.items()), entry.shuffle))
             meaning += name if self._plan.spec.start_from else ""  # a name chooses its saved model
             if (original := originals.setdefault(meaning, name)) != name:
                 warn(f"{name} is the same learner as {original}", self._progress)
@@ -190,19 +187,28 @@ class RunSession:
         name, stream, previous = entry.name, self._plan.stream, self.manifest.previous
         finished = previous.length if previous else 0
         # This request's checkpoints must replace neither the finished result's nor a further one.
-        self._run.set_aside(Checkpoint, name, lambda at: at <= finished or at > stream.settled)
-        file = self._run.progress_of(name, stream.length, stream.settled)
-        begun = file or self._run.current(FittedModel, name)
+        self._files.set_aside(Checkpoint, name, lambda at: at <= finished or at > stream.settled)
+        file = self._files.progress_of(name, stream.settled)
+        begun = file or self._files.current(FittedModel, name)
+        if not begun and entry.code and self._files.has_files(name):
+            self._progress(Event(f"Training {name} from the start, as its code or source changed"))
         if begun and begun.entry.same_as in self._plan.entries:
             begun = file = None  # a copy, made under a second name
         if begun and (changed := begun.entry.changed_defaults(entry)):
             if name in self.manifest.failures:
-                self._run.remove_checkpoints(name)
+                self._files.remove_checkpoints(name)
                 begun = file = None
             else:
                 warn(f"{name} keeps the defaults that it began with: {changed}", self._progress)
+        if begun and begun.entry.code != entry.code:
+            warn(
+                f"the files of {name} do not say which code made them, and are taken to be of the"
+                " code as it is. If it has changed, choose another --out",
+                self._progress,
+            )
+            self._files.record_code(entry)
         if begun:
-            entry = begun.entry.model_copy(update={"same_as": None})
+            entry = begun.entry.model_copy(update={"same_as": None, "code": entry.code})
         self._saved[name] = replace(file, entry=entry) if file else None
         return entry
 
@@ -213,19 +219,23 @@ class RunSession:
             starts = [self._starting_point(entry) for entry in waiting]
             if position := min(checkpoint.position for checkpoint in starts):
                 self._progress(Event(f"Resuming from example {position:,}"))
-            driver = Driver(self._plan, self._pool, starts, self._save, self._run.keep, self._fail)
+            driver = Driver(
+                self._plan, self._pool, starts, self._save, self._files.keep, self._fail
+            )
             del starts  # the driver lets go of old states as it gets new ones
             driver.run(evaluation_set)
 
     def _starting_point(self, entry: Entry) -> Checkpoint:
         if isinstance(checkpoint := self._saved[entry.name], Checkpoint):
             return checkpoint
-        return self._start(Checkpoint.blank(self._plan, entry))
+        blank = Checkpoint.blank(self._plan, entry)
+        return self._start(replace(blank, run_settings=self.manifest.run_settings))
 
     def _save(self, files: Sequence[LearnerFile], usage: Usage) -> None:
         self._lock.check()
         for file in files:
-            self._run.save(file)
+            if not self._replaces_result(file):
+                self._files.save(file)
             self._saved[file.name] = file
         self._update_manifest(
             cpus=tuple(sorted({*self.manifest.cpus, *usage.cpus})),
@@ -235,6 +245,13 @@ class RunSession:
         self._write_progress(write_summary)
         if self._follower and any(isinstance(file, Checkpoint) for file in files):
             self._follower(self._results)
+
+    def _replaces_result(self, file: LearnerFile) -> bool:
+        """A model of changed code is saved last, so that the finished result stays whole."""
+        before = self.manifest.previous.learners if self.manifest.previous else ()
+        return isinstance(file, FittedModel) and any(
+            own.name == file.name and own.has_other_code_than(file.entry) for own in before
+        )
 
     def _fail(self, error: LearnerError) -> None:
         entries = self.manifest.learners
@@ -254,20 +271,26 @@ class RunSession:
         return error
 
     def _publish(self, models: list[FittedModel], extras: dict[str, Any]) -> xr.Dataset:
+        unsaved = list(filter(self._replaces_result, models))
         for entry in self.manifest.learners:
             if entry.same_as and isinstance(model := self._saved[entry.same_as], FittedModel):
                 twin = model.entry.model_copy(update={"name": entry.name, "same_as": entry.same_as})
                 models.append(replace(model, entry=twin))
-                self._run.save(models[-1])
+                unsaved.append(models[-1])
         self._update_manifest()
         self.manifest = self.manifest.model_copy(update={"finished": True, "previous": None})
         results = self._results().assign(extras)
         with interrupts_deferred():
+            for model in unsaved:
+                self._files.save(model)
             write_results(self._run, results)
             self._run.write_manifest(self.manifest)
             for model in models:
-                self._run.make_current(model)
-        self._plan.folder.remove_partial_files()
+                self._files.make_current(model)
+        self._lock.folder.remove_partial_files()
+        for entry, family in zip(self.manifest.learners, results.family.values, strict=True):
+            if not entry.same_as and family != family_of(entry.name):
+                warn(f"{family} differs in nothing, so it is not a repeat", self._progress)
         return results
 
     def _update_manifest(self, **facts: object) -> None:

@@ -39,6 +39,8 @@ def _as_list(value: Any) -> list[Any]:
     if hasattr(value, "__array__"):  # such as the `learner` coordinate of some results
         value = np.atleast_1d(value).tolist()
     items = value.split(",") if isinstance(value, str) else value
+    if isinstance(value, type | Settings):
+        items = [value]
     if not isinstance(items, list | tuple) or not items:
         raise DospaError("expected a list with at least one item")
     return list(items)
@@ -94,7 +96,7 @@ class Spec(Settings):
         out: The run's folder. By default one in `runs/`, named from the spec.
         workers: The number of local worker processes. By default one for each core.
         cluster: A scheduler's address or file, or a profile.
-        pairs_per_task: How many pairs one task trains. By default the work is balanced.
+        pairs_per_task: The most pairs that one task trains. By default the work is balanced.
         shared_memory: The most bytes of blocks that the workers of one machine share.
         checkpoint_seconds: The time between checkpoints. By default 5 or more.
         report_seconds: The least time between updates of the report. By default 20 or more.

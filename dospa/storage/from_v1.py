@@ -123,7 +123,7 @@ def run(record: Json, length_of_model: Callable[[str], int | None]) -> Json:
     return record
 
 
-def results(dataset: Any) -> Any:
+def results(dataset: Any, *_: Any) -> Any:
     scored = dataset.test_error.notnull().any("test_point").values
     models = [dataset.model.values[own].tolist() or [""] for own in scored]
     defaults = np.array(["average" if "average" in own else own[0] for own in models], object)

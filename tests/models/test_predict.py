@@ -9,7 +9,6 @@ from click.testing import CliRunner
 import dospa
 from dospa.cli.commands import dospa as commands
 from dospa.data.infimnist import mnist
-from dospa.models.select import select
 from tests.data.files import blobs, idx, libsvm, write
 
 X, Y = mnist.images("test")[:50], mnist.labels("test")[:50]
@@ -27,13 +26,6 @@ def test_predictions_make_the_errors_that_the_run_reports(folder, learner, model
     names = dospa.predict(folder, mnist.images("test"), learner=learner, model=model)
     reported = dospa.inspect(folder)["learners"][learner]["test_error"][model or "average"]
     assert np.mean(names.astype(int) != mnist.labels("test")) == reported
-
-
-def test_the_default_learner_made_the_fewest_online_mistakes(folder):
-    learners, events = dospa.inspect(folder)["learners"], []
-    dospa.predict(folder, X, progress=events.append)
-    best = min(learners, key=lambda name: learners[name]["cumulative_error"])
-    assert events[0].text.endswith(f"average model of {best}")
 
 
 def test_files_are_read_with_or_without_labels(folder, tmp_path):
@@ -92,21 +84,3 @@ def test_a_merged_model_predicts(tmp_path, run, client):
     runs = [run(data=store, learners="dos-2", seed=seed).attrs["folder"] for seed in (0, 1)]
     dospa.merge(runs, out=tmp_path / "merged.safetensors", cluster=client)
     assert np.mean(dospa.predict(tmp_path / "merged.safetensors", x) == y) > 0.9
-
-
-def test_one_rule_chooses_the_learner_and_the_model(tmp_path, run, client):
-    x, y = blobs(["cat", "dog", "eel"])
-    store, file = dospa.import_data(tmp_path / "pets", x, y), tmp_path / "merged.safetensors"
-    out = run(data=store, learners="dos-2/seed=1,dos-2,linear").attrs["folder"]
-    dospa.merge(out, out=file, cluster=client)
-
-    def chosen(location, learner, purpose):
-        fitted, model = select(location, learner, None, purpose)
-        return fitted.name, model
-
-    for purpose, merged in (("predict", "invariant"), ("estimator", "mean_form")):
-        assert chosen(out, "dos-2", purpose) == ("dos-2", "average")
-        assert chosen(file, "dos-2", purpose) == ("dos-2/seed=1", merged)
-    assert dospa.load_estimator(out, "dos-2").random_state == 0
-    with pytest.raises(dospa.DospaError, match="holds dos-2/seed=1, not 'linear'"):
-        dospa.load_estimator(file, "linear")

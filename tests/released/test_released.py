@@ -57,7 +57,8 @@ def test_models_score_as_they_did(released, expected):
 
 
 def test_a_runs_models_can_train_further(released, run):
-    assert run(start_from=released / "run", examples=500).cumulative_error[1, -1] < 0.1
+    further = run(start_from=released / "run", examples=500).isel(learner=1, point=-1)
+    assert further.mistakes.sum() < 0.1 * further.seen.sum()
     for name in RUN["learners"]:
         model = dospa.load_estimator(released / "run", name)
         before = model.decision_function(digits())
@@ -91,7 +92,8 @@ def test_a_run_goes_on_from_its_checkpoints(released, run):
     assert continued.seen.equals(fresh.seen)
     # The archive may come from another kind of processor, which rounds differently.
     np.testing.assert_allclose(continued.mistakes[..., -1], fresh.mistakes[..., -1], rtol=0.05)
-    np.testing.assert_allclose(continued.test_error[:, 1:], fresh.test_error[:, 1:], atol=0.01)
+    errors = (own.test_error.sel(test_point=slice(65_536, None)) for own in (continued, fresh))
+    np.testing.assert_allclose(*(own[:, 1:] for own in errors), atol=0.01)
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,7 @@ def lead_of(page):
 
 
 def test_the_lead_is_chosen_without_the_test_errors(sweep):
-    first = min(load_models(sweep), key=lambda saved: saved.online_mistakes)
+    first = load_models(sweep, [dospa.inspect(sweep)["best"]["learner"]])[0]
     lead = lead_of((sweep / "report.html").read_text())
     assert f">{first.name} (average) has a test error" in lead and "cumulative error" in lead
     tests = table(sweep / "report_files", "paired_tests")

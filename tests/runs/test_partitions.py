@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from dospa.learners.batch import all_pairs
-from dospa.runs.partitions import make_partitions, useful_threads
+from dospa.runs.partitions import assign, useful_threads
 from tests.support import digests, first_is_quick
 
 COSTS = {"linear": 0.6, "dos-8": 1.0, "dos-32": 3.4}
@@ -14,6 +14,15 @@ SAME_BITS = [
     {"learners": ["linear", "svm/basis=40/batch_size=100"]},
     {"learners": ["linear", "svm/basis=20", "dos-16"], "features": "gradient"},
 ]
+
+
+def make_partitions(costs, pairs, threads, pairs_per_task=None):
+    return [partition for partition, _ in assign(costs, pairs, [1] * threads, pairs_per_task)]
+
+
+def test_pairs_per_task_cuts_each_threads_share():
+    sizes = [len(part.pairs) for part in make_partitions(COSTS, all_pairs(10), 2, 10)]
+    assert sizes == [10, 10, 3, 10, 10, 2]
 
 
 @pytest.mark.parametrize("threads", [1, 2, 3, 7, 16, 44, 45, 90, 500])

@@ -1,12 +1,14 @@
 """Random things happen to one run folder. What had finished stays usable, and the end is right."""
 
 import contextlib
+import functools
 import random
 
 import numpy as np
 import pytest
 
 import dospa
+from dospa.models.select import load_models
 from dospa.storage.folder import Folder
 from tests.support import digests
 
@@ -51,7 +53,13 @@ def test_any_sequence_of_commands(run, tmp_path, monkeypatch, seed):
     chance, out = random.Random(seed), tmp_path / "run"
     keys = {"data": dospa.import_data(tmp_path / "store", X, Y, X, Y), "passes": 100}
     keys |= {"checkpoint_seconds": 0, "evaluation": {"per_doubling": 1, "shortest": 512}}
-    learners, length, predictions, finished = ["linear"], 250, {}, None
+    learners, length, reached, finished = ["linear"], 250, {}, None
+
+    @functools.cache
+    def alone(name, examples):
+        """The digest of a fresh, undisturbed run of one learner."""
+        return run(**keys | {"learners": name, "examples": examples}).model_sha256.item()
+
     actions = ["run", "extend", "interrupt", "add", "fail", "drop"] * 2
     chance.shuffle(actions)
 
@@ -78,14 +86,17 @@ def test_any_sequence_of_commands(run, tmp_path, monkeypatch, seed):
         assert set(results.attrs["failures"]) <= {DIVERGING}
         if (results.attrs["examples"], list(results.learner.values)) == (longer, asked):
             learners, length = [name for name in asked if name != DIVERGING], longer
-            predictions |= {name: dospa.predict(out, X, learner=name) for name in learners}
+            reached |= {name: {length} for name in learners}
         else:
             assert action == "interrupt" and results[COMPARED].equals(finished[COMPARED])
+            for name in reached.keys() & set(asked) - set(learners):
+                reached[name].add(longer)  # it may have finished before the interrupt
         finished = results
-        assert all(digests(results)[name] for name in learners)
-        for name, expected in predictions.items():  # those that were dropped too
-            found = dospa.predict(out, X, learner=name)
-            assert np.array_equal(found, expected) or name not in learners
+        assert all(digests(results)[name] == alone(name, length) for name in learners)
+        for name, lengths in reached.items():  # those that were dropped too
+            model = load_models(out, [name])[0]
+            assert model.name == name and model.position in lengths
+            assert model.sha256() == alone(name, model.position)
 
     request = keys | {"learners": learners, "examples": length}
     assert run(out=out, **request)[COMPARED].equals(run(**request)[COMPARED])

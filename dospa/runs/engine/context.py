@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+import numpy as np
 import psutil
 
 from dospa.data.stream import Stream
@@ -32,6 +33,7 @@ class TaskContext:
     fitted: Arrays  # of the features
     entries: dict[str, Entry]
     setups: dict[str, Setup]
+    seen_classes: dict[str, np.ndarray]  # by each learner, up to its checkpoint
     read_ahead: int = 0  # blocks
     # What a worker derives from the above and keeps between tasks.
     cache: dict[str, Any] = field(default_factory=dict, init=False, compare=False, repr=False)

@@ -59,6 +59,7 @@ class Driver:
         self._plan, self._pool = plan, pool
         self._save, self._keep, self._fail = save, keep, fail
         self._checkpoints = {checkpoint.name: checkpoint for checkpoint in checkpoints}
+        self._unprepared = {own.name for own in checkpoints if not (own.position or own.arrays)}
         self._standings = Standings(plan, {own.name: own.entry for own in checkpoints})
         self._usage = Usage()
         self._peak_bytes = 0
@@ -69,11 +70,9 @@ class Driver:
         self._checkpoint_due = time.monotonic() + self._checkpoint_interval(0.0)
 
     def run(self, evaluation_set: EvaluationSet) -> None:
-        context = None
         while self._checkpoints:
             try:
-                context = context or self._prepare(evaluation_set)
-                self._advance(context)
+                self._advance(self._prepare(evaluation_set))
             except LearnerError as error:
                 for name in error.failures:
                     del self._checkpoints[name]
@@ -88,9 +87,10 @@ class Driver:
             entries = {name: own.entry for name, own in held.items()}
             setups = {name: own.setup for name, own in held.items()}
             data = plan.stream, evaluation_set, plan.pairs, plan.spec.features
-            return TaskContext(*data, fitted, entries, setups, plan.read_ahead)
+            classes = {name: own.history.seen_classes for name, own in held.items()}
+            return TaskContext(*data, fitted, entries, setups, classes, plan.read_ahead)
 
-        new = [name for name, own in held.items() if own.position == 0 and not own.arrays]
+        new = [name for name in held if name in self._unprepared]
         unprepared = tuple(name for name in new if held[name].entry.learner.needs_sample)
         fitted, prepared = context().fitted, {}
         needs_sample = unprepared or (plan.spec.features.needs_sample and not fitted)
@@ -100,6 +100,7 @@ class Driver:
             fitted, prepared = self._pool.call("preparing", prepare, context(), unprepared)
         for name in new:
             held[name] = replace(held[name], fitted=fitted, prepared=prepared.get(name, {}))
+        self._unprepared.clear()
         return context()
 
     def _advance(self, context: TaskContext) -> None:
@@ -108,7 +109,7 @@ class Driver:
         start, *ahead = sorted({self._checkpoints[name].position for name in waiting})
         names = [name for name in waiting if self._checkpoints[name].position == start]
         placer = Placer(self._plan, self._pool, names, self._speeds)
-        self._pool.progress(Event("Training", start, self._plan.stream.length))
+        self._pool.progress(self._standings.starting(start))
         executor = Executor(self._pool, self._plan, context, placer.placement)
         try:
             executor.load({name: self._checkpoints[name].arrays for name in names}, start)
@@ -141,7 +142,7 @@ class Driver:
         """Train until these learners catch up with others, end, or should be placed anew."""
         length, settled = self._plan.stream.length, self._plan.stream.settled
         goal = length if catch_up_at is None else catch_up_at
-        grid = self._plan.test_grid
+        grid = self._plan.scoring_grid
         histories = {
             name: self._checkpoints[name].history.to_continue(grid, length) for name in names
         }
@@ -179,7 +180,7 @@ class Driver:
     def _next_stop(self, position: int) -> int:
         stream = self._plan.stream
         by_time = stream.block_at(position + self._segment_length - 1)[2]
-        stop = min(by_time, self._plan.test_grid.after(position))
+        stop = min(by_time, self._plan.scoring_grid.after(position))
         return min(stop, stream.settled) if position < stream.settled else stop
 
     def _collect(
@@ -190,15 +191,17 @@ class Driver:
         pace = (segment.stop - segment.start) / result.longest_task_seconds
         self._segment_length = max(1, int(pace * SEGMENT_SECONDS))
 
-        points = counting_points(segment.start, segment.stop)
+        pass_length = self._plan.stream.source_length
+        points = counting_points(segment.start, segment.stop, pass_length)
         histories = {
-            name: own.with_trace(points, result.traces[name]) for name, own in before.items()
+            name: own.with_trace(points, result.traces[name], pass_length)
+            for name, own in before.items()
         }
         if result.scores:
             for name, history in histories.items():
                 histories[name] = history.with_scores(result.scores[name], self._peak_bytes)
             self._peak_bytes = 0
-        self._pool.progress(self._standings.event(segment.stop, histories))
+        self._pool.progress(self._standings.event(segment.start, segment.stop, result, histories))
         return histories
 
     def _checkpoint_interval(self, last_took: float) -> float:

@@ -72,25 +72,23 @@ def evaluate(
             with failures.caught(name):  # before it can reach a checkpoint
                 context.entries[name].learner.check_finite(*state.values())
         failures.raise_any()
-        votes = (
-            _vote(context, partition, snapshot(context, partition, reached, position))
-            if score
-            else {}
-        )
+        votes = _vote(context, partition, reached, position) if score else {}
     usage.note_memory()
     return EvalResult(partition, reached.traces, votes, usage)
 
 
 def _vote(
-    context: TaskContext, partition: Partition, models: dict[str, Arrays]
+    context: TaskContext, partition: Partition, reached: TrainResult, position: int
 ) -> dict[str, PartialVotes]:
+    models = snapshot(context, partition, reached, position)
     pairs, failures = Pairs(partition.pairs), Failures(context, "scoring", partition.pairs)
     parts: dict[str, list[PartialVotes]] = {name: [] for name in models}
     for rows, labels in _evaluation_rows(context):
         for name in failures.survivors(models):
             learner, setup = context.entries[name].learner, context.setups[name]
+            voters = models[name], pairs, reached.traces[name].seen_classes
             with failures.caught(name):
-                parts[name].append(score_models(learner, setup, models[name], pairs, rows, labels))
+                parts[name].append(score_models(learner, setup, *voters, rows, labels))
     failures.raise_any()
     return {name: PartialVotes.concatenate(own) for name, own in parts.items()}
 
@@ -124,6 +122,7 @@ def combine(results: list[EvalResult], helping: list[Usage]) -> SegmentResult:
             join_pairs([(r.partition.pairs, r.traces[name].counts) for r in own], axis=1),
             np.sum([r.traces[name].seconds for r in own], axis=0),
             join_pairs([(r.partition.pairs, r.traces[name].measures) for r in own], axis=1),
+            np.any([r.traces[name].seen_classes for r in own], axis=0),
         )
         if own[0].votes:
             segment.scores[name] = count_votes([result.votes[name] for result in own])

@@ -8,6 +8,7 @@ import numpy as np
 from dospa.cluster.ring import Ring
 from dospa.data.source import BLOCK
 from dospa.features.base import USED
+from dospa.grid import COUNT_GRID
 from dospa.kernels.jit import clock, cpu_name
 from dospa.kernels.rows import aligned_copy
 from dospa.learners.base import Arrays
@@ -16,7 +17,6 @@ from dospa.runs.engine.context import Failures, TaskContext, Usage
 from dospa.runs.engine.reading import Reader, RingReader, Sharing
 from dospa.runs.output.history import MISTAKES, SEEN, Trace, counting_points
 from dospa.runs.partitions import Partition
-from dospa.runs.plan import COUNT_GRID
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,8 @@ def train(
     sharing: Sharing | None = None,
 ) -> TrainResult:
     """Take a partition from `start` to `stop`. `before` is left as it is, for a retry."""
-    pairs, points = Pairs(partition.pairs), counting_points(start, stop)
+    pairs = Pairs(partition.pairs)
+    points = counting_points(start, stop, context.stream.source_length)
     after = TrainResult({}, usage=Usage(cpus={cpu_name()}))
     failures = Failures(context, "training", partition.pairs)
     for name in partition.learners:
@@ -69,11 +70,12 @@ def train(
             state = before.states.get(name) or entry.trainer.start(context.setups[name], pairs)
             after.states[name] = {key: aligned_copy(array) for key, array in state.items()}
         counts, measures = np.zeros((*shape, 3), np.int64), np.zeros((*shape, len(entry.measures)))
-        after.traces[name] = Trace(counts, np.zeros(len(points)), measures)
+        classes = before.traces[name].seen_classes if before.traces else context.seen_classes[name]
+        after.traces[name] = Trace(counts, np.zeros(len(points)), measures, classes.copy())
 
-    by_order: dict[int | None, list[str]] = {}
+    by_order: dict[tuple[int, int] | None, list[str]] = {}
     for name in partition.learners:
-        by_order.setdefault(context.entries[name].order, []).append(name)
+        by_order.setdefault(context.entries[name].shuffle, []).append(name)
     with contextlib.ExitStack() as stack:
         if ring and sharing:
             reader = stack.enter_context(RingReader(context, after.usage, ring, sharing))
@@ -115,7 +117,8 @@ def _train_batch(
                 trace.seconds[point] += clock() - started
                 trace.counts[point, :, SEEN] += seen
                 trace.counts[point, :, MISTAKES:] += counts
-                if part.stop in COUNT_GRID:
+                trace.seen_classes[part.labels] = True
+                if part.stop == points[point]:
                     _take_measures(context, name, after, point)
 
 

@@ -1,10 +1,10 @@
 """A learner as a file: a checkpoint holds its state, and a fitted model its final weights."""
 
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -17,10 +17,12 @@ from dospa.learners.base import Arrays, Setup
 from dospa.learners.batch import Pair, Pairs
 from dospa.learners.registry import Entry
 from dospa.runs.output.history import MISTAKES, SEEN, History
-from dospa.runs.plan import Plan
 from dospa.runs.scoring import PartialVotes, Scores, count_votes, pieces, score_models
 from dospa.settings import suggest
 from dospa.storage import tensor_file
+
+if TYPE_CHECKING:  # predicting must not need Dask
+    from dospa.runs.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class LearnerFile:
     fitted: Arrays = field(default_factory=dict)  # of the features
     prepared: Arrays = field(default_factory=dict)  # of the learner
     arrays: Arrays = field(default_factory=dict)  # the first axis of each runs over pairs
+    run_settings: dict[str, Any] = field(default_factory=dict)  # see `RunManifest.run_settings`
 
     @property
     def name(self) -> str:
@@ -56,6 +59,7 @@ class LearnerFile:
             "data": self.info.model_dump(mode="json"),
             "pairs": self.pairs,
             "features": self.features.model_dump(mode="json"),
+            "run_settings": self.run_settings,
         }
         sections = {"history": self.history.arrays(), "features": self.fitted}
         sections |= {"prepared": self.prepared, self.kind: self.arrays}
@@ -73,6 +77,7 @@ class LearnerFile:
             fitted=sections.get("features", {}),
             prepared=sections.get("prepared", {}),
             arrays=sections[cls.kind],
+            run_settings=header["run_settings"],
         )
 
 
@@ -82,9 +87,10 @@ class Checkpoint(LearnerFile):
     kind = "checkpoint"
 
     @classmethod
-    def blank(cls, plan: Plan, entry: Entry) -> Self:
+    def blank(cls, plan: "Plan", entry: Entry) -> Self:
         """At position 0, and with no state yet."""
-        history = History.empty(len(plan.pairs), len(entry.models), len(entry.measures))
+        sizes = plan.info.classes, plan.pairs, entry.models, entry.measures
+        history = History.empty(*map(len, sizes))
         return cls(entry, plan.info, plan.pairs, plan.spec.features, history)
 
 
@@ -119,7 +125,8 @@ class FittedModel(LearnerFile):
 
     def scorer(self) -> Callable[[Examples], Scores]:
         """Scores the models on examples whose labels are in this learner's own numbering."""
-        vote = partial(score_models, self.entry.learner, self.setup, self.models, Pairs(self.pairs))
+        voters = self.models, Pairs(self.pairs), self.history.seen_classes
+        vote = partial(score_models, self.entry.learner, self.setup, *voters)
         pack = self.features.packer(self.info, self.fitted)
         sparse, width = bool(self.info.sparsity), self.info.n_features
 
@@ -138,8 +145,3 @@ class FittedModel(LearnerFile):
         for array in (self.history.counts[-1], *self.models.values()):
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
-
-
-def fewest_mistakes(models: Iterable[FittedModel]) -> FittedModel:
-    """The learner that did best in training. Ties go to the first."""
-    return min(models, key=lambda fitted: fitted.online_mistakes)

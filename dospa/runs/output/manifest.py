@@ -1,7 +1,9 @@
 """What `run.json` says of a run, and the rule for what may change when it is resumed."""
 
+import hashlib
+import json
 from dataclasses import replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import field_serializer
 
@@ -13,9 +15,21 @@ from dospa.errors import DospaError
 from dospa.grid import Grid
 from dospa.learners.batch import Pair
 from dospa.learners.registry import Entry
-from dospa.runs.plan import Plan
 from dospa.runs.spec import REVISION, Spec
 from dospa.settings import Settings
+
+if TYPE_CHECKING:  # predicting must not need Dask
+    from dospa.runs.plan import Plan
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def fingerprint(identity: str, spec: Spec, code: dict[str, dict[str, str]]) -> str:
+    """Equal for two results only if they have the same data, settings and code."""
+    keys = spec.model_dump(mode="json", exclude_defaults=True, include=set(spec.stored_keys()))
+    return _digest([identity, keys, code])
 
 
 class RunUsage(Settings):
@@ -48,7 +62,7 @@ class RunManifest(RunUsage):
         return spec.stored_keys()
 
     @classmethod
-    def of(cls, plan: Plan) -> Self:
+    def of(cls, plan: "Plan") -> Self:
         has_passes = plan.spec.passes > 1 or plan.stream.options.reshuffle
         return cls(
             spec=plan.spec,
@@ -76,9 +90,31 @@ class RunManifest(RunUsage):
     def usage(self) -> dict[str, Any]:
         return self.model_dump(include=set(RunUsage.model_fields))
 
+    @property
+    def code(self) -> dict[str, dict[str, str]]:
+        """The digests of the user's code, by learner."""
+        return {entry.name: entry.code for entry in self.learners if entry.code}
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.data.identity, self.spec, self.code)
+
+    @property
+    def run_settings(self) -> dict[str, Any]:
+        """What shapes a learner's file besides its entry, data, pairs and features."""
+        stream = self.spec.stream or StreamOptions()
+        return {
+            "stream": stream.model_dump(mode="json", exclude_defaults=True),
+            "validation": self.spec.validation,
+            "passes": self.pass_length,
+            "evaluation": [self.test_grid.per_doubling, self.test_grid.shortest],
+            "start_from": self.spec.start_from and _digest(self.spec.start_from),  # and not a path
+        }
+
     def stream(self) -> Stream:
         """The run's data, for its test or validation examples."""
-        return Stream(reopen(self.data, self.spec.data), self.length, self.spec.validation or 0)
+        source = reopen(self.data, self.spec.data, self.learners[0].code.get("source"))
+        return Stream(source, self.length, self.spec.validation or 0)
 
     def training_stream(self) -> Stream:
         """The very examples that the run learned from, in their order."""
@@ -115,9 +151,8 @@ class RunManifest(RunUsage):
     def answers(self, new: "RunManifest") -> bool:
         """Whether `new` asks for just what is here already."""
         revisable = Spec.keys_marked(REVISION)
-        return self.succeeded and all(
-            getattr(self.spec, k) == getattr(new.spec, k) for k in revisable
-        )
+        is_same = all(getattr(self.spec, k) == getattr(new.spec, k) for k in revisable)
+        return self.succeeded and is_same and self.code == new.code
 
     def followed_by(self, new: "RunManifest") -> "RunManifest":
         return new.model_copy(

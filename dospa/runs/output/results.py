@@ -10,9 +10,10 @@ import xarray as xr
 from dospa.learners.batch import Pair, pair_name
 from dospa.learners.registry import Entry, family_of
 from dospa.learners.voting import is_vote, pair_sizes
-from dospa.runs.output.history import MISTAKES, SEEN, UPDATES, History
+from dospa.runs.output.history import MISTAKES, SEEN, UPDATES, History, count_unseen
 from dospa.runs.output.learner_files import FittedModel, LearnerFile
-from dospa.runs.output.manifest import RunManifest
+from dospa.runs.output.manifest import RunManifest, fingerprint
+from dospa.runs.spec import Spec
 from dospa.storage import formats
 
 MISSING = -1  # a count that was not reached, or of a model that the learner does not have
@@ -28,15 +29,29 @@ def rate(count: np.ndarray, total: np.ndarray | int) -> np.ndarray:
     return np.where((count >= 0) & (np.asarray(total) > 0), count / np.maximum(total, 1), np.nan)
 
 
+def online_counts(results: xr.Dataset, variable: str, learner: int) -> np.ndarray:
+    """`seen` or `mistakes` (pair, point), of only the examples that were new to the learner."""
+    bounds = results.first_unseen.values[learner], results.attrs["pass_length"] or 2**62
+    return count_unseen(results[variable].values[learner], results.point.values, *bounds)
+
+
+def cumulative_errors(results: xr.Dataset) -> tuple[tuple[str, str], np.ndarray]:
+    """The variable `cumulative_error`, from the counts of the pairs that the results have."""
+    errors = np.empty((results.sizes["learner"], results.sizes["point"]))
+    for k, own in enumerate(errors):
+        own[:] = rate(*(online_counts(results, name, k).sum(0) for name in ("mistakes", "seen")))
+    return ("learner", "point"), errors
+
+
 def are_whole_results(value: object) -> bool:
     """Whether this is a run's results, and not a selection that its totals no longer fit."""
     if not (isinstance(value, xr.Dataset) and value.attrs.get("format") == "dospa results"):
         return False
     dimensions = {"learner", "pair", "class", "point", "model", "test_point", "example"}
-    variables = {"seen", "mistakes", "cumulative_error", "test_error"}
+    variables = {"seen", "mistakes", "first_unseen", "cumulative_error", "test_error"}
     if not (dimensions <= set(value.dims) and variables <= set(value)):
         return False
-    over_pairs = rate(value.mistakes.sum("pair").values, value.seen.sum("pair").values)
+    over_pairs = cumulative_errors(value)[1]
     has_all_pairs = np.array_equal(over_pairs, value.cumulative_error.values, equal_nan=True)
     return has_all_pairs and value.sizes["class"] == len(value.attrs["data"]["classes"])
 
@@ -59,7 +74,6 @@ def _training_variables(histories: list[History], n_pairs: int) -> dict[str, Any
         "seen": (by_pair, counts[SEEN]),
         "mistakes": (by_pair, counts[MISTAKES]),
         "updates": (by_pair, counts[UPDATES]),
-        "cumulative_error": (by_learner, rate(counts[MISTAKES].sum(1), counts[SEEN].sum(1))),
         "train_seconds": (by_learner, seconds),
     }
 
@@ -120,38 +134,49 @@ def _measure_variables(files: list[LearnerFile | None], points: np.ndarray) -> d
     return {name: (("learner", "pair", "point"), own) for name, own in values.items()}
 
 
-def _family(entry: Entry) -> str:
-    """A second name for one learner must not count as another seed."""
-    return f"{entry.name} (same as {entry.same_as})" if entry.same_as else family_of(entry.name)
+def _families(entries: Iterable[Entry], digests: list[str]) -> list[str]:
+    """A second name for one learner, or a repeat that changed nothing, is not another seed."""
+    families, first_with = [], dict[tuple[str, str], str]()
+    for entry, digest in zip(entries, digests, strict=True):
+        family = family_of(entry.name)
+        same = entry.same_as or first_with.setdefault((family, digest or entry.name), entry.name)
+        families.append(family if same == entry.name else f"{entry.name} (same as {same})")
+    return families
 
 
 def build_results(manifest: RunManifest, saved: dict[str, LearnerFile | None]) -> xr.Dataset:
     """`saved` has the furthest file of each learner that is trained, or None if there is none."""
     entries, classes, pairs = manifest.learners, manifest.data.classes, manifest.pairs
     files = [saved[entry.same_as or entry.name] for entry in entries]
-    empty = History.empty(len(pairs), 0, 0)
+    empty = History.empty(len(classes), len(pairs), 0, 0)
 
     def of_finished(read: Callable[[FittedModel], Any], otherwise: Any) -> list[Any]:
         return [read(file) if isinstance(file, FittedModel) else otherwise for file in files]
 
     first, second = np.array(pairs).T
+    digests, identity = of_finished(FittedModel.sha256, ""), manifest.data.identity
     variables = {
         "learner": text(entry.name for entry in entries),
         "pair": text(pair_name(pair, classes) for pair in pairs),
         "class": text(classes),
         "first_class": ("pair", first),
         "second_class": ("pair", second),
-        "family": ("learner", text(map(_family, entries))),
+        "family": ("learner", text(_families(entries, digests))),
         "rank": ("learner", [entry.rank for entry in entries]),
         "default_model": ("learner", text(f.entry.main_model if f else "" for f in files)),
         "examples": ("learner", [file.position if file else 0 for file in files]),
         "parameters": ("learner", of_finished(lambda f: f.arrays[f.entry.models[0]].size, MISSING)),
-        "model_sha256": ("learner", text(of_finished(FittedModel.sha256, ""))),
+        "model_sha256": ("learner", text(digests)),
+        "first_unseen": (
+            "learner",
+            [f.entry.seen_before.get(identity, 0) if f else 0 for f in files],
+        ),
         **_training_variables([file.history if file else empty for file in files], len(pairs)),
         **_test_variables(files, pairs),
     }
     measures = _measure_variables(files, variables["point"])
-    measures = {f"{name}_measure" if name in variables else name: v for name, v in measures.items()}
+    taken = {*variables, "cumulative_error"}
+    measures = {f"{name}_measure" if name in taken else name: v for name, v in measures.items()}
     spec = manifest.spec.stored_keys()
     attributes = manifest.model_dump(mode="json", include={"data", "failures", *manifest.usage}) | {
         **formats.stamp("results"),
@@ -159,8 +184,22 @@ def build_results(manifest: RunManifest, saved: dict[str, LearnerFile | None]) -
         "spec_toml": tomli_w.dumps(spec),
         "complete": manifest.succeeded,
         "examples": manifest.length,
+        "pass_length": manifest.pass_length or 0,
+        "code": manifest.code,
         "measures": list(measures),
         "scored_on": "validation" if manifest.spec.validation else "test",
         "scored_by": "vote" if is_vote(pairs) else "pairs",
     }
-    return xr.Dataset(variables | measures, attrs=attributes)
+    results = xr.Dataset(variables | measures, attrs=attributes)
+    return results.assign(cumulative_error=cumulative_errors(results))
+
+
+def fingerprint_of(results: xr.Dataset) -> str:
+    about = results.attrs
+    return fingerprint(about["data"]["identity"], Spec.parse(about["spec"]), about["code"])
+
+
+def last_value(series: np.ndarray) -> float | None:
+    """The latest rate that was measured, if any."""
+    measured = series[np.isfinite(series)]
+    return float(measured[-1]) if len(measured) else None

@@ -1,22 +1,28 @@
 """Writing a run's results to its folder, and loading them."""
 
+import contextlib
 import json
+import re
 from typing import Any
 
 import xarray as xr
 import zarr
 
+from dospa.errors import DospaError
 from dospa.progress import warn
 from dospa.runs.output.folder import RESULTS, SPEC, SUMMARY, RunFolder
 from dospa.runs.output.manifest import RunManifest
-from dospa.runs.output.results import build_results
+from dospa.runs.output.results import build_results, fingerprint_of
+from dospa.runs.output.saved import SavedLearners
 from dospa.runs.output.summary import summarize
 from dospa.settings import PathLike
 from dospa.storage import formats
+from dospa.storage.folder import Folder
 from dospa.storage.zarr_files import zarr_files
 
 # Zarr reads a missing chunk as its fill value, so the root lists those that were written.
 _CHUNKS = "chunk_files"
+_ARRAY_FILE = re.compile(r"([^/]+)/(zarr\.json|c(/\d+)*)")
 
 
 def write_summary(run: RunFolder, results: xr.Dataset) -> None:
@@ -25,15 +31,24 @@ def write_summary(run: RunFolder, results: xr.Dataset) -> None:
 
 
 def read_summary(run: RunFolder, manifest: RunManifest) -> dict[str, Any]:
-    """From its file, which is quick, unless a kill has left that out of step with the manifest."""
+    """From its file, which is quick, unless that is not of the manifest's result."""
     summary = run.folder.read_json(SUMMARY)
     if summary:
         formats.migrations("summary", summary.get("format_version"), run.folder.path(SUMMARY))
-        learners = tuple(summary.get("learners", ()))
-        found = summary.get("complete"), summary.get("planned_examples"), learners
-        if found == (manifest.succeeded, manifest.length, manifest.spec.learners):
+        found = summary.get("complete"), summary.get("fingerprint")
+        if found == (manifest.succeeded, manifest.fingerprint):
             return summary
-    return summarize(results_so_far(run, manifest))
+    return summarize(_stored_results(run, manifest) or results_so_far(run, manifest))
+
+
+def _stale_files(target: Folder, files: dict[str, bytes]) -> list[str]:
+    """What earlier results leave behind. Any other file in the folder is the user's."""
+    earlier: list[str] = []
+    with contextlib.suppress(DospaError):  # a damaged root lists nothing
+        earlier = (target.read_json("zarr.json") or {}).get("attributes", {}).get(_CHUNKS, [])
+    variables = {name.partition("/")[0] for name in (*earlier, *files)}
+    parts = (_ARRAY_FILE.fullmatch(name) for name in target.files() if name not in files)
+    return [part[0] for part in parts if part and part[1] in variables]
 
 
 def write_results(run: RunFolder, results: xr.Dataset) -> None:
@@ -43,7 +58,7 @@ def write_results(run: RunFolder, results: xr.Dataset) -> None:
     files["zarr.json"] = json.dumps(root).encode()
     target = run.folder / RESULTS
     # Without its root the folder does not open, so a torn write cannot pass for results.
-    for name in ["zarr.json", *(set(target.files()) - files.keys())]:
+    for name in ["zarr.json", *_stale_files(target, files)]:
         target.remove(name)
     for name in sorted(files, key=lambda name: name == "zarr.json"):
         target.write(name, files[name])
@@ -61,8 +76,31 @@ def _decode(files: dict[str, bytes]) -> xr.Dataset:
 
 
 def results_so_far(run: RunFolder, manifest: RunManifest) -> xr.Dataset:
-    names, length = (entry.name for entry in manifest.learners), manifest.length
-    return build_results(manifest, {name: run.progress_of(name, length, length) for name in names})
+    saved, names = SavedLearners(run.folder, manifest), manifest.spec.learners
+    return build_results(
+        manifest, {name: saved.progress_of(name, manifest.length) for name in names}
+    )
+
+
+def _stored_results(run: RunFolder, manifest: RunManifest) -> xr.Dataset | None:
+    """The file's results, if they are whole and are those of this manifest."""
+    source = run.folder / RESULTS
+    root = source.read_json("zarr.json") if manifest.finished and source.can_list else None
+    if root is None:
+        return None
+    version = root.get("attributes", {}).get("format_version")
+    formats.migrations("results", version, source)  # a newer version may not open at all
+    names = ["zarr.json", *filter(_ARRAY_FILE.fullmatch, source.files())]
+    files = {name: source.read(name) for name in names}
+    try:
+        results = _decode(files)
+    except (RuntimeError, ValueError) as error:
+        warn(f"{source} is damaged ({error}), so these results come from the models alone")
+        return None
+    results = formats.upgrade("results", version, source, results, manifest.pass_length)
+    # A kill may have come between the writing of the results and that of their manifest.
+    found = results.attrs["complete"], fingerprint_of(results)
+    return results if found == (manifest.succeeded, manifest.fingerprint) else None
 
 
 def load_results(run: PathLike, *, latest: bool = False) -> xr.Dataset:
@@ -82,22 +120,6 @@ def load_results(run: PathLike, *, latest: bool = False) -> xr.Dataset:
             f" {manifest.length:,} examples, is unfinished (see --latest)"
         )
         manifest = manifest.previous
-    source = folder.folder / RESULTS
-    root = source.read_json("zarr.json") if manifest.finished and source.can_list else None
-    if manifest.finished and not source.can_list:
+    if manifest.finished and not folder.folder.can_list:
         warn("these results come from the models alone, without merged seeds and previews")
-    if root is not None:
-        version = root.get("attributes", {}).get("format_version")
-        formats.migrations("results", version, source)  # a newer version may not open at all
-        files = {name: source.read(name) for name in source.files()}
-        try:
-            results = _decode(files)
-        except (RuntimeError, ValueError) as error:
-            warn(f"{source} is damaged ({error}), so these results come from the models alone")
-            return results_so_far(folder, manifest)
-        about = results.attrs
-        # A kill may have come between the writing of the results and that of their manifest.
-        found = about["complete"], about["examples"], tuple(about["spec"]["learners"])
-        if found == (manifest.succeeded, manifest.length, manifest.spec.learners):
-            return formats.upgrade("results", version, source, results)
-    return results_so_far(folder, manifest)
+    return _stored_results(folder, manifest) or results_so_far(folder, manifest)

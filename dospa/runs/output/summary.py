@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from dospa.runs.output.best import choose_best
+from dospa.runs.output.results import fingerprint_of, last_value
 from dospa.storage import formats
 
 _UNEVEN_RATIO = 1.5  # of the largest class to the smallest
@@ -29,12 +31,6 @@ def uneven_measures(results: xr.Dataset, learner: int) -> dict[str, dict[str, fl
         if "test_auc" in results and np.isfinite(area := results.test_auc.values[learner, k]):
             found["auc"][model] = float(area)
     return dict(found)
-
-
-def last_value(series: np.ndarray) -> float | None:
-    """The latest rate that was measured, if any."""
-    measured = series[np.isfinite(series)]
-    return float(measured[-1]) if len(measured) else None
 
 
 def summarize(results: xr.Dataset) -> dict[str, Any]:
@@ -70,9 +66,13 @@ def summarize(results: xr.Dataset) -> dict[str, Any]:
         "pairs": results.sizes["pair"],
         "scored_by": attributes["scored_by"],
         "learners": learners,
+        "best": None,  # until a model has been scored
+        "fingerprint": fingerprint_of(results),
     }
-    if attributes["scored_on"] == "validation" and (best := best_model(results)):
-        summary["best"] = dict(zip(("learner", "model"), best, strict=True))
+    if best := choose_best(results):
+        summary["best"] = {"learner": best.learner, "model": best.model, "family": best.family}
+    if 0 < attributes["pass_length"] < attributes["examples"]:
+        summary["pass_length"] = attributes["pass_length"]
     if "certificate_size" in results:
         found = results.pair.values[results.certificate_size.values > 0]
         summary["not_linearly_separable"] = [str(pair) for pair in found]
@@ -84,14 +84,3 @@ def summarize(results: xr.Dataset) -> dict[str, Any]:
     }
     usage = ("seconds", "stage_seconds", "threads", "cpus", "versions")
     return summary | {"peak_bytes": peak} | {key: attributes[key] for key in usage}
-
-
-def best_model(results: xr.Dataset) -> tuple[str, str] | None:
-    """The learner and the model with the lowest final error. Ties go to the first."""
-    finals = [
-        (error, str(learner), str(model))
-        for learner, by_model in zip(results.learner.values, results.test_error.values, strict=True)
-        for model, series in zip(results.model.values, by_model, strict=True)
-        if (error := last_value(series)) is not None and learner not in results.attrs["failures"]
-    ]
-    return min(finals, key=lambda final: final[0])[1:] if finals else None

@@ -11,7 +11,7 @@ from dospa.data.columns import Columns
 from dospa.data.matrices import Matrix
 from dospa.data.source import MAX_FEATURES, MAX_SPARSE_FEATURES, Group
 from dospa.errors import DospaError
-from dospa.progress import WARNING, Event, Progress, ignore
+from dospa.progress import Event, Progress, ignore
 from dospa.settings import Settings
 
 PIECE_VALUES = 2**20
@@ -73,7 +73,7 @@ class Request:
 
     def warn(self, text: str) -> None:
         """Send a warning as an event, since a reader may run on a worker. See `progress.relay`."""
-        self.progress(Event(WARNING + text))
+        self.progress(Event(text, is_warning=True))
 
 
 @dataclass(frozen=True)

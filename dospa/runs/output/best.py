@@ -1,0 +1,65 @@
+"""The one rule that chooses a run's learner and model. It never looks at a test error.
+
+With validation, it takes the family and the model with the lowest mean validation error. Without,
+it takes the family with the lowest mean cumulative error, and its default model. The family's
+first member stands for it, since the member with the lowest error was only lucky.
+"""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from dospa.learners.registry import family_of
+from dospa.runs.output.results import last_value, rate
+
+
+class Best(NamedTuple):
+    learner: str
+    model: str
+    family: str
+    # Means over the family, infinite where there is none. Mistakes in all training decide only
+    # between learners that have no cumulative error, as they had seen every example before.
+    validation_error: float
+    cumulative_error: float
+    training_error: float
+
+    @property
+    def errors(self) -> tuple[float, ...]:
+        return self.validation_error, self.cumulative_error, self.training_error
+
+
+def _mean_of_last(series: np.ndarray) -> float:
+    finals = [last_value(own) for own in series]
+    return float(np.mean([np.inf if final is None else final for final in finals]))
+
+
+def choose_best(
+    results: xr.Dataset,
+    learners: Collection[str] | None = None,
+    models: Collection[str] | None = None,
+) -> Best | None:
+    """Among these learners and models, or all that have been scored. Ties go to the first."""
+    names, families = results.learner.values.tolist(), results.family.values
+    is_sound = np.array([name not in results.attrs["failures"] for name in names])
+    is_validation = results.attrs["scored_on"] == "validation"
+    all_models, errors = results.model.values.tolist(), results.test_error.values
+    training = rate(results.mistakes.values.sum(axis=1), results.seen.values.sum(axis=1))
+    found: dict[Best, bool] = {}
+    for k, name in enumerate(names):
+        if not is_sound[k] or (learners is not None and name not in learners):
+            continue
+        members, default = is_sound & (families == families[k]), results.default_model.values[k]
+        online = [
+            _mean_of_last(own[members]) for own in (results.cumulative_error.values, training)
+        ]
+        scored = [m for m, own in zip(all_models, errors[k], strict=True) if np.isfinite(own).any()]
+        allowed = sorted((m for m in models or scored if m in scored), key=lambda m: m != default)
+        for model in allowed if is_validation else allowed[:1]:
+            own = errors[members, all_models.index(model)]
+            best = Best(
+                name, model, families[k], _mean_of_last(own) if is_validation else np.inf, *online
+            )
+            found[best] = families[k] != family_of(name)  # a copy of another learner comes last
+    return min(found, key=lambda best: (found[best], best.errors), default=None)
