@@ -2,6 +2,7 @@ import os
 import pty
 import re
 import subprocess
+from collections import Counter
 
 import nbformat
 import pytest
@@ -10,6 +11,10 @@ from nbclient import NotebookClient
 import dospa
 from dospa.cli import progress as displays
 from dospa.progress import Event, Standing
+from dospa.runs.engine.context import Usage
+from dospa.runs.engine.evaluating import SegmentResult
+from dospa.runs.engine.standings import Standings
+from dospa.runs.plan import make_plan
 from dospa.watching import Stage, Watch
 from tests.support import DOSPA, ROOT
 
@@ -41,6 +46,22 @@ def test_the_time_left_follows_the_latest_pace():
     assert str(stage) == "3,530 of 10,000, about 65 s left"
     stage.advance(Event("", 3000, 10_000), 61)  # back to a checkpoint
     assert stage.seconds_left is None
+
+
+def test_the_time_left_counts_test_points_apart():
+    """With a second for each block and five for each test point, the first estimate is exact."""
+    plan = make_plan(dospa.Spec(data="infimnist", examples=2**22, learners="linear"))
+    standings, stage, now, estimates = Standings(plan, {}), Stage(), 0, {}
+    stage.advance(standings.starting(0), now)
+    for stop in range(2**16, 2**22 + 1, 2**16):
+        is_test = stop in plan.scoring_grid
+        usage = Usage(Counter(train=2, evaluate=10 * is_test))  # on two workers
+        result = SegmentResult({}, {"linear": None} if is_test else {}, usage, 1, [])
+        now += 1 + 5 * is_test
+        stage.advance(standings.event(stop - 2**16, stop, result, {}), now)
+        estimates[now] = stage.seconds_left
+    ends = [then + left for then, left in estimates.items() if left]
+    assert ends == pytest.approx([now] * 62)
 
 
 def test_a_slow_first_step_does_not_set_the_pace():

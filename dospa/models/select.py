@@ -30,7 +30,7 @@ def as_paths(runs: PathLike | Iterable[PathLike]) -> list[PathLike]:
 
 def load_models(location: PathLike, names: Sequence[str] | None = None) -> list[FittedModel]:
     """The models of a run's result, or of one model file. A name also selects all its seeds."""
-    found = _read_models(location, names)
+    found = _read_models(location, names.split(",") if isinstance(names, str) else names)
     _load_code(found)
     return found
 

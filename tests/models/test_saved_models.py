@@ -52,6 +52,14 @@ def test_merging_seeds_needs_the_invariant_average(run, store, client, tmp_path)
         dospa.merge(apart[:1], cluster=client)
 
 
+def test_a_merge_never_replaces_a_file_that_appears_meanwhile(run, client, tmp_path):
+    out = run(examples=500, learners="dos-1,dos-1/seed=1", pairs="4-9").attrs["folder"]
+    file = tmp_path / "merged.safetensors"
+    with pytest.raises(dospa.DospaError, match="already exists"):
+        dospa.merge(out, out=file, cluster=client, progress=lambda _: file.write_text("mine"))
+    assert file.read_text() == "mine"
+
+
 @pytest.mark.slow
 def test_a_certificate_is_found_saved_and_checkable(run, tmp_path):
     out = tmp_path / "run"

@@ -29,7 +29,7 @@ def test_later_passes_do_not_count_in_the_cumulative_error(run, coin):
     assert cumulative(often) > 0.4 and often.mistakes[0, 0, -1] < 0.1 * 3000
     assert [e.standings for e in events if e.standings][-1][0].cumulative_error == cumulative(once)
     drawn = dospa.figure_data(often, "cumulative_error").iloc[-1]
-    assert (drawn["examples"], drawn["mean"]) == (300, cumulative(once))
+    assert (drawn["examples"], drawn["cumulative_error"]) == (300, cumulative(once))
 
 
 def test_examples_that_a_saved_learner_had_seen_do_not_count(run, coin):

@@ -9,6 +9,7 @@ import xarray as xr
 import dospa
 from dospa.data.source import BLOCK
 from dospa.learners.pa.dos import DoS
+from dospa.storage.folder import Folder
 from tests.cluster import saboteurs
 from tests.support import ALTERED, ALTERNATIVES, digests, files_of, first_is_quick, interrupt_at
 
@@ -274,3 +275,30 @@ def test_results_without_their_models_are_kept_and_can_get_them_again(run, tmp_p
     with pytest.raises(dospa.DospaError, match="seed was 0"):
         run(seed=1, **keys)
     assert digests(run(**keys)) == before and dospa.load_estimator(tmp_path / "run")
+
+
+def test_a_users_files_among_the_results_stay(run, tmp_path):
+    keys = {"learners": "linear", "pairs": "4-9", "out": tmp_path / "run"}
+    run(examples=500, **keys)
+    mine = [tmp_path / "run/results.zarr" / name for name in ("notes.txt", "mine/c/0", "seen/x")]
+    for file in mine:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text("mine")
+    longer = run(examples=1000, **keys)
+    assert [file.read_text() for file in mine] == ["mine"] * 3
+    assert dospa.load_results(tmp_path / "run").equals(longer)
+
+
+def test_a_finished_run_is_repeated_in_a_folder_that_cannot_be_written(run, tmp_path, monkeypatch):
+    keys = {"examples": 500, "learners": "linear", "pairs": "4-9", "out": tmp_path / "run"}
+    first = run(**keys)
+    before = files_of(tmp_path / "run")
+
+    def refuse(folder, *arguments, **options):  # root may write anywhere, whatever the modes
+        raise dospa.DospaError(f"cannot write {folder}: Read-only file system")
+
+    for name in ("write", "create", "remove"):
+        monkeypatch.setattr(Folder, name, refuse)
+    with pytest.warns(dospa.DospaWarning, match="the report is left as it is"):
+        assert run(report=True, **keys).equals(first)
+    assert files_of(tmp_path / "run") == before

@@ -10,6 +10,7 @@ import dospa
 from dospa.data.infimnist import mnist
 from dospa.models.select import load_models
 from tests import reference
+from tests.extensions.perceptron import NoisyPerceptron
 from tests.support import digests
 
 
@@ -113,3 +114,14 @@ def test_classes_may_be_absent_from_the_test_set_or_the_stream(run, tmp_path, fe
     assert unscored.test_size == 0 and unscored.test_error.isnull().all()
     untrained = run(report=True, **keys)
     assert np.isfinite(untrained.test_error).all()
+
+
+def test_a_short_run_has_a_curve(run):
+    results = run(examples=70_000, learners="linear", pairs="4-9")
+    assert results.test_point.values.tolist() == [4096, 8192, 16_384, 32_768, 65_536, 70_000]
+
+
+@pytest.mark.parametrize("given", [NoisyPerceptron, [NoisyPerceptron], [NoisyPerceptron()]])
+def test_a_learner_class_is_refused_with_the_name_to_give(run, given):
+    with pytest.raises(dospa.DospaError, match=r"tests\.extensions\.perceptron:NoisyPerceptron"):
+        run(learners=given)

@@ -89,13 +89,14 @@ def test_any_sequence_of_commands(run, tmp_path, monkeypatch, seed):
             reached |= {name: {length} for name in learners}
         else:
             assert action == "interrupt" and results[COMPARED].equals(finished[COMPARED])
-            for name in reached.keys() & set(asked) - set(learners):
+            for name in reached.keys() & set(asked):
                 reached[name].add(longer)  # it may have finished before the interrupt
         finished = results
         assert all(digests(results)[name] == alone(name, length) for name in learners)
         for name, lengths in reached.items():  # those that were dropped too
             model = load_models(out, [name])[0]
-            assert model.name == name and model.position in lengths
+            assert model.name == name
+            assert model.position in ({length} if name in learners else lengths)
             assert model.sha256() == alone(name, model.position)
 
     request = keys | {"learners": learners, "examples": length}
