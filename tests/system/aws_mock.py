@@ -1,5 +1,5 @@
-"""moto's server, with what it lacks for Fargate: tasks that run, a quota, and the rule that a
-cluster with tasks cannot be deleted.
+"""moto's server, with what it lacks for Fargate: tasks that run, a quota, new tasks that are
+missing at first, and the rule that a cluster with tasks cannot be deleted.
 
 Each task's command runs in dospa's image, on a host of its own. Run as
 `python -m tests.system.aws_mock SETTINGS.json`.
@@ -28,6 +28,8 @@ REFUSAL = "You've reached the limit on the number of vCPUs you can run concurren
 settings = json.loads(Path(sys.argv[1]).read_text())
 image, free = Image(**settings["image"]), [Host(**host) for host in settings["hosts"]]
 running, lock = {}, threading.Lock()  # a task's host and process. There is a host for each vCPU.
+unseen = set()  # the ARNs of the tasks that nobody has asked about yet
+moto_describe_tasks = Responses.describe_tasks
 moto_run_task, moto_delete_cluster = Responses.run_task, Responses.delete_cluster
 
 
@@ -55,8 +57,17 @@ def run_task(self):
         while free and len(tasks) < count:
             models.random_private_ip = lambda: free[0].address
             tasks += moto_run_task(self).result["tasks"]
+            unseen.add(tasks[-1].task_arn)
             start(tasks[-1], free[0], self.ecs_backend)
     return ActionResult({"tasks": tasks, "failures": [{"reason": REFUSAL}] * (count - len(tasks))})
+
+
+def describe_tasks(self):
+    missing = unseen.intersection(self._get_param("tasks"))
+    unseen.difference_update(missing)
+    tasks = [t for t in moto_describe_tasks(self).result["tasks"] if t.task_arn not in missing]
+    failures = [{"arn": arn, "reason": "MISSING"} for arn in missing]
+    return ActionResult({"tasks": tasks, "failures": failures})
 
 
 def delete_cluster(self):
@@ -67,6 +78,8 @@ def delete_cluster(self):
 
 def stop_task(self):
     (task,) = self.ecs_backend.describe_tasks(self._get_param("cluster"), [self._get_param("task")])
+    if task.task_arn in unseen:
+        raise JsonRESTError("InvalidParameterException", "The referenced task was not found.")
     task.desired_status = "STOPPED"
     return ActionResult({"task": task})
 
@@ -85,7 +98,7 @@ def reap():
 
 models.Task.advance = lambda task: None  # moto would move a task towards its end at each look
 Responses.run_task, Responses.stop_task = run_task, stop_task
-Responses.delete_cluster = delete_cluster
+Responses.describe_tasks, Responses.delete_cluster = describe_tasks, delete_cluster
 ThreadedMotoServer(settings["address"], 5000, verbose=False).start()
 print("The mock is ready", file=sys.stderr, flush=True)
 while True:

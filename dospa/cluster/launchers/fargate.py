@@ -30,6 +30,7 @@ from dospa.errors import DospaError
 from dospa.progress import Event, Progress
 
 _RETRY_SECONDS = 15.0
+_LOOKS_FOR_MISSING = 24  # five minutes, with the pauses between them
 _MAX_STARTED, _MAX_DESCRIBED = 10, 100  # in one request
 _CONNECTION = ("aws_access_key_id", "aws_secret_access_key", "region_name")
 
@@ -42,11 +43,22 @@ def _in_batches(arns: list[str]) -> Iterator[list[str]]:
     return (arns[k : k + _MAX_DESCRIBED] for k in range(0, len(arns), _MAX_DESCRIBED))
 
 
+def _pause_while_missing(response: Any, attempts: int, **_: Any) -> float | None:
+    """Seconds after which botocore repeats a `DescribeTasks`, or None if its answer stands.
+
+    ECS is eventually consistent: for up to five minutes, it may not know a task that it started.
+    """
+    failures = response[1].get("failures", []) if response else []
+    is_missing = any(failure.get("reason") == "MISSING" for failure in failures)
+    return min(2 ** (attempts - 1), 15) if is_missing and attempts < _LOOKS_FOR_MISSING else None
+
+
 class _Account:
     """Notes what is made in the account, as steps that undo it."""
 
     def __init__(self, options: dict[str, Any], undo: contextlib.ExitStack) -> None:
         session = botocore.session.get_session()
+        session.register("needs-retry.ecs.DescribeTasks", _pause_while_missing)
         keys = {key: _setting(options, key) for key in _CONNECTION}
         self.ecs, self._iam, self._ec2, self._logs = (
             session.create_client(service, **keys) for service in ("ecs", "iam", "ec2", "logs")
@@ -67,6 +79,8 @@ class _Account:
                 self._undo.callback(self.ecs.deregister_task_definition, taskDefinition=arn)
             case "RunTask", {"tasks": [{"clusterArn": cluster, "taskArn": arn}]}:
                 self._undo.callback(self.stop_tasks, cluster, [arn])
+            case "DescribeTasks", {"failures": [{"arn": arn, "reason": reason}]}:
+                raise DospaError(f"ECS reports its task {arn} as {reason}")
 
     def make_log_group(self, name: str) -> str:
         self._logs.create_log_group(logGroupName=name)
@@ -80,9 +94,12 @@ class _Account:
 
     def stop_tasks(self, cluster: str, arns: list[str]) -> None:
         """Returns when they have stopped, as a cluster cannot be deleted while it has tasks."""
-        for arn in arns:
-            self.ecs.stop_task(cluster=cluster, task=arn)
-        for batch in _in_batches(arns):
+        known = []
+        for batch in _in_batches(arns):  # ECS cannot stop a task that it does not know yet
+            for task in self.ecs.describe_tasks(cluster=cluster, tasks=batch)["tasks"]:
+                self.ecs.stop_task(cluster=cluster, task=task["taskArn"])
+                known.append(task["taskArn"])
+        for batch in _in_batches(known):
             waiter = self.ecs.get_waiter("tasks_stopped")
             patience = {"Delay": 2, "MaxAttempts": 150}
             waiter.wait(cluster=cluster, tasks=batch, WaiterConfig=patience)
@@ -95,6 +112,7 @@ class _SchedulerOnly(FargateCluster):
 
     async def _start(self) -> None:
         self.session.register("after-call", self._account.note)
+        self.session.register("needs-retry.ecs.DescribeTasks", _pause_while_missing)
         try:
             await super()._start()
         except RuntimeError as error:
