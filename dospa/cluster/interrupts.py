@@ -50,6 +50,9 @@ def environment(variables: dict[str, str]) -> Iterator[None]:
 @contextlib.contextmanager
 def interrupts_blocked() -> Iterator[None]:
     """Workers inherit this mask, so Ctrl-C reaches only the driver, which saves their state."""
+    if not hasattr(signal, "pthread_sigmask"):  # Windows
+        yield
+        return
     # The resource tracker starts first, because starting it lifts the mask. It is silenced, or it
     # would warn of the semaphore that Blosc leaves in a killed worker.
     with environment({"PYTHONWARNINGS": "ignore:resource_tracker"}):

@@ -2,8 +2,8 @@
 
 import contextlib
 import gc
+import itertools
 import logging
-import resource
 import sys
 from collections.abc import Iterator
 from importlib.machinery import ModuleSpec
@@ -13,17 +13,15 @@ from typing import Any
 import dask
 import psutil
 from dask.system import CPU_COUNT
-from distributed import LocalCluster, WorkerPlugin
+from distributed import LocalCluster, Security, WorkerPlugin
 
 from dospa.cluster import fork_server
 from dospa.cluster.interrupts import interrupts_blocked
+from dospa.cluster.security import LOOPBACK, Options, new_credentials, private, routes_as_asked
 from dospa.errors import DospaError
 
 MAX_LOCAL_WORKERS = 1024
-LOOPBACK = "127.0.0.1"
 _OWN_CGROUPS, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
-# By the controller that a line of the first file names: none in version 2 of cgroups.
-_LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
 _BASE_OPEN_FILES, _OPEN_FILES_PER_WORKER = 64, 32
 _CONFIG = {
     "distributed.worker.profile.enabled": False,
@@ -49,27 +47,44 @@ class _LessCollecting(WorkerPlugin):
 def count_local_workers(workers: int | None, useful_threads: int) -> int:
     if workers is not None and not 1 <= workers <= MAX_LOCAL_WORKERS:
         raise DospaError(f"the number of workers must be from 1 to {MAX_LOCAL_WORKERS}")
-    return workers or max(1, min(CPU_COUNT, useful_threads))
+    return workers or max(1, min(usable_cores(), useful_threads))
+
+
+def _cgroup_limits(controller: str, *versions: list[str]) -> Iterator[list[int]]:
+    """The numbers in some files of this process's cgroup, and of each one above it that has them.
+
+    Each version of cgroups has its own files. Dask looks at one cgroup only, which misses the
+    limit of a Slurm job, of a systemd unit, or of a user on a login node.
+    """
+    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else []:
+        _, controllers, own = line.split(":", 2)
+        if controllers and controller not in controllers.split(","):  # version 2 names none
+            continue
+        group = Path(own.lstrip("/"))
+        for level, names in itertools.product((group, *group.parents), versions):
+            with contextlib.suppress(OSError, ValueError):  # no such file, or "max"
+                files = (_CGROUP_ROOT / controllers / level / name for name in names)
+                yield [int(word) for file in files for word in file.read_text().split()]
 
 
 def usable_memory() -> int:
-    """The machine's bytes, or the limit of this process's cgroup or of one above it.
+    """The machine's bytes, or the least that a cgroup allows."""
+    limits = _cgroup_limits("memory", ["memory.limit_in_bytes"], ["memory.max"])
+    return min([psutil.virtual_memory().total, *(limit for (limit,) in limits)])
 
-    Dask looks only at the top cgroup, which misses the limit of a Slurm job or a systemd unit.
-    """
-    limits = [psutil.virtual_memory().total]
-    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else []:
-        _, controller, own = line.split(":", 2)
-        group = Path(own.lstrip("/"))
-        for level in (group, *group.parents) if controller in _LIMIT_FILES else ():
-            with contextlib.suppress(OSError, ValueError):  # no such file, or "max"
-                file = _CGROUP_ROOT / controller / level / _LIMIT_FILES[controller]
-                limits.append(int(file.read_text()))
-    return min(limits)
+
+def usable_cores() -> int:
+    """The cores that this process may run on, or the least quota of a cgroup, rounded up."""
+    quotas = _cgroup_limits("cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"], ["cpu.max"])
+    return min([CPU_COUNT, *(-(-quota // period) for quota, period in quotas if quota > 0)])
 
 
 def allow_open_files(workers: int) -> None:
     """Raise this process's limit to what so many local workers need, or say that it cannot be."""
+    try:
+        import resource
+    except ImportError:  # Windows has no such limit
+        return
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     needed = _BASE_OPEN_FILES + _OPEN_FILES_PER_WORKER * workers
     if 0 <= hard < needed:
@@ -81,31 +96,41 @@ def allow_open_files(workers: int) -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
 
 
+def _private_options(options: Options) -> Options:
+    """`LocalCluster` takes the workers' options among its own, and the scheduler's apart."""
+    security = Security(**new_credentials())
+    if (address := str(options.get("dashboard_address") or "")).removeprefix(":").isdigit():
+        address = f"{LOOPBACK}:{address.removeprefix(':')}"  # or it would be on every interface
+    given: Options = {"dashboard_address": address} if address else {}
+    scheduler = private("scheduler", given | options.get("scheduler_kwargs", {}), security)
+    given = {"dashboard_address": options.get("worker_dashboard_address")}
+    options = private("worker", options | given, security) | {"scheduler_kwargs": scheduler}
+    options.pop("dashboard", None)
+    return options
+
+
 @contextlib.contextmanager
 def local_cluster(**options: Any) -> Iterator[LocalCluster]:
-    """Single-threaded worker processes that listen on loopback only."""
-    allow_open_files(options.get("n_workers", CPU_COUNT))
+    """Single-threaded worker processes that listen on loopback only, and admit no stranger."""
     defaults = {
         "host": LOOPBACK,
-        # Dask serves HTTP even without a dashboard, and on every interface unless told otherwise.
-        "dashboard_address": f"{LOOPBACK}:0",
-        "scheduler_kwargs": {"dashboard": "dashboard_address" in options},
         "threads_per_worker": 1,
         "memory_limit": 0,  # state cannot usefully spill, and a paused worker would stall the run
         "silence_logs": logging.CRITICAL,
     }
-    if str(options.get("dashboard_address") or ":").startswith(":"):
-        options["dashboard_address"] = LOOPBACK + (options.get("dashboard_address") or ":0")
     if options.get("processes", True):
         defaults["plugins"] = (_LessCollecting(),)
+        defaults["n_workers"] = max(1, usable_cores() // options.get("threads_per_worker", 1))
+    options = _private_options(defaults | options)
+    allow_open_files(options.get("n_workers", 1))
     forking = (
         {"distributed.worker.multiprocessing-method": "forkserver"}
         if fork_server.is_started
         else {}
     )
     with dask.config.set(_CONFIG | forking), _main_script_hidden(), contextlib.ExitStack() as stack:
-        with interrupts_blocked():
-            cluster = stack.enter_context(LocalCluster(**(defaults | options)))
+        with interrupts_blocked(), routes_as_asked(options["scheduler_kwargs"]):
+            cluster = stack.enter_context(LocalCluster(**options))
         yield cluster
 
 

@@ -115,5 +115,11 @@ def test_a_local_cluster_listens_on_loopback_only(tmp_path):
         with dospa.connect(cluster, 1) as client:
             client.wait_for_workers(1)
             opened = listening() - before
-        assert len(opened) >= 4
+        assert len(opened) == (4 if cluster else 3)  # the fourth is the dashboard
         assert {address.ip for address in opened} == {"127.0.0.1"}
+
+
+def test_local_workers_hold_apples_accelerate_to_one_thread(monkeypatch):
+    monkeypatch.delenv("VECLIB_MAXIMUM_THREADS", raising=False)
+    with dospa.connect(None, 1) as client:
+        assert client.submit(os.getenv, "VECLIB_MAXIMUM_THREADS").result() == "1"

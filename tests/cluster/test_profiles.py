@@ -157,7 +157,10 @@ def test_a_bad_profile_is_one_message(run, profile, manager, text, message):
         run(cluster=profile(text, manager), **TINY)
 
 
-def test_a_job_that_the_queue_refuses_is_an_error_and_not_a_wait(run, profile, monkeypatch):
+def test_a_job_that_the_queue_refuses_is_an_error_and_not_a_wait(
+    run, profile, monkeypatch, tmp_path
+):
+    monkeypatch.chdir(tmp_path)
     jobs = pytest.importorskip("dask_jobqueue.slurm")
     monkeypatch.setattr(jobs.SLURMJob, "submit_command", "false")
     text = (CLUSTER / "slurm.toml").read_text().partition("\nextra")[2]
@@ -165,6 +168,7 @@ def test_a_job_that_the_queue_refuses_is_an_error_and_not_a_wait(run, profile, m
     refusing = profile(text, "dask_jobqueue.SLURMCluster")
     with pytest.raises(dospa.DospaError, match=r"cannot start dask_jobqueue.SLURMCluster: Command"):
         run(cluster=refusing, **TINY)
+    assert not list(tmp_path.rglob("*key*"))
 
 
 def test_a_run_starts_with_the_jobs_that_the_queue_accepts(run, profile, monkeypatch):

@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import sys
 
 import pytest
 
@@ -15,6 +16,7 @@ from tests.cluster.harness import (
     undisturbed,
     wait_until,
 )
+from tests.cluster.stranger import HOLD, ways_in_on
 from tests.support import ROOT
 from tests.system.network import needs, network
 
@@ -40,8 +42,8 @@ PartitionName=batch Nodes=ALL Default=YES
 
 
 @pytest.fixture
-def slurm(start, tmp_path):
-    """Starts a command on the node."""
+def node(start, tmp_path):
+    """The node, and a function that starts a command on it."""
     pytest.importorskip("dask_jobqueue")
     with network(1) as (node,):
         name = socket.gethostname().split(".")[0]
@@ -57,8 +59,10 @@ def slurm(start, tmp_path):
             "DASK_DISTRIBUTED__DEPLOY__LOST_WORKER_TIMEOUT": "3s",
         }
 
+        (tmp_path / "my work").mkdir()
+
         def on_node(*command):
-            return start(*node.enter, *command, env=env, cwd=tmp_path)
+            return start(*node.enter, *command, env=env, cwd=tmp_path / "my work")
 
         files = {"socket": "socket", "key-file": "key", "pid-file": "pid", "seed-file": "seed"}
         options = [f"--{option}={tmp_path}/munge.{ending}" for option, ending in files.items()]
@@ -66,7 +70,7 @@ def slurm(start, tmp_path):
         munge.until((tmp_path / "munge.socket").exists, "munge")
         on_node("slurmctld", "-D").until_it_says("Running as primary")
         on_node("slurmd", "-D").until(lambda: "idle" in output(on_node("sinfo")), "an idle node")
-        yield on_node
+        yield node, on_node
 
 
 def output(command):
@@ -74,7 +78,8 @@ def output(command):
     return command.stdout
 
 
-def test_a_run_outlives_its_job_and_leaves_the_queue_empty(slurm, tmp_path, client):
+def test_a_run_outlives_its_job_and_leaves_the_queue_empty(node, tmp_path, client):
+    _, slurm = node
     out, profile = tmp_path / "run", ROOT / "cluster/slurm.toml"
     arguments = ["--out", out, "--data", "infimnist", "--cluster", profile]
     driver = slurm(*run_command(tmp_path, *arguments, spec=LONG | {"learners": ["linear"]}))
@@ -87,5 +92,19 @@ def test_a_run_outlives_its_job_and_leaves_the_queue_empty(slurm, tmp_path, clie
     assert digests_in(driver.result()) == {"linear": undisturbed(client)["linear"]}
     assert "Lost a worker" in driver.stderr
     assert "Traceback" not in driver.stderr
-    assert len(list(tmp_path.glob("slurm-logs/*.err"))) == 2
+    assert len(list(tmp_path.glob("*/slurm-logs/*.err"))) == 2
     wait_until(lambda: not output(slurm("squeue", "--noheader")), "an empty queue", 40)
+
+
+def test_the_cluster_admits_no_stranger_and_leaves_no_key(node, start, tmp_path):
+    host, slurm = node
+    driver = slurm(sys.executable, "-c", HOLD, ROOT / "cluster/slurm.toml", 5)
+    driver.until(lambda: driver.stdout, "five workers")
+    assert ways_in_on(host, start) == [[]] * 11  # the scheduler, and each worker and its nanny
+
+    (key,) = tmp_path.glob("*/slurm-logs/*/key.pem")
+    job = output(slurm("squeue", "--noheader", "--format=%i")).strip()
+    script = output(slurm("scontrol", "write", "batch_script", job, "-"))
+    assert str(key) in script and key.read_text().splitlines()[1] not in script
+    os.kill(driver.pid, signal.SIGINT)
+    assert driver.wait() == 0 and not key.parent.exists()
