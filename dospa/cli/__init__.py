@@ -8,6 +8,7 @@ import threading
 
 import click
 
+from dospa.cluster import rlimits
 from dospa.errors import DospaError
 
 _INTERRUPTED = 130
@@ -21,6 +22,7 @@ def main() -> None:
     sys.unraisablehook = _repeat_lost_interrupt
     sys.path.append(os.getcwd())  # for a learner named as module:Class
     try:
+        rlimits.spare_address_space()
         from dospa.cli.commands import dospa  # here, as Ctrl-C may come during the import
 
         sys.exit(dospa.main(prog_name="dospa", standalone_mode=False))
@@ -34,6 +36,10 @@ def main() -> None:
     except (click.Abort, KeyboardInterrupt):
         click.echo("Interrupted. The same command goes on from what was saved.", err=True)
         sys.exit(_INTERRUPTED)
+    except Exception as error:
+        if message := rlimits.lack_of_memory(error):
+            _fail(message, 1)
+        raise
     finally:
         gc.freeze()  # the process is about to end, and need not search its libraries for garbage
 

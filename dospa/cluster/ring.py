@@ -5,10 +5,11 @@ together. The locks and the memory belong to open files, so a killed process lea
 """
 
 import contextlib
-import fcntl
+import ctypes
 import mmap
 import os
 import struct
+import sys
 import uuid
 import weakref
 from collections.abc import Iterator
@@ -16,13 +17,30 @@ from typing import Any
 
 import numpy as np
 
-CAN_SHARE = hasattr(os, "memfd_create")
+from dospa.cluster.rlimits import address_space, soft_limit
+
+try:
+    import fcntl
+except ImportError:  # Windows
+    CAN_SHARE = False
+else:
+    # A Python that was built on an old system, as those of uv and conda-forge are, may lack the
+    # names `os.memfd_create` and `fcntl.F_OFD_SETLK`. So use the C library, and Linux's numbers.
+    CAN_SHARE = sys.platform == "linux" and hasattr(ctypes.CDLL(None), "memfd_create")
+_MFD_CLOEXEC, _F_OFD_SETLK = 1, 37
 # Dask counts shared pages against each worker's memory limit, so a longer ring is not kept mapped.
 _MAX_MAPPED_SLOTS = 16
+_HEADER_ROOM = 2**16  # enough for 2,000 readers
 
 
 def _whole_pages(size: int) -> int:
     return -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
+
+
+def max_slots(slot_bytes: int) -> int:
+    """The longest ring that this process's limits allow. It is a file, and is mapped whole."""
+    room = min(soft_limit("RLIMIT_FSIZE") - _HEADER_ROOM, address_space() / 4, sys.maxsize)
+    return max(0, int(room)) // _whole_pages(slot_bytes) if CAN_SHARE else 0
 
 
 class Ring:
@@ -41,8 +59,17 @@ class Ring:
         self._progress = header[slots:]  # the block that each reader is at
 
     @classmethod
-    def create(cls, slots: int, slot_bytes: int, readers: int, first_block: int) -> "Ring":
-        ring = cls(os.memfd_create(f"dospa-{uuid.uuid4().hex}"), slots, slot_bytes, readers)
+    def create(cls, slots: int, slot_bytes: int, readers: int, first_block: int) -> "Ring | None":
+        """None where the system refuses, as under a limit on files' sizes. That costs only time."""
+        name = f"dospa-{uuid.uuid4().hex}".encode()
+        if not CAN_SHARE or (file := ctypes.CDLL(None).memfd_create(name, _MFD_CLOEXEC)) < 0:
+            return None
+        try:
+            ring = cls(file, slots, slot_bytes, readers)
+            with ring.opened() as locks:  # a sandbox may lack /proc, or this kind of lock
+                locks.release(first_block)
+        except OSError:
+            return None
         ring._progress[:] = first_block
         return ring
 
@@ -109,7 +136,7 @@ class RingLocks:
         # Unlike `lockf`, these locks also keep the threads of one process apart.
         request = struct.pack("hhqqi0q", kind, os.SEEK_SET, block % self._ring.slots, 1, 0)
         try:
-            fcntl.fcntl(self._file, fcntl.F_OFD_SETLK, request)
+            fcntl.fcntl(self._file, _F_OFD_SETLK, request)
         except BlockingIOError:
             return False
         return True

@@ -8,6 +8,7 @@ from math import ceil
 from pathlib import Path
 from typing import Any
 
+from dospa.cluster.ring import max_slots
 from dospa.cluster.user_code import UserCode
 from dospa.data.alterations import StreamOptions
 from dospa.data.infimnist.generator import Generator
@@ -90,7 +91,8 @@ class Plan:
     @property
     def useful_helpers(self) -> int:
         """How many more threads of a machine can make blocks before training sets the pace."""
-        if self.stream.length <= BLOCK or self.spec.shared_memory == 0:
+        can_share = self.spec.shared_memory != 0 and max_slots(self.block_bytes) >= 2
+        if self.stream.length <= BLOCK or not can_share:
             return 0
         making = self.stream.source.read_cost + self.spec.features.cost
         return ceil(making / max(self.costs.values()))
@@ -109,6 +111,7 @@ class Plan:
         bound = self.spec.shared_memory
         bound = _SHARED_BYTES_PER_THREAD * threads if bound is None else bound
         slots = min(2 * threads + 1 + self.read_ahead, bound // self.block_bytes)
+        slots = min(slots, max_slots(self.block_bytes))
         return slots if slots >= 2 else 0
 
     def partition(self, threads: int, names: list[str] | None = None) -> list[partitions.Partition]:

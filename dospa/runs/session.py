@@ -17,6 +17,7 @@ from dospa.cluster.interrupts import interrupts_deferred
 from dospa.cluster.local import usable_memory
 from dospa.cluster.pool import Pool, open_pool
 from dospa.cluster.preflight import Check, can_import, driver_software
+from dospa.cluster.rlimits import require_address_space
 from dospa.data.sources import checks_to_read
 from dospa.data.store.generate import checks_to_generate, fill_store, require_disk
 from dospa.errors import DospaError, LearnerError
@@ -76,6 +77,7 @@ def require_resources(plan: Plan, target: Target) -> None:
         threads = min(target.expected_threads(useful := plan.threads_to_start(True)), useful)
         shared = plan.ring_slots(threads) * plan.block_bytes
         needed = threads * plan.worker_bytes(1, threads) + shared + 2 * plan.state_bytes
+        require_address_space(2 * plan.state_bytes, plan.worker_bytes(1, threads) + shared)
         if needed > (memory := usable_memory()):
             remedy = "use fewer learners, pairs or workers, or a cluster"
             if plan.info.sparsity:

@@ -1,17 +1,23 @@
+import fcntl
 import os
 import pickle
+import resource
 import signal
 import subprocess
 import sys
 
 import pytest
 
+import dospa
+from dospa.cluster import ring as ring_module
 from dospa.cluster.ring import CAN_SHARE, Ring
 
 pytestmark = pytest.mark.skipif(not CAN_SHARE, reason="needs Linux")
 
 
-def test_one_makes_a_block_and_none_replaces_it_while_it_is_held():
+def test_one_makes_a_block_and_none_replaces_it_while_it_is_held(monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)  # as in conda-forge's Pythons
+    monkeypatch.delattr(fcntl, "F_OFD_SETLK", raising=False)  # as in those of uv
     ring = Ring.create(slots=2, slot_bytes=100, readers=2, first_block=0)
     other = pickle.loads(pickle.dumps(ring))
     with ring.opened() as maker, other.opened() as reader:
@@ -44,3 +50,21 @@ def test_a_ring_that_is_gone_is_not_mistaken_for_another_file():
     assert not os.path.exists(path)
     with open(__file__):
         assert pickle.loads(sent) is None
+
+
+def test_a_worker_under_a_limit_on_file_size_makes_no_ring():
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2**30, before[1]))
+    try:
+        assert Ring.create(slots=2, slot_bytes=2**30, readers=1, first_block=0) is None
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+def test_the_plan_counts_no_ring_where_there_is_none(monkeypatch):
+    shared = dospa.dry_run(data="infimnist", workers=2)
+    monkeypatch.setattr(ring_module, "CAN_SHARE", False)
+    alone = dospa.dry_run(data="infimnist", workers=2)
+    assert shared["shared_memory_bytes"] > 0 and alone["shared_memory_bytes"] == 0
+    assert alone == dospa.dry_run(data="infimnist", workers=2, shared_memory=0)
+    assert alone["worker_memory_bytes"] > shared["worker_memory_bytes"]

@@ -14,7 +14,7 @@ from dask.task_spec import List, Task
 from distributed import Future
 
 from dospa.cluster.pool import Pool
-from dospa.cluster.ring import CAN_SHARE, Ring
+from dospa.cluster.ring import Ring
 from dospa.learners.base import Arrays
 from dospa.learners.batch import Pair
 from dospa.runs.engine.context import Failures, TaskContext
@@ -72,7 +72,7 @@ class Executor:
     def _share_blocks(self, position: int) -> None:
         """Give each machine a ring, if its partitions run side by side. Its idle threads help."""
         plan, pool, machines = self._plan, self._pool, defaultdict(list)
-        if not CAN_SHARE or not Counter(self._workers) <= Counter(self._placement.threads):
+        if not Counter(self._workers) <= Counter(self._placement.threads):
             return
         for number, worker in enumerate(self._workers):
             machines[pool.machine_of(worker)].append(number)
