@@ -42,12 +42,8 @@ def per_pair(numbers: np.ndarray, like: np.ndarray) -> np.ndarray:
     return numbers.reshape(-1, *[1] * (like.ndim - 1))
 
 
-def _mix(
-    setup: Setup, mean: np.ndarray, seen: np.ndarray, new: np.ndarray, new_seen: np.ndarray
-) -> np.ndarray:
+def _mix(mean: np.ndarray, seen: np.ndarray, new: np.ndarray, new_seen: np.ndarray) -> np.ndarray:
     share = per_pair(new_seen / np.maximum(seen + new_seen, 1), mean)
-    if not setup.sparse:
-        return (mean + share * (new - mean)).astype(np.float32)
     mixed = np.subtract(new, mean, dtype=np.float32)  # in place from here, as the arrays are large
     mixed *= share.astype(np.float32)
     mixed += mean
@@ -144,9 +140,9 @@ class TimeAverages:
         self.learner.check_finite(mean)
         form, align = self.learner.canonical_form(mean), self.learner.align_weights
         return (
-            _mix(setup, state[_NAIVE], seen, mean, age),
-            _mix(setup, average, seen, align(form, average), age),
-            _mix(setup, part, state[_TAIL_SEEN][:, -1], align(form, part), age),
+            _mix(state[_NAIVE], seen, mean, age),
+            _mix(average, seen, align(form, average), age),
+            _mix(part, state[_TAIL_SEEN][:, -1], align(form, part), age),
             age,
         )
 
@@ -166,7 +162,7 @@ class TimeAverages:
         seen, tail_seen = state[_SEEN] + age, state[_TAIL_SEEN][:, -1] + age
         for older in range(2, _parts_in_tail(setup, position) + 1):
             part, part_seen = state[_TAIL_PARTS][:, -older], state[_TAIL_SEEN][:, -older]
-            tail = _mix(setup, tail, tail_seen, self.learner.align_weights(part, tail), part_seen)
+            tail = _mix(tail, tail_seen, self.learner.align_weights(part, tail), part_seen)
             tail_seen = tail_seen + part_seen
         means = zip(MEANS, (naive, average, tail), (seen, seen, tail_seen), strict=True)
         iterate = own[self.learner.models[0]]  # stands in for a mean of nothing

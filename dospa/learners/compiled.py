@@ -72,13 +72,9 @@ class CompiledLearner(Learner):
             }
 
     def window_mean(self, setup: Setup, state: Arrays) -> tuple[np.ndarray, np.ndarray]:
-        if setup.sparse:  # in float32, and with one change of layout
-            mean = state["lag"] / per_pair(-np.maximum(state["age"], 1, dtype="f4"), state["lag"])
-            mean += state["weights"]
-            return np.ascontiguousarray(self.from_kernel_layout(setup, mean)), state["age"].copy()
-        weights, lag = (self.from_kernel_layout(setup, state[key]) for key in ("weights", "lag"))
-        mean = weights - lag / per_pair(np.maximum(state["age"], 1), lag)
-        return np.ascontiguousarray(mean), state["age"].copy()
+        mean = state["lag"] / per_pair(-np.maximum(state["age"], 1, dtype="f4"), state["lag"])
+        mean += state["weights"]
+        return np.ascontiguousarray(self.from_kernel_layout(setup, mean)), state["age"].copy()
 
     def reset_window(self, state: Arrays) -> None:
         state["age"][:] = state["lag"][:] = 0

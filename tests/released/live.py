@@ -51,7 +51,9 @@ def write(client):
     expected["merged"] = dospa.predict("merged.safetensors", digits).tolist()
     estimator = dospa.DoSClassifier(3, variant="pa2").fit(X[:1500], Y[:1500])
     estimator.save("estimator")
-    expected["estimator"] = estimator.partial_fit(X[1500:], Y[1500:]).weights_.tolist()
+    estimator.partial_fit(X[1500:], Y[1500:])
+    expected["estimator"] = estimator.set_params(average=False).weights_.tolist()
+    expected["its average"] = estimator.set_params(average=True).weights_.tolist()
     Path("expected.json").write_text(json.dumps(expected))
 
 

@@ -1,4 +1,8 @@
-"""The release itself, from the project's history, on this processor: every bit must agree."""
+"""The release itself, from the project's history, on this processor.
+
+Every error and every bit of the last weights must agree. The release worked out its averages in
+float64, so those agree only to rounding, and to the signs of their factors.
+"""
 
 import json
 import os
@@ -11,6 +15,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import dospa
+from dospa.models.select import load_models
 from tests.released import live
 from tests.support import ROOT
 
@@ -39,6 +44,10 @@ def untimed(learners):
     return {name: own | {"train_seconds": None} for name, own in learners.items()}
 
 
+def errors(learners):
+    return {name: own | {"model_sha256": None} for name, own in untimed(learners).items()}
+
+
 @pytest.mark.parametrize("name", live.EXPERIMENTS)
 def test_its_runs_open_resume_and_extend_to_its_own_results(run, written, expected, name):
     keys = live.EXPERIMENTS[name]
@@ -51,7 +60,12 @@ def test_its_runs_open_resume_and_extend_to_its_own_results(run, written, expect
     for state in ("fresh", "finished", "interrupted", "locked"):
         events, out = [], written / f"{name} {state}"
         results = run(out=out, examples=live.LONG, progress=events.append, **keys)
-        assert untimed(dospa.summarize(results)["learners"]) == untimed(expected[name])
+        assert errors(dospa.summarize(results)["learners"]) == errors(expected[name])
+        for own, released in zip(*map(load_models, (out, written / f"{name} long")), strict=True):
+            np.testing.assert_array_equal(own.models["last"], released.models["last"])
+            for model, weights in released.models.items():
+                aligned = own.entry.learner.align_weights(own.models[model], weights)
+                np.testing.assert_allclose(aligned, weights, atol=1e-4 * abs(weights).max())
         assert any(event.text.startswith("Resuming") for event in events) == (state != "fresh")
 
 
@@ -63,4 +77,5 @@ def test_its_names_models_and_estimators_work_as_before(written, expected):
     with threadpool_limits(1):
         loaded = dospa.load_estimator(written / "estimator")
         weights = loaded.partial_fit(live.X[1500:], live.Y[1500:]).weights_
-    assert weights.tolist() == expected["estimator"]
+    np.testing.assert_allclose(weights, expected["its average"], atol=1e-5)
+    assert loaded.set_params(average=False).weights_.tolist() == expected["estimator"]

@@ -94,13 +94,10 @@ class DoS(PassiveAggressive):
         train_dos(*kept, batch.rows, batch.steps, rule, *scratch, batch.importance)
 
     def canonical_form(self, weights: np.ndarray) -> np.ndarray:
-        is_wide = self.init == "sparse"  # its averages are then worked out in float32
-        return symmetry.canonical_of_wide(weights) if is_wide else symmetry.canonical(weights)
+        return symmetry.canonical_of_wide(weights)
 
     def align_weights(self, weights: np.ndarray, reference: np.ndarray) -> np.ndarray:
-        if self.init == "sparse":
-            return symmetry.align(weights, reference)
-        return symmetry.align(weights.astype(np.float64, copy=False), reference.astype(np.float64))
+        return symmetry.align(weights, reference)
 
     def leading_factors(self, weights: np.ndarray) -> np.ndarray:
         return symmetry.canonical(weights)
