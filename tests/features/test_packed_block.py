@@ -39,9 +39,9 @@ def test_batches_hold_the_stream_in_its_order(store, stored):
 
 
 def test_a_shuffle_is_a_permutation_however_it_is_read():
-    z, label, position = rows_and_labels(Infimnist(), [BLOCK, LENGTH], all_pairs(10), 3)
+    z, label, position = rows_and_labels(Infimnist(), [BLOCK, LENGTH], all_pairs(10), (3, BLOCK))
     plain, *_ = rows_and_labels(Infimnist(), [BLOCK, LENGTH], all_pairs(10), None)
     assert sorted(map(bytes, z)) == sorted(map(bytes, plain)) and (z != plain).any()
     assert position.tolist() == list(range(BLOCK, LENGTH))
-    own, *_ = rows_and_labels(Infimnist(), [BLOCK, 66_000, LENGTH], ((4, 9),), 3)
+    own, *_ = rows_and_labels(Infimnist(), [BLOCK, 66_000, LENGTH], ((4, 9),), (3, BLOCK))
     np.testing.assert_array_equal(own, z[np.isin(label, (4, 9))])
