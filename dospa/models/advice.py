@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from dospa.data.columns import Columns
 from dospa.data.stream import Stream
 from dospa.features.raw import Pixels
 from dospa.features.standard import is_indicator, sample_rows
@@ -27,6 +28,14 @@ def _column_sizes(stream: Stream, classes: np.ndarray) -> tuple[np.ndarray, ...]
     return sample.mean(axis=0), sample.std(axis=0), is_indicator(sample)
 
 
+def _column_title(columns: Columns | None, feature: int) -> str:
+    """The column of the input that a feature comes from."""
+    columns = columns or Columns(count=feature + 1)
+    places = [place for place in range(columns.count) if place not in columns.words]
+    places += [place for place, words in sorted(columns.words.items()) for _ in words]
+    return columns.title(places[feature])
+
+
 def _about_scale(run: TrainedRun) -> str | None:
     plan, info = run.plan, run.plan.info
     is_table = not (info.image_shape or info.sparsity) and info.n_features <= _MAX_TABLE_WIDTH
@@ -40,7 +49,8 @@ def _about_scale(run: TrainedRun) -> str | None:
         return None
     ratio = deviation.max() / np.quantile(deviation[varies], 0.5, method="lower")
     if ratio > _WIDE_RATIO:
-        cause = f"One column varies {ratio:,.0f} times as much as is usual among them"
+        widest = _column_title(info.columns, int(deviation.argmax()))
+        cause = f"The values of {widest} vary {ratio:,.0f} times as much as is usual among columns"
     elif np.sum(mean**2) > _FAR_FROM_ZERO * np.sum(deviation**2):
         cause = "The columns lie far from zero, so all examples point nearly the same way"
     else:

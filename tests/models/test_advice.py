@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import metrics
 from sklearn.preprocessing import StandardScaler
@@ -16,6 +17,7 @@ from tests import reference
 from tests.data.files import blobs, documents
 
 X, Y = blobs(["a", "b"], each=500, width=6)
+TABLE = pd.DataFrame({"town": Y, "age": X[:, 0], "income": 5000 * X[:, 1], "size": X[:, 2]})
 
 
 def test_standard_features_are_scikit_learns_but_for_indicators():
@@ -32,7 +34,8 @@ def test_standard_features_are_scikit_learns_but_for_indicators():
     ("x", "features", "expected"),
     [
         (X, "pixels", None),
-        (X * [1, 1, 1, 1, 1, 5000], "pixels", "One column varies"),
+        (X * [1, 1, 1, 1, 5000, 1], "pixels", "feature column 5 vary"),
+        (TABLE, "pixels", "the column 'income' vary"),
         (X + 40, "pixels", "far from zero"),
         (X + 40, "standard", None),
     ],
