@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from dospa.data.source import DataInfo
 from dospa.errors import DospaError
 from dospa.features.registry import parse_features
-from dospa.learners.rows import to_dense
+from dospa.learners.rows import numbered, to_dense
 
 _ROWS_AT_ONCE = 4096
 
@@ -48,8 +48,11 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         """Return the features of each row of `X` as float32, without a column for the bias."""
         check_is_fitted(self)
         x, pack = self._checked(X, reset=False), self._features.packer(self._info, self.fitted_)
-        parts = (np.arange(part.start, part.stop) for part in gen_batches(len(x), _ROWS_AT_ONCE))
-        return np.concatenate([to_dense(pack(x, chosen))[:, :-1] for chosen in parts])
+        parts = []
+        for part in gen_batches(len(x), _ROWS_AT_ONCE):
+            with numbered(chosen := np.arange(part.start, part.stop)):
+                parts.append(to_dense(pack(x, chosen))[:, :-1])
+        return np.concatenate(parts)
 
 
 class PixelFeatures(_Transformer):

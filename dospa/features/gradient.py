@@ -12,7 +12,7 @@ from dospa.features.pca import PCA
 from dospa.kernels.gradient import DIRECTIONS, Pooling, Scratch, pool_gradients
 from dospa.kernels.rows import Rows, aligned_zeros, padded
 from dospa.kernels.simd.llvm import LANES
-from dospa.learners.rows import dense_rows
+from dospa.learners.rows import dense_rows, into_safe_range
 
 _DIGIT_SIDE = 28
 _FAINTEST_WEIGHT = 0.005  # about 3.25 σ out
@@ -54,6 +54,9 @@ class Gradient(PCA):
         )
 
         def pack(x: np.ndarray, chosen: np.ndarray) -> Rows:
+            if self.normalize and x.dtype != np.uint8:
+                x, chosen = x[chosen], np.arange(len(chosen))
+                into_safe_range(x)
             out = aligned_zeros((len(chosen) + 1, padded(count)))
             pool_gradients(x, chosen, Pooling(down, reach, across), scratch, padded(count), out)
             return dense_rows(out[:-1], count, self.normalize, bias=1.0)

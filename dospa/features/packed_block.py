@@ -12,7 +12,13 @@ from dospa.features.base import Features, Packer
 from dospa.kernels.rows import Rows, aligned_empty, padded
 from dospa.kernels.simd.llvm import LANES
 from dospa.learners.batch import Batch, Pairs
-from dospa.learners.rows import UsedFeaturePacker, room_for_singles, rows_at_once
+from dospa.learners.rows import (
+    AT_POSITION,
+    UsedFeaturePacker,
+    numbered,
+    room_for_singles,
+    rows_at_once,
+)
 
 _PER_ROW = {"start": np.int64, "stop": np.int64, "scale": np.float32, "squared_norm": np.float32}
 _CACHE_LINE = 64
@@ -73,13 +79,16 @@ class PackedBlock:
         for make, chosen, lz4 in fetched.parts:
             if not len(chosen):
                 continue
-            if lz4 is not None and self._features.pack_lz4(lz4, chunk, end, int(chosen[-1]) + 1):
-                rows = chunk if len(chosen) == PART else chunk.take(chosen)
-            elif isinstance(pack, UsedFeaturePacker):
-                rows = chunk.take(slice(len(chosen)))
-                pack.pack_into(make(), chosen, rows, end)
-            else:
-                rows = self._append(pack(make(), chosen), end)
+            with numbered(fetched.position[count:], AT_POSITION):
+                if lz4 is not None and self._features.pack_lz4(
+                    lz4, chunk, end, int(chosen[-1]) + 1
+                ):
+                    rows = chunk if len(chosen) == PART else chunk.take(chosen)
+                elif isinstance(pack, UsedFeaturePacker):
+                    rows = chunk.take(slice(len(chosen)))
+                    pack.pack_into(make(), chosen, rows, end)
+                else:
+                    rows = self._append(pack(make(), chosen), end)
             for name in _PER_ROW:
                 own[name][count : count + len(chosen)] = getattr(rows, name)
             count, end = count + len(chosen), int(rows.stop[-1])

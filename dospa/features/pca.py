@@ -11,7 +11,7 @@ from dospa.errors import DospaError
 from dospa.features.base import Bias, Features, Packer
 from dospa.kernels.rows import Rows, aligned_empty, padded
 from dospa.learners.base import Arrays, Setup
-from dospa.learners.rows import SparsePacker, as_tiles, dense_rows, products, to_dense
+from dospa.learners.rows import SparsePacker, as_tiles, dense_rows, numbered, products, to_dense
 
 _MAX_SAMPLE_VALUES = 2**26
 # Wide inputs are made and projected in parts that stay in the second-level cache.
@@ -48,11 +48,12 @@ class PCA(Features):
         if len(chosen) < 2:
             raise DospaError(f"{self.kind} features cannot be fitted on {len(chosen)} sample")
         n_inputs, pack = self._n_inputs(info), self._inputs(info)
-        chosen = chosen[-(_MAX_SAMPLE_VALUES // n_inputs) :]
-        sample = np.empty((len(chosen), n_inputs), np.float32)
-        for first in range(0, len(chosen), _ROWS_AT_ONCE):
+        latest = np.arange(len(chosen))[-(_MAX_SAMPLE_VALUES // n_inputs) :]
+        sample = np.empty((len(latest), n_inputs), np.float32)
+        for first in range(0, len(latest), _ROWS_AT_ONCE):
             part = slice(first, first + _ROWS_AT_ONCE)
-            sample[part] = to_dense(pack(x, chosen[part]))[:, :-1]
+            with numbered(latest[part]):
+                sample[part] = to_dense(pack(x, chosen[latest[part]]))[:, :-1]
         mean = sample.mean(axis=0, dtype=np.float64)
         sample -= mean
 
@@ -76,7 +77,8 @@ class PCA(Features):
         def pack(x: np.ndarray, chosen: np.ndarray) -> Rows:
             z = aligned_empty((len(chosen), padded(count)))
             for first in range(0, len(chosen), _ROWS_AT_ONCE):
-                rows = inputs(x, chosen[first : first + _ROWS_AT_ONCE])
+                with numbered(range(first, len(chosen))):
+                    rows = inputs(x, chosen[first : first + _ROWS_AT_ONCE])
                 for part, product in products(tiles, rows):
                     z[first:][part] = product
             return dense_rows(z, count, normalize=False, bias=self.bias)

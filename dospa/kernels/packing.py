@@ -12,7 +12,11 @@ from dospa.kernels.simd.llvm import HALF, LANES
 from dospa.kernels.simd.vectors import item, prefetch, splat, store, whole_sum, whole_zeros
 
 _SQUARES_THAT_FIT = 2**16  # of bytes, in a uint32
-_LARGEST_FLOAT = float(np.finfo(np.float32).max)
+# Kernels multiply by a row's values before its scale. In float32 that is safe while ‖x‖² is within
+# this factor of 1.
+SAFE_SQUARES = 1e24
+# A step divides by ‖z‖². A row with less than this counts as blank, and causes no update.
+BLANK_SQUARES = 1e-24
 
 
 @inline
@@ -48,8 +52,15 @@ def _append(out: Rows, row: int, end: int, feature: int, value: float) -> int:
 def _scale_row(out: Rows, row: int, squares: float, normalize: bool) -> None:
     out.scale[row] = 1
     if normalize and squares > 0:
-        squares, out.scale[row] = 1.0, min(1 / np.sqrt(squares), _LARGEST_FLOAT)
-    out.squared_norm[row] = squares + np.float64(out.bias) ** 2
+        scale = 1 / np.sqrt(squares)
+        if out.value.itemsize == 1 or 1 / SAFE_SQUARES < squares < SAFE_SQUARES:
+            out.scale[row] = scale
+        else:
+            for k in range(out.start[row], out.stop[row]):
+                out.value[k] *= scale
+        squares = 1.0
+    squares += np.float64(out.bias) ** 2
+    out.squared_norm[row] = 0 if squares < BLANK_SQUARES else squares
 
 
 @inline

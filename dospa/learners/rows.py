@@ -1,17 +1,60 @@
 """Making rows, and multiplying many of them with many weight vectors."""
 
-from collections.abc import Iterator
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from dospa.kernels.packing import pack_csr, pack_dense, pack_singles
+from dospa.errors import DospaError
+from dospa.kernels.packing import BLANK_SQUARES, SAFE_SQUARES, pack_csr, pack_dense, pack_singles
 from dospa.kernels.rows import STRIDE, Rows, aligned_empty, aligned_zeros, padded, project_rows
 from dospa.kernels.simd.llvm import HALF, LANES
 
 MAX_ROWS_AT_ONCE, _MAX_VALUES_AT_ONCE = 8192, 2**23
 # This many rows of digits stay in the second-level cache while the tiles of weights pass by.
 _ROWS_PER_PASS = 512
+MAX_LENGTH = 1e15  # of a row: its square, and a DoS score, then stay well within float32
+AT_POSITION = "the example at position {}"
+
+
+class LongRowError(DospaError):
+    """A row is longer than `MAX_LENGTH`. `name` has a place for its `number`."""
+
+    def __init__(self, number: int, name: str = "row {}") -> None:
+        super().__init__(number, name)
+        self.number, self.name = number, name
+
+    def __str__(self) -> str:
+        return (
+            f"{self.name.format(self.number)} is longer than {MAX_LENGTH:.0e}, which is too long to"
+            " compute with; correct it, scale the features down, or normalize them"
+        )
+
+
+@contextlib.contextmanager
+def numbered(numbers: Sequence[int] | np.ndarray, name: str = "row {}") -> Iterator[None]:
+    """A packer counts its rows from 0. Inside this, an error gives them these `numbers`."""
+    try:
+        yield
+    except LongRowError as error:
+        raise LongRowError(int(numbers[error.number]), name) from None
+
+
+def refuse_long_rows(squared_lengths: np.ndarray) -> None:
+    if not (fits := squared_lengths <= MAX_LENGTH**2).all():
+        raise LongRowError(int(fits.argmin()))
+
+
+def _checked(rows: Rows) -> Rows:
+    refuse_long_rows(rows.squared_norm)
+    return rows
+
+
+def _squared_norms(squares: np.ndarray, bias: float) -> np.ndarray:
+    """‖z‖² from ‖x‖², as the packing kernels give it."""
+    squares = squares + np.float32(bias) ** 2
+    return np.where(squares < BLANK_SQUARES, 0, squares)
 
 
 def rows_at_once(n_features: int, sparse: bool = False) -> int:
@@ -45,13 +88,13 @@ class SparsePacker:
         """Pack `x[chosen]`, where `x` holds uint8 or float32."""
         rows = self._buffers_for(x, len(chosen), len(chosen) * padded(x.shape[1]))
         pack_dense(x, chosen, self._normalize, rows)
-        return rows
+        return _checked(rows)
 
     def from_csr(self, x: Any) -> Rows:
         """Pack a canonical float32 CSR matrix."""
         rows = self._buffers_for(x, x.shape[0], 2 * x.nnz + x.shape[0] * LANES)
         pack_csr(x.indptr, x.indices, x.data, self._normalize, rows)
-        return rows
+        return _checked(rows)
 
 
 def room_for_singles(entries: int, count: int) -> int:
@@ -84,25 +127,37 @@ class UsedFeaturePacker:
         """Write the rows after the first `end` values of `out`, which must have room."""
         entries = x.indptr, x.indices, x.data.astype(np.float32, copy=False)
         pack_singles(*entries, chosen, self._before_bias, self._normalize, out, end)
+        _checked(out)
+
+
+def into_safe_range(x: np.ndarray) -> None:
+    """Scale to unit length, in place, those rows of floats that are too long or short to square."""
+    with np.errstate(over="ignore"):
+        squares = np.vecdot(x, x)
+    extreme = np.flatnonzero((squares <= 1 / SAFE_SQUARES) | (squares >= SAFE_SQUARES))
+    lengths = np.linalg.norm(x[extreme].astype(np.float64), axis=1, keepdims=True)
+    x[extreme] /= np.where(lengths > 0, lengths, 1)
 
 
 def dense_rows(x: np.ndarray, n_features: int, normalize: bool, bias: float) -> Rows:
-    """Rows over `x`, a float32 matrix whose columns past `n_features` are zeros up to a vector."""
-    squares, scale = np.vecdot(x, x), np.ones(len(x), np.float32)
+    """Rows that take over `x`, a float32 matrix with zeros from `n_features` up to a vector."""
+    if normalize:
+        into_safe_range(x)
+    with np.errstate(over="ignore"):  # it is refused below
+        squares, scale = np.vecdot(x, x), np.ones(len(x), np.float32)
     if normalize:
         np.divide(1, np.sqrt(squares), out=scale, where=squares > 0)
         squares = np.sign(squares)
-    offsets = np.arange(len(x) + 1) * x.shape[1]
-    return Rows(
-        offsets[:-1],
-        offsets[1:],
-        None,
-        x.ravel(),
-        scale,
-        squares + np.float32(bias) ** 2,
-        np.float32(bias),
-        n_features + 1,
-    )
+    offsets, squares = np.arange(len(x) + 1) * x.shape[1], _squared_norms(squares, bias)
+    layout = offsets[:-1], offsets[1:], None, x.ravel()
+    return _checked(Rows(*layout, scale, squares, np.float32(bias), n_features + 1))
+
+
+def with_lengths(rows: Rows, lengths: np.ndarray) -> Rows:
+    """Normalized rows, with their `x` stretched to these lengths."""
+    lengths = lengths.astype(np.float32)
+    squares = _squared_norms(lengths**2, float(rows.bias))
+    return rows._replace(scale=rows.scale * lengths, squared_norm=squares)
 
 
 def to_dense(rows: Rows, chosen: np.ndarray | None = None) -> np.ndarray:

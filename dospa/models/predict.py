@@ -47,6 +47,7 @@ def iter_predictions(
     fitted, info = fitted.with_models({model: fitted.weights(model)}), fitted.info
     names, score = np.array(info.classes), fitted.scorer()
     step, is_first = rows_at_once(info.n_features, bool(info.sparsity)), True
+    done = 0
     for piece in _features(data, layout, info, progress):
         if is_first:
             _announce(fitted, progress)
@@ -55,7 +56,8 @@ def iter_predictions(
         for first in range(0, piece.shape[0], step):
             x = converted(piece[first : first + step], info.n_features, dtype, bool(info.sparsity))
             row = np.arange(x.shape[0])
-            unlabelled = Examples(x, row, np.full(len(row), -1, np.int16), row)
+            unlabelled = Examples(x, row, np.full(len(row), -1, np.int16), done + row)
+            done += len(row)
             yield names[score(unlabelled).predictions[0]]
 
 

@@ -15,7 +15,7 @@ from dospa.features.base import Packer
 from dospa.kernels.rows import Rows
 from dospa.learners.base import Arrays, Learner, NotFiniteError, Setup
 from dospa.learners.batch import Pair, Pairs
-from dospa.learners.rows import rows_at_once
+from dospa.learners.rows import AT_POSITION, numbered, rows_at_once
 from dospa.learners.voting import count_pair_errors, overrule_unseen, tally_votes
 
 if TYPE_CHECKING:  # predicting must not need Dask
@@ -87,7 +87,9 @@ def pieces(examples: Examples, pack: Packer) -> Iterator[tuple[Rows, np.ndarray]
     size = _SPARSE_ROWS_AT_ONCE if is_sparse(examples.x) else rows_at_once(examples.x.shape[1])
     for first in range(0, max(len(examples), 1), size):
         piece = examples[first : first + size]
-        yield pack(piece.x, piece.row), piece.label
+        with numbered(piece.position, f"{AT_POSITION} of those to be scored"):
+            rows = pack(piece.x, piece.row)
+        yield rows, piece.label
 
 
 def score_models(

@@ -13,6 +13,7 @@ from dospa.kernels.jit import clock, cpu_name
 from dospa.kernels.rows import aligned_copy
 from dospa.learners.base import Arrays
 from dospa.learners.batch import Batch, Pairs
+from dospa.learners.rows import AT_POSITION, numbered
 from dospa.runs.engine.context import Failures, TaskContext, Usage
 from dospa.runs.engine.reading import Reader, RingReader, Sharing
 from dospa.runs.output.history import MISTAKES, SEEN, Trace, counting_points
@@ -36,11 +37,13 @@ def prepare(context: TaskContext, learners: tuple[str, ...]) -> tuple[Arrays, di
     if fitted and not learners:
         return fitted, {}
     ((_, _, sample),) = stream.read(0, stop, np.arange(len(info.classes)))
-    fitted = fitted or context.features.fit(info, sample.x, sample.row)
+    with numbered(sample.position, AT_POSITION):
+        fitted = fitted or context.features.fit(info, sample.x, sample.row)
     if not learners:
         return fitted, {}
     sample = sample[np.isin(sample.label, pairs.classes)]
-    rows = replace(context, fitted=fitted).packer()(sample.x, sample.row)
+    with numbered(sample.position, AT_POSITION):
+        rows = replace(context, fitted=fitted).packer()(sample.x, sample.row)
     batch = Batch(rows, sample.label, sample.position, pairs, 0, stop)
     prepared, failures = {}, Failures(context, "preparing", context.pairs)
     for name in learners:
