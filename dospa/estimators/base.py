@@ -18,24 +18,26 @@ from dospa.errors import DospaError
 from dospa.kernels.votes import MAX_CLASSES, VOTE
 from dospa.learners.base import Arrays
 from dospa.learners.batch import Pairs, all_pairs
-from dospa.learners.rows import MAX_ROWS_AT_ONCE, rows_at_once
-from dospa.learners.voting import tally_votes
+from dospa.learners.rows import MAX_ROWS_AT_ONCE, numbered, rows_at_once
+from dospa.learners.voting import overrule_unseen, tally_votes
 from dospa.progress import warn
 from dospa.settings import PathLike
 from dospa.storage import tensor_file
 from dospa.storage.folder import folder_and_name
 
 _MAX_SCORES_AT_ONCE = 2**23  # 256 classes make 32,640 scores for each row
+_LARGEST_VALUE = float(np.finfo(np.float32).max)
 
 
 class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
     """One binary model for each pair of classes."""
 
-    _dtypes: tuple[type, ...]  # what X is converted to, unless it is one of these
+    _float: type = np.float32  # the widest type that X keeps
     _columns: tuple[str, ...] = ()  # the names of the features, if a run's data had them
     class_weight: Any = None
     classes_: np.ndarray
     n_features_in_: int
+    _seen_classes: np.ndarray  # whether training has had a row of each class
 
     @abstractmethod
     def _pair_scores(self, X: Any) -> np.ndarray:
@@ -65,18 +67,32 @@ class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
                 f"y needs 2 to {MAX_CLASSES} classes, and has {len(classes)} class{plural}"
             )
         self.classes_, self._pairs = classes, Pairs(all_pairs(len(classes)))
+        self._seen_classes = np.zeros(len(classes), bool)
+
+    @property
+    def _row_form(self) -> dict[str, Any]:
+        dtypes = self._float, np.float32, np.float64, np.uint8  # any other becomes the first
+        return {"accept_sparse": "csr", "dtype": dtypes, "order": "C"}
+
+    def _narrowed(self, X: Any) -> Any:
+        """Checked rows in the type that the classifier takes. Every value must fit a float32."""
+        if X.dtype != np.float64:
+            return X
+        values = X.data if sparse.issparse(X) else X
+        if max(values.max(initial=0), -values.min(initial=0)) > _LARGEST_VALUE:
+            row = (abs(X) > _LARGEST_VALUE).nonzero()[0].min()
+            raise DospaError(
+                f"row {row} holds a value beyond ±{_LARGEST_VALUE:.1e}, which is too large to"
+                " compute with; correct it, or scale the features down"
+            )
+        return X.astype(self._float, copy=False)
 
     def _labelled(self, X: Any, y: Any, classes: Any, reset: bool) -> tuple[Any, np.ndarray]:
         """Check training data, and number its labels. On a reset, `classes` replaces y's own."""
         X, y = validate_data(
-            self,
-            X if reset else self._by_name(X),
-            y,
-            accept_sparse="csr",
-            dtype=self._dtypes,
-            order="C",
-            reset=reset,
+            self, X if reset else self._by_name(X), y, reset=reset, **self._row_form
         )
+        X = self._narrowed(X)
         check_classification_targets(y)
         if reset:
             self._columns = ()
@@ -135,6 +151,9 @@ class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
             self.__dict__ = before
             raise
 
+    def _note_classes(self, labels: np.ndarray) -> None:
+        self._seen_classes = self._seen_classes | np.isin(np.arange(len(self.classes_)), labels)
+
     def _warn_of_changes(self, fixed: dict[str, Any]) -> None:
         """Warn of each parameter that differs from its value in `fixed`, which training keeps."""
         for key, value in fixed.items():
@@ -152,14 +171,16 @@ class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
         size = most if sparse.issparse(X) else min(most, rows_at_once(X.shape[1]))
         return (slice(start, min(start + size, X.shape[0])) for start in range(0, X.shape[0], size))
 
+    def _votable_scores(self, X: Any, piece: slice) -> np.ndarray:
+        with numbered(range(piece.start, piece.stop)):
+            return overrule_unseen(self._pair_scores(X[piece]), self._pairs, self._seen_classes)
+
     def _decide(self, X: Any) -> np.ndarray:
         """The one pair's score with two classes, and otherwise the tallies."""
         check_is_fitted(self)
-        X = validate_data(
-            self, self._by_name(X), accept_sparse="csr", dtype=self._dtypes, order="C", reset=False
-        )
+        X = self._narrowed(validate_data(self, self._by_name(X), reset=False, **self._row_form))
         most = min(MAX_ROWS_AT_ONCE, _MAX_SCORES_AT_ONCE // len(self._pairs))
-        scores = (self._pair_scores(X[piece]) for piece in self._pieces(X, most))
+        scores = (self._votable_scores(X, piece) for piece in self._pieces(X, most))
         if len(self.classes_) == 2:
             return np.concatenate([-score[:, 0] for score in scores])
         return np.concatenate([tally_votes(score, self._pairs) for score in scores])
@@ -175,7 +196,10 @@ class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
         return decision.astype(np.float64) if decision.ndim == 1 else decision / VOTE
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """Return the class of each row of `X`, by the vote of all pairs of classes."""
+        """Return the class of each row of `X`, by the vote of all pairs of classes.
+
+        A class that training has not seen is never predicted.
+        """
         decision = self._decide(X)
         return self.classes_[
             (decision > 0).astype(int) if decision.ndim == 1 else decision.argmax(axis=1)
@@ -197,6 +221,7 @@ class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
             "class": type(self).__name__,
             "parameters": parameters,
             "classes": self.classes_.tolist(),
+            "seen_classes": self._seen_classes.tolist(),
             "n_features": self.n_features_in_,
             "feature_names": list(getattr(self, "feature_names_in_", ())),
             "columns": self._columns,
@@ -210,12 +235,13 @@ class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
         estimator = cls(**header["parameters"])
         if isinstance(estimator.class_weight, list):
             estimator.class_weight = dict(estimator.class_weight)
-        estimator._columns = tuple(header.get("columns", ()))
+        estimator._columns = tuple(header["columns"])
         estimator._set_classes(np.array(header["classes"]))
+        estimator._seen_classes = np.array(header["seen_classes"])
         estimator.n_features_in_ = header["n_features"]
         if header["feature_names"]:
             estimator.feature_names_in_ = np.array(header["feature_names"], object)
-        estimator._restore(arrays, header.get("resolved", {}))
+        estimator._restore(arrays, header["resolved"])
         return estimator
 
 

@@ -34,9 +34,8 @@ def load_estimator(
 
     Args:
         path: A file that an estimator's `save` wrote, a run's folder, or a model file.
-        learner: The name of the run's learner. It is needed if the run has several.
-        model: Which of the learner's models predicts. The default is its `default_model` or its
-            `"average"`, and `"mean_form"` for a merged file.
+        learner: The name of one of the run's learners.
+        model: Which of the learner's models predicts. Both are chosen as in `predict` by default.
 
     Returns:
         The classifier, ready to predict.
@@ -59,6 +58,9 @@ def _from_run(fitted: FittedModel, model: str) -> PairwiseClassifier:
         "classes": [int(name) for name in classes] if is_whole else classes,
         "n_features": fitted.info.n_features,
         "feature_names": [],
+        "columns": [],
+        "resolved": {},
+        "seen_classes": fitted.history.seen_classes[np.unique(fitted.pairs)],
     }
     if (columns := fitted.info.columns) and len(columns.number_names) == fitted.info.n_features:
         header["columns"] = columns.names
@@ -76,5 +78,6 @@ def _from_run(fitted: FittedModel, model: str) -> PairwiseClassifier:
     )
     parameters = {key: known[key] for key in estimator().get_params().keys() & known}
     counts = {"counts": np.array([fitted.position, fitted.online_mistakes]), "seen": fitted.seen}
+    counts["largest_weight"] = np.ones(len(fitted.pairs))
     header |= {"parameters": parameters, "resolved": resolved}
     return estimator._from_file(header, fitted.models | fitted.fitted | counts)

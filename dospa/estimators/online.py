@@ -8,17 +8,24 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from dospa.errors import DospaError
-from dospa.estimators.base import PairwiseClassifier
+from dospa.estimators.base import PairwiseClassifier, seed_of
+from dospa.estimators.lengths import RunningUnit, in_units, row_lengths
 from dospa.features.base import USED
 from dospa.features.raw import Pixels
 from dospa.kernels.rows import Rows, aligned_copy
+from dospa.kernels.steps import Importance
 from dospa.learners.averaging import restore_state, trainer_of
 from dospa.learners.base import Arrays, Setup
 from dospa.learners.batch import Batch
 from dospa.learners.pa.base import SOFT_MARGINS, PassiveAggressive
-from dospa.learners.rows import SparsePacker, UsedFeaturePacker
+from dospa.learners.rows import SparsePacker, UsedFeaturePacker, refuse_long_rows, with_lengths
 from dospa.progress import warn
 from dospa.settings import suggest
+
+
+def default_passes(n_rows: int) -> int:
+    """Enough to take 20,000 rows, but from 5 to 50. Chosen on validation."""
+    return min(50, max(5, -(-20_000 // n_rows)))
 
 
 def used_columns(X: Any) -> np.ndarray:
@@ -34,17 +41,19 @@ def spread_weights(weights: np.ndarray, places: np.ndarray, n_features: int) -> 
 
 
 class OnlineClassifier(PairwiseClassifier):
-    _dtypes = (np.float32, np.uint8)
     _learner_class: ClassVar[type[PassiveAggressive]]
     variant: str
     c: float | None
-    normalize: bool
+    normalize: bool | None
     bias: float | None
     average: bool | str
-    passes: int
+    passes: int | None
+    shuffle: bool
+    random_state: Any
     _models: Arrays  # the snapshot of the state, once something has asked for it
     _used: np.ndarray | None = None  # the only columns that have weights, after a sparse start
-    _largest_weight = 1.0  # of the rows so far
+    _unit: RunningUnit | None = None  # with `normalize=None`
+    _largest_weight: np.ndarray  # among each pair's rows so far
 
     def _rule(self) -> dict[str, Any]:
         """The learner's options that may change as it trains, from the parameters."""
@@ -75,20 +84,20 @@ class OnlineClassifier(PairwiseClassifier):
     def _begin(self, X: Any) -> None:
         options = self._rule() | self._start()
         self._used = used_columns(X) if options.get("init") == "sparse" else None
-        self._configure(options, Pixels.load(normalize=self.normalize, bias=self.bias))
-        self._state = self._trainer.start_from(self._setup, self._pairs, self._first_weights())
+        self._unit = RunningUnit(np.empty(0)) if self.normalize is None else None
+        self._configure(options, Pixels.load(normalize=self.normalize or False, bias=self.bias))
+        self._state = self._trainer.start(self._setup, self._pairs)
         self._models = {}
         self.n_samples_seen_ = self.n_mistakes_ = 0
-        self._largest_weight = 0.0 if self.class_weight is None else self._class_weights.max()
-
-    def _first_weights(self) -> np.ndarray:
-        return self._learner.first_weights(self._setup, self._pairs)
+        of_pairs = self._class_weights[self._pairs.array].max(axis=1)
+        self._largest_weight = np.zeros(len(of_pairs)) if self.class_weight is None else of_pairs
 
     def _go_on(self, X: Any) -> None:
         """Follow the parameters as they are now, and make room for any new columns."""
         options = self._learner.model_dump()
-        fixed = {key: options[key] for key in ("rank", "init") if key in options}
-        self._warn_of_changes(fixed | self._features.model_dump(exclude={"kind"}))
+        fixed: dict[str, Any] = {key: options[key] for key in ("rank", "init") if key in options}
+        fixed["normalize"] = None if self._unit else self._features.normalize
+        self._warn_of_changes(fixed | {"bias": self._features.bias})
         if not self._state:  # a run's final models
             reached = self._models, self._seen, self.n_samples_seen_
             self._state = restore_state(self._learner, self._setup, self._pairs, *reached)
@@ -103,7 +112,7 @@ class OnlineClassifier(PairwiseClassifier):
         self._state = self._learner.import_state(self._setup, state)
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Start afresh, and make `passes` passes over the rows in their order.
+        """Start afresh, and make `passes` passes over the rows, each in a new order if `shuffle`.
 
         Args:
             X: The examples, as an array or a sparse matrix of shape (row, feature).
@@ -113,13 +122,19 @@ class OnlineClassifier(PairwiseClassifier):
         Returns:
             The classifier itself.
         """
-        if not (isinstance(self.passes, int | np.integer) and self.passes >= 1):
-            raise DospaError(f"passes must be a whole number from 1 up, not {self.passes!r}")
+        passes = self.passes
+        if not (passes is None or (isinstance(passes, int | np.integer) and passes >= 1)):
+            raise DospaError(f"passes must be a whole number from 1 up, not {passes!r}")
         with self._unchanged_if_refused():
-            data = self._weighted(*self._labelled(X, y, None, reset=True), sample_weight, True)
-            self._begin(data[0])
-        for _ in range(self.passes):
-            self._learn(*data)
+            given, labels = self._labelled(X, y, None, reset=True)
+            data, labels, weights = self._weighted(given, labels, sample_weight, True)
+            self._begin(data)
+            self._refuse_long_rows(given)
+            random = np.random.RandomState(seed_of(self.random_state))
+        count, lengths = len(labels), self._lengths(data)
+        for _ in range(passes or default_passes(count)):
+            order = random.permutation(count) if self.shuffle else np.arange(count)
+            self._learn(data, labels, weights, lengths, order)
         return self
 
     def partial_fit(
@@ -129,8 +144,9 @@ class OnlineClassifier(PairwiseClassifier):
         classes: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
     ) -> Self:
-        """Make one pass over more rows, with any new `variant`, `c`, `rate` or `class_weight`.
+        """Make one pass over more rows, in their order.
 
+        A new `variant`, `c`, `rate` or `class_weight` takes effect.
         How a stream is cut into calls changes no bit of the model, except with `init="sparse"`.
 
         Args:
@@ -144,13 +160,23 @@ class OnlineClassifier(PairwiseClassifier):
         """
         is_first = self._is_first_call(classes)
         with self._unchanged_if_refused():
-            data = self._weighted(*self._labelled(X, y, classes, is_first), sample_weight, False)
-            (self._begin if is_first else self._go_on)(data[0])
-        self._learn(*data)
+            given, labels = self._labelled(X, y, classes, is_first)
+            data, labels, weights = self._weighted(given, labels, sample_weight, False)
+            (self._begin if is_first else self._go_on)(data)
+            self._refuse_long_rows(given)
+        self._learn(data, labels, weights, self._lengths(data), np.arange(len(labels)))
         return self
 
+    def _refuse_long_rows(self, X: Any) -> None:
+        """Before any training, so that a refused call changes nothing."""
+        if not (self._unit or self._features.normalize):
+            refuse_long_rows(row_lengths(X) ** 2)
+
+    def _lengths(self, X: Any) -> np.ndarray | None:
+        return row_lengths(X) if self._unit else None
+
     def _packer(self) -> Any:
-        options = self._features.normalize, self._setup.bias
+        options = bool(self._unit) or self._features.normalize, self._setup.bias
         if self._used is None:
             return SparsePacker(*options)
         return UsedFeaturePacker(*options, self._used, self.n_features_in_)
@@ -164,33 +190,44 @@ class OnlineClassifier(PairwiseClassifier):
             X.eliminate_zeros()
         return packer(X, np.arange(X.shape[0]))
 
-    def _importance(self, weights: np.ndarray | None, count: int) -> np.ndarray | None:
+    def _importance(self, weights: np.ndarray | None, count: int) -> Importance | None:
         """The rows' weights as the kernel takes them, or None if all are 1.
 
-        A hard-margin step can only be shortened, so there a weight is divided by the largest
-        so far.
+        A hard-margin step can only be shortened, so there the kernel divides a weight by the pair's
+        largest so far.
         """
+        largest = self._largest_weight = self._largest_weight.copy()  # it may be read-only
         if weights is None:
-            if self._largest_weight <= 1:
-                self._largest_weight = 1.0
+            if (largest <= 1).all():
+                largest[:] = 1
                 return None
             weights = np.ones(count)
-        largest = np.maximum(np.maximum.accumulate(weights), self._largest_weight)
-        self._largest_weight = float(largest.max(initial=self._largest_weight))
-        return weights if self._learner.variant in SOFT_MARGINS else weights / largest
+        if len(largest) == len(self._pairs):
+            return Importance(weights, largest)
+        # A file of format 2 has one largest weight, which its pairs go on sharing.
+        shared = np.maximum(np.maximum.accumulate(weights), largest)
+        largest[:] = shared[-1]
+        own = weights if self._learner.variant in SOFT_MARGINS else weights / shared
+        return Importance(own, np.ones(len(self._pairs)))
 
-    def _learn(self, X: Any, labels: np.ndarray, weights: np.ndarray | None) -> None:
+    def _learn(
+        self, X: Any, labels: np.ndarray, weights: Any, lengths: Any, order: np.ndarray
+    ) -> None:
+        """One pass over the rows in this order. `weights` and `lengths` may be None."""
         for name, array in self._state.items():
             if array.ctypes.data % 64 or not array.flags.writeable:  # after unpickling
                 self._state[name] = aligned_copy(array)
         self._models, packer = {}, self._packer()
-        importance = self._importance(weights, len(labels))
+        self._note_classes(labels)
         for piece in self._pieces(X):
-            start, stop = self.n_samples_seen_, self.n_samples_seen_ + len(labels[piece])
-            rows = self._rows(X[piece], packer)
-            own = None if importance is None else importance[piece]
+            chosen = order[piece]
+            start, stop = self.n_samples_seen_, self.n_samples_seen_ + len(chosen)
+            rows = self._rows(X[chosen], packer)
+            if self._unit:
+                rows = with_lengths(rows, self._unit.measure(lengths[chosen]))
+            own = self._importance(None if weights is None else weights[chosen], len(chosen))
             batch = Batch(
-                rows, labels[piece], np.arange(start, stop), self._pairs, start, stop, 0, own
+                rows, labels[chosen], np.arange(start, stop), self._pairs, start, stop, 0, own
             )
             self.n_mistakes_ += int(
                 self._trainer.train(self._setup, self._state, batch)[:, 0].sum()
@@ -211,22 +248,27 @@ class OnlineClassifier(PairwiseClassifier):
         """The model that `average` names, for the pairs (0, 1), (0, 2), … of `classes_`.
 
         The last axis has a weight for each column of X, and then one for the bias. As in a run, a
-        positive score speaks for the pair's first class.
+        positive score speaks for the pair's first class. The weights apply to X as it is, or with
+        `normalize=True` to its unit rows.
         """
         model = self._model()
+        if self._unit:
+            model = model / np.append(np.full(self._setup.width - 1, self._unit.value), 1)
         return (
             model if self._used is None else spread_weights(model, self._used, self.n_features_in_)
         )
 
     def _pair_scores(self, X: Any) -> np.ndarray:
-        return self._learner.score(
-            self._setup, self._model(), self._pairs, self._rows(X, self._packer())
-        )
+        rows = self._rows(X, self._packer())
+        if self._unit:
+            rows = with_lengths(rows, in_units(row_lengths(X), self._unit.value))
+        return self._learner.score(self._setup, self._model(), self._pairs, rows)
 
     def _arrays(self) -> Arrays:
         counts = {"counts": np.array([self.n_samples_seen_, self.n_mistakes_])}
-        counts |= {"largest_weight": np.array([self._largest_weight])}
+        counts |= {"largest_weight": self._largest_weight}
         counts |= {} if self._used is None else {USED: self._used}
+        counts |= {"lengths": self._unit.sample} if self._unit else {}
         if not self._state:
             return counts | self._models | {"seen": self._seen}
         return counts | self._learner.export_state(self._setup, self._state)
@@ -236,7 +278,8 @@ class OnlineClassifier(PairwiseClassifier):
 
     def _restore(self, arrays: Arrays, resolved: dict[str, Any]) -> None:
         self._used = arrays.pop(USED, None)
-        self._largest_weight = float(arrays.pop("largest_weight", [1])[0])
+        self._unit = RunningUnit(arrays.pop("lengths")) if "lengths" in arrays else None
+        self._largest_weight = arrays.pop("largest_weight")
         self._configure(resolved["learner"], Pixels.parse(resolved["features"]))
         self.n_samples_seen_, self.n_mistakes_ = arrays.pop("counts").tolist()
         if "last" in arrays:

@@ -11,6 +11,8 @@ from dospa.learners.pa.dos_model import DoSModel
 from dospa.learners.pa.linear import Linear
 from dospa.progress import warn
 
+_DEFAULT_SCALE = 0.3  # chosen on validation
+
 
 class LinearPAClassifier(OnlineClassifier):
     """A linear passive-aggressive classifier (Crammer et al., 2006) for each pair of classes.
@@ -18,16 +20,19 @@ class LinearPAClassifier(OnlineClassifier):
     Args:
         variant: `"pa"` has a hard margin. `"pa1"` and `"pa2"` have soft ones, for noisy labels.
         c: The cost of slack in `"pa1"` and `"pa2"`, by default 0.3.
-        normalize: Whether to scale each row to unit length. Turn it off where the length of a row
-            tells its class.
-        bias: The constant that is appended to each row. By default it is 0.1 if the rows are
-            normalized, and otherwise 1.
+        normalize: By default all rows are divided by one number, the median length of the first
+            1,024. True scales each row to unit length, as a run does. False leaves them alone.
+        bias: The constant that is appended to each row after that. By default it is 1, or 0.1 with
+            `normalize=True`.
         average: The model that predicts, which is `"last"`, `"naive"`, `"average"` or `"tail"`.
             True means `"average"`, and False means `"last"`.
-        passes: How often `fit` goes over the rows. It does not shuffle them.
+        passes: How often `fit` goes over the rows. By default that is enough to take 20,000
+            rows, but from 5 to 50.
+        shuffle: Whether `fit` takes the rows in a new random order in each pass.
+        random_state: A seed, a `RandomState` or None, for that order.
         class_weight: A dict with a weight for each class, or `"balanced"`. With `"pa1"` and
             `"pa2"`, a row's weight multiplies its `c`. Other variants shorten the row's step to
-            its share of the largest weight so far. A weight of 0 drops the row.
+            its share of the pair's largest weight so far. A weight of 0 drops the row.
 
     Attributes:
         classes_: The labels of the classes.
@@ -48,27 +53,21 @@ class LinearPAClassifier(OnlineClassifier):
         *,
         variant: str = "pa",
         c: float | None = None,
-        normalize: bool = True,
+        normalize: bool | None = None,
         bias: float | None = None,
         average: bool | str = True,
-        passes: int = 1,
+        passes: int | None = None,
+        shuffle: bool = True,
+        random_state: Any = 0,
         class_weight: Any = None,
     ) -> None:
         self.variant, self.c, self.class_weight = variant, c, class_weight
+        self.shuffle, self.random_state = shuffle, random_state
         self.normalize, self.bias, self.average, self.passes = normalize, bias, average, passes
-
-    def _first_weights(self) -> np.ndarray:
-        """The bias moves slowly, so it starts on the side of the class with more weight."""
-        weights = super()._first_weights()
-        first, second = self._class_weights[self._pairs.array.T]
-        if self._setup.bias:
-            score = (first - second) / np.maximum(first + second, 1e-300)
-            weights[:, -1] = score / self._setup.bias
-        return weights
 
     @property
     def coef_(self) -> np.ndarray:
-        """The weights (pair, feature), which apply to the rows after `normalize` has scaled them.
+        """The weights (pair, feature), for X as it is, or with `normalize=True` for its unit rows.
 
         A positive score speaks for the pair's second class, as in scikit-learn's binary classifiers
         and its `OneVsOneClassifier`. With more than two classes, `SVC` has the opposite sign.
@@ -88,19 +87,22 @@ class DoSClassifier(OnlineClassifier):
 
     Args:
         rank: The number of rows of `U`, and of `V`.
-        random_state: A seed, a `RandomState` or None, for the starting factors. A whole number
-            gives those of a run with that `seed`.
-        scale: The approximate size of `‖Uz‖` and `‖Vz‖` at the start.
+        random_state: A seed, a `RandomState` or None, for the starting factors and the order of
+            `fit`. A whole number gives the factors of a run with that `seed`.
+        scale: The approximate size of `‖Uz‖` and `‖Vz‖` at the start. By default it is 0.3, or 1
+            if `normalize` is given.
         variant: `"pa"`, `"pa1"` or `"pa2"`, as in `LinearPAClassifier`, or one of dospa's own
             rules. `"sgd"` is a gradient step on the hinge loss, and `"polyak"` and `"flow"` are
             forms of it that need no rate.
         c: The cost of slack in `"pa1"` and `"pa2"`, by default 0.01.
-        normalize: Whether to scale each row to unit length.
-        bias: The constant that is appended to each row. By default it is 0.1 if the rows are
-            normalized, and otherwise 1.
+        normalize: How rows are scaled, as in `LinearPAClassifier`.
+        bias: The constant that is appended to each row after that. By default it is 1, or 0.1 with
+            `normalize=True`.
         average: The model that predicts, which is `"last"`, `"naive"`, `"average"` or `"tail"`.
             True means `"average"`, and False means `"last"`.
-        passes: How often `fit` goes over the rows. It does not shuffle them.
+        passes: How often `fit` goes over the rows. By default that is enough to take 20,000
+            rows, but from 5 to 50.
+        shuffle: Whether `fit` takes the rows in a new random order in each pass.
         rate: The size of the `"sgd"` step, above 0 and at most 1. By default it is 0.15.
         init: `"dense"`, or `"sparse"` for data such as text, which starts as runs on sparse stores
             do. Only the columns that training uses then cost time and memory, and those that are
@@ -127,18 +129,19 @@ class DoSClassifier(OnlineClassifier):
         rank: int = 8,
         *,
         random_state: Any = 0,
-        scale: float = 1.0,
+        scale: float | None = None,
         variant: str = "pa",
         c: float | None = None,
-        normalize: bool = True,
+        normalize: bool | None = None,
         bias: float | None = None,
         average: bool | str = True,
-        passes: int = 1,
+        passes: int | None = None,
+        shuffle: bool = True,
         rate: float | None = None,
         init: str = "dense",
         class_weight: Any = None,
     ) -> None:
-        self.init, self.class_weight = init, class_weight
+        self.init, self.shuffle, self.class_weight = init, shuffle, class_weight
         self.rank, self.random_state, self.scale = rank, random_state, scale
         self.variant, self.c, self.rate = variant, c, rate
         self.normalize, self.bias, self.average, self.passes = normalize, bias, average, passes
@@ -150,7 +153,8 @@ class DoSClassifier(OnlineClassifier):
 
     def _start(self) -> dict[str, Any]:
         seed = seed_of(self.random_state)
-        return {"rank": self.rank, "seed": seed, "scale": self.scale, "init": self.init}
+        scale = _DEFAULT_SCALE if self.scale is None and self.normalize is None else self.scale
+        return {"rank": self.rank, "seed": seed, "scale": scale, "init": self.init}
 
     @property
     def models_(self) -> list[DoSModel]:

@@ -13,6 +13,7 @@ from dospa.kernels.rows import Rows, aligned_copy
 from dospa.learners.averaging import restore_state
 from dospa.learners.base import Arrays, Setup
 from dospa.learners.batch import Batch, Pairs
+from dospa.learners.rows import numbered
 from dospa.runs.output.learner_files import FittedModel
 
 _STATE = "state."  # begins the names of the state's arrays in a file
@@ -21,7 +22,6 @@ _STATE = "state."  # begins the names of the state's arrays in a file
 class RunClassifier(PairwiseClassifier):
     """A model of a run behind the run's own features. It predicts exactly as the run did."""
 
-    _dtypes = (np.float32, np.uint8)
     saved_: FittedModel
     n_samples_seen_: int
     _setup: Setup
@@ -44,13 +44,15 @@ class RunClassifier(PairwiseClassifier):
             saved.entry.learner, setup, pairs, saved.models, saved.seen, saved.position
         )
         state = {key: aligned_copy(array) for key, array in state.items()}
-        labels, first = pairs.classes[labels].astype(np.int16), self.n_samples_seen_
+        own, first = pairs.classes[labels].astype(np.int16), self.n_samples_seen_
         for piece in self._pieces(X):
             start, stop = first + piece.start, first + piece.stop
-            batch = Batch(
-                self._rows(X[piece]), labels[piece], np.arange(start, stop), pairs, start, stop
+            with numbered(range(piece.start, piece.stop)):
+                rows = self._rows(X[piece])
+            trainer.train(
+                setup, state, Batch(rows, own[piece], np.arange(start, stop), pairs, start, stop)
             )
-            trainer.train(setup, state, batch)
+        self._note_classes(labels)
         self._state, self.n_samples_seen_ = state, first + len(labels)
         self.saved_ = replace(saved, arrays=trainer.snapshot(setup, state, pairs, stop))
         return self

@@ -10,7 +10,9 @@ from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.metaestimators import available_if
 
 from dospa.estimators.base import PairwiseClassifier
+from dospa.estimators.lengths import in_units, median_length, row_lengths
 from dospa.learners.base import Arrays
+from dospa.learners.rows import refuse_long_rows
 from dospa.learners.svm.machine import Machine, MachineOptions
 
 _KERNEL_VALUES_AT_ONCE = 2**23
@@ -27,12 +29,15 @@ class KernelSVC(PairwiseClassifier):
         solver: `"olbfgs"` (online L-BFGS), `"lbfgs"`, `"newton"` or `"gd"` (gradient descent).
         kernel: `"rbf"` is `exp(−gamma·‖x − x′‖²)`, `"poly"` is `(gamma·x·x′ + 1)^degree`, and
             `"linear"` is `x·x′`.
-        gamma: The scale in the `"rbf"` and `"poly"` kernels.
+        gamma: The scale in the `"rbf"` and `"poly"` kernels. By default it is 1, or 2 if
+            `normalize` is given.
         degree: The degree of the `"poly"` kernel.
         c: The weight of the regulariser, which is the inverse of scikit-learn's `C`.
         budget: How many of a pair's examples, drawn at random, make its basis. By default all do.
         loss: `"squared_hinge"`, `"huber"` or `"logistic"`.
-        normalize: Whether to scale each row to unit length, which the default `gamma` expects.
+        normalize: By default all rows are divided by one number, the median length of those that
+            training starts with. True scales each row to unit length. False leaves them as they
+            are, and needs a `gamma` that suits them.
         precondition: Whether to optimise `Lᵀσ`, where `LLᵀ = K`. False gives the published method,
             which is far slower.
         max_iter: The most iterations, or the number of passes for `"olbfgs"`. The default is
@@ -61,9 +66,10 @@ class KernelSVC(PairwiseClassifier):
         [True, False]
     """
 
-    _dtypes = (np.float64, np.float32, np.uint8)
+    _float = np.float64
     _options: MachineOptions  # as they were when it trained
-    _normalizes: bool
+    _normalizes: bool | None
+    _unit: float  # the length that `normalize=None` divides by
     _machines: dict[int, Machine]
 
     def __init__(
@@ -71,12 +77,12 @@ class KernelSVC(PairwiseClassifier):
         solver: str = "olbfgs",
         *,
         kernel: str = "rbf",
-        gamma: float = 2.0,
+        gamma: float | None = None,
         degree: int = 3,
         c: float = 0.1,
         budget: int | None = None,
         loss: str = "squared_hinge",
-        normalize: bool = True,
+        normalize: bool | None = None,
         precondition: bool = True,
         max_iter: int | None = None,
         tol: float = 1e-10,
@@ -95,11 +101,22 @@ class KernelSVC(PairwiseClassifier):
         self.damping, self.random_state, self.class_weight = damping, random_state, class_weight
 
     def _given_options(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in MachineOptions.model_fields}
+        given = {name: getattr(self, name) for name in MachineOptions.model_fields}
+        if self.gamma is None:  # chosen on validation
+            given["gamma"] = 1.0 if self.normalize is None else 2.0
+        return given
 
     def _scaled(self, X: Any) -> Any:
         X = X.astype(np.float64)
-        return preprocessing.normalize(X, copy=False) if self._normalizes else X
+        if self._normalizes is not None:
+            return preprocessing.normalize(X, copy=False) if self._normalizes else X
+        lengths = row_lengths(X)
+        factors = in_units(lengths, self._unit) / np.where(lengths > 0, lengths, 1)
+        return sparse.diags_array(factors) @ X
+
+    def _refuse_long_rows(self, X: Any) -> None:
+        if self._normalizes is False:
+            refuse_long_rows(row_lengths(X) ** 2)
 
     def _go_on(self) -> None:
         """Follow the parameters as they are now, except those that the basis depends on."""
@@ -108,9 +125,10 @@ class KernelSVC(PairwiseClassifier):
         if (options := MachineOptions.parse(self._given_options() | fixed)) != self._options:
             self._options, self._machines = options, {}
 
-    def _begin(self) -> None:
+    def _begin(self, X: Any) -> None:
         self._options = MachineOptions.parse(self._given_options())
-        self._normalizes = self.normalize
+        self._normalizes = None if self.normalize is None else bool(self.normalize)
+        self._unit = median_length(row_lengths(X))
         self.basis_ = np.zeros((0, self.n_features_in_))
         self.dual_coef_ = np.zeros((len(self._pairs), 0))
         self._in_basis = np.zeros((len(self._pairs), 0), bool)
@@ -156,12 +174,13 @@ class KernelSVC(PairwiseClassifier):
             The classifier itself.
         """
         with self._unchanged_if_refused():
-            data, labels, weights = self._weighted(
-                *self._labelled(X, y, None, True), sample_weight, True
-            )
+            given, labels = self._labelled(X, y, None, True)
+            data, labels, weights = self._weighted(given, labels, sample_weight, True)
             random = check_random_state(self.random_state)
-            self._begin()
+            self._begin(data)
+            self._refuse_long_rows(given)
             self._draw_bases(data, labels, random)
+        self._note_classes(labels)
         for number in np.flatnonzero(self._in_basis.any(axis=1)).tolist():
             machine, (own, signs) = self._machine(number), self._examples(labels, number)
             x = None if len(own) == len(machine.basis) else self._scaled(data[own])
@@ -193,11 +212,14 @@ class KernelSVC(PairwiseClassifier):
         """
         is_first = self._is_first_call(classes)
         with self._unchanged_if_refused():
-            data, labels, weights = self._weighted(
-                *self._labelled(X, y, classes, is_first), sample_weight, False
-            )
-            (self._begin if is_first else self._go_on)()
+            given, labels = self._labelled(X, y, classes, is_first)
+            data, labels, weights = self._weighted(given, labels, sample_weight, False)
+            if is_first or not len(self.basis_):
+                self._begin(data)
+            self._go_on()
+            self._refuse_long_rows(given)
             self._draw_bases(data, labels, check_random_state(self.random_state))
+        self._note_classes(labels)
         for number in range(len(self._pairs)):
             own, signs = self._examples(labels, number)
             if len(own):
@@ -210,6 +232,7 @@ class KernelSVC(PairwiseClassifier):
         return self
 
     def _pair_scores(self, X: Any) -> np.ndarray:
+        self._refuse_long_rows(X)
         kernel, rows = self._options.kernel_function, self._scaled(X)
         parts = gen_batches(X.shape[0], max(1, _KERNEL_VALUES_AT_ONCE // len(self.basis_)))
         return np.concatenate(
@@ -225,12 +248,12 @@ class KernelSVC(PairwiseClassifier):
         }
 
     def _resolved(self) -> dict[str, Any]:
-        return {"options": self._options.model_dump(), "normalize": bool(self._normalizes)}
+        options = self._options.model_dump()
+        return {"options": options, "normalize": self._normalizes, "unit": self._unit}
 
     def _restore(self, arrays: Arrays, resolved: dict[str, Any]) -> None:
-        self._begin()
-        if resolved:
-            self._options = MachineOptions.parse(resolved["options"])
-            self._normalizes = resolved["normalize"]
+        self._options = MachineOptions.parse(resolved["options"])
+        self._normalizes, self._unit = resolved["normalize"], resolved["unit"]
+        self._machines, self.n_iter_ = {}, np.zeros(len(self._pairs), np.int64)
         self.basis_, self.dual_coef_ = arrays["basis"], arrays["sigma"]
         self._in_basis, self._seen = arrays["in_basis"], arrays["seen"]

@@ -13,7 +13,15 @@ from dospa.kernels.rows import Rows, project
 from dospa.kernels.screen import Screen, proves_passive, renew_screen, update_tile
 from dospa.kernels.simd.llvm import HALF, LANES
 from dospa.kernels.simd.vectors import even_and_odd_sums, item, load, multiply_add, splat
-from dospa.kernels.steps import Steps, importance_at, note_loss, note_update, share_of_step, step_at
+from dospa.kernels.steps import (
+    Importance,
+    Steps,
+    note_loss,
+    note_update,
+    share_of_step,
+    step_at,
+    weigh_row,
+)
 
 _ALTERNATE = (1 - np.arange(LANES + 1) % 2).astype(np.float32)
 _NO_ENERGY = 1e-30  # below this, squares of float32 lose their digits
@@ -107,11 +115,11 @@ def _update_rule(rule: Rule, a: float, b: float, squared_norm: float) -> tuple[f
 
 @inline
 def _weighted_rule(
-    rule: Rule, importance: float, a: float, b: float, squared_norm: float
+    rule: Rule, weight: float, share: float, a: float, b: float, squared_norm: float
 ) -> tuple[float, float, float]:
-    costs = Rule(rule.kind, importance * rule.pa1_c, importance * rule.pa2_c, rule.rate)
+    costs = Rule(rule.kind, weight * rule.pa1_c, weight * rule.pa2_c, rule.rate)
     alpha, grow, shrink = _update_rule(costs, a, b, squared_norm)
-    share = share_of_step(importance, rule.pa1_c, rule.pa2_c)
+    share = share_of_step(share, rule.pa1_c, rule.pa2_c)
     return share * alpha, share * grow, share * shrink
 
 
@@ -140,7 +148,7 @@ def train_dos(
     rule: Rule,
     projection: np.ndarray,
     screen: Screen | None,
-    importance: np.ndarray | None,
+    importance: Importance | None,
 ) -> None:
     """As `train_linear`, for weights of shape (pair, tile, padded width, 8).
 
@@ -150,6 +158,7 @@ def train_dos(
         tiles, first, stop = weights[pair], steps.offsets[pair], steps.offsets[pair + 1]
         for step in range(first, stop):
             row, y, upcoming = step_at(steps, step, stop)
+            weight, share = weigh_row(importance, pair, row)
             renew_screen(screen, tiles, rows, step - first, stop - step)
             if proves_passive(screen, rows, row, y, upcoming):
                 continue
@@ -162,9 +171,8 @@ def train_dos(
             squared_norm = np.float64(item(rows.squared_norm, row))
             if squared_norm == 0:
                 continue
-            own = importance_at(importance, row)
             alpha, grow, shrink = _weighted_rule(
-                rule, own, np.float64(a), np.float64(b), squared_norm
+                rule, weight, share, np.float64(a), np.float64(b), squared_norm
             )
             note_update(counts, totals, pair, alpha)
             if a < _NO_ENERGY:

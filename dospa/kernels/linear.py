@@ -4,7 +4,15 @@ import numpy as np
 
 from dospa.kernels.jit import inline, kernel
 from dospa.kernels.rows import Rows, add_row, dot
-from dospa.kernels.steps import Steps, importance_at, note_loss, note_update, share_of_step, step_at
+from dospa.kernels.steps import (
+    Importance,
+    Steps,
+    note_loss,
+    note_update,
+    share_of_step,
+    step_at,
+    weigh_row,
+)
 
 
 @inline
@@ -24,7 +32,7 @@ def train_linear(
     steps: Steps,
     pa1_c: float,
     pa2_c: float,
-    importance: np.ndarray | None,
+    importance: Importance | None,
 ) -> None:
     """Take each pair's steps, adding to `counts[pair]` and `totals[pair]`.
 
@@ -36,14 +44,15 @@ def train_linear(
         first, stop = steps.offsets[pair], steps.offsets[pair + 1]
         for step in range(first, stop):
             row, y, upcoming = step_at(steps, step, stop)
+            weight, share = weigh_row(importance, pair, row)
             margin = y * dot(w, rows, row, upcoming)
             if margin >= 1:
                 continue
             note_loss(counts, totals, pair, margin)
             if rows.squared_norm[row] > 0:
-                own = importance_at(importance, row)
-                alpha = step_size(1.0 - margin, rows.squared_norm[row], own * pa1_c, own * pa2_c)
-                alpha *= share_of_step(own, pa1_c, pa2_c)
+                costs = weight * pa1_c, weight * pa2_c
+                alpha = step_size(1.0 - margin, rows.squared_norm[row], *costs)
+                alpha *= share_of_step(share, pa1_c, pa2_c)
                 note_update(counts, totals, pair, alpha)
                 add_row(w, lag[pair], age[pair] + step - first, alpha * y, rows, row)
         age[pair] += stop - first

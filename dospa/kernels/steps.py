@@ -65,15 +65,27 @@ def deal_steps(
             cursor[pair] += 1
 
 
+class Importance(NamedTuple):
+    """Weights above 0, as float64."""
+
+    of_row: np.ndarray
+    largest: np.ndarray  # among each pair's rows so far
+
+
 @inline
-def importance_at(importance: np.ndarray | None, row: int) -> float:
-    """Numba compiles the case without weights apart, and then drops the factors of 1."""
+def weigh_row(importance: Importance | None, pair: int, row: int) -> tuple[float, float]:
+    """The row's weight, and its share of the pair's largest, which it may raise.
+
+    Numba compiles the case without weights apart, and then drops the factors of 1.
+    """
     if importance is None:
-        return 1.0
-    return item(importance, row)
+        return 1.0, 1.0
+    weight = item(importance.of_row, row)
+    importance.largest[pair] = max(importance.largest[pair], weight)
+    return weight, weight / importance.largest[pair]
 
 
 @inline
-def share_of_step(importance: float, pa1_c: float, pa2_c: float) -> float:
+def share_of_step(share: float, pa1_c: float, pa2_c: float) -> float:
     """A weight scales the cost of slack. Where there is no such cost, it scales the step."""
-    return importance if pa1_c == np.inf and pa2_c == np.inf else 1.0
+    return share if pa1_c == np.inf and pa2_c == np.inf else 1.0

@@ -10,7 +10,7 @@ import numpy as np
 
 from dospa.grid import Grid
 from dospa.kernels.rows import Rows
-from dospa.kernels.steps import Steps, deal_steps
+from dospa.kernels.steps import Importance, Steps, deal_steps
 
 Pair = tuple[int, int]
 # A group of `Pairs.squares` sets at most this many classes against as many others. Its scores then
@@ -98,7 +98,7 @@ class Batch:
         start: The first stream position of the stretch.
         stop: The position after its last.
         first_row: The row of the first example.
-        importance: A weight above 0 for each row, or None. Only the estimators give weights.
+        importance: The weights of the rows, or None. Only the estimators give weights.
     """
 
     rows: Rows
@@ -108,7 +108,7 @@ class Batch:
     start: int
     stop: int
     first_row: int = 0
-    importance: np.ndarray | None = None  # float64
+    importance: Importance | None = None
 
     @cached_property
     def steps(self) -> Steps:

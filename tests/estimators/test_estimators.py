@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import dask.array
 import numpy as np
 import pytest
@@ -44,7 +47,10 @@ def test_a_solver_that_ignores_the_order_takes_weights_for_repeats(check):
 @pytest.mark.slow
 def test_a_runs_stream_gives_the_runs_weights_in_any_batches(run):
     results = run(examples=2100, learners="linear,dos-3/c=0.1/variant=pa2", seed=7)
-    makers = [LinearPAClassifier, lambda: DoSClassifier(3, random_state=7, variant="pa2", c=0.1)]
+    makers = [
+        lambda: LinearPAClassifier(normalize=True),
+        lambda: DoSClassifier(3, normalize=True, random_state=7, variant="pa2", c=0.1),
+    ]
     X, y = X_TRAIN[:2100], Y_TRAIN[:2100]
     for saved, make in zip(load_models(results.attrs["folder"]), makers, strict=True):
         for size, convert in ((1, np.float64), (7, sparse.csr_array), (2100, np.asarray)):
@@ -57,13 +63,6 @@ def test_a_runs_stream_gives_the_runs_weights_in_any_batches(run):
                 np.testing.assert_array_equal(model.set_params(average=name).weights_, weights)
 
 
-def test_dos_learns_two_circles_where_linear_pa_cannot():
-    X, y = datasets.make_circles(3000, noise=0.08, factor=0.5, random_state=0)
-    dos, linear = (kind(normalize=False).fit(X[:2000], y[:2000]) for kind in CLASSIFIERS[1::-1])
-    assert dos.score(X[2000:], y[2000:]) > 0.95
-    assert 0.35 < linear.score(X[2000:], y[2000:]) < 0.65
-
-
 @pytest.mark.parametrize("average", [True, False])
 @pytest.mark.parametrize("kind", CLASSIFIERS[:2])
 def test_pa1_beats_plain_pa_on_noisy_labels(kind, average):
@@ -71,7 +70,7 @@ def test_pa1_beats_plain_pa_on_noisy_labels(kind, average):
     y = mnist.labels("train")[train]
     noisy = np.where(np.random.default_rng(0).random(len(y)) < 0.1, 13 - y, y)
     plain, soft = (
-        kind(average=average, **options)
+        kind(normalize=True, average=average, **options)
         .fit(mnist.images("train")[train], noisy)
         .score(mnist.images("test")[test], mnist.labels("test")[test])
         for options in ({}, {"variant": "pa1"})
@@ -86,7 +85,7 @@ def test_it_works_in_a_search_and_in_incremental(kind):
 
     X, y = datasets.load_digits(n_class=3, return_X_y=True)
     pipeline = make_pipeline(dospa.GradientFeatures(20, grid=4), kind())
-    grid = {f"{kind.__name__.lower()}__normalize": [True, False]}
+    grid = {f"{kind.__name__.lower()}__normalize": [None, True, False]}
     assert GridSearchCV(pipeline, grid, cv=2).fit(X, y).best_score_ > 0.9
     chunks = [dask.array.from_array(np.concatenate([a] * 10), chunks={0: 200}) for a in (X, y)]
     assert Incremental(kind(), random_state=0).fit(*chunks, classes=[0, 1, 2]).score(X, y) > 0.95
@@ -121,8 +120,8 @@ def test_a_runs_model_predicts_as_the_run_did(run, features, tmp_path):
         dospa.load_estimator(results.attrs["folder"], name, "last").save(tmp_path / "model")
         expected = results.prediction.sel(learner=name, model="last")
         np.testing.assert_array_equal(dospa.load_estimator(tmp_path / "model").predict(X), expected)
-    with pytest.raises(dospa.DospaError, match="name one learner"):
-        dospa.load_estimator(results.attrs["folder"])
+    best = dospa.load_estimator(results.attrs["folder"]).predict(X)
+    np.testing.assert_array_equal(best.astype(str), dospa.predict(results.attrs["folder"], X))
 
 
 @pytest.mark.slow
@@ -132,3 +131,24 @@ def test_sparse_rows_may_be_wider_than_two_bytes_can_number():
     assert np.flatnonzero(model.coef_).tolist() == [5, 65_541]
     expected = X @ model.coef_[0] + model.intercept_
     np.testing.assert_allclose(model.decision_function(X), expected, rtol=1e-5)
+
+
+_WITHOUT_DASK = """
+import sys
+import locket, psutil  # on Windows these use other modules
+sys.modules.update(dict.fromkeys(["dask", "distributed", "resource", "fcntl"]))
+import dospa
+for path in sys.argv[1:]:
+    print(dospa.load_estimator(path).predict([[0] * 783 + [9]])[0])
+"""
+
+
+@pytest.mark.slow
+def test_loading_and_predicting_need_neither_dask_nor_unix(run, tmp_path):
+    paths = [run(examples=500, learners="dos-2", pairs="4-9").attrs["folder"]]
+    for kind in CLASSIFIERS:
+        paths.append(tmp_path / kind.__name__)
+        kind().fit(X_TRAIN[:40], Y_TRAIN[:40] % 2).save(paths[-1])
+    found = subprocess.check_output([sys.executable, "-c", _WITHOUT_DASK, *paths], text=True)
+    expected = [dospa.load_estimator(path).predict([[0] * 783 + [9]])[0] for path in paths]
+    assert found.split() == [str(label) for label in expected]

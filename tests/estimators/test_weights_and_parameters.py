@@ -21,6 +21,7 @@ WEIGHTS = np.random.default_rng(0).uniform(0, 3, 120)
 @pytest.mark.parametrize("kind", CLASSIFIERS[:2])
 def test_a_weight_scales_the_cost_of_slack_or_else_the_step(kind, variant):
     options = {"variant": variant, "c": None if variant == "pa" else 0.1, "average": False}
+    options |= {"normalize": True, "passes": 1, "shuffle": False}
     step = reference.linear_step if kind is LinearPAClassifier else reference.dos_step
     (w,) = kind(**options).partial_fit(X[:1], Y[:1], [0, 1], sample_weight=[0]).weights_
     shares = WEIGHTS / np.maximum.accumulate(WEIGHTS) if variant == "pa" else np.ones(120)
@@ -64,11 +65,12 @@ def test_balancing_helps_the_small_class_and_is_saved(kind, tmp_path):
 @pytest.mark.slow
 def test_a_sparse_start_learns_text_as_linear_pa_does_and_takes_new_words(tmp_path):
     x, y = documents(9000, width=2**15, words=3000)
+    once = {"normalize": True, "passes": 1, "shuffle": False}
     linear, dense, at_once = (
-        m.fit(x[:6000], y[:6000])
+        m.set_params(**once).fit(x[:6000], y[:6000])
         for m in (LinearPAClassifier(), DoSClassifier(), DoSClassifier(init="sparse"))
     )
-    in_parts = DoSClassifier(init="sparse")
+    in_parts = DoSClassifier(init="sparse", **once)
     for first in range(0, 6000, 500):
         in_parts.partial_fit(x[first : first + 500], y[first : first + 500], [0, 1]).save(
             tmp_path / "model"
@@ -84,8 +86,7 @@ def test_a_sparse_start_learns_text_as_linear_pa_does_and_takes_new_words(tmp_pa
 
 def test_coef_has_the_sign_of_one_vs_one_and_is_for_unit_rows():
     x, y = datasets.load_iris(return_X_y=True)
-    order = np.random.default_rng(0).permutation(150)
-    model = LinearPAClassifier(passes=20).fit(x[order], y[order])
+    model = LinearPAClassifier(normalize=True).fit(x, y)
     peer = OneVsOneClassifier(SGDClassifier(random_state=0)).fit(normalize(x), y)
     assert all(
         own @ other.coef_[0] > 0 for own, other in zip(model.coef_, peer.estimators_, strict=True)
@@ -97,7 +98,7 @@ def test_coef_has_the_sign_of_one_vs_one_and_is_for_unit_rows():
 
 
 def test_partial_fit_follows_a_new_rule():
-    model = LinearPAClassifier(average=False).partial_fit(X[:60], Y[:60], [0, 1])
+    model = LinearPAClassifier(normalize=True, average=False).partial_fit(X[:60], Y[:60], [0, 1])
     (w,) = model.weights_
     model.set_params(variant="pa1", c=0.01).partial_fit(X[60:], Y[60:])
     for z, y in zip(reference.rows(X[60:]), 1 - 2 * Y[60:], strict=True):
@@ -120,7 +121,7 @@ def test_what_the_weights_depend_on_changes_only_with_fit(kind, tmp_path):
     model.set_params(normalize=False).save(tmp_path / "model")
     for either in (model, dospa.load_estimator(tmp_path / "model")):
         np.testing.assert_array_equal(either.decision_function(X), before)
-        with pytest.warns(dospa.DospaWarning, match="partial_fit keeps normalize=True"):
+        with pytest.warns(dospa.DospaWarning, match="partial_fit keeps normalize=None"):
             either.partial_fit(X, Y)
 
 

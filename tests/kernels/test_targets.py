@@ -82,9 +82,9 @@ def use_the_kernels(folder):
     wide = random.integers(0, 256, (30, 2**14), np.uint8)  # too wide for 16-bit indices
     for x in (images, wide):
         for form in (x, x.astype(np.float32), sparse.csr_array(x)):
-            for classifier in (dospa.LinearPAClassifier(), dospa.DoSClassifier()):
+            for classifier in (dospa.LinearPAClassifier(passes=1), dospa.DoSClassifier(passes=1)):
                 classifier.fit(form, labels).predict(form)
-    for classifier in (dospa.LinearPAClassifier(), dospa.DoSClassifier()):
+    for classifier in (dospa.LinearPAClassifier(passes=1), dospa.DoSClassifier(passes=1)):
         classifier.fit(images, labels, sample_weight=labels + 1)
     for x in (images, images.astype(np.float32)):
         for transformer in (dospa.PixelFeatures(), dospa.PCAFeatures(), dospa.GradientFeatures()):
