@@ -25,10 +25,12 @@ from dospa.cluster.census import KEY_PREFIX, POLL_SECONDS, Census, Trouble
 from dospa.cluster.compile_watch import CompileWatch
 from dospa.cluster.connect import Target, launch_behind
 from dospa.cluster.leases import Leases
+from dospa.cluster.outage_watch import OutageWatch
 from dospa.cluster.preflight import Check, MemoryNeed
-from dospa.cluster.task import guarded
+from dospa.cluster.task import Caller, guarded
 from dospa.errors import DospaError
 from dospa.progress import Event, Progress
+from dospa.storage import outages
 from dospa.storage.lock import machine_name
 
 Item = TypeVar("Item")
@@ -73,6 +75,8 @@ class Pool:
         self.census = Census(client, progress)
         self.leases = Leases(self.census)
         self.compiling = CompileWatch(client)
+        self._outages = OutageWatch(client)
+        self._has_admitted = False
         self._launch = launch_behind(client)
         self._machines: dict[str, str] = {}  # of the workers that have been checked
         self._futures: weakref.WeakSet[Future] = weakref.WeakSet()
@@ -87,11 +91,13 @@ class Pool:
             future.release()
         with contextlib.suppress(Exception):  # the connection may be gone
             self.compiling.close()
+            self._outages.close()
             self.leases.release()
 
     def poll(self, fresh: bool = False) -> None:
         """Bring the census up to date, and tell the user what has happened meanwhile."""
         self.compiling.announce(self.progress)
+        self._outages.announce()
         if fresh or self.census.is_due:
             self.census.take()
             self.leases.renew()
@@ -118,6 +124,7 @@ class Pool:
             with contextlib.suppress(WorkersLostError):
                 while new := sorted(self.census.usable.keys() - self._machines):
                     self._admit(new)
+                    self._has_admitted = True
                 if self.census.usable:
                     break
             if attempt == 2:
@@ -147,13 +154,18 @@ class Pool:
     def machine_of(self, worker: str) -> str:
         return self._machines.get(worker, worker)
 
+    def _caller(self) -> Caller:
+        """The first workers must reach the storage by themselves, so a wrong setting fails fast."""
+        services = outages.answered() if self._has_admitted else frozenset()
+        return Caller(self.compiling.topic, self._outages.topic, services)
+
     def task(self, what: str, function: Callable[..., Any], *args: Any) -> Task:
         """`function(*args)`. `what` completes "… failed" in the message if it keeps failing.
 
         An argument may be a future, the `ref()` of another task, or a `List` of those.
         """
         given = (TaskRef(arg.key) if isinstance(arg, Future) else arg for arg in args)
-        return Task(_new_key(what), guarded, self.compiling.topic, what, function, *given)
+        return Task(_new_key(what), guarded, self._caller(), what, function, *given)
 
     def submit_all(
         self, placed: Sequence[tuple[str, Task]], wanted: Sequence[Task]
@@ -254,7 +266,7 @@ class Pool:
             if count := min(len(calls), max(0, 2 * len(threads) - len(running))):
                 numbers, batch = zip(*(calls.popleft() for _ in range(count)), strict=True)
                 keys = [_new_key(call.what) for call in batch]
-                given: dict[str, Any] = {"topic": self.compiling.topic, "shared": box}
+                given: dict[str, Any] = {"caller": self._caller(), "shared": box}
                 futures = self.client.map(
                     _Call.run, batch, key=keys, workers=list(workers), retries=RETRIES, **given
                 )
@@ -288,8 +300,8 @@ class _Call:
     def __init__(self, function: Callable[[Any, Any], Any], item: Any, what: str) -> None:
         self.function, self.item, self.what = function, item, what
 
-    def run(self, topic: str, shared: _Box) -> Any:
-        return guarded(topic, self.what, self.function, shared.value, self.item)
+    def run(self, caller: Caller, shared: _Box) -> Any:
+        return guarded(caller, self.what, self.function, shared.value, self.item)
 
 
 @contextlib.contextmanager

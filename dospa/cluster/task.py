@@ -5,6 +5,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from distributed import get_worker
@@ -12,6 +13,16 @@ from distributed import get_worker
 from dospa.cluster.blas import one_blas_thread
 from dospa.errors import DospaError
 from dospa.kernels.jit import compiling
+from dospa.storage import outages
+
+
+@dataclass(frozen=True)
+class Caller:
+    """What a task knows of its driver."""
+
+    compile_topic: str
+    outage_topic: str
+    services: frozenset[str]  # of storage, which are known to exist
 
 
 def _collected_later(error: DospaError) -> DospaError:
@@ -33,15 +44,17 @@ def _collected_later(error: DospaError) -> DospaError:
     return error
 
 
-def guarded(topic: str, what: str, function: Callable[..., Any], *args: Any) -> Any:
+def guarded(caller: Caller, what: str, function: Callable[..., Any], *args: Any) -> Any:
     """Run a task so that any failure comes back as one message.
 
-    Events on the `topic` say when it begins to compile, and how long that has taken.
+    Events tell the caller when it begins to compile, how long that has taken, and of outages.
     """
-    worker, before = get_worker(), compiling.seconds
+    worker, before, topic = get_worker(), compiling.seconds, caller.compile_topic
+    outages.trust(caller.services)
+    relayed = outages.relayed(lambda *outage: worker.log_event(caller.outage_topic, outage))
     compiling.announce = lambda: worker.log_event(topic, None)
     try:
-        with one_blas_thread():
+        with one_blas_thread(), relayed:
             return function(*args)
     except DospaError as error:
         _collected_later(error)

@@ -5,7 +5,6 @@ import gzip
 import os
 import re
 import struct
-import uuid
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 from pathlib import Path
@@ -22,6 +21,7 @@ from dospa.data.sources import open_source
 from dospa.errors import DospaError
 from dospa.progress import Event, Progress, ignore
 from dospa.settings import PathLike, parse_count, suggest
+from dospa.storage import disk
 
 
 class _Encoding(NamedTuple):
@@ -91,21 +91,17 @@ def _new_file(out: PathLike) -> Iterator[Any]:
     target = Path(out).expanduser()
     if os.path.lexists(target):
         raise DospaError(f"{out} already exists; choose another --out")
-    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        with partial.open("xb") as file:
-            if target.suffix == ".gz":
-                with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
-                    yield packed
-            else:
-                yield file
-        target.touch(exist_ok=False)
-        partial.replace(target)
+        with disk.partial_file(target) as partial:
+            with partial.open("xb") as file:
+                if target.suffix == ".gz":
+                    with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
+                        yield packed
+                else:
+                    yield file
+            disk.rename_unless_taken(partial, target)
     except OSError as error:
         raise DospaError(f"cannot write {out}: {error.strerror}") from None
-    finally:
-        with contextlib.suppress(OSError):
-            partial.unlink()
 
 
 def _count(source: Source, group: Group, start: int, examples: int | str | None) -> int:

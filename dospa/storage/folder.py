@@ -1,40 +1,31 @@
 """A folder on a disk or on object storage, whose files are replaced atomically."""
 
 import contextlib
-import errno
 import json
 import os
 import posixpath
 import re
 import shutil
 import uuid
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 from dospa.errors import DospaError
 from dospa.settings import PathLike
-from dospa.storage import urls
+from dospa.storage import disk, failures, urls
+from dospa.storage.conditional import Object, object_at
+from dospa.storage.file_systems import list_folder, open_url
+from dospa.storage.outages import request
 
-# Files that dospa may leave behind when it is killed.
-_PARTIAL = re.compile(r"(.*/)?\.[0-9a-f]{32}\.partial")
 LOCK_FILE = re.compile(r"\.claim-(\d+)")
-
-
-@contextlib.contextmanager
-def explained(verb: str, what: object, *expected: type[OSError]) -> Iterator[None]:
-    """Turn whatever a storage library raises into one message, unless it is `expected`."""
-    try:
-        yield
-    except Exception as error:
-        if isinstance(error, (DospaError, *expected)):
-            raise
-        # The type is named, since some errors have no text, or only the path.
-        named = f"{type(error).__name__}: {error}".removesuffix(": ")
-        cause = getattr(error, "strerror", None) or named
-        raise DospaError(f"cannot {verb} {what}: {cause}") from error
+# One of these can be read at the place of a store, of a run, or of a single file.
+_LANDMARKS = ("zarr.json", "run.json", "")
+Range = tuple[str, int, int | None]
+Result = TypeVar("Result")
 
 
 def folder_and_name(location: PathLike) -> tuple["Folder", str]:
@@ -49,13 +40,13 @@ class Folder:
 
     @classmethod
     def at(cls, location: PathLike) -> "Folder":
-        return cls(urls.resolve(location))
+        return Folder(urls.resolve(location))
 
     def __str__(self) -> str:
         return self.url
 
     def __truediv__(self, name: str) -> "Folder":
-        return Folder(self.path(name))
+        return replace(self, url=self.path(name))
 
     @property
     def is_local(self) -> bool:
@@ -69,42 +60,103 @@ class Folder:
     def path(self, name: str) -> str:
         return urls.join(self.url, name)
 
+    def fence(self) -> None:
+        """Comes before every change, and may refuse it. See `Lock.folder`."""
+
     def _open(self, *names: str) -> tuple[Any, ...]:
         """The file system, and the path in it of each name."""
-        fs, root = urls.open_url(self.url)
+        fs, root = open_url(self.url)
         inner = (name if self.can_list else quote(name) for name in names)
         return fs, *(posixpath.join(root, name) if name else root for name in inner)
 
-    def _explained(
-        self, verb: str, name: str, *expected: type[OSError]
-    ) -> contextlib.AbstractContextManager[None]:
-        return explained(verb, self.path(name), *expected)
+    def _request(
+        self, verb: str, name: str, call: Callable[[Any, str], Result], *expected: type[OSError]
+    ) -> Result:
+        return request(verb, self.path(name), lambda: call(*self._open(name)), *expected)
 
-    def _require_writable(self) -> None:
+    def _change(
+        self,
+        verb: str,
+        name: str,
+        on_disk: Callable[[Path], None],
+        by_url: Callable[[Object], None],
+        *expected: type[OSError],
+    ) -> None:
         if not self.can_list or urls.is_chained(self.url):
             raise DospaError(f"cannot write to {self}: web servers and archives are only read")
 
+        def change(fs: Any, path: str) -> None:
+            on_disk(Path(path)) if self.is_local else by_url(object_at(self.url, fs, path))
+
+        self._request(verb, name, change, *expected)
+
+    def _means_missing(self, error: Exception) -> bool:
+        if failures.status_of(error) != 403 or self.can_list:
+            # A name may also be below a file, or not in an archive.
+            return failures.is_missing(error) or isinstance(error, NotADirectoryError | KeyError)
+        # A web host that hides its listings answers 403 for what is not there.
+        is_open = any(self._refusal(name) is None for name in _LANDMARKS)
+        return is_open and self._refusal(uuid.uuid4().hex) == 403
+
+    def _refusal(self, name: str) -> int | None:
+        """The status with which a web server refuses the file, if it does."""
+        try:
+            fs, path = self._open(name)
+            fs.info(path)
+        except FileNotFoundError as error:
+            if (status := failures.status_of(error)) in (403, 404, 410):
+                return status
+            raise
+        return None
+
     def read(self, name: str) -> bytes:
         """The file's bytes, or `FileNotFoundError`."""
-        with self._explained("read", name, FileNotFoundError):
-            fs, path = self._open(name)
+
+        def read(fs: Any, path: str) -> bytes:
             try:
                 return fs.cat_file(path)
-            except (NotADirectoryError, KeyError):  # below a file, or not in an archive
-                raise FileNotFoundError(self.path(name)) from None
+            except Exception as error:
+                if self._means_missing(error):
+                    raise FileNotFoundError from None
+                raise
 
-    def read_ranges(self, ranges: Sequence[tuple[str, int, int | None]]) -> list[Any]:
-        """For each name, start and stop, the bytes or an exception. A negative start counts from
-        the end. An object store gets the requests side by side."""
-        if not ranges:
-            return []
-        names, starts, stops = map(list, zip(*ranges, strict=True))
-        with self._explained("read", names[0]):
+        return self._request("read", name, read, FileNotFoundError)
+
+    def read_ranges(self, ranges: Sequence[Range]) -> list[bytes | None]:
+        """For each name, start and stop, the bytes that there are, or None for a missing file.
+
+        A negative start counts from the end. An object store gets the requests side by side.
+        """
+        parts: dict[Range, bytes | None] = {}
+        errors: dict[Range, Exception] = {}
+
+        def read_the_rest() -> None:
+            rest = [own for own in ranges if own not in parts]
+            names, starts, stops = map(list, zip(*rest, strict=True))
             fs, *paths = self._open(*names)
             if urls.protocol_of(self.url) in urls.AZURE:  # it cannot count from the end
                 starts = [_from_start(fs, *both) for both in zip(paths, starts, strict=True)]
-            parts = fs.cat_ranges(paths, starts, stops)
-        return [_cut(*own) for own in zip(parts, starts, stops, strict=True)]
+            for own, part in zip(rest, fs.cat_ranges(paths, starts, stops), strict=True):
+                if not isinstance(part, Exception):
+                    parts[own] = _cut(part, *own[1:])
+                elif failures.status_of(part) == 416:  # the range begins past the end
+                    parts[own] = b""
+                elif self._means_missing(part):
+                    parts[own] = None
+                else:
+                    errors[own] = part
+
+        def require(own: Range) -> None:
+            """Each error is raised in its own request, so that the message names its file."""
+            if own not in errors:
+                read_the_rest()
+            if own not in parts:
+                raise errors.pop(own)
+
+        for own in ranges:
+            if own not in parts:
+                request("read", self.path(own[0]), partial(require, own))
+        return [parts[own] for own in ranges]
 
     def read_json(self, name: str) -> dict[str, Any] | None:
         """The file's object, or None if there is no such file."""
@@ -120,92 +172,82 @@ class Folder:
 
     def write(self, name: str, content: bytes, durable: bool = False) -> None:
         """Readers see the old file or the new. A `durable` one also outlives a power cut."""
-        self._require_writable()
-        with self._explained("write", name):
-            if not self.is_local:
-                fs, path = self._open(name)
-                fs.pipe_file(path, content)
-                return
-            target = Path(self.path(name))
-            is_new_folder = not target.parent.exists()
-            target.parent.mkdir(parents=True, exist_ok=True)
-            if durable and is_new_folder:
-                _sync_folder(target.parent.parent)
-            partial = target.with_name(f".{uuid.uuid4().hex}.partial")
-            try:
-                with partial.open("wb") as file:
-                    file.write(content)
-                    if durable:
-                        file.flush()
-                        os.fsync(file.fileno())
-                partial.replace(target)
-                if durable:
-                    _sync_folder(target.parent)
-            finally:
-                partial.unlink(missing_ok=True)
+        self._change(
+            "write",
+            name,
+            lambda path: disk.write(path, content, self.fence, durable, replaces=True),
+            lambda target: target.replace(content, self.fence),
+        )
 
     def write_json(self, name: str, value: Any) -> None:
         self.write(name, json.dumps(value, indent=2, allow_nan=False).encode() + b"\n", True)
 
     def create(self, name: str, content: bytes) -> None:
-        """Write a new file, or raise `FileExistsError`."""
-        self._require_writable()
-        if not self.is_local:
-            with self._explained("write", name, FileExistsError):
-                fs, path = self._open(name)
-                return fs.pipe_file(path, content, mode="create")
-        with self._explained("create", ""):
-            os.makedirs(self.url, exist_ok=True)
-        with self._explained("write", name, FileExistsError):
-            target = Path(self.path(name))
-            target.touch(exist_ok=False)
-            try:
-                target.write_bytes(content)
-            except OSError:  # a full disk still has room for an empty file
-                target.unlink()
-                raise
+        """Write a new file, which appears whole, or raise `FileExistsError`.
+
+        On object storage, a file that has this very content counts as written.
+        """
+        if self.is_local:
+            request("create", self.url, lambda: os.makedirs(self.url, exist_ok=True))
+        self._change(
+            "write",
+            name,
+            lambda path: disk.write(path, content, self.fence, durable=False, replaces=False),
+            lambda target: target.create(content, self.fence),
+            FileExistsError,
+        )
 
     def remove(self, name: str) -> None:
-        with self._explained("remove", name), contextlib.suppress(FileNotFoundError):
-            fs, path = self._open(name)
-            fs.rm_file(path)
+        def unlink(path: Path) -> None:
+            self.fence()
+            path.unlink()
+
+        with contextlib.suppress(FileNotFoundError):
+            self._change(
+                "remove", name, unlink, lambda target: target.remove(self.fence), FileNotFoundError
+            )
 
     def remove_tree(self) -> None:
         """Remove a temporary folder that dospa has made, with all in it."""
-        assert _PARTIAL.fullmatch(urls.split(self.url)[1])
-        with self._explained("remove", ""), contextlib.suppress(FileNotFoundError):
-            fs, root = self._open("")
-            if self.is_local:  # fsspec would take a bracket in the path for a glob
-                shutil.rmtree(root)
-            elif files := fs.find(root):
-                fs.rm(files)
+        assert disk.PARTIAL.fullmatch(urls.split(self.url)[1])
+        if not self.is_local:
+            for name in self.files():  # fsspec's `rm` would take a bracket for a glob
+                self.remove(name)
+        elif self.exists():
+            self.fence()
+            request("remove", self.url, lambda: shutil.rmtree(self.url))
 
     def exists(self, name: str = "") -> bool:
-        with self._explained("read", name):
-            fs, path = self._open(name)
-            return fs.exists(path)
+        """A web server's 403 counts as yes: it may only be hiding the listing of a folder."""
+        if self.can_list:
+            return self._request("read", name, lambda fs, path: fs.exists(path))
+        return request("read", self.path(name), lambda: self._refusal(name)) in (None, 403)
 
     def names(self) -> list[str]:
         """What the folder holds directly."""
-        with self._explained("list", ""), contextlib.suppress(FileNotFoundError):
-            fs, root = self._open("")
-            paths = fs.ls(root, detail=False) if self.can_list else []
-            return [path.rstrip("/").split("/")[-1] for path in paths]
+        with contextlib.suppress(FileNotFoundError):
+            if self.can_list:
+                found = self._request("list", "", list_folder, FileNotFoundError)
+                return [posixpath.basename(about["name"]) for about in found]
         return []
 
     def files(self) -> list[str]:
         """Every file below the folder, relative to it."""
-        with self._explained("list", ""):
-            fs, root = self._open("")
-            return [path.removeprefix(root).lstrip("/") for path in fs.find(root)]
+
+        def find(fs: Any, root: str) -> list[str]:
+            paths = (path for path in fs.find(root) if not path.endswith("/"))  # not the markers
+            return [path.removeprefix(root).lstrip("/") for path in paths]
+
+        return self._request("list", "", find)
 
     def is_unused(self) -> bool:
-        return all(_PARTIAL.fullmatch(name) or LOCK_FILE.fullmatch(name) for name in self.names())
+        return all(disk.PARTIAL.fullmatch(own) or LOCK_FILE.fullmatch(own) for own in self.names())
 
     def remove_partial_files(self) -> None:
         """Clear what killed writers left. Only the holder of the folder's lock may call this."""
-        for name in filter(_PARTIAL.fullmatch, self.files() if self.is_local else ()):
-            self.remove(name)
+        for name in self.files() if self.is_local else ():
+            if disk.PARTIAL.fullmatch(posixpath.basename(name)):
+                self.remove(name)
 
 
 def _from_start(fs: Any, path: str, start: int) -> int:
@@ -214,20 +256,7 @@ def _from_start(fs: Any, path: str, start: int) -> int:
     return 0
 
 
-def _cut(part: Any, start: int, stop: int | None) -> Any:
+def _cut(part: bytes, start: int, stop: int | None) -> bytes:
     """A simple web server answers a request for a range with the whole file."""
-    if isinstance(part, bytes) and (start < 0 or (stop is not None and len(part) > stop - start)):
-        return part[start:stop]
-    return part
-
-
-def _sync_folder(folder: Path) -> None:
-    """A new name outlives a power cut only once its folder is on the disk."""
-    file = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(file)
-    except OSError as error:
-        if error.errno != errno.EINVAL:  # some network file systems cannot
-            raise
-    finally:
-        os.close(file)
+    is_whole = start < 0 or (stop is not None and len(part) > stop - start)
+    return part[start:stop] if is_whole else part

@@ -1,7 +1,7 @@
 """One writer for a folder at a time, on disks and on object storage.
 
 A writer creates the file `.claim-N`, with N past every existing one, and rewrites it every second.
-A lock is dead if its process is gone or, seen from another machine, if it stops changing.
+A lock is dead if its process is gone, or if it stops changing, unless it is suspended here.
 """
 
 import contextlib
@@ -12,12 +12,14 @@ import threading
 import time
 import uuid
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import psutil
 
 from dospa.errors import DospaError
+from dospa.storage import outages
 from dospa.storage.folder import LOCK_FILE, Folder
 
 _BEAT_SECONDS = 1.0
@@ -26,9 +28,18 @@ _SILENCE_SECONDS = 10.0
 
 class Lock:
     def __init__(self, folder: Folder, number: int) -> None:
-        self.folder, self._number = folder, number
+        self._folder, self._number = Folder(folder.url), number
         self.name = _name(number)
         self._token, self._beats = uuid.uuid4().hex, 0
+        self.refusal: str | None = None  # why nothing can be written, in a read-only folder
+
+    @property
+    def folder(self) -> Folder:
+        """The folder, and those below it, refuse every change once the lock is lost."""
+        return self.guard(self._folder)
+
+    def guard(self, folder: Folder) -> Folder:
+        return _Fenced(folder.url, self)
 
     def content(self) -> bytes:
         self._beats += 1
@@ -36,25 +47,40 @@ class Lock:
         signs = {"token": self._token, "beat": self._beats}
         return json.dumps({"machine": machine_name(), **process, **signs}).encode()
 
-    def is_ours(self) -> bool:
-        """Numbers start again once a folder is free, so the name alone proves nothing."""
-        return (_read(self.folder, self.name) or {}).get("token") == self._token
+    def check(self, by_listing: bool = True) -> None:
+        """Stop a writer that fell silent for so long that another took its place.
 
-    def check(self) -> None:
-        """Stop a writer that fell silent for so long that another took its place."""
-        if max(_numbers(self.folder), default=None) != self._number or not self.is_ours():
-            raise DospaError(f"another dospa process has taken over {self.folder}")
+        The other removes this lock before it writes. Only a listing shows it sooner than that.
+        """
+        if self.refusal:
+            raise DospaError(self.refusal)
+        # Numbers start again once a folder is free, so the name alone proves nothing.
+        is_ours = (_read(self._folder, self.name) or {}).get("token") == self._token
+        if not is_ours or (by_listing and max(_numbers(self._folder), default=0) > self._number):
+            raise DospaError(f"another dospa process has taken over {self._folder}")
 
     def beat(self, until: threading.Event) -> None:
         while not until.wait(_BEAT_SECONDS):
-            with contextlib.suppress(DospaError):  # the writer will meet the same fault and say so
-                self.check()
+            # The writer will meet the same fault and say so.
+            with contextlib.suppress(DospaError), outages.not_waited_out():
                 self.folder.write(self.name, self.content())
 
 
+@dataclass(frozen=True)
+class _Fenced(Folder):
+    lock: Lock
+
+    def fence(self) -> None:
+        self.lock.check(by_listing=self.is_local)  # by URL, the ETag covers the time between
+
+
 @contextlib.contextmanager
-def locked(folder: Folder) -> Iterator[Lock]:
-    """Hold the folder. If it is new and stays empty, it is removed again."""
+def locked(folder: Folder, may_be_read_only: bool = False) -> Iterator[Lock]:
+    """Hold the folder. If it is new and stays empty, it is removed again.
+
+    A job that may have nothing to write passes `may_be_read_only`. If the lock cannot be written,
+    the job goes on, and is refused only at its first change.
+    """
     is_new = folder.is_local and not folder.exists()
     earlier = _numbers(folder)
     lock = Lock(folder, max(earlier, default=0) + 1)
@@ -65,19 +91,28 @@ def locked(folder: Folder) -> Iterator[Lock]:
         folder.create(lock.name, lock.content())
     except FileExistsError:
         raise busy from None
+    except DospaError as error:
+        if not may_be_read_only:
+            raise
+        lock.refusal = str(error)
+    if lock.refusal:
+        yield lock
+        return
     released = threading.Event()
     heart = threading.Thread(target=lock.beat, args=(released,), daemon=True)
     heart.start()
     try:
+        if earlier:  # a stalled writer must not find its partial files again
+            lock.folder.remove_partial_files()
         for number in earlier:
-            folder.remove(_name(number))
+            lock.folder.remove(_name(number))
         yield lock
     finally:
         released.set()
         heart.join()
-        with contextlib.suppress(DospaError, OSError):
-            if lock.is_ours():
-                folder.remove(lock.name)
+        # A lock that is left behind falls silent, and is taken over.
+        with contextlib.suppress(DospaError, OSError), outages.not_waited_out():
+            lock.folder.remove(lock.name)
             if is_new:
                 os.rmdir(folder.url)
 
@@ -100,10 +135,11 @@ def machine_name() -> str:
 
 
 def _read(folder: Folder, name: str) -> dict[str, Any] | None:
-    try:
-        content = json.loads(folder.read(name))
-    except FileNotFoundError:
+    (text,) = folder.read_ranges([(name, 0, None)])  # s3fs takes two requests for a whole file
+    if text is None:
         return None
+    try:
+        content = json.loads(text)
     except (json.JSONDecodeError, UnicodeDecodeError):  # being created, or its writer died then
         return {}
     return content if isinstance(content, dict) else {}
@@ -114,10 +150,14 @@ def _is_alive(folder: Folder, name: str) -> bool:
     if first and first.get("machine") == machine_name():
         try:
             process = psutil.Process(first["pid"])
-            same = abs(process.create_time() - first["started"]) < 2
-            return same and process.status() != psutil.STATUS_ZOMBIE
+            is_same, status = abs(process.create_time() - first["started"]) < 2, process.status()
         except psutil.NoSuchProcess:
             return False
+        if not is_same or status == psutil.STATUS_ZOMBIE:
+            return False
+        if status == psutil.STATUS_STOPPED:
+            return True
+    # A process that runs, such as a notebook, may only have failed to remove its lock.
     deadline = time.monotonic() + _SILENCE_SECONDS
     while (latest := _read(folder, name)) == first is not None and time.monotonic() < deadline:
         time.sleep(_BEAT_SECONDS / 4)

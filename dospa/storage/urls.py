@@ -2,15 +2,12 @@
 
 import os
 import re
-from typing import Any
 from urllib.parse import urlsplit
-
-import fsspec
 
 from dospa.errors import DospaError
 from dospa.settings import PathLike
 
-WEB, AZURE = ("http", "https"), ("az", "abfs", "abfss")
+WEB, S3, AZURE = ("http", "https"), ("s3", "s3a"), ("az", "abfs", "abfss")
 _HOST = r"(\[.*\]|[^:]*)(:\d{2,5})?"
 _LINK = re.compile(r"::(?![^\[]*\])")  # not the colons of an IPv6 address
 
@@ -21,12 +18,21 @@ def resolve(location: PathLike) -> str:
     if "://" not in text or text.startswith("file://"):
         if re.match(r"(s3|gs|gcs|az|abfs|https?):", text):  # pathlib turns `s3://` into `s3:/`
             raise DospaError(f"a URL needs two slashes, as in {text.split(':')[0]}://bucket/name")
-        return os.path.abspath(os.path.expanduser(text.removeprefix("file://")))
+        return _absolute(text)
     *outer, last = _LINK.split(text)
     if any(map(_may_hold_secret, (*outer, last))):
         raise DospaError("a URL must not carry credentials or a query; set them in the environment")
     links = [*outer, last if "://" in last else resolve(last)]
     return "::".join(re.sub(r"(?<![:/])/+$", "", link) for link in links)
+
+
+def _absolute(text: str) -> str:
+    """With forward slashes on Windows too. Links stay, unless a `..` leads out of one."""
+    text = re.sub(r"^file://(/(?=[A-Za-z]:))?" if os.sep == "\\" else "^file://", "", text)
+    path = os.path.expanduser(text).replace(os.sep, "/")
+    if upwards := re.match(r"(.*/)?\.\.(/|$)", path, re.DOTALL):
+        path = os.path.realpath(upwards[0]).rstrip(os.sep) + "/" + path[upwards.end() :]
+    return os.path.abspath(path).replace(os.sep, "/")
 
 
 def _may_hold_secret(link: str) -> bool:
@@ -57,7 +63,8 @@ def split(url: str) -> tuple[str, str]:
     """The URL of the parent, and the name."""
     head, rest = _around_path(url)
     parent, name = head.rsplit("/", 1)
-    return parent + "/" * parent.endswith(":/") + rest, name
+    is_root = parent.endswith(":/") or re.fullmatch("([A-Za-z]:)?", parent)
+    return parent + "/" * bool(is_root) + rest, name
 
 
 def protocol_of(url: str) -> str:
@@ -65,14 +72,7 @@ def protocol_of(url: str) -> str:
     return _LINK.split(url.split("://")[0])[-1] if "://" in url else "file"
 
 
-def open_url(url: str) -> tuple[Any, str]:
-    """The file system, and the path in it."""
-    if "://" not in url:
-        return fsspec.filesystem("file"), url or "/"
-    try:
-        # Other machines write to object stores too, so a remembered listing would go stale.
-        is_object_store = fsspec.get_filesystem_class(protocol_of(url)).async_impl
-        options = {"use_listings_cache": False} if is_object_store and not is_chained(url) else {}
-        return fsspec.core.url_to_fs(url, **options)
-    except (ImportError, ValueError) as error:
-        raise DospaError(f"cannot open {url}: {error}") from None
+def service_of(url: str) -> str | None:
+    """The bucket or server that holds the file, as `s3://b` in `zip://a::s3://b/c.zip`."""
+    parts = urlsplit(_LINK.split(url)[-1]) if "://" in url else None
+    return f"{parts.scheme}://{parts.netloc}" if parts and parts.netloc else None

@@ -1,10 +1,13 @@
+import ntpath
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from dospa import DospaError
-from dospa.storage.folder import Folder
+from dospa.storage import urls
+from dospa.storage.folder import Folder, folder_and_name
 from dospa.storage.urls import resolve
 
 
@@ -13,6 +16,22 @@ def test_locations_mean_the_same_everywhere(tmp_path, monkeypatch):
     for location in ("a", Path("a"), "./b/../a/", f"file://{tmp_path}/a"):
         assert resolve(location) == f"{tmp_path}/a"
     assert resolve("s3://bucket/a/") == "s3://bucket/a"
+
+
+def test_a_step_up_from_a_link_goes_where_the_system_goes(tmp_path):
+    (tmp_path / "far/inner").mkdir(parents=True)
+    (tmp_path / "link").symlink_to("far/inner")
+    Folder.at(f"{tmp_path}/link/../x.zarr").write("file", b"content")
+    assert (tmp_path / "far/x.zarr/file").read_bytes() == b"content"
+    assert resolve(tmp_path / "link/x.zarr") == f"{tmp_path}/link/x.zarr"
+
+
+@pytest.mark.parametrize("path", [r"C:\data\x.zarr", "C:/data/x.zarr", "file:///C:/data/x.zarr"])
+def test_a_windows_path_is_not_a_url(path, monkeypatch):
+    monkeypatch.setattr(urls, "os", SimpleNamespace(sep="\\", path=ntpath, fspath=os.fspath))
+    assert Folder.at(path).is_local
+    assert folder_and_name(path) == (Folder("C:/data"), "x.zarr")
+    assert folder_and_name(r"C:\x.zarr") == (Folder("C:/"), "x.zarr")
 
 
 def test_a_url_that_lost_a_slash_does_not_become_a_folder():
@@ -44,12 +63,18 @@ def test_a_failed_write_keeps_the_old_file_and_leaves_nothing(tmp_path, monkeypa
     assert (folder.names(), folder.read("file")) == (["file"], b"old")
 
 
-def test_create_never_replaces(tmp_path):
+def no_links(*_):
+    raise PermissionError
+
+
+@pytest.mark.parametrize("link", [os.link, no_links])
+def test_create_never_replaces(tmp_path, link, monkeypatch):
+    monkeypatch.setattr(os, "link", link)
     folder = Folder.at(tmp_path)
     folder.create("file", b"first")
     with pytest.raises(FileExistsError):
         folder.create("file", b"second")
-    assert folder.read("file") == b"first"
+    assert (folder.names(), folder.read("file")) == (["file"], b"first")
 
 
 def test_only_our_own_partial_files_are_cleared(tmp_path):

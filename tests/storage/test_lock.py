@@ -1,4 +1,6 @@
 import json
+import os
+import signal
 import subprocess
 import sys
 import threading
@@ -84,3 +86,43 @@ def test_a_writer_that_was_replaced_stops_even_if_its_number_is_used_again(folde
             old.check()
         sleeper.__exit__(None, None, None)
         new.check()
+
+
+def test_a_writer_that_was_replaced_changes_nothing(folder, monkeypatch):
+    monkeypatch.setattr(lock.Lock, "beat", lambda *_: None)
+    with locked(folder) as old, locked(folder) as new:
+        (new.folder / "inner").write("file", b"new")
+        inner = old.folder / "inner"
+        for change in (inner.write, inner.create, lambda name, _: inner.remove(name)):
+            with pytest.raises(DospaError, match="has taken over"):
+                change("file", b"stale")
+    assert (folder.files(), folder.read("inner/file")) == (["inner/file"], b"new")
+
+
+def test_a_write_that_stalls_at_its_last_step_replaces_nothing(folder, monkeypatch):
+    def stall(*paths):
+        monkeypatch.setattr(os, "replace", replace)
+        with locked(folder) as new:
+            new.folder.write("file", b"new")
+        replace(*paths)
+
+    replace = os.replace
+    monkeypatch.setattr(lock.Lock, "beat", lambda *_: None)
+    with locked(folder) as old, pytest.raises(DospaError, match="has taken over"):
+        monkeypatch.setattr(os, "replace", stall)
+        old.folder.write("file", b"stale")
+    assert folder.read("file") == b"new"
+
+
+def test_a_suspended_process_on_this_machine_keeps_its_lock(folder):
+    script = (
+        "import os, signal, sys; from dospa.storage.lock import locked, Folder\n"
+        "with locked(Folder.at(sys.argv[1])): os.kill(os.getpid(), signal.SIGSTOP)"
+    )
+    with subprocess.Popen([sys.executable, "-c", script, folder.url]) as holder:
+        try:
+            os.waitpid(holder.pid, os.WUNTRACED)
+            with pytest.raises(DospaError, match=BUSY), locked(folder):
+                pass
+        finally:
+            holder.send_signal(signal.SIGKILL)

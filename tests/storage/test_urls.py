@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import dospa
+from dospa.storage import outages
 from dospa.storage.folder import Folder, folder_and_name
 from dospa.storage.urls import resolve
 from tests.support import digests
@@ -48,7 +49,7 @@ def with_listings_and_no_ranges(folder):
 
 @pytest.mark.parametrize("serve", [with_ranges_and_no_listings, with_listings_and_no_ranges])
 @pytest.mark.slow
-def test_a_store_and_a_run_on_a_static_web_server(serve, run, store, client, tmp_path):
+def test_a_store_and_a_run_on_a_static_web_server(serve, run, store, client, tmp_path, monkeypatch):
     shutil.copytree(store, tmp_path / "digits@2.zarr")
     expected = digests(run(data=store, out=tmp_path / "run", **KEYS))
     with serve(tmp_path) as site:
@@ -63,6 +64,7 @@ def test_a_store_and_a_run_on_a_static_web_server(serve, run, store, client, tmp
         (tmp_path / "digits@2.zarr/train/x/c/1/0").unlink()
         (damage,) = dospa.verify(url, cluster=client)
         assert "c/1/0 is missing" in damage
+    monkeypatch.setattr(outages, "_PATIENCE_SECONDS", 0)
     with pytest.raises(dospa.DospaError, match="cannot read"):
         dospa.inspect(url)
 

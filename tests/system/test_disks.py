@@ -10,6 +10,7 @@ import pytest
 import dospa
 from dospa.data.source import BLOCK
 from tests.cluster.harness import LONG, TINY, digests_in, needs_root, run_command, undisturbed
+from tests.data.files import blobs, documents
 from tests.support import ROOT, digests
 
 pytestmark = pytest.mark.system
@@ -53,6 +54,22 @@ def test_a_store_that_cannot_fit_is_refused_at_once(client, disk):
     with pytest.raises(dospa.DospaError, match="not enough space on the disk"):
         dospa.generate(disk / "store", "2M", cluster=client)
     assert not list(disk.iterdir())
+
+
+@needs_root
+def test_a_finished_store_can_be_asked_for_again_on_a_read_only_disk(client, store, disk):
+    shutil.copytree(store, disk / "digits")
+    inputs = {disk / "dense": blobs(["cat", "dog"]), disk / "sparse": documents(100)}
+    for out, arrays in inputs.items():
+        dospa.import_data(out, *arrays)
+    subprocess.run(["mount", "-o", "remount,ro", disk], check=True)
+    assert dospa.generate(disk / "digits", 1000, cluster=client) == f"{disk}/digits"
+    for out, arrays in inputs.items():
+        assert dospa.import_data(out, *arrays) == str(out)
+    with pytest.raises(dospa.DospaError, match="Read-only file system"):
+        dospa.generate(disk / "digits", 80_000, cluster=client)
+    with pytest.raises(dospa.DospaError, match="other data"):
+        dospa.import_data(disk / "dense", *blobs(["cat", "eel"]))
 
 
 def test_four_workers_compile_each_kernel_once_and_a_second_run_none(start, run, tmp_path):

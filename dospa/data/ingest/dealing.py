@@ -106,9 +106,10 @@ class Dealer:
 
     def _read(self, ranges: list[tuple[str, int, int]]) -> list[bytes]:
         contents = iter(self.scratch.read_ranges([own for own in ranges if own[1] < own[2]]))
-        parts = [next(contents) if start < stop else b"" for _, start, stop in ranges]
-        for failure in (part for part in parts if isinstance(part, Exception)):
-            raise DospaError(f"cannot read the temporary copy in {self.scratch}: {failure}")
+        parts: list[Any] = [next(contents) if start < stop else b"" for _, start, stop in ranges]
+        for (name, start, stop), part in zip(ranges, parts, strict=True):
+            if len(part or b"") != stop - start:
+                raise DospaError(f"the temporary {self.scratch.path(name)} is gone or cut short")
         return parts
 
     def block(self, hands: Sequence[Hand], number: int) -> tuple[Matrix, np.ndarray]:

@@ -23,7 +23,7 @@ from dospa.errors import DospaError
 from dospa.progress import Event, Progress, ignore, warn
 from dospa.settings import PathLike
 from dospa.storage.folder import Folder
-from dospa.storage.lock import locked
+from dospa.storage.lock import Lock, locked
 
 # A mean is known only at the end, so until then the value stays missing.
 _FILLS = {None: None, "zero": 0.0, "mean": np.nan}
@@ -81,10 +81,10 @@ def import_data(
     inputs = find_inputs(given, folder.url, request)
     if inputs[-1].group == "test" and recipe.test_share:
         raise DospaError("--test-share applies only where there is no test data")
-    _replaceable(folder)
+    earlier = _replaceable(folder)
     with (
-        locked(folder) as lock,
-        scratch_folder(folder, recipe.scratch, cluster is not None) as scratch,
+        locked(folder, may_be_read_only=bool(earlier and earlier.complete)) as lock,
+        scratch_folder(lock, recipe.scratch, cluster is not None) as scratch,
         open_tasks(target, inputs, scratch, lock, progress) as tasks,
     ):
         intakes, found_zero = _read(inputs, request, scratch, tasks)
@@ -93,15 +93,13 @@ def import_data(
         info = _describe(content, describe_inputs(given), zero_based, recipe, tasks)
         split = content.blocks.dealer.split
         store = Store(
-            folder=folder,
+            folder=lock.folder,
             data=info,
             n_train=split.n_train,
             n_test=split.n_test,
             compression=recipe.compression,
         )
-        store = _write_blocks(store, content, tasks)
-        lock.check()
-        writer.finish(store)
+        _write(store, content, tasks, lock)
     return folder.url
 
 
@@ -166,8 +164,7 @@ def _write_unless_sound(shared: tuple[Store, Blocks], number: int) -> None:
         writer.write_block(store, *place, *blocks.read(number))
 
 
-def _write_blocks(store: Store, content: Content, tasks: Tasks) -> Store:
-    """Returns the store that is to be finished."""
+def _write(store: Store, content: Content, tasks: Tasks, lock: Lock) -> None:
     existing = _replaceable(store.folder, store.info.identity)
     if existing and existing.complete:
         # The same data: runs may be reading it, so it stays whole, and is only repaired.
@@ -179,8 +176,10 @@ def _write_blocks(store: Store, content: Content, tasks: Tasks) -> Store:
         if existing:
             writer.remove_arrays(existing)
         writer.begin(store)
-    if store.info.sparsity:
-        writer.write_used_features(store, content.used_features)
     numbers, shared = range(len(content.blocks)), (store, content.blocks)
     deque(tasks.map("Writing", _write_unless_sound, shared, numbers, "writing block {}".format), 0)
-    return store
+    if not store.complete or store != existing or writer.metadata_damage(store):
+        lock.check()
+        if store.info.sparsity:
+            writer.write_used_features(store, content.used_features)
+        writer.finish(store)

@@ -9,8 +9,9 @@ from typing import Any
 
 from dospa.cluster.connect import Target
 from dospa.cluster.pool import Pool, open_pool
+from dospa.cluster.preflight import Check
 from dospa.data.ingest.inputs import Input
-from dospa.data.store.generate import require_visible
+from dospa.data.store.generate import check_to_see, require_visible
 from dospa.progress import Event, Progress
 from dospa.storage.folder import Folder
 from dospa.storage.lock import Lock
@@ -50,7 +51,7 @@ def open_tasks(
         yield Tasks(None, progress)
         return
     scratch.write(lock.name, b"")
-    checks = [partial(require_visible, folder, lock.name) for folder in (lock.folder, scratch)]
+    checks: list[Check] = [check_to_see(lock), partial(require_visible, scratch, lock.name)]
     useful = max(len(inputs), size // 2**26)
     with open_pool(target, useful, lambda: checks, progress) as pool:
         yield Tasks(pool, progress)

@@ -10,7 +10,7 @@ from dospa.cluster.interrupts import interrupts_deferred
 from dospa.cluster.pool import Pool, open_pool
 from dospa.cluster.preflight import Check
 from dospa.data.infimnist.generator import Generator, Infimnist
-from dospa.data.source import BLOCK, Source
+from dospa.data.source import BLOCK, DataInfo, Source
 from dospa.data.sources import reopen
 from dospa.data.store import writer
 from dospa.data.store.reader import SHARING_ADVICE, Place, Store
@@ -46,13 +46,22 @@ class Recipe(Settings):
     compression: Compression | None = None
 
 
+def _existing(folder: Folder, info: DataInfo | None) -> Store | None:
+    """The generated store in the folder, if it is not empty. Anything else there is refused."""
+    store = Store.find(folder)
+    if store is None and not folder.is_unused():
+        raise DospaError(f"{folder} exists and is not a dospa store; choose another place")
+    if store and not (store.can_grow and (info or store.info).identity == store.info.identity):
+        raise DospaError(f"{folder} holds other data: {store.info.description}")
+    return store
+
+
 def plan_store(folder: Folder, recipe: Recipe) -> Store:
     """The store that the recipe makes of this folder: never less than it had. Writes nothing."""
-    existing, generator = Store.find(folder), recipe.generator
+    generator = recipe.generator
     info = Infimnist(**generator.model_dump() if generator else {}).info
+    existing = _existing(folder, info if generator else None)
     if existing is None:
-        if not folder.is_unused():
-            raise DospaError(f"{folder} exists and is not a dospa store; choose another place")
         if recipe.examples is None:
             raise DospaError("say how many examples to generate, as in --examples 2M")
         layout: dict[str, Any] = {
@@ -62,8 +71,6 @@ def plan_store(folder: Folder, recipe: Recipe) -> Store:
         store = Store(folder=folder, data=info, n_train=recipe.examples, **layout)
     else:
         info = info if generator else existing.info
-        if not existing.can_grow or info.identity != existing.info.identity:
-            raise DospaError(f"{folder} holds other data: {existing.info.description}")
         if recipe.compression not in (None, existing.compression):
             raise DospaError(f"{folder} is compressed with {existing.compression}")
         length = max(writer.finished_length(existing), recipe.examples or 0) or existing.n_train
@@ -94,11 +101,12 @@ def require_disk(store: Store) -> None:
 
 
 def checks_to_generate(store: Store, lock: Lock) -> list[Check]:
-    # The lock file proves that a worker's folder is the driver's, and not just one of that name.
-    return [
-        partial(require_visible, lock.folder, lock.name),
-        reopen(store.info, None).worker_check(),
-    ]
+    return [check_to_see(lock), reopen(store.info, None).worker_check()]
+
+
+def check_to_see(lock: Lock) -> Check:
+    """The lock file proves that a worker's folder is the driver's, and not one of the same name."""
+    return partial(require_visible, lock.folder, "zarr.json" if lock.refusal else lock.name)
 
 
 def require_visible(folder: Folder, name: str) -> None:
@@ -121,7 +129,9 @@ def fill_store(store: Store, pool: Pool, lock: Lock) -> None:
     A store that is extended stays whole meanwhile. The new blocks lie past its end, and its last
     block, if that has to grow, is rewritten only when they are all there.
     """
-    existing, places, growing = Store.find(store.folder), store.places, None
+    # The workers may have taken long to start, and other files may have come meanwhile.
+    existing, places, growing = _existing(store.folder, store.info), store.places, None
+    store = store.model_copy(update={"folder": lock.guard(store.folder)})
     if not (existing and existing.complete):
         writer.begin(store)
     elif not store.complete and existing.n_train % BLOCK:
@@ -179,8 +189,8 @@ def generate(
     if recipe.out is None:
         raise DospaError("say where the store goes, as in --out digits.zarr")
     target, folder = Target(cluster, workers), Folder.at(recipe.out)
-    require_disk(plan_store(folder, recipe))
-    with locked(folder) as lock:
+    require_disk(store := plan_store(folder, recipe))
+    with locked(folder, may_be_read_only=store.complete) as lock:
         store = plan_store(folder, recipe)
         needs = partial(checks_to_generate, store, lock)
         with open_pool(target, len(store.places), needs, progress) as pool:

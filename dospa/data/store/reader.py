@@ -7,14 +7,13 @@ Nothing is decoded before it matches that manifest.
 
 import contextlib
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 from pydantic import NonNegativeInt
 
-from dospa.cluster.preflight import Check
 from dospa.data.source import (
     BLOCK,
     GROUPS,
@@ -144,7 +143,7 @@ class Store(Source):
             "compression": self.compression,
         }
 
-    def worker_check(self) -> Check:
+    def worker_check(self) -> Callable[[], None]:
         return self._require_visible
 
     def _require_visible(self) -> None:
@@ -230,17 +229,11 @@ class BlockReader:
         return DamageError(f"{block} is damaged: {name} {problem}; {self._store.remedy}")
 
     def _fetch(self, ranges: Sequence[tuple[str, int, int | None]]) -> list[bytes]:
-        folder = self._store.folder
-        names = [file_name(self._group, array, self._block) for array, _, _ in ranges]
-        parts = folder.read_ranges([(n, *r[1:]) for n, r in zip(names, ranges, strict=True)])
-        for (array, start, _), name, part in zip(ranges, names, parts, strict=True):
-            if isinstance(part, FileNotFoundError):
+        named = [(file_name(self._group, array, self._block), a, b) for array, a, b in ranges]
+        parts: list[Any] = self._store.folder.read_ranges(named)
+        for (array, _, _), part in zip(ranges, parts, strict=True):
+            if part is None:
                 raise self._damage(array, "is missing")
-            if isinstance(part, Exception):
-                # Object stores refuse a range that lies past the end of a file that was cut short.
-                if len(folder.read(name)) <= abs(start):
-                    raise self._damage(array, "is cut short")
-                raise DospaError(f"cannot read {folder.path(name)}: {part}") from part
         return parts
 
     def _unseal(self, array: str, sealed: Buffer, crc: int | None = None) -> Buffer:

@@ -4,7 +4,6 @@ from functools import partial
 
 from dospa.cluster.connect import Cluster, Target
 from dospa.cluster.pool import open_pool
-from dospa.data.source import BLOCK
 from dospa.data.sources import checks_to_read
 from dospa.data.store import writer
 from dospa.data.store.reader import Place, Store
@@ -37,14 +36,14 @@ def verify(
     """
     opened = Store.open(store, unfinished_too=True)
     places = opened.places
-    faults = {}
+    faults, done = {}, 0
     with open_pool(
         Target(cluster, workers), len(places), partial(checks_to_read, opened), progress
     ) as pool:
         results = pool.map(_damage, opened, places, "verifying {0[0]} block {0[1]}".format)
-        for done, (place, fault) in enumerate(results, 1):
-            faults[place] = fault
-            progress(Event("Verifying", done * BLOCK, len(places) * BLOCK))
+        for place, fault in results:
+            faults[place], done = fault, done + opened.block_length(*place)
+            progress(Event("Verifying", done, opened.n_train + opened.n_test))
     unfinished = [] if opened.complete else [f"{opened.folder} is unfinished; {opened.remedy}"]
     blocks = [fault for place in places if (fault := faults[place])]
     return unfinished + writer.metadata_damage(opened) + blocks

@@ -127,7 +127,8 @@ def metadata_damage(store: Store) -> list[str]:
         return [f"{store.folder.path('zarr.json')} is altered; {store.remedy}"]
     problems = []
     for name, crc in root["attributes"]["metadata_crc32c"].items():
-        if not store.folder.exists(name) or shards.crc(store.folder.read(name)) != crc:
+        (content,) = store.folder.read_ranges([(name, 0, None)])
+        if content is None or shards.crc(content) != crc:
             problems.append(f"{store.folder.path(name)} is missing or altered; {store.remedy}")
     try:
         if store.info.sparsity:

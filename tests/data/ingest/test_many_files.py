@@ -182,3 +182,16 @@ def test_a_killed_import_leaves_nothing_in_the_way(tmp_path, monkeypatch):
         assert not [*tmp_path.rglob("*.partial"), *tmp_path.glob("*/train/x/c/0/0")]
         assert (stored_sparse(store)[0] != x).nnz == 0
     assert [path.name for path in scratch.iterdir()] == ["mine"]
+
+
+@pytest.mark.parametrize("before", [0, 100_000, 349_000])  # lines: 2 MB are read at a time
+@pytest.mark.parametrize("filler", ["x" * (2**22 - 6), "é" * (2**21 - 3)], ids=["ascii", "utf-8"])
+def test_a_line_may_have_4_mb_and_no_more(identity, tmp_path, before, filler):
+    def with_comment(text):
+        lines = "0 1:1\n" * before + f"1 2:1#{text}\n" + "0 1:2\n1 2:2\n" * 5
+        return write(tmp_path / "long.svm", lines)
+
+    with pytest.raises(dospa.DospaError, match=f"line {before + 1:,} is longer than 4 MB"):
+        identity(with_comment(filler + "x"))
+    if not before:
+        assert identity(with_comment(filler)) == identity(with_comment(""))

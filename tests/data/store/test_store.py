@@ -8,6 +8,7 @@ from dospa.data.infimnist.generator import Infimnist
 from dospa.data.source import BLOCK
 from dospa.data.store.reader import Store
 from tests.conftest import STORE_EXAMPLES
+from tests.data.files import blobs
 
 SOURCE = Infimnist()
 
@@ -53,3 +54,10 @@ def test_part_of_a_stored_block_equals_the_generated_one(store, block, classes):
     np.testing.assert_array_equal(stored.in_order(), made.in_order())
     np.testing.assert_array_equal(stored.position, made.position)
     np.testing.assert_array_equal(stored.label, made.label)
+
+
+def test_verify_counts_the_examples_that_there_are(client, tmp_path):
+    events = []
+    store = dospa.import_data(tmp_path / "store", *blobs(["cat", "dog"], each=1500))
+    assert dospa.verify(store, cluster=client, progress=events.append) == []
+    assert [event for event in events if event.total][-1] == ("Verifying", 3000, 3000)

@@ -16,7 +16,7 @@ from fsspec.compression import compr
 from dospa.data.ingest.readers.base import Request
 from dospa.errors import DospaError
 from dospa.storage import urls
-from dospa.storage.folder import explained
+from dospa.storage.remote_file import open_file
 
 LONGEST_LINE = 2**22
 _HEAD_BYTES, _BLOCK_SIZE = 2**12, 2**21
@@ -48,20 +48,9 @@ class InputFile:
     start: int = 0
     stop: int | None = None
 
-    @contextlib.contextmanager
-    def _open_stored(self, seekable: bool) -> Iterator[IO[bytes]]:
-        with explained("read", self.name):
-            fs, path = urls.open_url(self.url)  # an archive is open for as long as this lives
-            is_streamed = urls.protocol_of(self.url) in urls.WEB and not seekable  # needs no ranges
-            stream = (
-                io.BufferedReader(fs.open(path, block_size=0)) if is_streamed else fs.open(path)
-            )
-        with stream:
-            yield stream
-
     @cached_property
     def _decompress(self) -> Callable[..., Any] | None:
-        with self._open_stored(False) as stream:
+        with open_file(self.url, False) as stream:
             head = stream.read(8)
         return next((f for magic, f in _DECOMPRESSORS.items() if re.match(magic, head)), None)
 
@@ -83,7 +72,7 @@ class InputFile:
     @contextlib.contextmanager
     def open(self, seekable: bool = False) -> Iterator[IO[bytes]]:
         try:
-            with self._open_stored(seekable) as stream:
+            with open_file(self.url, seekable) as stream:
                 yield self._decompress(stream, mode="rb") if self._decompress else stream
         except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
             if cause := getattr(error, "strerror", None):
@@ -94,7 +83,7 @@ class InputFile:
         """The offset of the first line that begins at or after `offset`."""
         if offset:
             stream.seek(offset - 1)
-            stream.readline(LONGEST_LINE)
+            stream.readline(2 * LONGEST_LINE)  # the earlier range refuses a longer line
         return stream.tell() if offset else 0
 
     def _own_lines(self, stream: IO[bytes]) -> IO[bytes]:
@@ -114,19 +103,24 @@ class InputFile:
             sizes = (min(_BLOCK_SIZE, size - done) for done in range(0, size, _BLOCK_SIZE))
             return sum(stream.read(own).count(b"\n") for own in sizes)
 
+    def _require_short_lines(self, block: str, first: int) -> None:
+        if len(block if block.isascii() else block.encode()) > LONGEST_LINE:
+            for number, line in enumerate(block.encode().split(b"\n"), first):
+                if len(line) > LONGEST_LINE:
+                    raise DospaError(f"{Place(self, number)} is longer than 4 MB")
+
     def blocks(self, request: Request) -> Iterator[tuple[int, str]]:
         """The text in blocks of whole lines, each with the number of its first, from 1."""
         encoding, number = request.layout.encoding, 1 + request.layout.skip_rows
         with self.open() as stream, io.TextIOWrapper(self._own_lines(stream), encoding) as text:
             try:
-                for _ in range(request.layout.skip_rows):
-                    text.readline(LONGEST_LINE)
-                while block := text.read(_BLOCK_SIZE) + (rest := text.readline(LONGEST_LINE)):
+                for skipped in range(1, number):
+                    self._require_short_lines(text.readline(LONGEST_LINE + 1), skipped)
+                while block := text.read(_BLOCK_SIZE) + text.readline(LONGEST_LINE + 1):
                     if "\0" in block:
                         raise UnicodeError
                     last = Place(self, number + block.count("\n"))
-                    if len(rest) == LONGEST_LINE:
-                        raise DospaError(f"{last} is longer than 4 MB")
+                    self._require_short_lines(block, number)
                     if block[block.rfind("\n") + 1 :].strip():
                         request.warn(f"{last} has no line ending; check that the file is whole")
                     yield number, block if block.endswith("\n") else block + "\n"

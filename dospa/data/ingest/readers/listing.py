@@ -2,17 +2,20 @@
 
 import glob
 import os
+import posixpath
 import re
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 from dospa.data.ingest.readers.input_file import InputFile
 from dospa.errors import DospaError
-from dospa.settings import PathLike
-from dospa.storage import urls
-from dospa.storage.folder import explained
+from dospa.storage import failures, urls
+from dospa.storage.file_systems import list_folder, open_url
+from dospa.storage.outages import request
 
 
 def is_path(data: Any) -> bool:
@@ -38,43 +41,62 @@ def find_files(paths: Any, but: str | None = None) -> list[InputFile]:
     """The files of each path in turn, except those in the folder `but`."""
     files = []
     for path in [paths] if is_path(paths) else paths:
-        with explained("read", path):
-            found = [f for f in _files_of(path) if not (but and f.url.startswith(but + "/"))]
+        url = urls.resolve(path)
+        found = request("read", url, partial(_files_of, url, os.fspath(path)))
+        found = [file for file in found if not (but and file.url.startswith(but + "/"))]
         if not found:
             raise DospaError(f"cannot read {path}: no such file, or nothing in it or like it")
         files += found
     return files
 
 
-def _sizes(fs: Any, path: str) -> Iterator[tuple[str, int]]:
-    """Each file at or below a path, with its size. Links are followed, unless they lead back up."""
-    for name, about in fs.find(path, detail=True).items():
-        if not about.get("islink"):
-            yield name, about["size"]
-        elif not fs.isdir(name):
-            yield name, fs.size(name)
-        elif not any(os.path.samefile(name, above) for above in Path(name).parents):
-            yield from _sizes(fs, name)
+def _about(url: str) -> dict[str, Any]:
+    """fsspec's details, if there is such a thing. Its `isfile` takes an outage for a no."""
+    try:
+        fs, path = open_url(url)
+        return fs.info(path)
+    except (FileNotFoundError, NotADirectoryError) as error:
+        if isinstance(error, NotADirectoryError) or failures.is_missing(error):
+            return {}
+        raise
 
 
-def _files_of(path: PathLike) -> Iterator[InputFile]:
-    url = base = urls.resolve(path)
-    fs, whole = urls.open_url(url)
-    if urls.protocol_of(url) in urls.WEB or fs.isfile(whole):
-        yield InputFile(url, os.fspath(path), fs.size(whole) or 0)
-        return
-    if os.path.exists(url) and not os.path.isdir(url):
-        raise DospaError(f"{path} is a pipe or a device; name a file, a folder or a glob")
-    while glob.has_magic(root := urls.open_url(base)[1]) and not fs.isdir(root):
-        base = urls.split(base)[0]
-    matches = [whole] if base == url else fs.glob(glob.escape(root) + whole.removeprefix(root))
-    sizes = {
-        name.removeprefix(root).lstrip("/"): size
-        for match in matches
-        for name, size in _sizes(fs, match)
-    }
+def _sizes(fs: Any, folder: str, pattern: list[str]) -> Iterator[tuple[str, int]]:
+    """Each file at or below a match, with its size. Links are followed, unless they lead back up.
+
+    fsspec's `glob` and `find` pass over a folder that they fail to list, without a word.
+    """
+    step, rest = pattern[0] if pattern else "*", pattern[1:]
+    if step == "**":  # any number of folders, or none
+        yield from _sizes(fs, folder, rest)
+        step, rest = "*", pattern
+    for about in list_folder(fs, folder):
+        path, name = about["name"], posixpath.basename(about["name"])
+        if name.startswith((".", "_")) or not fnmatchcase(name, step):
+            continue
+        is_link = about.get("islink")
+        if not (os.path.isdir(path) if is_link else about["type"] == "directory"):
+            if not rest:
+                yield path, fs.size(path) if is_link else about["size"]
+        elif not (is_link and any(os.path.samefile(path, above) for above in Path(path).parents)):
+            yield from _sizes(fs, path, rest)
+
+
+def _files_of(url: str, given: str) -> list[InputFile]:
+    about, base, pattern = _about(url), url, list[str]()
+    if about.get("type") == "file":
+        return [InputFile(url, given, about["size"] or 0)]
+    if about.get("type") == "other":
+        raise DospaError(f"{given} is a pipe or a device; name a file, a folder or a glob")
+    while not about and glob.has_magic(open_url(base)[1]) and urls.protocol_of(url) not in urls.WEB:
+        base, step = urls.split(base)
+        about, pattern = _about(base), [step, *pattern]
+    if about.get("type") != "directory":
+        return []
+    fs, root = open_url(base)
+    sizes = {path.removeprefix(root).lstrip("/"): size for path, size in _sizes(fs, root, pattern)}
+    files = []
     for name in sorted(sizes, key=natural_order):
-        *folders, _ = steps = name.split("/")
-        if not any(step.startswith((".", "_")) for step in steps):
-            keys = dict(unquote(step).split("=", 1) for step in folders if "=" in step)
-            yield InputFile(urls.join(base, name), urls.join(base, name), sizes[name], keys)
+        keys = dict(unquote(step).split("=", 1) for step in name.split("/")[:-1] if "=" in step)
+        files.append(InputFile(urls.join(base, name), urls.join(base, name), sizes[name], keys))
+    return files
