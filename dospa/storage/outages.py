@@ -5,6 +5,7 @@ Only a service that has answered before can have an outage. So a mistyped addres
 
 import contextlib
 import random
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -21,7 +22,7 @@ Relay = Callable[[str, str], None]  # gets the service and the reason
 _PATIENCE_SECONDS = 600.0
 _NOTICE_SECONDS, _REMINDER_SECONDS = 2.0, 60.0
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.2, 5.0
-# Once a wait has ended in vain, the cleaning up that follows must not wait all over again.
+# Once a wait has ended in vain, other threads and the cleaning up must not wait again.
 _CLEANUP_SECONDS = 60.0
 
 _answered: set[str] = set()
@@ -88,7 +89,7 @@ def request(verb: str, url: str, call: Callable[[], Result], *expected: type[OSE
 
 def _patiently(service: str, call: Callable[[], Result]) -> Result:
     began, pause = time.monotonic(), _FIRST_PAUSE_SECONDS
-    may_wait = _is_patient.get() and _is_past(_given_up.get(service), _CLEANUP_SECONDS)
+    is_interrupted = isinstance(sys.exception(), KeyboardInterrupt)  # this cleans up after Ctrl-C
     while True:
         try:
             result = call()
@@ -101,7 +102,9 @@ def _patiently(service: str, call: Callable[[], Result]) -> Result:
             if not (may_pass and service in _answered and _is_patient.get()):
                 raise
             left = began + _PATIENCE_SECONDS - time.monotonic()
-            if not may_wait or left <= 0:
+            if not _is_past(_given_up.get(service), _CLEANUP_SECONDS):
+                raise
+            if is_interrupted or left <= 0:
                 _given_up[service] = time.monotonic()
                 raise
             wait = max(pause * random.uniform(0.5, 1), min(failures.retry_after(error), left))
@@ -110,15 +113,11 @@ def _patiently(service: str, call: Callable[[], Result]) -> Result:
             _answered.add(service)
             _given_up.pop(service, None)
             return result
-        try:
-            if _is_past(began - wait, _NOTICE_SECONDS):
-                is_main = threading.current_thread() is threading.main_thread()
-                for tell in [announce] if is_main or not _relays else _relays.copy():
-                    tell(service, reason)
-            time.sleep(wait)
-        except KeyboardInterrupt:
-            _given_up[service] = time.monotonic()
-            raise
+        if _is_past(began - wait, _NOTICE_SECONDS):
+            is_main = threading.current_thread() is threading.main_thread()
+            for tell in [announce] if is_main or not _relays else _relays.copy():
+                tell(service, reason)
+        time.sleep(wait)
         pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
 

@@ -4,6 +4,7 @@ import base64
 import contextlib
 import json
 import os
+import signal
 import tempfile
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -19,10 +20,10 @@ from dospa.data.store.reader import Store
 from dospa.storage import conditional, lock
 from dospa.storage.folder import Folder
 from dospa.storage.lock import locked
-from tests.cluster.harness import digests_in, free_port, processes, run_command, undisturbed
+from tests.cluster.harness import TINY, digests_in, free_port, processes, run_command
 from tests.data.files import blobs
 from tests.storage.proxy import Proxy, Stall, cut_short, lose_answer, lose_request, refuse, relay
-from tests.support import DOSPA
+from tests.support import DOSPA, digests
 from tests.system.network import needs
 
 pytestmark = [pytest.mark.system, needs("weed", "azurite-blob")]
@@ -207,23 +208,39 @@ def test_a_wrong_setting_is_not_waited_for(service, clock, wrong):
 
 
 @on_s3
-def test_driver_and_workers_wait_for_the_store_and_say_so(service, start, client, tmp_path):
+def test_driver_and_workers_wait_for_the_store_and_say_so(service, start, run, tmp_path):
+    spec = TINY | {"examples": 140_000, "checkpoint_seconds": 0}
     proxy, out = service.proxy, service.folder.url
     # First a worker is refused while the driver is not. Then the service is gone for both.
-    proxy.on(None, "train/x/c/3/0", refuse(503), ALWAYS)
-    driver = start(*run_command(tmp_path, "--out", out, "--workers", 2))
+    proxy.on("GET", "train/x/c/1/0", refuse(503), ALWAYS)
+    driver = start(*run_command(tmp_path, "--out", out, "--workers", 2, spec=spec))
     driver.until_it_says("s3://lab is unavailable")
     assert "(HTTP 503 Service Unavailable); waiting" in driver.stderr
     proxy.mend()
-    proxy.on("PUT", "checkpoint", stall := Stall())
-    driver.until(stall.arrived.is_set, "a checkpoint")
+    proxy.on("PUT", "run.json", stall := Stall())
+    driver.until(stall.arrived.is_set, "a write of the driver")
     proxy.on(None, "", lose_request, ALWAYS)
     stall.release()
     before = len(proxy.seen)
-    driver.until(lambda: len(proxy.seen) > before + 40, "more than the libraries' own attempts")
+    driver.until(lambda: len(proxy.seen) > before + 25, "more than the libraries' own attempts")
     proxy.mend()
-    assert digests_in(driver.result()) == undisturbed(client)
-    assert len(driver.messages) <= 3 and "Traceback" not in driver.stderr
+    assert digests_in(driver.result()) == digests(run(**spec))
+    *notices, last = driver.messages
+    assert last == f"Report: {out}/report.html"
+    assert all(line.startswith("Warning: s3://lab is unavailable") for line in notices)
+
+
+@on_s3
+def test_ctrl_c_ends_the_wait_for_a_service(service, start, tmp_path):
+    service.proxy.on("GET", "train/x/c/0/0", stall := Stall())
+    driver = start(*run_command(tmp_path, "--out", service.folder, "--workers", 1, spec=TINY))
+    driver.until(stall.arrived.is_set, "the first read")
+    service.proxy.go_away()
+    stall.release()
+    driver.until_it_says("s3://lab is unavailable")
+    os.killpg(driver.pid, signal.SIGINT)
+    assert driver.wait() == 130
+    assert "Traceback" not in driver.stderr
 
 
 @on_s3
