@@ -221,17 +221,22 @@ def test_the_tutorial_does_what_it_says(clone, tmp_path):
         assert all(name in table for name in listed)
 
 
-@pytest.mark.slow
-def test_the_python_page_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(tmp_path)
+def run_python_page(page, folder, monkeypatch):
+    """Returns the names that its programs define."""
+    monkeypatch.chdir(folder)
+    monkeypatch.syspath_prepend(folder)
     names = {}
-    for block in blocks_of(DOCS / "python.md"):
+    for block in blocks_of(page):
         if block.file:
-            (tmp_path / block.file).write_text(block.text)
+            (folder / block.file).write_text(block.text)
         else:
             exec(block.text, names)
-    assert {"mine", "rings"} <= set(names)
+    return set(names)
+
+
+@pytest.mark.slow
+def test_the_python_page_runs(tmp_path, monkeypatch):
+    assert {"mine", "rings"} <= run_python_page(DOCS / "python.md", tmp_path, monkeypatch)
 
 
 def test_the_reference_has_every_public_name():

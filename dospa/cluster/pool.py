@@ -63,7 +63,7 @@ class WorkersLostError(Exception):
 
 @dataclass(frozen=True)
 class Needs:
-    """What a job asks of each worker that dospa has not started on this machine."""
+    """What a job asks of each of its workers."""
 
     checks: Sequence[Check]
     memory: MemoryNeed | None = None
@@ -311,12 +311,14 @@ def open_pool(
     checks: Callable[[], Sequence[Check]],
     progress: Progress,
     memory: MemoryNeed | None = None,
+    has_user_code: bool = False,
 ) -> Iterator[Pool]:
     """A pool whose first workers have passed the checks. Later ones are checked as they join.
 
-    Workers that dospa starts on this machine need no checks.
+    Workers that dospa starts on this machine need none, unless the user can edit their code.
     """
-    needs = None if target.is_local else Needs(checks(), memory)
+    memory = None if target.is_local else memory
+    needs = Needs(checks(), memory) if has_user_code or not target.is_local else None
     with target.connect(useful_threads, progress) as client:
         if needs:
             preflight.check_scheduler(client)

@@ -103,7 +103,8 @@ def execute(
     if session.manifest.finished:  # by another driver, just before the lock was taken
         return load_results(plan.folder.url)
     threads, checks = plan.threads_to_start(target.is_local), partial(_checks, plan, lock)
-    with open_pool(target, threads, checks, progress, plan.worker_bytes_range) as pool:
+    needs = plan.worker_bytes_range, bool(session.manifest.code)
+    with open_pool(target, threads, checks, progress, *needs) as pool:
         return session.work(pool, analyses)
 
 

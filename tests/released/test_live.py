@@ -1,6 +1,6 @@
-"""The release itself, from the project's history, on this processor.
+"""The releases themselves, from the project's history, on this processor.
 
-Every error and every bit of the last weights must agree. The release worked out its averages in
+Every error and every bit of the last weights must agree. The releases worked out their averages in
 float64, so those agree only to rounding, and to the signs of their factors.
 """
 
@@ -18,18 +18,24 @@ import dospa
 from dospa.models.select import load_models
 from tests.released import live
 from tests.support import ROOT
+from tests.test_docs import run_python_page
 
 pytestmark = pytest.mark.system
-RELEASE = "f43dedf"
+RELEASES = ["f43dedf", "e8158d9"]
 
 
-@pytest.fixture(scope="module")
-def written(tmp_path_factory):
-    code, folder = tmp_path_factory.mktemp("release"), tmp_path_factory.mktemp("written")
-    archive = ["git", "archive", "--output", code / "code.tar", RELEASE, "dospa"]
+def checked_out(release, part, folder):
+    archive = ["git", "archive", "--output", folder / "part.tar", release, part]
     if subprocess.run(archive, cwd=ROOT).returncode:
         pytest.skip("needs the project's git history")
-    shutil.unpack_archive(code / "code.tar", code)
+    shutil.unpack_archive(folder / "part.tar", folder)
+    return folder
+
+
+@pytest.fixture(scope="module", params=RELEASES)
+def written(request, tmp_path_factory):
+    code = checked_out(request.param, "dospa", tmp_path_factory.mktemp("release"))
+    folder = tmp_path_factory.mktemp("written")
     env = os.environ | {"PYTHONPATH": str(code), "OPENBLAS_NUM_THREADS": "1"}
     subprocess.run([sys.executable, live.__file__, code], cwd=folder, env=env, check=True)
     return folder
@@ -79,3 +85,8 @@ def test_its_names_models_and_estimators_work_as_before(written, expected):
         weights = loaded.partial_fit(live.X[1500:], live.Y[1500:]).weights_
     np.testing.assert_allclose(weights, expected["its average"], atol=1e-5)
     assert loaded.set_params(average=False).weights_.tolist() == expected["estimator"]
+
+
+def test_the_programs_of_its_manual_run(tmp_path, monkeypatch):
+    page = checked_out(RELEASES[-1], "docs/python.md", tmp_path) / "docs/python.md"
+    assert {"mine", "rings"} <= run_python_page(page, tmp_path, monkeypatch)

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import dospa
+from dospa.cluster.connect import Target
 from tests.support import ROOT, digests, dospa_command, files_of, interrupt_at
 
 EXTENSIONS = ROOT / "tests/extensions"
@@ -123,10 +124,25 @@ def test_the_command_trains_an_edited_learner_again(tmp_path, monkeypatch):
     errors = []
     for text in (WRONG_SIGN, PERCEPTRON):
         (tmp_path / "mine.py").write_text(text)
-        done = dospa_command("run", *arguments.split(), "--no-report", cwd=tmp_path)
+        done = dospa_command("run", *arguments.split(), cwd=tmp_path)
         assert done.returncode == 0, done.stderr
         errors.append(error_of(dospa.load_results(tmp_path / "run")))
     assert errors[0] > 0.5 and errors[1] < 0.1
+
+
+@pytest.mark.slow
+def test_an_edit_as_local_workers_start_stops_the_job(module, tmp_path, monkeypatch):
+    module.write_text(PERCEPTRON)
+    connect = Target.connect
+
+    def edit_and_connect(*arguments):
+        module.write_text(WRONG_SIGN)
+        return connect(*arguments)
+
+    monkeypatch.setattr(Target, "connect", edit_and_connect)
+    keys = {"data": SOURCE, "examples": 2000, "learners": f"{module.stem}:NoisyPerceptron"}
+    with pytest.raises(dospa.DospaError, match="differs from the driver's copy"):
+        dospa.run(out=tmp_path / "run", workers=1, **keys)
 
 
 KEYS = {"data": SOURCE, "examples": 66_000, "learners": "linear", "pairs": "red-green"}

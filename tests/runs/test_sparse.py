@@ -81,7 +81,7 @@ def test_saved_models_serve_every_command(run, wide, client, tmp_path):
             expected == Y_TEST
         )
     later = run(data=wide, start_from=folder, examples=5000)
-    assert (later.cumulative_error[:, -1] < results.cumulative_error[:, -1]).all()
+    assert (later.mistakes[..., -1].sum("pair") < results.mistakes[..., -1].sum("pair")).all()
 
     other = dospa.import_data(tmp_path / "other", X[:20], Y[:20], X_TEST, Y_TEST)
     with pytest.raises(dospa.DospaError, match="other features of sparse data"):
