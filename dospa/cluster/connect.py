@@ -13,6 +13,7 @@ from typing import Any
 from distributed import Client
 from distributed.versions import VersionMismatchWarning
 
+from dospa.cluster import tls_errors
 from dospa.cluster.interrupts import interrupts_deferred
 from dospa.cluster.launchers.base import Launch
 from dospa.cluster.local import count_local_workers, local_cluster
@@ -67,6 +68,7 @@ class Target:
         if isinstance(self.cluster, Client):
             yield self.cluster
             return
+        tls_errors.keep_apart()
         with contextlib.ExitStack() as stack:
             if self.is_local:
                 workers = count_local_workers(self.workers, useful_threads)

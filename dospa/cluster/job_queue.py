@@ -16,7 +16,7 @@ from typing import Any
 import dask
 from distributed import Security
 
-from dospa.cluster import no_http
+from dospa.cluster import no_http, tls_errors
 from dospa.cluster.security import LOOPBACK, new_credentials, private, routes_as_asked
 
 
@@ -54,11 +54,15 @@ def queue_cluster(manager: Any, /, **options: Any) -> Iterator[Any]:
 
         Cluster.__name__ = manager.__name__  # for Dask's messages
         flags = list(setting("worker_extra_args") or setting("extra") or [])
+        modules: list[Any] = [tls_errors]
         if "--dashboard" not in " ".join(flags):
             flags += ["--no-dashboard", f"--dashboard-address={LOOPBACK}:0"]
-            copy = shutil.copy(no_http.__file__, folder / "dospa_no_http.py")
-            for preload in (copy, *dask.config.get("distributed.worker.preload")):
-                flags += ["--preload", shlex.quote(str(preload))]
+            modules.append(no_http)
+        copies = [
+            shutil.copy(m.__file__, folder / f"dospa_{Path(m.__file__).name}") for m in modules
+        ]
+        for preload in (*copies, *dask.config.get("distributed.worker.preload")):
+            flags += ["--preload", shlex.quote(str(preload))]
         scheduler = private("scheduler", setting("scheduler_options") or {}, security)
         options |= {"security": security, "protocol": "tls://"}
         with routes_as_asked(scheduler):

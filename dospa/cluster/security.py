@@ -13,7 +13,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from dospa.cluster import no_http
+from dospa.cluster import no_http, tls_errors
 
 LOOPBACK = "127.0.0.1"
 Options = dict[str, Any]
@@ -46,12 +46,13 @@ def _wants_http(options: Options) -> bool:
 
 def private(role: str, options: Options, security: Any) -> Options:
     """A scheduler's or a worker's options, with TLS, and with no HTTP unless they ask for it."""
-    options = options | {"security": security, "protocol": "tls://"}
+    theirs = options.get("preload", dask.config.get(f"distributed.{role}.preload"))
+    preload = [tls_errors.__name__, *([theirs] if isinstance(theirs, str) else theirs)]
+    options = options | {"security": security, "protocol": "tls://", "preload": preload}
     if _wants_http(options):
         return {"dashboard_address": f"{LOOPBACK}:0"} | options
-    theirs = options.get("preload", dask.config.get(f"distributed.{role}.preload"))
-    preload = [no_http.__name__, *([theirs] if isinstance(theirs, str) else theirs)]
-    return options | {"dashboard": False, "dashboard_address": f"{LOOPBACK}:0", "preload": preload}
+    preload.insert(0, no_http.__name__)
+    return options | {"dashboard": False, "dashboard_address": f"{LOOPBACK}:0"}
 
 
 def routes_as_asked(scheduler_options: Options) -> contextlib.AbstractContextManager[Any]:

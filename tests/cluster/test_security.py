@@ -2,8 +2,11 @@
 
 import contextlib
 import datetime
+import socket
+import ssl
 import stat
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import dask
@@ -71,6 +74,32 @@ def test_every_socket_of_the_command_is_closed_to_others(start, tmp_path):
     assert ways_in(ports_of(process.pid for process in group)) == [[]] * 3
     (fork_server,) = {s.laddr for process in group for s in process.net_connections("unix")} - {""}
     assert stat.S_IMODE(Path(fork_server).parent.stat().st_mode) == 0o700
+
+
+def test_a_broken_connection_spares_the_others_in_the_driver_and_the_workers():
+    """Only a recent OpenSSL shows the fault, so `.ci/other-versions` repeats this."""
+
+    def read_after_anothers_failure(security):
+        def connected():
+            client = security.get_connection_args("client")["ssl_context"]
+            server = security.get_listen_args("scheduler")["ssl_context"]
+            here, there = socket.socketpair()
+            with ThreadPoolExecutor() as threads:
+                peer = threads.submit(client.wrap_socket, there)
+                return server.wrap_socket(here, server_side=True), peer.result()
+
+        (broken, dead), (sound, alive) = connected(), connected()
+        with broken, sound, alive:
+            dead.close()
+            with pytest.raises(OSError):
+                broken.send(b"x")
+            sound.setblocking(False)
+            with pytest.raises(ssl.SSLWantReadError):
+                sound.recv(1)
+
+    with started() as (client, _):
+        read_after_anothers_failure(client.security)
+        client.submit(read_after_anothers_failure, client.security).result()
 
 
 def test_each_key_is_new_and_suits_a_machine_whose_clock_is_behind():
