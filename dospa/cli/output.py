@@ -74,9 +74,7 @@ def print_summary(summary: dict[str, Any], as_json: bool) -> None:
     if best := summary["best"]:
         own = learners[best["learner"]]
         by = "on validation" if "validation_error" in own else "by cumulative error"
-        family = f", as the first of the family {best['family']}" * (
-            best["family"] != best["learner"]
-        )
+        family = f", as the first of the family {best['family']}" if "family" in best else ""
         click.echo(f"\nBest {by}: {best['learner']} ({best['model']}){family}")
     if (certified := summary.get("not_linearly_separable")) is not None:
         click.echo(

@@ -70,7 +70,8 @@ def summarize(results: xr.Dataset) -> dict[str, Any]:
         "fingerprint": fingerprint_of(results),
     }
     if best := choose_best(results):
-        summary["best"] = {"learner": best.learner, "model": best.model, "family": best.family}
+        family = {"family": best.family} if best.family != best.learner else {}
+        summary["best"] = {"learner": best.learner, "model": best.model, **family}
     if 0 < attributes["pass_length"] < attributes["examples"]:
         summary["pass_length"] = attributes["pass_length"]
     if "certificate_size" in results:
