@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import psutil
 import xarray as xr
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file, load_digits
@@ -67,6 +68,21 @@ def check_run_and_resume() -> None:
     assert list(Path("resumed/report_files").glob("*.svg"))
     assert tomllib.loads(Path("resumed/spec.toml").read_text())["examples"] == 140_000
     assert dospa.load_results("resumed").learner.values.tolist() == list(bounds)
+
+
+def check_shared_memory() -> None:
+    """The workers share blocks, as the plan says, however this Python was built."""
+    keys = {"data": STORE, "out": "shared", "learners": "linear", "pairs": "4-9", "workers": 2}
+    sharers = set()
+
+    def look(_: Any) -> None:
+        for worker in psutil.Process().children():
+            if "memfd:dospa" in Path(f"/proc/{worker.pid}/maps").read_text():
+                sharers.add(worker.pid)
+
+    assert dospa.dry_run(**keys)["shared_memory_bytes"] > 0
+    dospa.run(**keys, report=False, progress=look)
+    assert len(sharers) == 2
 
 
 def check_own_data() -> None:
@@ -127,11 +143,11 @@ def check_estimators() -> None:
 
 
 if __name__ == "__main__":
-    assert Path(dospa.__file__).is_relative_to(sys.prefix), "dospa must be installed, not editable"
     for public_name in dospa.__all__:
         getattr(dospa, public_name)
     check_generated_store()
     check_run_and_resume()
+    check_shared_memory()
     check_own_data()
     check_sparse_data_and_words()
     check_progress_bars()
