@@ -264,7 +264,7 @@ def anchors_of(page):
 
 
 def test_links_lead_somewhere():
-    for page in [README, *DOCS.glob("*.md")]:
+    for page in [README, ROOT / "CHANGELOG.md", *DOCS.glob("*.md")]:
         for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / path if path else page
             assert target.exists(), (page, path)
