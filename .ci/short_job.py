@@ -112,9 +112,22 @@ def check_sparse_data_and_words() -> None:
 
     table = pd.DataFrame({"size": np.where(y, x[:, 20], np.nan), "word": [f"w{k}" for k in y]})
     table.assign(label=y).to_csv("words.csv", index=False)
-    assert command("import --train words.csv --out words.zarr --missing mean")["features"] == 11
-    train("--data words.zarr --features standard --out words", {"linear": 0.01})
+    assert command("run --data words.csv --out words --workers 1")["complete"]
     assert np.mean(dospa.predict("words", table[["word", "size"]]).astype(int) == y) > 0.99
+
+
+def check_formats() -> None:
+    """The libraries that read formats give the rows that CSV gave."""
+    table = pd.read_csv("words.csv")
+    table.to_json("words.jsonl", orient="records", lines=True)
+    table.to_feather("words.feather")
+    table.to_excel("words.xlsx", index=False)
+    header = "@relation r\n@attribute size real\n@attribute word string\n@attribute label real\n"
+    rows = table.to_csv(index=False, header=False, na_rep="?")
+    Path("words.arff").write_text(f"{header}@data\n{rows}")
+    expected = dospa.predict("words", "words.csv").tolist()
+    for kind in ("jsonl", "feather", "xlsx", "arff"):
+        assert dospa.predict("words", f"words.{kind}").tolist() == expected
 
 
 def check_progress_bars() -> None:
@@ -150,6 +163,7 @@ if __name__ == "__main__":
     check_shared_memory()
     check_own_data()
     check_sparse_data_and_words()
+    check_formats()
     check_progress_bars()
     check_estimators()
     print(f"The short job passed on Python {sys.version.split()[0]}.")

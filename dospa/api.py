@@ -8,8 +8,8 @@ import xarray as xr
 from dospa.cluster.connect import Cluster, Target
 from dospa.data.store.reader import Store
 from dospa.errors import DospaError, LearnerError
-from dospa.models.advice import advise
 from dospa.models.certificates import certify_pairs
+from dospa.models.importance import column_importance
 from dospa.models.merge import merge_seeds
 from dospa.models.previews import previews
 from dospa.models.ranking import rank_examples
@@ -24,6 +24,7 @@ from dospa.runs.output.folder import REPORT, RunFolder
 from dospa.runs.output.regret_file import write_regret
 from dospa.runs.output.results_file import load_results
 from dospa.runs.output.summary import summarize
+from dospa.runs.own_data import spec_with_store
 from dospa.runs.plan import Plan, make_plan
 from dospa.runs.session import Analysis, TrainedRun, execute, require_resources
 from dospa.runs.spec import Spec
@@ -47,14 +48,13 @@ def _optional(analysis: Analysis) -> Analysis:
     return attempt
 
 
-_OPTIONAL = previews, merge_seeds, rank_examples, strongest_features, advise
+_OPTIONAL = previews, merge_seeds, rank_examples, strongest_features, column_importance
 ANALYSES = (*map(_optional, _OPTIONAL), certify_pairs)
 
 
 def _resolve(
-    spec: SpecLike, cluster: Cluster, keys: dict[str, Any]
+    loaded: Spec, cluster: Cluster, keys: dict[str, Any]
 ) -> tuple[Plan, Target, SavedStart]:
-    loaded = Spec.load(spec, **keys)
     workers = None if cluster is not None and keys.get("workers") is None else loaded.workers
     # Where the caller says to run replaces where the spec says, in either form.
     if cluster is None and keys.get("workers") is None:
@@ -66,14 +66,15 @@ def _resolve(
 
 
 def dry_run(spec: SpecLike = None, *, cluster: Cluster = None, **keys: Any) -> dict[str, Any]:
-    """What `run` would do, with its disk and memory needs. Nothing is written or started.
+    """What `run` would do, with its disk and memory needs. Nothing is kept or started.
 
     Args:
         spec: A `Spec`, or the path of a TOML file.
         cluster: Where it would run, as for `run`.
         **keys: Keys of `Spec`, which override those of `spec`.
     """
-    plan, target, _ = _resolve(spec, cluster, keys)
+    with spec_with_store(spec, keys, ignore, is_trial=True) as loaded:
+        plan, target, _ = _resolve(loaded, cluster, keys)
     RunFolder(plan.folder).admit(plan)
     description = plan.describe(target.expected_threads(plan.threads_to_start(target.is_local)))
     try:
@@ -100,7 +101,8 @@ def run(
         report: Whether to write `report.html` in the run's folder, and keep it up to date.
         progress: A function that receives `(text, done, total)` tuples. By default a notebook
             shows a bar, and a script shows nothing.
-        **keys: Keys of `Spec`, which override those of `spec`.
+        **keys: Keys of `Spec`, which override those of `spec`. `data` may also be any input of
+            `import_data`, with the keys of `ImportRecipe`: `run(data=frame, label="income")`.
 
     Returns:
         The results. Their attribute `folder` is the run's folder.
@@ -110,7 +112,8 @@ def run(
     """
     if progress is None:
         progress = NotebookProgress() if kernel_shell() else ignore
-    plan, target, start = _resolve(spec, cluster, keys)
+    with spec_with_store(spec, keys, progress) as loaded:
+        plan, target, start = _resolve(loaded, cluster, keys)
     if RunFolder(plan.folder).admit(plan).finished:
         return _finished(plan, report, progress)
     require_resources(plan, target)

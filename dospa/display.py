@@ -40,3 +40,19 @@ def error_table(summary: dict[str, Any]) -> list[list[str]]:
         for name, learner in learners.items()
     ]
     return [["learner", "cumulative", *models], *lines]
+
+
+def schema_lines(columns: dict[str, list[str]] | None) -> list[str]:
+    """A line for each role. Every column with a remark is named, and the first 30 of the rest."""
+    lines = []
+    for role, names in (columns or {}).items():
+        shown = [name for k, name in enumerate(names) if k < 30 or name.endswith(")")][:200]
+        more = f" and {len(names) - len(shown):,} more" * (len(shown) < len(names))
+        lines.append(f"{role.replace('_', ' '):<11} {', '.join(shown)}{more}")
+    return lines
+
+
+def quoted(value: object) -> str:
+    """A cell or a name for a message."""
+    text = str(value)
+    return repr(text if len(text) <= 40 else text[:40] + "…")

@@ -9,6 +9,14 @@ class DospaError(ValueError):
     Its message names the cause. The command line shows it without a traceback.
     """
 
+    @classmethod
+    def of_all(cls, problems: list[str]) -> "DospaError":
+        """One refusal for all the problems that were found."""
+        if len(problems := list(dict.fromkeys(problems))) == 1:
+            return cls(problems[0])
+        shown = problems[:20] + [f"and {len(problems) - 20:,} more"] * (len(problems) > 20)
+        return cls("\n- ".join([f"there are {len(problems):,} problems:", *shown]))
+
 
 class LearnerError(DospaError):
     """Some learners of a run failed.

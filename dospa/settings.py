@@ -113,7 +113,9 @@ def as_table(value: Any) -> dict[str, Any]:
 
 def read_toml(path: PathLike) -> dict[str, Any]:
     try:
-        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+        if not (keys := tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))):
+            raise DospaError(f"{path} is empty: it has no keys")
+        return keys
     except OSError as error:
         raise DospaError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
+# For a run on imported data: one pass over all its rows as they are.
+PLAIN = {"features": "pixels", "passes": 1, "validation": 0}
 DOSPA = [sys.executable, "-m", "dospa"]
 ALTERNATIVES = ["perceptron", "arow", "fm-2", "kernel-pa/budget=32"]
 ALTERNATIVES += [f"dos-2/variant={rule}" for rule in ("sgd", "polyak", "flow")]

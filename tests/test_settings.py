@@ -29,6 +29,6 @@ def test_an_option_may_hold_any_text(value):
 
 def test_a_warning_is_pythons_own_and_points_at_the_caller(tmp_path):
     with warnings.catch_warnings(record=True, action="always") as caught:
-        dospa.import_data(tmp_path / "store", np.ones((100, 2)), np.arange(100) // 50)
+        dospa.import_data(tmp_path / "store", np.ones((100, 2)), np.arange(100) // 99)
     (warning,) = (w for w in caught if w.category is dospa.DospaWarning)
-    assert "--shuffle" in str(warning.message) and warning.filename == __file__
+    assert "class" in str(warning.message) and warning.filename == __file__

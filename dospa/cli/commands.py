@@ -62,22 +62,8 @@ def _on_cluster(command: Callable[..., Any]) -> Callable[..., Any]:
     return click.option("--workers", type=int, help=count)(with_cluster)
 
 
-def _with_layout(command: Callable[..., Any]) -> Callable[..., Any]:
-    """The flags that settle what a file leaves unclear."""
-    options = [
-        click.option("--label", metavar="COLUMN", help="A name, a number from 1, first or last."),
-        click.option("--ignore-columns", metavar="COLUMNS", help="Such as id,date or 1."),
-        click.option("--header/--no-header", default=None, help="Whether a row names the columns."),
-        click.option("--skip-rows", type=int, help="Lines to skip at the top, such as a title."),
-        click.option("--delimiter", metavar="MARK", help="One character, tab or space."),
-        click.option("--decimal", metavar="MARK", help="The decimal mark.  [default: .]"),
-        click.option("--encoding", metavar="NAME", help="Of text files.  [default: utf-8]"),
-        click.option("--zero-based/--one-based", default=None, help="Where LIBSVM indices start."),
-        click.option("--arrays", metavar="FEATURES,LABELS", help="Their names in an .npz file."),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+def _options(*options: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda command: functools.reduce(lambda own, add: add(own), reversed(options), command)
 
 
 def _paths(flag: str, help: str) -> Any:
@@ -87,6 +73,37 @@ def _paths(flag: str, help: str) -> Any:
     return click.option(flag, metavar="PATH", multiple=True, callback=one_or_all, help=help)
 
 
+# What a file may leave unclear.
+_with_layout = _options(
+    click.option("--label", metavar="COLUMN", help="A name, a number from 1, first or last."),
+    click.option("--ignore-columns", metavar="COLUMNS", help="Such as id,date or 1."),
+    click.option("--header/--no-header", default=None, help="Whether a row names the columns."),
+    click.option("--skip-rows", type=int, help="Lines to skip at the top, such as a title."),
+    click.option("--delimiter", metavar="MARK", help="One character, tab or space."),
+    click.option("--decimal", metavar="MARK", help="The decimal mark."),
+    click.option("--day-first/--month-first", default=None, help="How to read 01/02/2024."),
+    click.option("--encoding", metavar="NAME", help="Of text files.  [default: utf-8]"),
+    click.option("--sheet", metavar="NAME", help="Of a workbook.  [default: the longest]"),
+    click.option("--zero-based/--one-based", default=None, help="Where LIBSVM indices start."),
+    click.option("--arrays", metavar="FEATURES,LABELS", help="Their names in an .npz file."),
+)
+_importing = _options(
+    _paths("--train-labels", "The training labels, if they are kept apart."),
+    _paths("--test", "The test examples.  [default: a held-out share]"),
+    _paths("--test-labels", "Their labels, if they are kept apart."),
+    click.option("--task", metavar="classification", help="For a label of many numbers."),
+    click.option("--words", metavar="COLUMNS", help="Columns to take for categories."),
+    click.option("--numbers", metavar="COLUMNS", help="Columns to take for numbers."),
+    click.option("--text", metavar="COLUMNS", help="Columns to take for free text."),
+    click.option("--missing", metavar="mean|zero", help="Fill gaps, with no indicator."),
+    click.option("--layout", metavar="dense|sparse", help="[default: sparse if mostly zeros]"),
+    click.option("--n-features", type=int, help="The width, which LIBSVM files do not state."),
+    click.option("--image-shape", metavar="28x28", help="Height and width of images."),
+    click.option("--test-share", type=float, help="Held out without --test.  [default: 0.2]"),
+    click.option("--shuffle/--no-shuffle", default=None, help="[default: if sorted by class]"),
+    click.option("--scratch", metavar="DIR", help="For a temporary copy.  [default: in the store]"),
+    _with_layout,
+)
 _json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 _latest = click.option(
     "--latest", is_flag=True, help="Show an unfinished extension, not the result before it."
@@ -109,11 +126,7 @@ def dospa(debug: bool) -> None:
 
 @dospa.command()
 @click.argument("spec", required=False, metavar="[SPEC.toml]")
-@click.option(
-    "--data",
-    metavar="STORE|infimnist",
-    help="A store, digits made on the fly, or module:Class.  [default: a new store in RUN]",
-)
+@_paths("--data", "Files, a store, infimnist or module:Class.  [default: digits, stored in RUN]")
 @click.option(
     "--examples",
     metavar="N",
@@ -122,12 +135,12 @@ def dospa(debug: bool) -> None:
 @click.option(
     "--learners",
     metavar="NAMES",
-    help="Such as linear,dos-8,svm.  [default: linear,dos-2,dos-4,dos-8]",
+    help="Such as linear,dos-8,svm.  [default: by the data]",
 )
 @click.option(
     "--features",
-    metavar="pixels|standard|pca|gradient",
-    help="What learners see.  [default: pixels]",
+    metavar="pixels|hats|standard|pca|gradient",
+    help="What learners see.  [default: by the data]",
 )
 @click.option("--seed", type=int, help="For the learners' random starts.  [default: 0]")
 @click.option("--pairs", metavar="PAIRS", help="Such as 4-9,3-5.  [default: all]")
@@ -148,6 +161,7 @@ def dospa(debug: bool) -> None:
     multiple=True,
     help="Any spec key, such as passes=3 or features.components=31. Repeatable.",
 )
+@_importing
 @_on_cluster
 @click.option(
     "--dry-run", is_flag=True, help="Show the plan with its disk and memory needs, and stop."
@@ -197,23 +211,12 @@ def generate(as_json: bool, **arguments: Any) -> None:
 @click.argument("recipe", required=False, metavar="[RECIPE.toml]")
 @click.option("--out", metavar="STORE", help="A folder or a URL.")
 @_paths("--train", "The training examples: a file, a folder or a glob. Repeatable.")
-@_paths("--train-labels", "Their labels, if they are kept apart.")
-@_paths("--test", "The test examples.  [default: a held-out share]")
-@_paths("--test-labels", "Their labels, if they are kept apart.")
-@click.option("--words", metavar="COLUMNS", help="Columns of codes to treat as words.")
-@click.option("--missing", metavar="mean|zero", help="Fill missing numbers.  [default: refuse]")
-@click.option("--layout", metavar="dense|sparse", help="[default: sparse past 16,384 features]")
-@click.option("--n-features", type=int, help="The width, which LIBSVM files do not state.")
-@click.option("--image-shape", metavar="28x28", help="Height and width, if examples are images.")
-@click.option("--test-share", type=float, help="What to hold out without --test.  [default: 0.2]")
-@click.option("--shuffle/--no-shuffle", default=None, help="Shuffle the training examples.")
 @click.option("--seed", type=int, help="For the held-out share and the shuffle.  [default: 0]")
-@click.option("--scratch", metavar="DIR", help="For a temporary copy.  [default: in STORE]")
-@_with_layout
+@_importing
 @_on_cluster
 @_json
 def import_data(as_json: bool, **arguments: Any) -> None:
-    """Write IDX, LIBSVM, CSV, Parquet or NumPy files to a store."""
+    """Write tables, texts or arrays from files to a store."""
     with showing_progress() as progress:
         store = library.import_data(progress=progress, **arguments)
     print_facts(library.inspect(store), as_json)

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from dospa.display import describe, error_table, percent
+from dospa.display import describe, error_table, percent, schema_lines
 
 
 def print_json(value: Any) -> None:
@@ -35,10 +35,12 @@ def _print_table(lines: list[list[str]], texts: int = 1) -> None:
 def print_facts(facts: dict[str, Any], as_json: bool) -> None:
     if as_json:
         return print_json(facts)
-    lines = [_fact(key, value) for key, value in facts.items() if value is not None]
+    lines = [_fact(k, value) for k, value in facts.items() if value is not None and k != "columns"]
     width = max((len(label) for label, _ in lines), default=0)
     for label, text in lines:
         click.echo(f"{label:<{width}}  {text}")
+    if columns := schema_lines(facts.get("columns")):
+        click.echo("\n".join(["", *columns]))
 
 
 def _fact(key: str, value: Any) -> tuple[str, str]:
@@ -69,13 +71,13 @@ def print_summary(summary: dict[str, Any], as_json: bool) -> None:
             click.echo(f"\n{title}:\n")
             rows = [[name, *map(show, map(own.get, models))] for name, own in having.items()]
             _print_table([["learner", *models], *rows])
-    for advice in summary.get("advice", ()):
-        click.echo(f"\n{advice}")
     if best := summary["best"]:
         own = learners[best["learner"]]
         by = "on validation" if "validation_error" in own else "by cumulative error"
         family = f", as the first of the family {best['family']}" if "family" in best else ""
-        click.echo(f"\nBest {by}: {best['learner']} ({best['model']}){family}")
+        error = own.get("test_error", {}).get(best["model"])
+        tested = f". Its test error is {percent(error)}" * (error is not None)
+        click.echo(f"\nBest {by}: {best['learner']} ({best['model']}){family}{tested}")
     if (certified := summary.get("not_linearly_separable")) is not None:
         click.echo(
             f"\nCertified as not linearly separable: {len(certified)} of {summary['pairs']} pairs"

@@ -5,7 +5,7 @@ What happens to an example depends on the seed and on its place in the source, n
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import BeforeValidator, Field
@@ -45,13 +45,17 @@ class Change(Settings):
 
 class StreamOptions(Distribution):
     seed: Seed = 0
-    reshuffle: bool = False  # a fresh order of the whole store for each pass
+    # A fresh order of the whole store for each pass, or for each but the first.
+    reshuffle: bool | Literal["later"] = False
     change: Change | None = None
 
     @property
     def after_change(self) -> Distribution:
         given = self.change.model_dump(exclude={"at"}, exclude_none=True) if self.change else {}
         return self.model_copy(update=given)
+
+    def reshuffles(self, pass_number: int) -> bool:
+        return pass_number > 0 if self.reshuffle == "later" else bool(self.reshuffle)
 
     def require_classes(self, classes: tuple[str, ...]) -> None:
         for own in (self, self.after_change):

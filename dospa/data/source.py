@@ -10,8 +10,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from dospa.cluster.preflight import Check
-from dospa.data.columns import Columns
 from dospa.data.matrices import Matrix, csr, stack
+from dospa.data.schema.columns import Schema
 from dospa.errors import DospaError
 from dospa.settings import Settings
 
@@ -48,9 +48,7 @@ class DataInfo(Settings):
             period come from the same original, so validation holds them out together.
         generator: The options of INFIMNIST, if that made the data.
         sparsity: The sizes of a sparse store, and None for any other data.
-        columns: How the columns of an imported table became features.
-        fill: What the import put in place of missing values, for each column or for all.
-        zero_based: Whether the imported LIBSVM files counted their indices from 0.
+        input_schema: How the columns of an import became features.
     """
 
     identity: str
@@ -62,19 +60,12 @@ class DataInfo(Settings):
     period: int | None = None
     generator: dict[str, Any] | None = None
     sparsity: Sparsity | None = None
-    # `predict` needs these three to read new files as the import read the training files.
-    columns: Columns | None = None
-    fill: tuple[float, ...] | float | None = None
-    zero_based: bool = False
+    input_schema: Schema | None = None
 
     def column_difference(self, other: "DataInfo") -> str | None:
-        """Say how the `other` data's columns differ in order or words, or return None."""
-        if self.columns and other.columns:
-            if self.columns.is_moved_in(other.columns.names):
-                return "columns in another order"
-            if self.columns.words != other.columns.words:
-                return "other words in its columns"
-        return None
+        """Say how the `other` data's features mean something else, or return None."""
+        ours, theirs = self.input_schema, other.input_schema
+        return ours.difference(theirs) if ours and theirs else None
 
     def bytes_of(self, examples: int, length: int) -> int:
         """Estimate the memory of so many `examples` of a source with `length` training examples."""

@@ -18,18 +18,18 @@ KINDS = {"infimnist": "dospa.data.infimnist.generator:Infimnist"}
 _NAME = re.compile(rf"({'|'.join(KINDS)}|[\w.]+:[\w.]+)(/\w+=.*)?")
 
 
-def _is_name(data: str) -> bool:
+def is_name(data: str) -> bool:
     return data in KINDS or bool(_NAME.fullmatch(data) and not os.path.exists(data))
 
 
 def locate(data: str) -> str:
     """The form of `data` that means the same from every working directory."""
-    return data if _is_name(data) else resolve(data)
+    return data if is_name(data) else resolve(data)
 
 
 def open_source(data: PathLike, generator: Generator | None = None) -> Source:
     """`generator` gives the options of INFIMNIST. A store must have been made with them."""
-    if not (isinstance(data, str) and _is_name(data)):
+    if not (isinstance(data, str) and is_name(data)):
         store = Store.open(data)
         if generator and Infimnist(**generator.model_dump()).info.identity != store.info.identity:
             raise DospaError(f"{store.folder} was not generated with these deformations")
@@ -49,7 +49,7 @@ def open_source(data: PathLike, generator: Generator | None = None) -> Source:
 
 def code_of_source(data: str | None) -> str | None:
     """A digest of the code and the options of a user's source. Other data has none."""
-    kind, options = split_options(data) if data and _is_name(data) else ("", {})
+    kind, options = split_options(data) if data and is_name(data) else ("", {})
     if code := UserCode.of(kind).digest:
         return hashlib.sha256(join_options(code, options).encode()).hexdigest()[:16]
     return None

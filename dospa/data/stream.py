@@ -28,8 +28,7 @@ class Stream:
     """The first `length` positions of a source, which starts again if it ends before that.
 
     With `validation`, that many original examples are held out with all their deformations. Their
-    positions stay in the stream, empty, and the originals replace the test set. `options` alter
-    only the training examples.
+    positions stay in the stream, empty. `options` alter only the training examples.
     """
 
     source: Source
@@ -67,7 +66,7 @@ class Stream:
 
     def _order(self, pass_number: int) -> tuple[np.ndarray | range, int]:
         """A pass's blocks, and the place of the one that may be short."""
-        if self.options.reshuffle:
+        if self.options.reshuffles(pass_number):
             return _shuffled_blocks(self.options.seed, pass_number, self._blocks_a_pass)
         return range(self._blocks_a_pass), self._blocks_a_pass - 1
 
@@ -127,7 +126,7 @@ class Stream:
         altered = AlteredBlock(self.options, own, info, block)
         is_wanted = np.bincount(classes, minlength=len(info.classes)) > 0
         shuffle = None
-        if self.options.reshuffle:
+        if self.options.reshuffles(first // self.source_length):
             random = self.options.random(Purpose.ROW_ORDER, *divmod(first, 2**32))
             shuffle = block * BLOCK + random.permutation(end - first)
 
@@ -160,7 +159,7 @@ class Stream:
 
         Data that may drift keeps its course, as no example moves far.
         """
-        is_steady = self.source.info.generator or self.options.reshuffle
+        is_steady = self.source.info.generator or self.options.reshuffles(0)
         return BLOCK if is_steady and not self.options.change else _DRIFTING_WINDOW
 
     def places(self, position: int, seed: int, window: int) -> np.ndarray:
@@ -177,20 +176,19 @@ class Stream:
         low, high = self.held_out.searchsorted((original.min(), original.max() + 1))
         return np.isin(original, self.held_out[low:high])
 
-    @property
-    def evaluation_blocks(self) -> list[int]:
+    def evaluation_blocks(self, on_validation: bool) -> list[int]:
         """The blocks with the examples that models are scored on."""
-        if self.validation:
+        if on_validation:
             return np.unique(self.held_out // BLOCK).tolist()
         return list(range(count_blocks(self.source.length("test") or 0)))
 
-    def read_evaluation(self, classes: np.ndarray, block: int) -> Examples:
+    def read_evaluation(self, on_validation: bool, classes: np.ndarray, block: int) -> Examples:
         """The test examples of one of those blocks, or its held-out originals."""
 
         def keep(label: np.ndarray, position: np.ndarray) -> np.ndarray:
             kept = np.isin(label, classes)
-            if self.validation:
+            if on_validation:
                 kept &= (position < self.period) & self._is_held(position)
             return kept
 
-        return self.source.read("train" if self.validation else "test", block, keep)
+        return self.source.read("train" if on_validation else "test", block, keep)

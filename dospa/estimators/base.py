@@ -14,13 +14,16 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from dospa.data.matrices import stack
+from dospa.data.schema.columns import Schema
+from dospa.data.source import MAX_FEATURES
 from dospa.errors import DospaError
 from dospa.kernels.votes import MAX_CLASSES, VOTE
 from dospa.learners.base import Arrays
 from dospa.learners.batch import Pairs, all_pairs
 from dospa.learners.rows import MAX_ROWS_AT_ONCE, numbered, rows_at_once
 from dospa.learners.voting import overrule_unseen, tally_votes
-from dospa.progress import warn
+from dospa.progress import ignore, warn
 from dospa.settings import PathLike
 from dospa.storage import tensor_file
 from dospa.storage.folder import folder_and_name
@@ -33,7 +36,7 @@ class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
     """One binary model for each pair of classes."""
 
     _float: type = np.float32  # the widest type that X keeps
-    _columns: tuple[str, ...] = ()  # the names of the features, if a run's data had them
+    _schema: Schema | None = None  # if it is the model of a run on imported data
     class_weight: Any = None
     classes_: np.ndarray
     n_features_in_: int
@@ -90,12 +93,12 @@ class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
     def _labelled(self, X: Any, y: Any, classes: Any, reset: bool) -> tuple[Any, np.ndarray]:
         """Check training data, and number its labels. On a reset, `classes` replaces y's own."""
         X, y = validate_data(
-            self, X if reset else self._by_name(X), y, reset=reset, **self._row_form
+            self, X if reset else self._features_of(X), y, reset=reset, **self._row_form
         )
         X = self._narrowed(X)
         check_classification_targets(y)
         if reset:
-            self._columns = ()
+            self._schema = None
             self._set_classes(unique_labels(y if classes is None else classes))
         elif classes is not None and not np.array_equal(
             unique_labels(classes), np.sort(self.classes_)
@@ -108,9 +111,19 @@ class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
         order = np.argsort(self.classes_)  # a run's classes need not be sorted
         return X, order[np.searchsorted(self.classes_, y, sorter=order)].astype(np.int16)
 
-    def _by_name(self, X: Any) -> Any:
-        has_names = self._columns and set(self._columns) <= set(getattr(X, "columns", ()))
-        return X[list(self._columns)].to_numpy() if has_names else X
+    def _features_of(self, X: Any) -> Any:
+        """As the import of the run's data made them."""
+        if self._schema is None:
+            return X
+        import pandas as pd
+
+        from dospa.data.ingest.new_rows import Layout, features_of  # Arrow is slow to import
+
+        X = X.to_numpy() if isinstance(getattr(X, "columns", None), pd.RangeIndex) else X
+        if not (sparse.issparse(X) or hasattr(X, "iloc")) and np.asarray(X).dtype.kind in "OU":
+            X = pd.DataFrame(X)
+        is_sparse = sparse.issparse(X) or self._schema.n_features > MAX_FEATURES
+        return stack(list(features_of(X, Layout(), self._schema, (), is_sparse, ignore)))
 
     def _weighted(
         self, X: Any, labels: np.ndarray, sample_weight: Any, is_whole: bool
@@ -178,7 +191,7 @@ class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
     def _decide(self, X: Any) -> np.ndarray:
         """The one pair's score with two classes, and otherwise the tallies."""
         check_is_fitted(self)
-        X = self._narrowed(validate_data(self, self._by_name(X), reset=False, **self._row_form))
+        X = self._narrowed(validate_data(self, self._features_of(X), reset=False, **self._row_form))
         most = min(MAX_ROWS_AT_ONCE, _MAX_SCORES_AT_ONCE // len(self._pairs))
         scores = (self._votable_scores(X, piece) for piece in self._pieces(X, most))
         if len(self.classes_) == 2:
@@ -224,7 +237,7 @@ class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
             "seen_classes": self._seen_classes.tolist(),
             "n_features": self.n_features_in_,
             "feature_names": list(getattr(self, "feature_names_in_", ())),
-            "columns": self._columns,
+            "schema": self._schema and self._schema.model_dump(mode="json"),
             "resolved": self._resolved(),
         }
         content = tensor_file.encode("estimator", header, {"fitted": self._arrays()})
@@ -235,7 +248,7 @@ class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
         estimator = cls(**header["parameters"])
         if isinstance(estimator.class_weight, list):
             estimator.class_weight = dict(estimator.class_weight)
-        estimator._columns = tuple(header["columns"])
+        estimator._schema = header["schema"] and Schema.parse(header["schema"])
         estimator._set_classes(np.array(header["classes"]))
         estimator._seen_classes = np.array(header["seen_classes"])
         estimator.n_features_in_ = header["n_features"]

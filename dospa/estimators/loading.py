@@ -21,6 +21,7 @@ from dospa.storage.folder import Folder, folder_and_name
 
 _CLASSES = {c.__name__: c for c in (LinearPAClassifier, DoSClassifier, KernelSVC, RunClassifier)}
 _FOR_LEARNER = {c._learner_class: c for c in (LinearPAClassifier, DoSClassifier)}
+_LABEL_TYPES: dict[str, Any] = {"str": str, "int": int, "float": float, "bool": "True".__eq__}
 
 
 def load_estimator(
@@ -30,7 +31,7 @@ def load_estimator(
 
     A run's linear and DoS learners on `pixels` features come back as `LinearPAClassifier` and
     `DoSClassifier`. Any other model comes back as a classifier that applies the run's features
-    itself, and that has no `fit`.
+    itself, and that has no `fit`. The model of an imported table takes frames like that table.
 
     Args:
         path: A file that an estimator's `save` wrote, a run's folder, or a model file.
@@ -52,18 +53,17 @@ def load_estimator(
 def _from_run(fitted: FittedModel, model: str) -> PairwiseClassifier:
     if not is_vote(fitted.pairs):
         raise DospaError("a classifier needs every pair of its classes, and this run lacks some")
-    classes = [fitted.info.classes[label] for label in np.unique(fitted.pairs)]
-    is_whole = all(name.removeprefix("-").isdecimal() for name in fitted.info.classes)
+    schema, names = fitted.info.input_schema, fitted.info.classes
+    is_whole = all(name.removeprefix("-").isdecimal() for name in names)
+    typed = _LABEL_TYPES[(schema and schema.label_type) or ("int" if is_whole else "str")]
     header: dict[str, Any] = {
-        "classes": [int(name) for name in classes] if is_whole else classes,
+        "classes": [typed(names[label]) for label in np.unique(fitted.pairs)],
         "n_features": fitted.info.n_features,
         "feature_names": [],
-        "columns": [],
+        "schema": schema and schema.model_dump(),
         "resolved": {},
         "seen_classes": fitted.history.seen_classes[np.unique(fitted.pairs)],
     }
-    if (columns := fitted.info.columns) and len(columns.number_names) == fitted.info.n_features:
-        header["columns"] = columns.names
     learner, features = fitted.entry.learner, fitted.features
     estimator = _FOR_LEARNER.get(type(learner))  # type: ignore[arg-type]
     if estimator is None or type(features) is not Pixels or "last" not in fitted.models:

@@ -44,6 +44,10 @@ class Features(Settings):
         """The types of the rows' `value` and `feature` arrays. Dense rows have no `feature`."""
         return np.float32, None
 
+    def most_entries(self, info: DataInfo, rows: int) -> int:
+        """The most values that are not zero in a block of so many rows."""
+        return info.sparsity.block_entries if info.sparsity else rows * info.n_features
+
     def pack_lz4(self, stream: np.ndarray, out: Rows, end: int, needed: int) -> bool:
         """Make rows straight from a stored chunk, if these features can. See `pack_zero_runs`."""
         return False

@@ -29,12 +29,12 @@ def _layout(stream: Stream, features: Features) -> dict[str, tuple[Any, int]]:
     info, rows = stream.source.info, min(BLOCK, -(-stream.source_length // PART) * PART)
     values = rows * padded(features.setup(info).width - 1)
     value, feature = features.row_types(info)
-    if info.sparsity:
-        values = room_for_singles(info.sparsity.block_entries, rows)
+    if are_singles := feature is np.int32:
+        values = room_for_singles(features.most_entries(info, rows), rows)
     values += LANES  # packing writes whole vectors
     per_row = _PER_ROW | {"label": np.int16, "offset": np.uint16}
     arrays = {"count": (np.int64, 1), **{name: (own, rows) for name, own in per_row.items()}}
-    indices = values if info.sparsity else values // 2
+    indices = values if are_singles else values // 2
     arrays |= {"value": (value, values)} | ({"feature": (feature, indices)} if feature else {})
     return {
         name: (own, -(-count * np.dtype(own).itemsize // _CACHE_LINE) * _CACHE_LINE)
@@ -70,7 +70,8 @@ class PackedBlock:
         own, size = self._arrays, int(rows.stop[-1])
         own["value"][end : end + size] = rows.value[:size]
         if rows.feature is not None:
-            own["feature"][end // 2 : (end + size) // 2] = rows.feature[: size // 2]
+            each = 1 if rows.feature.dtype == np.int32 else 2  # values for one index
+            own["feature"][end // each : (end + size) // each] = rows.feature[: size // each]
         return rows._replace(start=rows.start + end, stop=rows.stop + end)
 
     def fill(self, fetched: Fetched, pack: Packer) -> None:

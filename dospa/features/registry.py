@@ -5,6 +5,7 @@ from typing import Any
 from dospa.errors import DospaError
 from dospa.features.base import Features
 from dospa.features.gradient import Gradient
+from dospa.features.hats import Hats
 from dospa.features.pca import PCA
 from dospa.features.raw import Pixels
 from dospa.features.standard import Standard
@@ -12,6 +13,7 @@ from dospa.settings import as_table, suggest
 
 KINDS: dict[str, type[Features]] = {
     "pixels": Pixels,
+    "hats": Hats,
     "standard": Standard,
     "pca": PCA,
     "gradient": Gradient,

@@ -108,13 +108,16 @@ class UsedFeaturePacker:
     A learner then holds no weights for the others, and does no work on them.
     """
 
-    def __init__(self, normalize: bool, bias: float, used: np.ndarray, n_features: int) -> None:
-        self._normalize, self._bias, self._width = bool(normalize), np.float32(bias), len(used) + 1
+    def __init__(
+        self, normalize: bool, bias: float, used: np.ndarray, n_features: int, width: int = 0
+    ) -> None:
+        self._normalize, self._bias = bool(normalize), np.float32(bias)
+        self._width = max(width, len(used) + 1)
         self._before_bias = np.zeros(n_features, np.int32)
-        self._before_bias[used] = np.arange(len(used), 0, -1)
+        self._before_bias[used] = self._width - 1 - np.arange(len(used))
 
     def __call__(self, x: Any, chosen: np.ndarray) -> Rows:
-        assert x.shape[1] <= len(self._before_bias)  # the kernel checks no bounds
+        assert x.indices.max(initial=0) < len(self._before_bias)  # the kernel checks no bounds
         size = room_for_singles(int(np.sum(x.indptr[chosen + 1] - x.indptr[chosen])), len(chosen))
         values = aligned_empty((size,), np.int32), aligned_empty((size,))
         start, stop = np.empty((2, len(chosen)), np.int64)

@@ -1,9 +1,7 @@
 """Scoring saved models on a store or a stream of any size, a block a task."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -11,13 +9,12 @@ import xarray as xr
 from dospa.cluster.connect import Cluster, Target
 from dospa.cluster.pool import Pool, open_pool
 from dospa.cluster.preflight import Check
-from dospa.data.source import BLOCK, DataInfo, Group, Source, count_blocks, require_group
+from dospa.data.source import DataInfo, Group, Source, count_blocks, require_group
 from dospa.data.sources import checks_to_read, open_source
 from dospa.errors import DospaError
-from dospa.learners.rows import MAX_ROWS_AT_ONCE
-from dospa.learners.voting import is_vote, pair_sizes
 from dospa.models.select import as_paths, load_models
-from dospa.progress import Event, Progress, ignore
+from dospa.progress import Progress, ignore
+from dospa.runs.engine.mistakes import count_mistakes
 from dospa.runs.output.learner_files import FittedModel
 from dospa.runs.output.results import MISSING, text
 from dospa.runs.scoring import EvaluationSet
@@ -43,23 +40,6 @@ def _require_fit(fitted: FittedModel, info: DataInfo) -> None:
         )
 
 
-def _count_block(
-    shared: tuple[dict[str, FittedModel], EvaluationSet], item: tuple[int, str]
-) -> np.ndarray:
-    """The size of a block, and then the mistakes of each of one learner's models."""
-    (learners, data), (block, name) = shared, item
-    fitted, examples = learners[name], data.read(block)
-    label = np.array([fitted.info.classes.index(c) for c in data.info.classes])[examples.label]
-    known = replace(examples, label=label)[np.isin(label, fitted.pairs)]
-    # In pieces, because the tallies of a whole block take 134 MB a model with 256 classes.
-    score, starts = fitted.scorer(), range(0, max(len(known), 1), MAX_ROWS_AT_ONCE)
-    parts = [score(known[start : start + MAX_ROWS_AT_ONCE]) for start in starts]
-    if is_vote(fitted.pairs):
-        return np.array([len(known), *np.sum([part.errors for part in parts], axis=0)])
-    size = pair_sizes(fitted.pairs, known.label).sum()
-    return np.array([size, *np.sum([part.pair_errors for part in parts], axis=(0, 2))])
-
-
 def checks_to_score(models: Iterable[FittedModel], source: Source) -> Callable[[], list[Check]]:
     return lambda: checks_to_import(fitted.entry for fitted in models) + checks_to_read(source)
 
@@ -67,15 +47,7 @@ def checks_to_score(models: Iterable[FittedModel], source: Source) -> Callable[[
 def count_errors(learners: dict[str, FittedModel], data: EvaluationSet, pool: Pool) -> xr.Dataset:
     """`mistakes` and `error` by learner and model, out of `size`."""
     models = list(dict.fromkeys(m for fitted in learners.values() for m in fitted.entry.models))
-    totals: dict[str, Any] = dict.fromkeys(learners, 0)
-    items = [(block, name) for block in data.blocks for name in learners]
-    results = pool.map(
-        _count_block, (learners, data), items, "scoring {0[1]} on block {0[0]}".format
-    )
-    for done, ((_, name), counts) in enumerate(results, 1):
-        totals[name] += counts
-        pool.progress(Event("Scoring", done * BLOCK // len(totals), len(data.blocks) * BLOCK))
-
+    totals = count_mistakes(learners, data, pool)
     mistakes = np.full((len(totals), len(models)), MISSING)
     for row, (name, fitted) in zip(mistakes, learners.items(), strict=True):
         row[[models.index(model) for model in fitted.entry.models]] = totals[name][1:]

@@ -99,7 +99,11 @@ def merge(
     first, stream = next(iter(merged.values())), manifests[0].stream()
     checks = checks_to_score(merged.values(), stream.source)
     with open_pool(Target(cluster, workers), len(merged), checks, progress) as pool:
-        scores = count_errors(merged, EvaluationSet.of_run(stream, first.pairs, pool), pool)
+        scores = count_errors(
+            merged,
+            EvaluationSet.of_run(stream, manifests[0].spec.scored_set, first.pairs, pool),
+            pool,
+        )
     if out is not None:
         try:
             parent.create(name, first.encode())

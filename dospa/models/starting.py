@@ -26,7 +26,7 @@ def _seen_by(saved: FittedModel, blank: Checkpoint) -> dict[str, int]:
     files, seen = (saved, blank), dict(saved.entry.seen_before)
     window = max(file.entry.order_window if file.entry.shuffle else 1 for file in files)
     reached = -(-saved.position // window) * window
-    if any(file.run_settings.get("stream", {}).get("reshuffle") for file in files):
+    if any(file.run_settings.get("stream", {}).get("reshuffle") is True for file in files):
         reached = 2**62  # the examples that it has seen lie anywhere
     return seen | {saved.info.identity: max(reached, seen.get(saved.info.identity, 0))}
 

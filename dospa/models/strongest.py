@@ -1,11 +1,11 @@
-"""For a sparse store, which has no pictures: the features that move a model's score most."""
+"""For a sparse store, which has no pictures: the features and words that move a score most."""
 
 from typing import Any
 
 import numpy as np
 
 from dospa.data.matrices import csr
-from dospa.data.source import DataInfo
+from dospa.data.schema.columns import Schema
 from dospa.features.base import USED
 from dospa.learners.batch import Pairs
 from dospa.runs.output.history import MISTAKES
@@ -13,42 +13,81 @@ from dospa.runs.output.learner_files import FittedModel
 from dospa.runs.output.results import text
 from dospa.runs.session import TrainedRun
 
-_SHOWN = 20
+_SHOWN, _WORDS_SHOWN = 20, 10
 
 
-def _effects(fitted: FittedModel, pair: int) -> tuple[np.ndarray, np.ndarray]:
-    """The strongest columns, and how far each alone moves the score of an empty example."""
-    used, weights = fitted.fitted[USED], fitted.weights(fitted.entry.main_model)
-    starts = np.append(0, np.arange(len(used) + 1))  # an empty row, then one for each feature
-    shape = len(used) + 1, fitted.info.n_features
-    x = csr((np.ones(len(used), np.float32), used, starts), shape=shape)
+def _effects(fitted: FittedModel, features: np.ndarray, pairs: Any) -> np.ndarray:
+    """How far each feature alone moves the score of an empty example, in each of some pairs."""
+    starts = np.append(0, np.arange(len(features) + 1))  # an empty row, then one for each feature
+    shape = len(features) + 1, fitted.info.n_features
+    x = csr((np.ones(len(features), np.float32), features, starts), shape=shape)
     rows = fitted.features.packer(fitted.info, fitted.fitted)(x, np.arange(shape[0]))
-    alone = Pairs(fitted.pairs[pair : pair + 1])
-    scores = fitted.entry.learner.score(fitted.setup, weights, alone, rows)[:, 0]
-    effects = scores[1:] - scores[0]
+    weights, chosen = fitted.weights(fitted.entry.main_model)[pairs], np.array(fitted.pairs)[pairs]
+    scores = fitted.entry.learner.score(fitted.setup, weights, Pairs(chosen), rows)
+    return scores[1:] - scores[0]
+
+
+def _words(schema: Schema) -> dict[int, str]:
+    """The commonest word that is hashed to each feature."""
+    import pyarrow
+
+    from dospa.data.schema.encoding import hashed_features
+
+    found: dict[int, str] = {}
+    texts = [column for column in schema.used if column.hashed and column.values]
+    for column in texts:
+        features = hashed_features(schema, column, pyarrow.array(column.values)).tolist()
+        names = [f"{column.name}: " * (len(texts) > 1) + word for word in column.values]
+        found |= dict(zip(features[::-1], names[::-1], strict=True))
+    return found
+
+
+def _strongest(fitted: FittedModel, about: dict[str, str]) -> dict[str, Any]:
+    features, schema, names, found = fitted.fitted[USED], fitted.info.input_schema, {}, {}
+    if schema and schema.is_table:
+        names = dict(enumerate(name for _, name in schema.features())) | (words := _words(schema))
+        first = schema.n_numbers * (fitted.features.kind == "hats")  # its 1 says nothing
+        features = np.intersect1d(features[features >= first], list(names)).astype(np.int32)
+        if len(own := np.intersect1d(features, list(words))):
+            found["words"] = "class", text(_words_by_class(fitted, own, names)), about
+    pair = int(fitted.history.counts[-1, :, MISTAKES].argmax())
+    effects = _effects(fitted, features, [pair])[:, 0]
     strongest = np.argsort(-np.abs(effects), kind="stable")[:_SHOWN]
     strongest = strongest[np.argsort(-effects[strongest], kind="stable")]
-    return used[strongest], effects[strongest]
+    return (
+        found
+        | {
+            "strongest_name": (
+                "strongest",
+                text(names.get(k, str(k)) for k in features[strongest]),
+            ),
+            "strongest_effect": ("strongest", effects[strongest], about | {"pair": pair}),
+        }
+        if len(features)
+        else {}
+    )
 
 
-def _names(info: DataInfo, columns: np.ndarray) -> list[str]:
-    table, names = info.columns, []
-    if table and table.names:
-        words = (f"{table.names[k]}={word}" for k, own in table.words.items() for word in own)
-        names = [*table.number_names, *words]
-    return [names[column] if names else str(column) for column in columns]
+def _words_by_class(fitted: FittedModel, features: np.ndarray, names: dict[int, str]) -> list[str]:
+    pairs, totals = np.array(fitted.pairs), np.zeros((len(fitted.info.classes), len(features)))
+    for places, _ in Pairs(pairs).squares:
+        effects = _effects(fitted, features, places).T
+        np.add.at(totals, pairs[places, 0], effects)
+        np.add.at(totals, pairs[places, 1], -effects)
+    strongest = np.argsort(-totals, axis=1, kind="stable")[:, :_WORDS_SHOWN]
+    return [
+        ", ".join(names[features[k]] for k in own if total[k] > 0)
+        for own, total in zip(strongest, totals, strict=True)
+    ]
 
 
 def strongest_features(run: TrainedRun) -> dict[str, Any]:
-    """An analysis, of the leading model on the pair with the most mistakes."""
+    """An analysis of the best model: on the pair with the most mistakes, and words by class."""
     if not run.plan.info.sparsity:
         return {}
     fitted, model = run.best
-    pair = int(fitted.history.counts[-1, :, MISTAKES].argmax())
-    one_pair = fitted.with_models({model: fitted.weights(model)[pair : pair + 1]})
-    columns, effects = run.pool.call("finding the strongest features", _effects, one_pair, pair)
-    about = {"learner": fitted.name, "model": model, "pair": pair}
-    return {
-        "strongest_name": ("strongest", text(_names(fitted.info, columns))),
-        "strongest_effect": ("strongest", effects, about),
-    }
+    alone, about = (
+        fitted.with_models({model: fitted.weights(model)}),
+        {"learner": fitted.name, "model": model},
+    )
+    return run.pool.call("finding the strongest features", _strongest, alone, about)

@@ -14,7 +14,7 @@ from dospa.runs.spec import Names
 from dospa.settings import Settings, suggest
 
 # These were worked out from all pairs, and cannot be again from some.
-_OF_ALL_PAIRS = ("merge_", "factor_", "misread_", "strongest_")
+_OF_ALL_PAIRS = ("merge_", "factor_", "misread_", "strongest_", "column", "word")
 
 
 class Choice(Settings):

@@ -18,6 +18,8 @@ from dospa.report.drawing import (
 from dospa.report.statistics import wilson
 from dospa.report.study import Study
 
+_COLUMNS_SHOWN = 20
+
 
 def class_errors(axes: Axes, study: Study) -> Drawing:
     voting = [
@@ -72,16 +74,30 @@ def roc_curve(axes: Axes, study: Study) -> Drawing:
     return Drawing("ROC curve", caption, curves.numbers(), family_legend(families))
 
 
+def column_importance(axes: Axes, study: Study) -> Drawing:
+    run, importance = study.kept("column_importance", "a finished run on a table")
+    order = np.argsort(-importance.values, kind="stable")
+    names, rises = run.results.column.values[order], importance.values[order]
+    shown = range(min(len(names), _COLUMNS_SHOWN))
+    axes.barh(shown, rises[: len(shown)], color="#0072B2")
+    axes.set_yticks(shown, [plain(shorten(str(names[k]), 22)) for k in shown])
+    axes.set(ylim=(len(shown) - 0.4, -0.6), xlabel="Rise in the error", ylabel="Column")
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.xaxis.grid(True)
+    caption = (
+        f"Permutation importance: how far the {study.scored_on} error rises when a column's cells"
+        " are shuffled among the rows. Columns that say the same can stand in for each other."
+    )
+    label, about = study.choice.label, importance.attrs
+    title = f"Columns that matter: {shorten(label(about['learner']), 60)}, {label(about['model'])}"
+    numbers = pd.DataFrame({"column": names, "importance": rises})
+    return Drawing(title, caption, numbers, [], shape=max(0.3, 0.04 * len(shown)))
+
+
 def strongest_features(axes: Axes, study: Study) -> Drawing:
-    run = study.require_leader()[0].run
-    if "strongest_effect" not in run.results:
-        raise NothingToDrawError("this figure needs all pairs of a finished run on a sparse store")
-    effects, names = run.results.strongest_effect, run.results.strongest_name.values
+    run, effects = study.kept("strongest_effect", "a finished run on a sparse store")
+    names = run.results.strongest_name.values
     learner, model = effects.attrs["learner"], effects.attrs["model"]
-    if not any(
-        row.run is run and row.name == learner and model in row.models for row in study.rows
-    ):
-        raise NothingToDrawError(f"the run kept the strongest features of {learner} ({model}) only")
     first, second = run.classes_of(effects.attrs["pair"])
     sides = {first: "#0072B2", second: "#D55E00"}
     speaks_for = np.where(effects.values >= 0, first, second)

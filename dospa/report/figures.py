@@ -32,6 +32,7 @@ FIGURES: dict[str, Draw] = {
         trade_offs.error_by_time,
         decisions.class_errors,
         decisions.roc_curve,
+        decisions.column_importance,
         decisions.strongest_features,
         class_maps.pair_map,
         class_maps.pair_overview,

@@ -1,7 +1,10 @@
 """The title of a report, and the paragraph that it leads with."""
 
+import numpy as np
+
 from dospa.display import percent
 from dospa.report.study import Study
+from dospa.runs.output.results import validation_errors
 from dospa.settings import format_count
 
 _MAX_NAMED_LEARNERS = 4
@@ -60,6 +63,12 @@ def selection(study: Study) -> str:
         return (
             f"This model has the lowest validation error{mean},"
             " so that figure flatters it a little. The test set was not read."
+        )
+    if study.has_validation and np.isfinite(validation_errors(row.run.results)).any():
+        size = row.run.results.attrs["spec"]["validation"]
+        return (
+            f"This model has the lowest error{mean} on {size:,} validation examples, which were"
+            " held out of training. dospa used no test error to make that choice."
         )
     which = "its default model" if model == row["default_model"] else "the first chosen model"
     why = f"This learner has the lowest cumulative error{mean}. The figure is for"

@@ -62,7 +62,7 @@ def _rows(run: RunFolder) -> Iterator[dict[str, Any]]:
     if (latest := run.manifest()) is None:  # another program's file of the same name
         return
     manifest = latest.previous or latest
-    scored_on = "validation" if manifest.spec.validation else "test"
+    scored_on = manifest.spec.scored_set
     summary = read_summary(run, manifest)
     for entry in manifest.learners:
         final = summary["learners"][entry.name]

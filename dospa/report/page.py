@@ -102,6 +102,7 @@ def _sections(study: Study, paint: _Painter) -> list[Section]:
     sections = [
         Section("Results", table=tables.headline(study)),
         Section("Uneven classes", table=tables.uneven_classes(study)),
+        Section("What matters", paint.named("column_importance"), tables.words(study)),
         Section("Over seeds", table=tables.repeats(study)),
         Section("Online error", online),
     ]
@@ -149,8 +150,6 @@ def render(study: Study, assets: str, layout: Layout) -> tuple[str, dict[str, by
 
     remarks = [_running_note(study)] if layout.is_running else []
     remarks += notes(study, layout.is_running)
-    for run in study.runs:
-        remarks += [f"{run.title}: " * (len(study.runs) > 1) + own for own in run.advice]
     template = (resources.files("dospa.report") / "page.html.j2").read_text("utf-8")
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True

@@ -30,8 +30,8 @@ class Run:
         return np.union1d(self.results.first_class.values, self.results.second_class.values)
 
     @property
-    def advice(self) -> list[str]:
-        return list(map(str, self.results.advice.values)) if "advice" in self.results else []
+    def has_validation(self) -> bool:
+        return "validation" in self.results.attrs["spec"]
 
     @property
     def has_many_classes(self) -> bool:
@@ -207,6 +207,10 @@ class Study:
         return any(run.has_many_classes for run in self.runs)
 
     @property
+    def has_validation(self) -> bool:
+        return all(run.has_validation for run in self.runs)
+
+    @property
     def has_seeds(self) -> bool:
         return any(len(family.rows) > 1 for family in self.families)
 
@@ -226,15 +230,25 @@ class Study:
             rows = {row.name: row for row in self.rows if row.run is run}
             if best := choose_best(run.results, rows, self.choice.models):
                 # Validation errors can be compared only if every run has them.
-                found[rows[best.learner], best.model] = best.errors[
-                    self.scored_on != "validation" :
-                ]
+                found[rows[best.learner], best.model] = best.errors[not self.has_validation :]
         return min(found, key=found.__getitem__, default=None)
 
     def require_leader(self) -> tuple[Row, str]:
         if self.leader is None:
             raise NothingToDrawError("none of these models has been scored yet")
         return self.leader
+
+    def kept(self, variable: str, needed: str) -> tuple[Run, xr.DataArray]:
+        """What the leading run kept of one model, which must be among those that are shown."""
+        run = self.require_leader()[0].run
+        if variable not in run.results:
+            raise NothingToDrawError(f"this figure needs all pairs of {needed}")
+        learner, model = (run.results[variable].attrs[key] for key in ("learner", "model"))
+        if not any(
+            row.run is run and row.name == learner and model in row.models for row in self.rows
+        ):
+            raise NothingToDrawError(f"the run kept this for {learner} ({model}) only")
+        return run, run.results[variable]
 
     @property
     def leader_label(self) -> str:

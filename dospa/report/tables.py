@@ -7,10 +7,12 @@ from statistics import fmean
 import numpy as np
 
 from dospa.display import percent
+from dospa.report.drawing import NothingToDrawError
 from dospa.report.hardest import ROWS_SHOWN
 from dospa.report.statistics import mcnemar, wilson
 from dospa.report.study import Row, Study
 from dospa.report.table import Column, Table
+from dospa.runs.output.results import held_out_scored
 from dospa.runs.output.summary import has_uneven_classes, uneven_measures
 
 _LEARNER = Column("learner", "Learner")
@@ -54,6 +56,20 @@ def headline(study: Study) -> Table:
         " time that all workers spent in the learner's steps and averages."
     )
     return Table("headline", caption, columns, rows)
+
+
+def words(study: Study) -> Table | None:
+    try:
+        run, found = study.kept("words", "a finished run on text")
+    except NothingToDrawError:
+        return None
+    caption = (
+        "Among the commonest words, those that alone move the score most towards each class,"
+        f" in {study.choice.label(found.attrs['learner'])} ({found.attrs['model']})."
+    )
+    both = zip(run.results["class"].values, found.values, strict=True)
+    rows = [[str(name), str(own)] for name, own in both if own]
+    return Table("words", caption, [Column("class", "Class"), Column("words", "Words")], rows)
 
 
 def uneven_classes(study: Study) -> Table:
@@ -117,7 +133,7 @@ def _scored_alike(first: Row, second: Row) -> bool:
     are_mnist = bool(data["generator"] and other_data["generator"])
     return (
         (are_mnist or data["identity"] == other_data["identity"])
-        and one.attrs["spec"].get("validation") == other.attrs["spec"].get("validation")
+        and held_out_scored(one) == held_out_scored(other)
         and np.array_equal(one.test_label.values, other.test_label.values)
     )
 

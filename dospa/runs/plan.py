@@ -24,11 +24,11 @@ from dospa.learners.base import Setup
 from dospa.learners.batch import Pair, all_pairs, pair_name
 from dospa.learners.registry import Entry, make_entry, split_name
 from dospa.runs import partitions
+from dospa.runs.defaults import with_defaults
 from dospa.runs.scoring import MAX_GATHERED_BYTES
-from dospa.runs.spec import DEFAULT_EXAMPLES, Spec
+from dospa.runs.spec import DEFAULT_EXAMPLES, OWN_STORE, Spec
 from dospa.storage.folder import Folder
 
-OWN_STORE = "data.zarr"
 MAX_CERTIFIED_FEATURES = 4096
 # A short run is scored here too, or it would have no curve.
 _SHORT_RUN, _SHORT_RUN_GRID = 3 * BLOCK, Grid(per_doubling=1, shortest=2**12)
@@ -167,6 +167,8 @@ class Plan:
             "examples": self.stream.length,
             "learners": list(self.entries),
             "features": self.spec.features.kind,
+            "passes": self.spec.passes,
+            "validation": self.spec.validation,
             "pairs": len(self.pairs),
             "test_points": test_points,
             "workers": threads,
@@ -182,10 +184,12 @@ class Plan:
 
 def make_plan(spec: Spec) -> Plan:
     """Resolve and check a spec. This reads metadata and writes nothing."""
+    source = open_source(spec.data, spec.generator) if spec.data else None
+    spec = with_defaults(spec, source) if source else spec
     folder = Folder.at(spec.out or spec.default_out)
     if Path(folder.url).is_file():
         raise DospaError(f"{folder} exists and is not a dospa run; choose another --out")
-    stream = _make_stream(spec, folder)
+    stream = _make_stream(spec, folder, source)
     info = stream.source.info
     entries = _make_entries(spec, stream)
     pairs = find_pairs(spec.pairs, info.classes)
@@ -195,11 +199,16 @@ def make_plan(spec: Spec) -> Plan:
             "stream.permute_features needs dense data:"
             " on a sparse store, learners have weights only for the features in use"
         )
+    if spec.scored_on == "validation" and not spec.validation:
+        raise DospaError("scored_on = 'validation' needs a number of examples for validation")
     if info.sparsity and spec.certificates:
         raise DospaError("certificates need dense data; import it with --layout dense")
     if spec.certificates and info.n_features > MAX_CERTIFIED_FEATURES:
         raise DospaError(f"certificates are limited to {MAX_CERTIFIED_FEATURES:,} features")
-    if spec.certificates and spec.stream:
+    if spec.certificates and stream.options not in (
+        StreamOptions(),
+        StreamOptions(reshuffle="later"),
+    ):
         raise DospaError("certificates are about the data itself; run them without stream options")
     resolved = {"examples": stream.length, "data": spec.data and locate(spec.data)}
     resolved["start_from"] = spec.start_from and Folder.at(spec.start_from).url
@@ -223,15 +232,13 @@ def _make_entries(spec: Spec, stream: Stream) -> dict[str, Entry]:
     return entries
 
 
-def _make_stream(spec: Spec, folder: Folder) -> Stream:
-    source: Source
-    if spec.data is None:
+def _make_stream(spec: Spec, folder: Folder, source: Source | None) -> Stream:
+    if source is None:
         recipe = Recipe(
             examples=spec.examples or DEFAULT_EXAMPLES, generator=spec.generator or Generator()
         )
         source, held = plan_store(folder / OWN_STORE, recipe), None
     else:
-        source = open_source(spec.data, spec.generator)
         held = source.length("train")
     options = spec.stream or StreamOptions()
     options.require_classes(source.info.classes)

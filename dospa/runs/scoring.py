@@ -34,11 +34,14 @@ class EvaluationSet:
     blocks: Sequence[int]
 
     @classmethod
-    def of_run(cls, stream: Stream, pairs: tuple[Pair, ...], pool: "Pool") -> "EvaluationSet":
+    def of_run(
+        cls, stream: Stream, scored_on: str, pairs: tuple[Pair, ...], pool: "Pool"
+    ) -> "EvaluationSet":
         """Held-out examples lie all over a store, so they are gathered once, if they fit."""
-        info, blocks = stream.source.info, stream.evaluation_blocks
-        stored = cls(info, partial(stream.read_evaluation, np.unique(pairs)), blocks)
-        size = info.bytes_of(stream.validation, stream.source_length)
+        info, on_validation = stream.source.info, scored_on == "validation"
+        blocks = stream.evaluation_blocks(on_validation)
+        stored = cls(info, partial(stream.read_evaluation, on_validation, np.unique(pairs)), blocks)
+        size = info.bytes_of(stream.validation * on_validation, stream.source_length)
         if len(blocks) == 1 or not 0 < size <= MAX_GATHERED_BYTES:
             return stored
         parts = dict(pool.map(_read_columns, stored, blocks, "reading block {}".format))

@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import psutil
@@ -25,11 +25,12 @@ from dospa.learners.registry import Entry, family_of
 from dospa.progress import Event, Progress, warn
 from dospa.runs.engine.context import Usage
 from dospa.runs.engine.driver import Driver
+from dospa.runs.engine.mistakes import count_mistakes
 from dospa.runs.output.best import choose_best
 from dospa.runs.output.folder import RunFolder
 from dospa.runs.output.learner_files import Checkpoint, FittedModel, LearnerFile
 from dospa.runs.output.manifest import RunManifest
-from dospa.runs.output.results import build_results
+from dospa.runs.output.results import build_results, rate
 from dospa.runs.output.results_file import load_results, write_results, write_summary
 from dospa.runs.output.saved import SavedLearners
 from dospa.runs.plan import Plan
@@ -146,7 +147,9 @@ class RunSession:
         try:
             if store := plan.store_to_generate:
                 fill_store(store, pool, self._lock)
-            evaluation_set = EvaluationSet.of_run(plan.stream, plan.pairs, pool)
+            evaluation_set = EvaluationSet.of_run(
+                plan.stream, plan.spec.scored_set, plan.pairs, pool
+            )
             self._train(evaluation_set)
             models = [file for file in self._saved.values() if isinstance(file, FittedModel)]
             if not models:
@@ -236,7 +239,7 @@ class RunSession:
 
     def _save(self, files: Sequence[LearnerFile], usage: Usage) -> None:
         self._lock.check()
-        for file in files:
+        for file in map(self._validated, files):
             if not self._replaces_result(file):
                 self._files.save(file)
             self._saved[file.name] = file
@@ -248,6 +251,19 @@ class RunSession:
         self._write_progress(write_summary)
         if self._follower and any(isinstance(file, Checkpoint) for file in files):
             self._follower(self._results)
+
+    @cached_property
+    def _validation_set(self) -> EvaluationSet:
+        return EvaluationSet.of_run(self._plan.stream, "validation", self._plan.pairs, self._pool)
+
+    def _validated(self, file: LearnerFile) -> LearnerFile:
+        """Where the test points are of the test set, a final model is scored on validation too."""
+        spec = self._plan.spec
+        if not (isinstance(file, FittedModel) and spec.validation and spec.scored_set == "test"):
+            return file
+        counts = count_mistakes({file.name: file}, self._validation_set, self._pool)[file.name]
+        errors = rate(counts[1:], counts[0])
+        return replace(file, history=replace(file.history, validation_errors=errors))
 
     def _replaces_result(self, file: LearnerFile) -> bool:
         """A model of changed code is saved last, so that the finished result stays whole."""

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from enum import Enum, auto
 from itertools import chain, islice
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny
@@ -22,6 +22,7 @@ from dospa.settings import Count, Location, Seed, Settings, parse_count
 
 DEFAULT_EXAMPLES = 2_000_000
 MAX_LEARNERS = 1000
+OWN_STORE = "data.zarr"  # in the folder of a run that is given no store
 
 
 class OnResume(Enum):
@@ -56,6 +57,10 @@ def _learner_names(value: Any) -> list[str]:
     return names
 
 
+def _none_for_zero(count: Any) -> int | None:
+    return None if count is None else parse_count(count) or None
+
+
 def _power_of_two(number: int) -> int:
     if number & (number - 1):
         raise DospaError(f"{number} is not a power of two")
@@ -76,6 +81,9 @@ Learners = Annotated[tuple[str, ...], BeforeValidator(_learner_names)]
 class Spec(Settings):
     """What a run is asked to do. A TOML spec has the same keys.
 
+    On imported data, `features`, `learners`, `passes`, `stream` and `validation` follow the data
+    unless they are given.
+
     Args:
         name: The title of the report.
         data: A store, `"infimnist"` for digits made on the fly, or a source as `module:Class`.
@@ -88,7 +96,8 @@ class Spec(Settings):
         features: What the learners see: a kind, or a table with a `kind` and its options.
         seed: For the learners that do not name their own.
         pairs: The pairs of classes to train, such as `["4-9"]`. By default all.
-        validation: How many examples to hold out, and score on instead of the test set.
+        validation: How many examples to hold out of training, to choose the best model on.
+        scored_on: `"test"` or `"validation"`. By default the validation set, if one is asked for.
         evaluation: When the models are scored: a table with `per_doubling` and `shortest`.
         certificates: Whether to look for proof that pairs are not linearly separable.
         start_from: A run or a model file whose weights the learners begin with.
@@ -112,7 +121,8 @@ class Spec(Settings):
     features: Annotated[SerializeAsAny[Features], BeforeValidator(parse_features)] = Pixels()
     seed: Seed = 0
     pairs: Annotated[Names | None, RESOLVED] = None
-    validation: Count | None = None
+    validation: Annotated[Count | None, BeforeValidator(_none_for_zero)] = None
+    scored_on: Literal["test", "validation"] | None = None
     evaluation: Annotated[Evaluation, RESOLVED] = Evaluation()
     certificates: Annotated[bool, REVISION] = False
     start_from: Location | None = None
@@ -139,13 +149,20 @@ class Spec(Settings):
         return self.model_dump(mode="json", exclude=self.keys_marked(EXECUTION), exclude_none=True)
 
     @property
+    def scored_set(self) -> str:
+        return (self.scored_on or "validation") if self.validation else "test"
+
+    @property
     def default_out(self) -> str:
-        """A folder named from everything but the length, so that a longer run continues there."""
+        return self.folder_named(self.name or "_".join(self.learners))
+
+    def folder_named(self, words: str, *more: Any) -> str:
+        """Its digest covers everything but the length, so that a longer run continues there."""
         left_out = {"examples", *self.keys_marked(EXECUTION)}
         keys = self.model_dump(exclude_defaults=True, exclude=left_out)
         keys["features"] = self.features.model_dump(exclude_defaults=True) | {
             "kind": self.features.kind
         }
-        digest = hashlib.sha256(json.dumps(keys, sort_keys=True).encode()).hexdigest()
-        words = re.sub(r"[^\w-]+", "_", self.name or "_".join(self.learners), flags=re.ASCII)
-        return f"runs/{words[:40].strip('_-') or 'run'}-{digest[:8]}"
+        text = json.dumps(keys, sort_keys=True) + "".join(map(str, more))
+        words = re.sub(r"[^\w-]+", "_", words, flags=re.ASCII)[:40].strip("_-")
+        return f"runs/{words or 'run'}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"

@@ -11,7 +11,9 @@ _NOT_OPTIONS = ("normalize", "random_state", "class_weight")
 def estimator(content: Tensors) -> Tensors:
     """Version 2 never shuffled in `fit`, and let every class win a vote."""
     header, sections = content
-    header = {"columns": [], "resolved": {}} | header
+    header = {"resolved": {}} | header
+    columns = [{"name": name} for name in header.pop("columns", ())]
+    header["schema"] = {"columns": columns, "has_names": True} if columns else None
     header["seen_classes"] = [True] * len(header["classes"])
     given = header["parameters"]
     if header["class"] in ("LinearPAClassifier", "DoSClassifier"):

@@ -240,8 +240,9 @@ class Folder:
 
         return self._request("list", "", find)
 
-    def is_unused(self) -> bool:
-        return all(disk.PARTIAL.fullmatch(own) or LOCK_FILE.fullmatch(own) for own in self.names())
+    def is_unused(self, but: str = "") -> bool:
+        names = set(self.names()) - {but}
+        return all(disk.PARTIAL.fullmatch(own) or LOCK_FILE.fullmatch(own) for own in names)
 
     def remove_partial_files(self) -> None:
         """Clear what killed writers left. Only the holder of the folder's lock may call this."""

@@ -8,7 +8,7 @@ from dospa.storage import estimator_from_v2, from_v1, from_v2
 
 # For each format, the functions that turn version 1 into 2, 2 into 3, and so on.
 _MIGRATIONS: dict[str, list[Callable[..., Any]]] = {
-    "store": [from_v1.store],
+    "store": [from_v1.store, from_v2.store],
     "run": [from_v1.run, from_v2.run],
     "checkpoint": [from_v1.checkpoint, from_v2.learner_file],
     "model": [from_v1.model, from_v2.learner_file],

@@ -16,24 +16,61 @@ def _seen_classes(n_classes: int, pairs: np.ndarray, seen: np.ndarray) -> np.nda
     return found
 
 
+def _data(data: Json) -> Json:
+    """Version 2 kept three keys where there is now a schema."""
+    data = dict(data)
+    table, fill = data.pop("columns", None), data.pop("fill", None)
+    schema: Json = {"zero_based": data.pop("zero_based", False)}
+    fills = [fill] if isinstance(fill, int | float) else list(fill or ())
+    columns: list[Json] = [{"name": "", "width": data["n_features"], "fill": fills}]
+    if table:
+        words = {int(place): own for place, own in table["words"].items()}
+        count, names, place = table["count"], table["names"], table["label_place"]
+        schema["has_names"] = bool(names) and names != list(map(str, range(count)))
+        columns = [{"name": name.strip()} for name in names or [""] * count]
+        numbers = [column for k, column in enumerate(columns) if k not in words]
+        for k, own in words.items():
+            columns[k] |= {"role": "category", "width": 0, "values": own}
+        if numbers:  # a column of lists gave several
+            spare = data["n_features"] - len(numbers) - sum(map(len, words.values()))
+            numbers[0]["width"] = 1 + spare
+            for k, column in enumerate(numbers):
+                column["fill"] = fills if spare or len(fills) == 1 else fills[k : k + 1]
+        if place is not None:
+            columns.insert(place, {"name": table["label_name"] or "", "role": "label"})
+        seen: list[str] = []
+        for k, column in enumerate(columns, 1):
+            seen.append(name := (schema["has_names"] and column["name"]) or f"column {k}")
+            column["name"] = name + f".{seen.count(name) - 1}" * (seen.count(name) > 1)
+    is_plain = not (table or fills or schema["zero_based"])
+    return data | {"input_schema": None if is_plain else schema | {"columns": columns}}
+
+
+def store(attributes: Json) -> Json:
+    has_data = isinstance(attributes.get("data"), dict)  # the reader names any damage
+    return attributes | {"data": _data(attributes["data"])} if has_data else attributes
+
+
 def learner_file(content: Tensors) -> Tensors:
     header, sections = content
     history, n_classes = sections["history"], len(header["data"]["classes"])
     seen = history["counts"][-1, :, 0]
     history["seen_classes"] = _seen_classes(n_classes, np.array(header["pairs"]), seen)
+    history["validation_errors"] = np.zeros(0)
     if header["learner"].get("started_from"):  # the saved learner may have met the others
         history["seen_classes"][:] = True
-    return header | {"run_settings": {}}, sections
+    return header | {"run_settings": {}, "data": _data(header["data"])}, sections
 
 
 def run(record: Json, *_: Any) -> Json:
     """Version 3 adds keys to the learners, whose defaults say what version 2 did."""
-    return record
+    previous = record.get("previous") and run(record["previous"])
+    return record | {"data": _data(record["data"]), "previous": previous}
 
 
 def results(dataset: Any, pass_length: int | None) -> Any:
     """Version 2 counted later passes in the cumulative error, and equal repeats as a spread."""
-    dataset.attrs |= {"pass_length": pass_length or 0, "code": {}}
+    dataset.attrs |= {"pass_length": pass_length or 0, "code": {}, "data": _data(dataset.data)}
     errors, count = dataset.cumulative_error.values, dataset.sizes["learner"]
     if pass_length:
         first = dataset.point.values.searchsorted(pass_length, "right")

@@ -21,7 +21,7 @@ DIGITS = np.arange(10)
 
 def test_validation_holds_out_originals_with_all_their_deformations():
     stream = Stream(Infimnist(), 200_000, validation=5000)
-    held = stream.read_evaluation(DIGITS, 0)
+    held = stream.read_evaluation(True, DIGITS, 0)
     np.testing.assert_array_equal(held.in_order(), mnist.images("train")[held.position])
     trained = np.concatenate([e.position for *_, e in stream.read(0, 200_000, DIGITS)])
     assert len(held) == 5000
@@ -50,7 +50,7 @@ def test_no_test_or_validation_digit_reaches_training_or_fitting(monkeypatch, tm
             a.tobytes() for arrays in (fitted, *states.values()) for a in arrays.values()
         )
 
-    held = plan.stream.read_evaluation(DIGITS, 0).position
+    held = plan.stream.read_evaluation(True, DIGITS, 0).position
     images = {group: mnist.images(group).copy() for group in ("train", "test")}
     kept = np.setdiff1d(np.flatnonzero(mnist.labels("train") == 4), held)[0]
     expected, random = learn(images), np.random.default_rng(0)
@@ -100,9 +100,9 @@ def test_validation_reads_a_store_once_however_many_test_points(run, tmp_path, m
         Stream.read_evaluation,
     )
 
-    def read_evaluation(stream, classes, block):
+    def read_evaluation(stream, on_validation, classes, block):
         reads[block] += 1
-        return real(stream, classes, block)
+        return real(stream, on_validation, classes, block)
 
     monkeypatch.setattr(Stream, "read_evaluation", read_evaluation)
     quiet = {"dashboard_address": "127.0.0.1:0", "host": "127.0.0.1", "set_as_default": False}

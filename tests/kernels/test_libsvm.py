@@ -19,6 +19,8 @@ pytestmark = pytest.mark.kernel
 def parse(tmp_path, text):
     (file,) = find_files(write(tmp_path / "text", text))
     (piece,) = read_examples(file, None, Request(Layout(), "inside"))
+    piece.x.data = piece.x.data.astype("f4")  # as a store holds it
+    piece.x.eliminate_zeros()
     return piece
 
 

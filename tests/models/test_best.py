@@ -17,7 +17,7 @@ Y = (X[:, :3] * X[:, 3:] + X[:, :3]).argmax(axis=1)
 LEARNERS = ["linear", {"kind": "dos", "rank": [1, 4], "seed": [0, 1, 2]}]
 
 
-@pytest.fixture(scope="module", params=[None, 500], ids=["no validation", "validation"])
+@pytest.fixture(scope="module", params=[0, 500], ids=["no validation", "validation"])
 def results(request, tmp_path_factory, client):
     folder = tmp_path_factory.mktemp("best")
     store = dospa.import_data(folder / "store", X[:2500], Y[:2500], X[2500:], Y[2500:])

@@ -49,7 +49,7 @@ def test_files_are_read_with_or_without_labels(folder, tmp_path):
     [
         ("1 0:1\n", {}, "line 1: '0:1' has the index 0.*--zero-based"),
         ("5,6,7\n", {}, "3 features, but 784"),
-        ("".join(f"{k},{'0,' * 783}1\n" for k in (50, 60)), {}, "'50'.*--label"),
+        ("".join(f"{k},{'0,' * 783}1\n" for k in (50, 60)), {}, "785 features, but 784.*--label"),
         ("1 1:1\n", {"learner": "dos-8"}, "no learner 'dos-8'"),
         ("1 1:1\n", {"model": "best"}, "no model 'best'"),
     ],

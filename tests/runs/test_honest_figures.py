@@ -4,12 +4,18 @@ import numpy as np
 import pytest
 
 import dospa
+from tests.support import PLAIN
 
 RANDOM = np.random.default_rng(0)
 # Fewer rows than features, with random labels: a learner can only learn them by heart.
 WIDE, COIN = RANDOM.normal(size=(300, 600)).astype(np.float32), RANDOM.integers(2, size=300)
 X = RANDOM.normal(size=(6000, 4)).astype(np.float32)
 Y = X[:, :3].argmax(axis=1)
+
+
+@pytest.fixture
+def run(run):
+    return lambda **keys: run(**PLAIN | keys)
 
 
 @pytest.fixture
@@ -57,11 +63,12 @@ def test_repeats_that_differ_in_nothing_are_no_family(run, tmp_path):
     assert results.family.values.tolist() == ["linear", "linear/order=2 (same as linear/order=1)"]
 
 
-def test_repeats_of_a_drifting_stream_keep_its_drift(run, tmp_path):
+@pytest.mark.parametrize("passes", [1, 3])
+def test_repeats_of_a_drifting_stream_keep_its_drift(run, tmp_path, passes):
     turned = np.arange(len(X)) // 1000 % 2 == 1
     y = (X[:, 0] > 0) ^ turned
     store = dospa.import_data(tmp_path / "store", X, y, X[:100], y[:100])
-    results = run(data=store, learners="linear,linear/order=1,linear/seed=2")
+    results = run(data=store, learners="linear,linear/order=1,linear/seed=2", passes=passes)
     plain, *repeats = results.cumulative_error[:, -1].values
     assert plain < 0.1 and repeats == pytest.approx([plain] * 2, abs=0.02)
     assert len(set(results.model_sha256.values)) == 3

@@ -10,7 +10,7 @@ import pytest
 import dospa
 from dospa.models.select import load_models
 from dospa.storage.folder import Folder
-from tests.support import digests
+from tests.support import PLAIN, digests
 
 ROWS = 300  # a pass; each one ends in a checkpoint
 X = np.random.default_rng(0).normal(size=(ROWS, 4)).astype(np.float32)
@@ -51,7 +51,7 @@ def disturbed(chance, monkeypatch):
 @pytest.mark.slow
 def test_any_sequence_of_commands(run, tmp_path, monkeypatch, seed):
     chance, out = random.Random(seed), tmp_path / "run"
-    keys = {"data": dospa.import_data(tmp_path / "store", X, Y, X, Y), "passes": 100}
+    keys = {"data": dospa.import_data(tmp_path / "store", X, Y, X, Y), **PLAIN, "passes": 100}
     keys |= {"checkpoint_seconds": 0, "evaluation": {"per_doubling": 1, "shortest": 512}}
     learners, length, reached, finished = ["linear"], 250, {}, None
 

@@ -19,7 +19,7 @@ from dospa.data.source import BLOCK
 from dospa.models.select import load_models
 from dospa.runs import session
 from tests.data.files import documents
-from tests.support import ALTERNATIVES, digests, dospa_command
+from tests.support import ALTERNATIVES, PLAIN, digests, dospa_command
 
 X, Y = documents(BLOCK + 3000, classes=3, width=2**24)
 X_TEST, Y_TEST = documents(2000, classes=3, width=2**24, seed=1)
@@ -44,7 +44,9 @@ def scikit_learns_mistakes(x, y):
 
 def test_linear_pa_makes_scikit_learns_mistakes(run, tmp_path):
     x, y = documents(600)
-    results = run(data=dospa.import_data(tmp_path / "store", x, y, x, y), learners="linear")
+    results = run(
+        data=dospa.import_data(tmp_path / "store", x, y, x, y), learners="linear", **PLAIN
+    )
     expected = scikit_learns_mistakes(x, y)[results.point.values - 1]
     assert results.mistakes.values.ravel().tolist() == expected.tolist()
 
@@ -99,7 +101,7 @@ def test_saved_models_serve_every_command(run, wide, client, tmp_path):
 def test_the_estimator_has_the_start_and_the_weights_of_a_run(run, tmp_path):
     x, y = X[:3000], Y[:3000]
     store = dospa.import_data(tmp_path / "store", x, y, x, y)
-    (saved,) = load_models(run(data=store, learners="dos-3").attrs["folder"])
+    (saved,) = load_models(run(data=store, learners="dos-3", **PLAIN).attrs["folder"])
     peer = dospa.DoSClassifier(3, init="sparse", normalize=True, average=False)
     weights = peer.partial_fit(x, y, np.unique(y))._model()
     np.testing.assert_array_equal(weights, saved.models["last"])

@@ -2,28 +2,31 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import takewhile
+from itertools import product, takewhile
 from typing import Any
 
 import numpy as np
 
-from dospa.data.columns import Columns
 from dospa.data.ingest.dealing import Deal, Dealer, Hand
 from dospa.data.ingest.inputs import Input
-from dospa.data.ingest.intake import Form, Intake, take_in
-from dospa.data.ingest.labels import Classes
+from dospa.data.ingest.intake import Intake, take_in
 from dospa.data.ingest.readers.base import Request
 from dospa.data.ingest.recipe import ImportRecipe
 from dospa.data.ingest.split import Split
 from dospa.data.ingest.tasks import Tasks
-from dospa.data.ingest.words import Indicators, require_few_words
 from dospa.data.matrices import Matrix
+from dospa.data.schema.columns import ARRAY, Schema
+from dospa.data.schema.inference import infer_schema
+from dospa.data.schema.labels import Classes
+from dospa.data.schema.misfits import misfits
+from dospa.data.schema.profile import Profile, merged
 from dospa.data.source import GROUPS, MAX_FEATURES, count_blocks
 from dospa.errors import DospaError
-from dospa.progress import Event, ignore, relay
+from dospa.progress import Event, Progress, ignore, relay, warn
 from dospa.storage.folder import Folder
 
 DEFAULT_TEST_SHARE = 0.2
+_SMALL_TABLE_VALUES = 2**24
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,6 @@ class Blocks:
 class Content:
     blocks: Blocks
     classes: Classes
-    columns: Columns | None
     image_shape: tuple[int, int] | None
     used_features: np.ndarray  # of a sparse store
 
@@ -59,7 +61,7 @@ class Content:
 def read_inputs(
     inputs: list[Input], request: Request, scratch: Folder, tasks: Tasks
 ) -> list[Intake]:
-    """Parse the inputs, side by side if they are files. The first table settles all columns."""
+    """Parse the inputs, side by side if they are files. The first one names the columns."""
     progress, intakes = request.progress, []
     events: list[Event] = []
     are_tasks = len(inputs) > 2 or tasks.pool is not None
@@ -67,7 +69,7 @@ def read_inputs(
         firsts = takewhile(lambda own: own.is_files and own.group == "train", inputs)
         heard = replace(request, progress=events.append)
         first = next((piece for own in firsts for piece in own.pieces(heard)), None)
-        request = replace(request, columns=first.columns if first else None)
+        request = replace(request, schema=first.schema if first else None)
     request = replace(request, progress=ignore)
     if are_tasks and all(own.is_files for own in inputs):
         found = tasks.map("Reading", take_in, (request, scratch), inputs, "reading {0.name}".format)
@@ -75,87 +77,125 @@ def read_inputs(
         intakes = [by_input[id(own)] for own in inputs]
     for own in inputs[len(intakes) :]:
         intakes.append(take_in((request, scratch), own, progress))
-        request = replace(request, columns=request.columns or intakes[-1].form.columns)
+        if not (schema := request.schema or intakes[-1].schema) and intakes[-1].problems:
+            break  # the other files would only repeat it
+        request = replace(request, schema=schema)
     for event in dict.fromkeys(events + [event for own in intakes for event in own.events]):
         relay(event, progress)
+    problems = [problem for intake in intakes for problem in intake.problems]
     for group in GROUPS:
         some = [intake for intake in intakes if intake.group == group]
-        if some and not any(intake.length for intake in some):
-            raise DospaError(f"{some[0].name} is empty, or holds no examples")
-    return [intake for intake in intakes if intake.length]
+        if some and not any(intake.length for intake in some) and not problems:
+            problems.append(f"{some[0].name} is empty, or holds no examples")
+    intakes = [intake for intake in intakes if intake.length]
+    if not intakes or intakes[0].group != "train":
+        raise DospaError.of_all(problems)
+    intakes[0].problems = problems  # they wait for those of the schema
+    return intakes
 
 
-def _split(intakes: list[Intake], recipe: ImportRecipe) -> Split:
-    n_train, n_test = (sum(i.length for i in intakes if i.group == group) for group in GROUPS)
-    if n_test:
-        return Split(
-            n_train, n_test, np.empty(0, np.int64), recipe.seed if recipe.shuffle else None
+def _profiles(intakes: list[Intake]) -> dict[str, Profile]:
+    return merged((own.profiles for own in intakes), sum(own.length for own in intakes))
+
+
+def _problems(
+    intakes: list[Intake], schema: Schema, recipe: ImportRecipe, progress: Progress
+) -> Iterator[str]:
+    """All that keeps the inputs from fitting the schema."""
+    for intake, column in product(intakes, schema.used):
+        if profile := intake.profiles.get(column.name):
+            for text, is_fatal in misfits(column, profile, intake.group == "train"):
+                if is_fatal:
+                    yield text
+                else:
+                    warn(text, progress)
+        elif not intake.is_open_ended:
+            yield f"{intake.name} has no column {column.name!r}, unlike the training data"
+    widths = {width: place for own in intakes for width, place in own.widths.items()}
+    expected = next(iter(widths), 0) if schema.is_table else schema.n_numbers
+    for width in widths.keys() - {expected}:
+        yield f"{widths[width]} has {width:,} features, but {expected:,} are expected"
+    shapes = {shape: place for own in intakes for shape, place in own.shapes.items()}
+    for shape in list(shapes)[1:]:
+        yield f"{shapes[shape]} has images of {shape}, not {next(iter(shapes))}"
+    name, width = intakes[0].name, schema.n_features
+    if not schema.used:
+        yield f"{name} has no column to learn from; see --ignore-columns"
+    elif (stated := recipe.stated_features()) not in (None, schema.n_numbers, width):
+        yield f"{name} has {width:,} features, but {stated:,} are expected"
+    if recipe.layout == "dense" and width > MAX_FEATURES:
+        yield f"--layout dense allows {MAX_FEATURES:,} features, and there are {width:,}"
+
+
+def _settle(
+    intakes: list[Intake], recipe: ImportRecipe, progress: Progress
+) -> tuple[Schema, Classes]:
+    """The schema and the classes, or one refusal with all that is wrong."""
+    first, profiles = intakes[0].schema, _profiles([i for i in intakes if i.group == "train"])
+    assert first
+    if not first.is_table and profiles[ARRAY].counts["sparse"]:  # LIBSVM text states no width
+        widest = max(
+            own.profiles[ARRAY].width for own in intakes if own.is_open_ended or own is intakes[0]
         )
-    return Split.holding_out(
-        n_train, recipe.test_share or DEFAULT_TEST_SHARE, recipe.seed, recipe.shuffle
-    )
+        profiles[ARRAY].width = recipe.stated_features() or widest
+    schema = infer_schema(first, profiles, recipe)
+    classes = Classes([intake.spellings for intake in intakes])
+    problems = [*intakes[0].problems, *classes.problems(schema.is_table, bool(recipe.task))]
+    if problems := [*problems, *_problems(intakes, schema, recipe, progress)]:
+        raise DospaError.of_all(problems)
+    for notice in schema.notices():
+        progress(Event(notice))
+    return schema, classes
 
 
-def _with_words(columns: Columns, training: list[Intake]) -> Columns:
-    words = {}
-    for place in columns.words:
-        words[place] = tuple(sorted({word for own in training for word in own.words[place]}))
-        require_few_words(words[place], columns.title(place), training[0].name)
-    return columns.model_copy(update={"words": words})
+def _split(
+    intakes: list[Intake], classes: Classes, recipe: ImportRecipe, progress: Progress
+) -> Split:
+    n_train, n_test = (sum(i.length for i in intakes if i.group == group) for group in GROUPS)
+    training = [intake.spellings for intake in intakes if intake.group == "train"]
+    shuffle = classes.are_grouped(training) if recipe.shuffle is None else recipe.shuffle
+    if shuffle and recipe.shuffle is None:
+        progress(Event("Shuffling the examples, as they are sorted or grouped by class"))
+    if n_test:
+        return Split(n_train, n_test, np.empty(0, np.int64), recipe.seed if shuffle else None)
+    return Split.holding_out(n_train, recipe.test_share or DEFAULT_TEST_SHARE, recipe.seed, shuffle)
 
 
-def _means(training: list[Intake]) -> np.ndarray | None:
-    totals: Any = sum(intake.totals for intake in training)
-    return (totals[0] / np.maximum(totals[1], 1)).astype(np.float32) if np.ndim(totals) else None
-
-
-def _deals(intakes: list[Intake], classes: Classes, indicators: Indicators) -> Iterator[Deal]:
+def _deals(intakes: list[Intake], classes: Classes) -> Iterator[Deal]:
     first_row = 0
     for intake in intakes:
-        words = indicators.places_of([list(own) for own in intake.words.values()])
-        numbers = classes.numbers_of(intake.spellings)
         for name, length in intake.bundles.items():
-            yield Deal(name, first_row, numbers, words)
+            yield Deal(name, first_row, classes.numbers_of(intake.spellings))
             first_row += length
 
 
+def _storage(intakes: list[Intake], schema: Schema, layout: str | None) -> tuple[Any, bool, bool]:
+    """The type of the values, whether most are zeros, and whether the store is sparse."""
+    profiles, rows, width = _profiles(intakes), sum(i.length for i in intakes), schema.n_features
+    numbers = [profiles[own.name] for own in schema.used if own.role == "number"]
+    are_plain = all(own.role in ("number", "category") for own in schema.used)
+    dtype = "uint8" if are_plain and all(own.holds_bytes for own in numbers) else "float32"
+    share = sum(own.counts["entries"] for own in numbers) / rows + len(schema.used) - len(numbers)
+    if any(own.counts["sparse"] for own in numbers):
+        is_mostly_zero, pays = True, width >= 2048 and share < 0.02 * width
+    else:
+        is_mostly_zero = width > 4 * len(schema.used) + schema.n_numbers
+        pays = is_mostly_zero and rows * width > _SMALL_TABLE_VALUES
+    is_sparse = layout == "sparse" if layout else pays or width > MAX_FEATURES
+    return dtype, is_sparse or is_mostly_zero, is_sparse
+
+
 def arrange(intakes: list[Intake], recipe: ImportRecipe, scratch: Folder, tasks: Tasks) -> Content:
-    """Settle the classes, the features and the layout, and sort the examples into blocks."""
-    form, training = Form(), [intake for intake in intakes if intake.group == "train"]
-    for intake in intakes:
-        form.absorb(intake.form, intake.name)
-    classes = Classes([intake.spellings for intake in intakes])
-    columns = form.columns and _with_words(form.columns, training)
-    indicators, stated = Indicators(columns), recipe.stated_features()
-    n_numbers = (form.is_open_ended and stated) or form.width
-    width = n_numbers + indicators.count
-    if stated not in (None, width):
-        raise DospaError(f"{intakes[0].name} has {width:,} features, but {stated:,} are expected")
-    is_sparse = recipe.layout == "sparse" or (recipe.layout is None and width > MAX_FEATURES)
-    if not is_sparse and width > MAX_FEATURES:
-        raise DospaError(
-            f"--layout dense allows {MAX_FEATURES:,} features, and there are {width:,}"
-        )
-    if recipe.missing == "mean" and form.is_sparse:
-        raise DospaError("--missing mean is for tables and dense arrays; use --missing zero")
-    fill = _means(training) if recipe.missing == "mean" else None
-    dealer = Dealer(
-        scratch,
-        _split(intakes, recipe),
-        n_numbers,
-        indicators.count,
-        dtype="float32" if form.holds_floats else "uint8",
-        fill=fill,
-        has_sparse_hands=is_sparse or form.is_sparse or bool(indicators.count),
-        is_sparse_store=is_sparse,
-    )
-    hands, is_used = {}, np.zeros(width, bool)
-    deals = list(_deals(intakes, classes, indicators))
-    for deal, (hand, used) in tasks.map(
-        "Sorting", Dealer.deal, dealer, deals, lambda _: "sorting examples"
-    ):
+    """Settle the classes, the schema and the layout, and sort the examples into blocks."""
+    schema, classes = _settle(intakes, recipe, tasks.progress)
+    split = _split(intakes, classes, recipe, tasks.progress)
+    dealer = Dealer(scratch, split, schema, *_storage(intakes, schema, recipe.layout))
+    hands, is_used, deals = {}, np.zeros(dealer.width, bool), list(_deals(intakes, classes))
+    dealt = tasks.map("Sorting", Dealer.deal, dealer, deals, lambda _: "sorting examples")
+    for deal, (hand, used) in dealt:
         hands[deal.name], is_used[used] = hand, True
         scratch.remove(deal.name)
+    shape = recipe.image_shape or next((shape for own in intakes for shape in own.shapes), None)
+    is_image = shape and shape[0] * shape[1] == dealer.width and not dealer.is_sparse_store
     blocks = Blocks(dealer, [hands[deal.name] for deal in deals])
-    image_shape = None if is_sparse else recipe.image_shape or form.image_shape
-    return Content(blocks, classes, columns, image_shape, np.flatnonzero(is_used))
+    return Content(blocks, classes, shape if is_image else None, np.flatnonzero(is_used))

@@ -10,11 +10,12 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from dospa.data.ingest.intake import Bundle
+from dospa.data.ingest.intake import read_bundle
 from dospa.data.ingest.scratch import write_scratch
 from dospa.data.ingest.split import Split
-from dospa.data.ingest.words import with_indicators
-from dospa.data.matrices import Matrix, converted, csr
+from dospa.data.matrices import Matrix, csr, stack
+from dospa.data.schema.columns import Schema
+from dospa.data.schema.encoding import encode
 from dospa.data.source import BLOCK
 from dospa.errors import DospaError
 from dospa.storage.folder import Folder
@@ -26,7 +27,6 @@ class Deal(NamedTuple):
     name: str
     first_row: int
     classes: np.ndarray
-    indicators: list[np.ndarray]
 
 
 class Hand(NamedTuple):
@@ -50,37 +50,31 @@ class Hand(NamedTuple):
 class Dealer:
     scratch: Folder
     split: Split
-    n_numbers: int
-    n_indicators: int
+    schema: Schema
     dtype: Literal["uint8", "float32"]
-    fill: np.ndarray | None  # for the values that are still missing
     has_sparse_hands: bool
     is_sparse_store: bool
 
     @property
     def width(self) -> int:
-        return self.n_numbers + self.n_indicators
+        return self.schema.n_features
 
     @property
     def _record(self) -> np.dtype:
         values = ("count", "<i4") if self.has_sparse_hands else ("x", self.dtype, (self.width,))
         return np.dtype([("offset", "<u2"), ("label", "<i2"), values])
 
-    def _features(self, x: Matrix, codes: np.ndarray, deal: Deal) -> Matrix:
-        if self.fill is not None:
-            x = np.where(np.isnan(x), self.fill, x)
-        x = converted(x, self.n_numbers, self.dtype, self.has_sparse_hands)
-        places = [own[codes[:, 1 + k]] for k, own in enumerate(deal.indicators)]
-        return with_indicators(x, places, self.n_indicators) if places else x
-
     def deal(self, deal: Deal) -> tuple[Hand, np.ndarray]:
         """Write a bundle's hand. For a sparse store, also give its training rows' features."""
-        x, codes = Bundle.decode(self.scratch.read(deal.name))
+        form = self.dtype, self.has_sparse_hands
+        pieces = read_bundle(self.scratch.read(deal.name))
+        parts = ((encode(self.schema, cells, len(own), *form), own) for own, cells in pieces)
+        x, codes = map(stack, zip(*parts, strict=True))
         positions = self.split.positions(deal.first_row + np.arange(len(codes)))
         order = np.argsort(positions, kind="stable")
-        positions, x = positions[order], self._features(x, codes, deal)[order]
+        positions, x = positions[order], x[order]
         records, used = np.empty(len(order), self._record), np.zeros(0, np.int64)
-        records["offset"], records["label"] = positions % BLOCK, deal.classes[codes[order, 0]]
+        records["offset"], records["label"] = positions % BLOCK, deal.classes[codes[order]]
         blocks, starts = np.unique(positions // BLOCK, return_index=True)
         starts = np.append(starts, len(order))
         if self.has_sparse_hands:

@@ -4,8 +4,6 @@ from collections import deque
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from dospa.cluster.connect import Cluster, Target
 from dospa.data.ingest.content import Blocks, Content, arrange, read_inputs
 from dospa.data.ingest.inputs import Input, describe_inputs, find_inputs
@@ -16,6 +14,7 @@ from dospa.data.ingest.recipe import ImportRecipe
 from dospa.data.ingest.scratch import scratch_folder
 from dospa.data.ingest.survey import doubts, sparsity_of, survey
 from dospa.data.ingest.tasks import Tasks, open_tasks
+from dospa.data.schema.inference import infer_kind
 from dospa.data.source import DataInfo
 from dospa.data.store import writer
 from dospa.data.store.reader import Store
@@ -24,9 +23,6 @@ from dospa.progress import Event, Progress, ignore, warn
 from dospa.settings import PathLike
 from dospa.storage.folder import Folder
 from dospa.storage.lock import Lock, locked
-
-# A mean is known only at the end, so until then the value stays missing.
-_FILLS = {None: None, "zero": 0.0, "mean": np.nan}
 
 
 def import_data(
@@ -44,12 +40,12 @@ def import_data(
 ) -> str:
     """Write labelled examples from files or arrays to a store, in bounded memory.
 
-    An input is a file (IDX, LIBSVM, CSV, Parquet, `.npy` or `.npz`), a folder, a glob, or a list
-    of those. It may also be a pandas or Dask frame, a NumPy, SciPy, Dask or xarray array whose
-    first axis runs over examples, or an iterable of `(X, y)` chunks.
+    An input is a file, a folder, a glob, or a list of those. It may also be a pandas or Dask frame,
+    a NumPy, SciPy, Dask or xarray array whose first axis runs over examples, or an iterable of
+    `(X, y)` chunks.
 
     The arguments override the `recipe`, as in
-    `import_data("own.zarr", "own.csv", label="species", shuffle=True)`.
+    `import_data("own.zarr", "own.csv", label="species")`.
 
     Args:
         out: The path or URL of the store.
@@ -76,8 +72,8 @@ def import_data(
         raise DospaError("say what to import, as in --train own.csv")
     if given["test"] is None and given["test_labels"] is not None:
         raise DospaError("--test-labels needs --test")
-    folder, fill = Folder.at(recipe.out), _FILLS[recipe.missing]
-    request = Request(recipe, "inside", "train", recipe.stated_features(), (), progress, fill=fill)
+    folder = Folder.at(recipe.out)
+    request = Request(recipe, "inside", "train", recipe.stated_features(), (), progress)
     inputs = find_inputs(given, folder.url, request)
     if inputs[-1].group == "test" and recipe.test_share:
         raise DospaError("--test-share applies only where there is no test data")
@@ -112,7 +108,7 @@ def _read(
     except ZeroIndexError as error:
         if request.layout.zero_based is not None or not all(own.is_files for own in inputs):
             raise
-        request.progress(Event(f"{error.args[0]} has the index 0, so all indices count from 0"))
+        request.progress(Event(f"All indices count from 0, as {error.args[0]} shows"))
     layout = request.layout.model_copy(update={"zero_based": True})
     return read_inputs(inputs, replace(request, layout=layout), scratch, tasks), True
 
@@ -127,7 +123,7 @@ def _replaceable(folder: Folder, identity: str | None = None) -> Store | None:
         existing.complete and identity not in (None, existing.info.identity)
     ):
         raise DospaError(
-            f"{folder} holds other data: {existing.info.description}; choose another --out"
+            f"{folder} holds other data or features: {existing.info.description}; use another --out"
         )
     return existing
 
@@ -135,15 +131,17 @@ def _replaceable(folder: Folder, identity: str | None = None) -> Store | None:
 def _describe(
     content: Content, names: str, zero_based: bool, recipe: ImportRecipe, tasks: Tasks
 ) -> DataInfo:
-    dealer, sparsity = content.blocks.dealer, sparsity_of(content, tasks)
-    found, split = survey(content, tasks), dealer.split
-    for warning in doubts(content.classes, found, recipe.shuffle):
+    dealer, sparsity = content.blocks.dealer, sparsity_of(content)
+    (digest, counts), split, schema = survey(content, tasks), dealer.split, dealer.schema
+    for warning in doubts(content.classes, counts):
         warn(warning, tasks.progress)
-    notes = [f"{split.n_test:,} held out"] * bool(len(split.held)) + ["shuffled"] * recipe.shuffle
-    notes += [f"seed {recipe.seed}"] * bool(notes) + [f"content {found.digest[:12]}"]
-    means = None if dealer.fill is None else tuple(dealer.fill.tolist())
+    notes = [f"{split.n_test:,} held out"] * bool(len(split.held))
+    notes += ["shuffled"] * (split.shuffle_seed is not None)
+    notes += [f"seed {recipe.seed}"] * bool(notes) + [f"content {digest[:12]}"]
+    kind = infer_kind(schema, content.image_shape, dealer.dtype, bool(sparsity))
+    more = {"kind": kind, "zero_based": zero_based, "label_type": content.classes.label_type}
     return DataInfo(
-        identity=f"imported {found.digest}",
+        identity=f"imported {digest}",
         description=f"{names} ({', '.join(notes)})",
         classes=content.classes.names,
         n_features=dealer.width,
@@ -151,9 +149,7 @@ def _describe(
         image_shape=content.image_shape,
         period=split.n_train,
         sparsity=sparsity,
-        columns=content.columns,
-        fill=0.0 if recipe.missing == "zero" else means,
-        zero_based=zero_based,
+        input_schema=schema.model_copy(update=more),
     )
 
 
@@ -168,8 +164,11 @@ def _write(store: Store, content: Content, tasks: Tasks, lock: Lock) -> None:
     existing = _replaceable(store.folder, store.info.identity)
     if existing and existing.complete:
         # The same data: runs may be reading it, so it stays whole, and is only repaired.
-        keys = "image_shape", "columns", "fill", "zero_based"
-        known = {key: value for key in keys if (value := getattr(store.info, key)) is not None}
+        shape = store.info.image_shape or existing.info.image_shape
+        schema, before = store.info.input_schema, existing.info.input_schema
+        assert schema
+        schema = schema.model_copy(update={"kind": before and before.kind})  # its runs go on
+        known = {"image_shape": shape, "input_schema": schema}
         store = existing.model_copy(update={"data": existing.info.model_copy(update=known)})
         tasks.progress(Event(f"{store.folder} already holds this data"))
     else:

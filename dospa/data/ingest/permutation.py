@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from dospa.data.hashes import mix
+
 _ROUNDS = 8
 
 
@@ -19,16 +21,9 @@ def permute(places: np.ndarray, length: int, seed: list[int], inverse: bool = Fa
         left, right = result[pending] >> half, result[pending] & mask
         for key in keys[::-1] if inverse else keys:
             if inverse:
-                left, right = right ^ (_mix(left + key) & mask), left
+                left, right = right ^ (mix(left + key) & mask), left
             else:
-                left, right = right, left ^ (_mix(right + key) & mask)
+                left, right = right, left ^ (mix(right + key) & mask)
         result[pending] = left << half | right
         pending = pending[result[pending] >= length]
     return result.astype(np.int64)
-
-
-def _mix(words: np.ndarray) -> np.ndarray:
-    """The finaliser of SplitMix64."""
-    words = (words ^ words >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    words = (words ^ words >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return words ^ words >> np.uint64(31)

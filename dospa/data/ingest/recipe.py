@@ -37,25 +37,28 @@ class ImportRecipe(Layout):
         test: The test examples, given like `train`.
         test_labels: Their labels, given like `train_labels`.
         n_features: The number of features. LIBSVM rows are padded to it, and others must match it.
-        layout: `"dense"` or `"sparse"`. By default, a store of over 16,384 features is sparse.
-        missing: `"mean"` or `"zero"` fills in missing values. By default they are refused.
+        layout: `"dense"` or `"sparse"`. By default, data that is mostly zeros is sparse.
+        missing: `"mean"` or `"zero"` fills gaps. By default they get the mean and an indicator.
         image_shape: The height and width of the images, as in `(28, 28)` or `"28x28"`.
         test_share: The share that is held out if there is no test data, by default 0.2. At most
             100,000 examples are held out.
-        shuffle: Whether to shuffle the training examples. Otherwise they keep the files' order.
+        shuffle: Whether to shuffle the training examples. By default, if they are sorted by class.
         seed: The seed of the shuffle and of the held-out share.
         compression: `"lz4"`, or `"zstd"`, which is smaller and slower to read.
         scratch: The folder for the temporary copy. By default it is the store's own, or the
             system's temporary folder for a URL without a cluster.
-        label: The column of a table that holds the label. By default it is found by its name or
-            its content.
-        ignore_columns: The columns that are not features. An empty list keeps a first column that
-            looks like row numbers.
-        words: Columns to treat as categories, besides those that plainly hold words.
+        label: The column of a table that holds the label. It is needed unless that is plain.
+        task: `"classification"` says that a label of many different numbers holds classes.
+        ignore_columns: The columns that are not features. An empty list keeps IDs too.
+        words: Columns to take for categories.
+        numbers: Columns to take for numbers.
+        text: Columns to take for free text.
         header: Whether the first row of a text table names the columns. By default it is guessed.
         skip_rows: How many lines to skip at the top of every text file.
         delimiter: The character between cells, or `"tab"` or `"space"`. By default it is guessed.
-        decimal: The decimal mark of a text table, `"."` or `","`.
+        decimal: The decimal mark of a text table, `"."` or `","`. By default the cells show it.
+        day_first: Whether `01/02/2024` is in February. By default the other dates show it.
+        sheet: The sheet of a workbook. By default the longest.
         encoding: The encoding of text files.
         zero_based: Whether LIBSVM indices count from 0. By default they count from 1, unless the
             files show otherwise.
@@ -72,7 +75,8 @@ class ImportRecipe(Layout):
     missing: Literal["mean", "zero"] | None = None
     image_shape: Annotated[tuple[Side, Side], BeforeValidator(_two_sides)] | None = None
     test_share: Annotated[float, Field(gt=0, lt=1)] | None = None
-    shuffle: bool = False
+    shuffle: bool | None = None
+    task: Literal["classification"] | None = None
     seed: Seed = 0
     compression: Compression = DEFAULT_COMPRESSION
     scratch: Location | None = None

@@ -4,29 +4,18 @@ import difflib
 import hashlib
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from dospa.data.ingest.content import Blocks, Content
-from dospa.data.ingest.labels import Classes, is_number
 from dospa.data.ingest.tasks import Tasks
+from dospa.data.schema.labels import Classes, is_number
 from dospa.data.source import Sparsity, count_blocks
 from dospa.data.store import shards
 from dospa.data.store.reader import CHUNKS_PER_BLOCK
 from dospa.errors import DospaError
-from dospa.progress import Event
 
 MAX_BLOCK_ENTRIES = 2**28
-# Data counts as sorted if its label changes this much less often than it would in a shuffle.
-_SORTED_RATIO = 0.25
-_SPARSE_FROM_FEATURES, _SPARSE_BELOW_SHARE = 2048, 0.02
-
-
-class Survey(NamedTuple):
-    digest: str
-    counts: np.ndarray  # of each class in the training set
-    changes: int  # of the label from one training example to the next
 
 
 def _digest_sparse(blocks: Blocks, number: int) -> tuple[bytes, np.ndarray]:
@@ -37,8 +26,11 @@ def _digest_sparse(blocks: Blocks, number: int) -> tuple[bytes, np.ndarray]:
     return digest.digest(), label
 
 
-def survey(content: Content, tasks: Tasks) -> Survey:
-    """A dense store's digest runs through all its blocks. A sparse one's is made of theirs."""
+def survey(content: Content, tasks: Tasks) -> tuple[str, np.ndarray]:
+    """The store's digest, and the size of each class in the training set.
+
+    A dense store's digest runs through all its blocks. A sparse one's is made of theirs.
+    """
     blocks, names, split = content.blocks, content.classes.names, content.blocks.dealer.split
     digest = hashlib.sha256(
         repr((names, blocks.dealer.width, split.n_train, split.n_test)).encode()
@@ -53,29 +45,20 @@ def survey(content: Content, tasks: Tasks) -> Survey:
     function, where = _digest_sparse, tasks
     if not blocks.dealer.is_sparse_store:
         function, where = add_dense, replace(tasks, pool=None)
-    counts, changes, digests = np.zeros(len(names), np.int64), 0, [b""] * len(blocks)
+    counts, digests = np.zeros(len(names), np.int64), [b""] * len(blocks)
     found = where.map("Checking", function, blocks, range(len(blocks)), "checking block {}".format)
     for number, (own_digest, label) in found:
         digests[number] = own_digest
         if number < count_blocks(split.n_train):
             counts += np.bincount(label, minlength=len(names))
-            changes += int(np.count_nonzero(np.diff(label)))
     digest.update(b"".join(digests))
-    return Survey(digest.hexdigest(), counts, changes)
+    return digest.hexdigest(), counts
 
 
-def sparsity_of(content: Content, tasks: Tasks) -> Sparsity | None:
-    """Refuses what a sparse store cannot hold, and says if a dense one would be better as one."""
-    dealer, used = content.blocks.dealer, content.used_features
-    if not dealer.has_sparse_hands:
+def sparsity_of(content: Content) -> Sparsity | None:
+    if not content.blocks.dealer.is_sparse_store:
         return None
-    entries = content.blocks.entries()
-    if not dealer.is_sparse_store:
-        share = entries.sum() / (dealer.width * (dealer.split.n_train + dealer.split.n_test))
-        if dealer.width >= _SPARSE_FROM_FEATURES and share < _SPARSE_BELOW_SHARE:
-            advice = "with --layout sparse, runs would be faster and need less memory"
-            tasks.progress(Event(f"Only {share:.2%} of the values are not zero; {advice}"))
-        return None
+    entries, used = content.blocks.entries(), content.used_features
     if not len(used):
         raise DospaError("every training value is zero")
     if entries.max() > MAX_BLOCK_ENTRIES:
@@ -88,18 +71,7 @@ def sparsity_of(content: Content, tasks: Tasks) -> Sparsity | None:
     return Sparsity(used_features=len(used), used_crc32c=crc, block_entries=room)
 
 
-def doubts(classes: Classes, found: Survey, shuffled: bool) -> Iterator[str]:
-    counts, changes = found.counts, found.changes
-    changes_if_shuffled = counts.sum() * (1 - np.square(counts / counts.sum()).sum())
-    fewest_changes = np.count_nonzero(counts) - 1
-    is_sorted = changes < _SORTED_RATIO * changes_if_shuffled or (
-        changes == fewest_changes < changes_if_shuffled / 2
-    )
-    if is_sorted and not shuffled:
-        yield (
-            "the training examples are sorted or grouped by class, which ruins an online learner;"
-            " import them with --shuffle"
-        )
+def doubts(classes: Classes, counts: np.ndarray) -> Iterator[str]:
     by_name = dict(zip(classes.names, counts.tolist(), strict=True))
     trained = {name.casefold(): name for name, count in by_name.items() if count}
     if absent := [name for name, count in by_name.items() if not count]:

@@ -125,7 +125,7 @@ class Store(Source):
         return 1 if self.folder.is_local else 8
 
     def describe(self) -> dict[str, Any]:
-        sparsity = self.info.sparsity
+        sparsity, schema = self.info.sparsity, self.info.input_schema
         return {
             "kind": "store",
             "store": str(self.folder),
@@ -141,6 +141,7 @@ class Store(Source):
             "image_shape": self.info.image_shape,
             "classes": list(self.info.classes),
             "compression": self.compression,
+            "columns": schema.describe() if schema and schema.is_table else None,
         }
 
     def worker_check(self) -> Callable[[], None]:

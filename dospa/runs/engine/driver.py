@@ -96,7 +96,7 @@ class Driver:
         needs_sample = unprepared or (plan.spec.features.needs_sample and not fitted)
         if needs_sample:
             self._pool.progress(Event("Preparing on the first block of examples"))
-        if needs_sample or (plan.setup.sparse and not fitted):
+        if needs_sample or (plan.info.sparsity and not fitted):
             fitted, prepared = self._pool.call("preparing", prepare, context(), unprepared)
         for name in new:
             held[name] = replace(held[name], fitted=fitted, prepared=prepared.get(name, {}))

@@ -21,6 +21,7 @@ from dospa.data.source import Fetched
 from dospa.errors import DospaError
 from dospa.features.packed_block import PackedBlock
 from dospa.kernels.rows import Rows
+from dospa.learners.rows import UsedFeaturePacker
 from dospa.runs.engine.context import TaskContext, Usage
 
 # A task that has waited this long for another makes the block itself. No result depends on it.
@@ -51,7 +52,7 @@ class Reader:
 
         with self._usage.timing("read"):
             # Sparse rows are packed straight into the block, as a part of reading.
-            is_sparse = self._stream.source.info.sparsity
+            is_sparse = isinstance(self._pack, UsedFeaturePacker)
             block.fill(request.result(), self._pack if is_sparse else pack)
         return block
 

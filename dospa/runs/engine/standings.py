@@ -32,7 +32,7 @@ class Standings:
             stop,
             length,
             work=(self._seconds, self._seconds + left + tests * self._seconds_per_test),
-            scored_on="validation" if self._plan.spec.validation else "test",
+            scored_on=self._plan.spec.scored_set,
             standings=[self._standing(self._entries[n], own) for n, own in histories.items()],
         )
 

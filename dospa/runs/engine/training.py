@@ -34,11 +34,12 @@ def prepare(context: TaskContext, learners: tuple[str, ...]) -> tuple[Arrays, di
     stream, pairs = context.stream, Pairs(context.pairs)
     info, stop = stream.source.info, min(stream.length, BLOCK, stream.block_at(0)[2])
     fitted = context.fitted or ({USED: stream.source.used_features()} if info.sparsity else {})
-    if fitted and not learners:
+    is_fitted = context.fitted or not context.features.needs_sample
+    if is_fitted and not learners:
         return fitted, {}
     ((_, _, sample),) = stream.read(0, stop, np.arange(len(info.classes)))
     with numbered(sample.position, AT_POSITION):
-        fitted = fitted or context.features.fit(info, sample.x, sample.row)
+        fitted = context.fitted or fitted | context.features.fit(info, sample.x, sample.row)
     if not learners:
         return fitted, {}
     sample = sample[np.isin(sample.label, pairs.classes)]

@@ -12,7 +12,7 @@ import numpy as np
 import xarray as xr
 
 from dospa.learners.registry import family_of
-from dospa.runs.output.results import last_value, rate
+from dospa.runs.output.results import last_value, rate, validation_errors
 
 
 class Best(NamedTuple):
@@ -43,7 +43,7 @@ def choose_best(
     """Among these learners and models, or all that have been scored. Ties go to the first."""
     names, families = results.learner.values.tolist(), results.family.values
     is_sound = np.array([name not in results.attrs["failures"] for name in names])
-    is_validation = results.attrs["scored_on"] == "validation"
+    validated = validation_errors(results)
     all_models, errors = results.model.values.tolist(), results.test_error.values
     training = rate(results.mistakes.values.sum(axis=1), results.seen.values.sum(axis=1))
     found: dict[Best, bool] = {}
@@ -55,11 +55,11 @@ def choose_best(
             _mean_of_last(own[members]) for own in (results.cumulative_error.values, training)
         ]
         scored = [m for m, own in zip(all_models, errors[k], strict=True) if np.isfinite(own).any()]
-        allowed = sorted((m for m in models or scored if m in scored), key=lambda m: m != default)
-        for model in allowed if is_validation else allowed[:1]:
-            own = errors[members, all_models.index(model)]
-            best = Best(
-                name, model, families[k], _mean_of_last(own) if is_validation else np.inf, *online
-            )
+        # In a tie the default model goes first, and the last iterate last.
+        allowed = [m for m in models or scored[::-1] if m in scored]
+        allowed.sort(key=lambda model: model != default)
+        for model in allowed if np.isfinite(validated[k]).any() else allowed[:1]:
+            error = _mean_of_last(validated[members, all_models.index(model)])
+            best = Best(name, model, families[k], error, *online)
             found[best] = families[k] != family_of(name)  # a copy of another learner comes last
     return min(found, key=lambda best: (found[best], best.errors), default=None)

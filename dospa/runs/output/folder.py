@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from dospa.data.store.reader import Store
 from dospa.errors import DospaError
 from dospa.runs.output.learner_files import Checkpoint, FittedModel
 from dospa.runs.output.manifest import RunManifest
 from dospa.runs.output.saved import file_name, list_files, read_file
+from dospa.runs.spec import OWN_STORE
 from dospa.settings import PathLike
 from dospa.storage import formats
 from dospa.storage.folder import Folder
@@ -50,11 +52,18 @@ class RunFolder:
     def write_manifest(self, manifest: RunManifest) -> None:
         self.folder.write_json(MANIFEST, formats.stamp("run") | manifest.model_dump(mode="json"))
 
+    def require_manifest_or_room(self) -> RunManifest | None:
+        """A new run's folder may hold only the store that was imported for it."""
+        manifest = self.manifest()
+        if manifest is None and not self.folder.is_unused(
+            but=OWN_STORE * bool(Store.find(self.folder / OWN_STORE))
+        ):
+            raise DospaError(f"{self.folder} exists and is not a dospa run; choose another --out")
+        return manifest
+
     def admit(self, plan: "Plan") -> RunManifest:
         """The manifest with which the plan starts or goes on here. Writes nothing."""
-        earlier, new = self.manifest(), RunManifest.of(plan)
-        if earlier is None and not self.folder.is_unused():
-            raise DospaError(f"{self.folder} exists and is not a dospa run; choose another --out")
+        earlier, new = self.require_manifest_or_room(), RunManifest.of(plan)
         models = list_files(self.folder, FittedModel)
         if not (earlier and (earlier.result or models or list_files(self.folder, Checkpoint))):
             return new  # the folder holds no work

@@ -56,6 +56,7 @@ class History:
     labels: np.ndarray  # (example,)
     predictions: np.ndarray  # (model, example), at the last test point
     seen_classes: np.ndarray  # (class,), whether training has met each
+    validation_errors: np.ndarray  # (model,), of a final model in a run that scores on the test set
 
     @classmethod
     def empty(cls, n_classes: int, n_pairs: int, n_models: int, n_measures: int) -> "History":
@@ -71,6 +72,7 @@ class History:
             labels=np.zeros(0, np.int16),
             predictions=np.zeros((n_models, 0), np.int16),
             seen_classes=np.zeros(n_classes, bool),
+            validation_errors=np.zeros(0),
         )
 
     @property

@@ -106,6 +106,7 @@ class RunManifest(RunUsage):
         return {
             "stream": stream.model_dump(mode="json", exclude_defaults=True),
             "validation": self.spec.validation,
+            "scored_on": self.spec.scored_set,
             "passes": self.pass_length,
             "evaluation": [self.test_grid.per_doubling, self.test_grid.shortest],
             "start_from": self.spec.start_from and _digest(self.spec.start_from),  # and not a path

@@ -119,6 +119,25 @@ def _test_variables(learners: list[LearnerFile | None], pairs: tuple[Pair, ...])
     }
 
 
+def _validated(files: list[LearnerFile | None], models: np.ndarray) -> np.ndarray:
+    errors = np.full((len(files), len(models)), np.nan)
+    for own, file in zip(errors, files, strict=True):
+        if file and len(file.history.validation_errors):
+            own[[models.tolist().index(m) for m in file.entry.models]] = (
+                file.history.validation_errors
+            )
+    return errors
+
+
+def validation_errors(results: xr.Dataset) -> np.ndarray:
+    """The errors (learner, model, test point), which are NaN in a run without validation."""
+    if results.attrs["scored_on"] == "validation":
+        return results.test_error.values
+    if "validation_error" in results:
+        return results.validation_error.values[..., None]
+    return np.full((results.sizes["learner"], results.sizes["model"], 0), np.nan)
+
+
 def _measure_variables(files: list[LearnerFile | None], points: np.ndarray) -> dict[str, Any]:
     """NaN where a learner lacks the measure, or has not reached the point."""
     values: dict[str, np.ndarray] = {}
@@ -174,6 +193,8 @@ def build_results(manifest: RunManifest, saved: dict[str, LearnerFile | None]) -
         **_training_variables([file.history if file else empty for file in files], len(pairs)),
         **_test_variables(files, pairs),
     }
+    if manifest.spec.validation and manifest.spec.scored_set == "test":
+        variables["validation_error"] = ("learner", "model"), _validated(files, variables["model"])
     measures = _measure_variables(files, variables["point"])
     taken = {*variables, "cumulative_error"}
     measures = {f"{name}_measure" if name in taken else name: v for name, v in measures.items()}
@@ -187,7 +208,7 @@ def build_results(manifest: RunManifest, saved: dict[str, LearnerFile | None]) -
         "pass_length": manifest.pass_length or 0,
         "code": manifest.code,
         "measures": list(measures),
-        "scored_on": "validation" if manifest.spec.validation else "test",
+        "scored_on": manifest.spec.scored_set,
         "scored_by": "vote" if is_vote(pairs) else "pairs",
     }
     results = xr.Dataset(variables | measures, attrs=attributes)
@@ -203,3 +224,9 @@ def last_value(series: np.ndarray) -> float | None:
     """The latest rate that was measured, if any."""
     measured = series[np.isfinite(series)]
     return float(measured[-1]) if len(measured) else None
+
+
+def held_out_scored(results: xr.Dataset) -> int:
+    """How many held-out examples the run is scored on: 0 if it is scored on the test set."""
+    about = results.attrs
+    return about["spec"]["validation"] if about["scored_on"] == "validation" else 0

@@ -52,6 +52,11 @@ def summarize(results: xr.Dataset) -> dict[str, Any]:
             "model_sha256": str(results.model_sha256.values[number]) or None,
             "train_seconds": last_value(results.train_seconds.values[number]),
         } | (uneven_measures(results, number) if is_uneven else {})
+        if "validation_error" in results:
+            errors = zip(results.model.values, results.validation_error.values[number], strict=True)
+            learners[str(name)]["validation_error"] = {
+                str(m): float(e) for m, e in errors if e >= 0
+            }
     failures = attributes["failures"]
     for name in failures.keys() & learners.keys():
         learners[name]["failure"] = failures[name]
@@ -77,8 +82,6 @@ def summarize(results: xr.Dataset) -> dict[str, Any]:
     if "certificate_size" in results:
         found = results.pair.values[results.certificate_size.values > 0]
         summary["not_linearly_separable"] = [str(pair) for pair in found]
-    if "advice" in results:
-        summary["advice"] = list(map(str, results.advice.values))
     peak = {
         "driver": attributes["driver_bytes"],
         "worker": int(results.worker_bytes.values.max(initial=0)),

@@ -19,7 +19,7 @@ from dospa.data.source import BLOCK
 from dospa.data.store.reader import Store
 from dospa.report import loading, tables
 from tests.data.files import blobs, idx, libsvm, stored, write
-from tests.support import digests, files_of
+from tests.support import PLAIN, digests, files_of
 
 
 def identity(store):
@@ -58,8 +58,14 @@ def test_mnist_gives_one_model_from_every_format(tmp_path, run):
     keys = {"learners": "linear,dos-2", "pairs": "4-9", "examples": 2000}
     expected, identities = digests(run(**keys)), set()
     for form in train:
-        store = dospa.import_data(tmp_path / form, *train[form], *test[form], n_features=784)
-        assert digests(run(data=store, **keys)) == expected, form
+        store = dospa.import_data(
+            tmp_path / form,
+            *train[form],
+            *test[form],
+            n_features=784,
+            label="first" if form == "tsv" else None,
+        )
+        assert digests(run(data=store, **keys, **PLAIN)) == expected, form
         identities.add(identity(store))
     assert len(identities) == 1 and dospa.inspect(store)["dtype"] == "uint8"
 
@@ -80,7 +86,7 @@ def test_libsvm_files_share_one_width(tmp_path):
     [
         ("label,b,c\n1,3,4\n", "no column 'a'"),
         ("label,a\n1,3\n", "no column 'b'"),
-        ("1,3,4,5\n", "3 features"),
+        ("1,3,4,5\n", "4 columns, not 3"),
         ("a,b\n3,4\n", "has no labels.*predict"),
         ("3,4\n", "has no labels.*predict"),
     ],
@@ -99,19 +105,17 @@ def test_an_archive_may_bring_its_test_set(tmp_path):
     assert dospa.inspect(store)["classes"] == ["-2", "9", "10"]
 
 
-def test_sorted_data_is_noticed_and_a_shuffle_mixes_all_of_it(tmp_path):
+def test_sorted_data_is_shuffled_all_through_unless_it_must_keep_its_order(tmp_path):
     number = np.arange(2 * BLOCK)
     x, y, events = number[:, None], number // BLOCK, []
-    plain = dospa.import_data(tmp_path / "plain", x, y, progress=events.append)
-    assert any("--shuffle" in event.text for event in events)
+    plain = dospa.import_data(tmp_path / "plain", x, y, shuffle=False)
     kept, held = (stored(plain, group)[0][:, 0] for group in ("train", "test"))
     assert (np.diff(kept) > 0).all() and len(held) == round(0.2 * len(x))
     np.testing.assert_array_equal(np.sort(np.r_[kept, held]), number)
     assert abs(np.mean(held < BLOCK) - 0.5) < 0.02
 
-    events.clear()
-    mixed = dospa.import_data(tmp_path / "mixed", x, y, shuffle=True, progress=events.append)
-    assert not any("Warning" in event.text for event in events)
+    mixed = dospa.import_data(tmp_path / "mixed", x, y, progress=events.append)
+    assert any("sorted or grouped by class" in event.text for event in events)
     rows, names = stored(mixed)
     np.testing.assert_array_equal(np.sort(rows[:, 0]), kept)
     np.testing.assert_array_equal(rows[:, 0] // BLOCK, np.array(names, int))
@@ -171,10 +175,10 @@ def test_the_starting_recipe_makes_a_store_for_several_passes(tmp_path, monkeypa
     dospa.init(tmp_path)
     monkeypatch.chdir(tmp_path)
     store = dospa.import_data(recipe="data_prep/import-shapes.toml")
-    results = run(data=store, passes=3, learners="linear")
+    results = run(data=store, learners="linear", **PLAIN | {"passes": 3, "stream": {}})
     x, names = stored(store)
     thrice = dospa.import_data("thrice", np.tile(x, (3, 1)), names * 3, *stored(store, "test"))
-    assert digests(results) == digests(run(data=thrice, learners="linear"))
+    assert digests(results) == digests(run(data=thrice, learners="linear", **PLAIN))
     assert dospa.summarize(results)["learners"]["linear"]["test_error"]["average"] < 0.1
 
 

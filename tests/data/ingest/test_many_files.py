@@ -106,12 +106,10 @@ def test_only_the_first_part_may_have_a_header(identity, tmp_path):
 def test_folders_named_for_a_column_give_it_back(identity):
     FRAME.to_parquet("pets", partition_cols=["label"], index=False)
     assert identity("pets") == identity(FRAME.sort_values("label", kind="stable"))
-    FRAME.drop(columns="label").to_csv("pets/label=cat/part.csv")
-    with pytest.raises(dospa.DospaError, match="label in a folder's name"):
-        identity("pets")
-    Path("pets/label=cat").rename("Labels=cat")
-    with pytest.raises(dospa.DospaError, match="label in a folder's name"):
-        identity("*=cat/part.csv")
+    for name, part in FRAME.groupby("label"):
+        (folder := Path(f"texts/label={name}")).mkdir(parents=True)
+        part.drop(columns="label").to_csv(folder / "part.csv", index=False)
+    assert identity("texts") == identity("pets")
 
 
 @pytest.mark.parametrize("serve", [with_ranges_and_no_listings, with_listings_and_no_ranges])

@@ -8,8 +8,7 @@ import pytest
 from PIL import Image
 
 import dospa
-from dospa.data.ingest import words
-from tests.data.files import idx, stored, write
+from tests.data.files import idx, stored, stored_sparse, write
 
 RANDOM = np.random.default_rng(0)
 PEOPLE = pd.DataFrame(
@@ -68,13 +67,11 @@ def test_codes_are_words_if_asked_and_new_words_have_no_feature(imported):
     assert stored(store, "test")[0].tolist() == [[4, 0, 0, 1], [5, 0, 0, 0]]
 
 
-def test_many_words_make_a_sparse_store_and_too_many_are_refused(imported, monkeypatch):
-    text = "label,user\n" + "".join(f"{k % 2},u{k // 2}\n" for k in range(40_000))
-    facts = dospa.inspect(imported(text))
-    assert (facts["layout"], facts["features"]) == ("sparse", 20_000)
-    monkeypatch.setattr(words, "MAX_WORDS", 1000)
-    with pytest.raises(dospa.DospaError, match="'user' has more than 1,000 different words"):
-        imported(text)
+def test_many_categories_are_hashed_in_a_sparse_store(imported):
+    store = imported("label,user\n" + "".join(f"{k % 2},u{k // 2}\n" for k in range(4000)))
+    x = stored_sparse(store)[0]
+    assert dospa.inspect(store)["columns"]["categories"] == ["user (hashed)"]
+    assert np.array_equal(x.indices[::2], x.indices[1::2]) and len(set(x.indices)) > 1980
 
 
 @pytest.mark.parametrize(("missing", "fill"), [("mean", [2, 20]), ("zero", [0, 0])])
@@ -123,7 +120,7 @@ def test_predictions_match_columns_by_name(imported, run, tmp_path, client):
 def test_a_loaded_estimator_matches_columns_by_name(imported, run):
     frame = PEOPLE[["age", "income", "rich"]].assign(income=PEOPLE.income / 1000)
     model = dospa.load_estimator(
-        run(data=imported(frame.to_csv()), learners="linear").attrs["folder"]
+        run(data=imported(frame.to_csv(), label="rich"), learners="linear").attrs["folder"]
     )
     expected = model.decision_function(frame[["age", "income"]].to_numpy())
     np.testing.assert_array_equal(model.decision_function(frame[["income", "age"]]), expected)
@@ -161,22 +158,23 @@ def test_one_column_of_a_label_file_is_chosen(tmp_path):
 
 
 def test_marks_in_labels_stay(imported):
-    with pytest.warns(dospa.DospaWarning, match="begin with '# '"):
-        store = imported('label,a\n12",1\n12,2\n# 1,3\n#f00,4\n' + "7,5\n" * 2)
+    store = imported('label,a\n12",1\n12,2\n# 1,3\n#f00,4\n' + "7,5\n" * 2)
     assert stored(store)[1] == ['12"', "12", "# 1", "#f00", "7", "7"]
 
 
 def test_predict_gives_one_answer_for_each_row(imported, run, tmp_path):
-    frame = pd.DataFrame({"400": [1, 9] * 9, "410": [9, 1] * 9, "zip": [1, 2] * 9})
-    store = imported(
-        frame.assign(label=["a", "b"] * 9).to_csv(index=False), missing="mean", words="zip"
+    frame = pd.DataFrame(
+        {"400": [1, 9] * 9, "410": [9, 1] * 9, "zip": [1, 2] * 9, "label": [*"ab"] * 9}
     )
-    folder, frame = run(data=store, learners="linear").attrs["folder"], frame[:3].astype(float)
-    frame.iloc[2] = np.nan
+    new = write(tmp_path / "new", "400,410,zip\n1,9,1\n,,\n9,1,3\n")
+    with_gaps = run(data=imported(frame.to_csv(index=False) + "1,,1,a\n"), learners="linear")
     with pytest.warns(dospa.DospaWarning, match="'zip' has new words"):
-        found = dospa.predict(folder, write(tmp_path / "new", frame.to_csv(index=False)))
-    assert len(found) == 3 and found[:2].tolist() == ["a", "b"]
-    assert dospa.predict(folder, np.array([[np.nan, 1, 0, 1]])).tolist() == ["b"]
+        found = dospa.predict(with_gaps.attrs["folder"], new)
+    assert len(found) == 3 and found[[0, 2]].tolist() == ["a", "b"]
+    without = run(data=imported(frame.to_csv(index=False)), learners="linear").attrs["folder"]
+    with pytest.warns(dospa.DospaWarning, match="line 3 is empty, and gets no answer"):
+        assert dospa.predict(without, new).tolist() == ["a", "b"]
+    assert dospa.predict(without, np.array([[np.nan, 1, 0, 1]])).tolist() == ["b"]
 
 
 def test_the_numbers_that_pandas_gives_columns_are_no_names(run, tmp_path):

@@ -87,10 +87,11 @@ def test_importing_again_repairs_only_what_is_damaged(wide, tmp_path, client, ru
 
 
 def test_the_layout_follows_the_width_unless_it_is_given(tmp_path):
-    (x, y), events = documents(300, width=4096), []
-    dense = dospa.import_data(tmp_path / "dense", x, y, progress=events.append)
-    assert dospa.inspect(dense)["layout"] == "dense"
-    assert any("--layout sparse" in event.text for event in events)
+    x, y = documents(300, width=4096)
+    assert dospa.inspect(dospa.import_data(tmp_path / "found", x, y))["layout"] == "sparse"
+    assert (
+        dospa.inspect(dospa.import_data(tmp_path / "narrow", x[:, :2000], y))["layout"] == "dense"
+    )
     asked = [
         dospa.import_data(tmp_path / f"{k}", own, y, layout="sparse")
         for k, own in enumerate((x, x.toarray()))

@@ -23,7 +23,7 @@ def test_xarray_reads_a_store_without_warnings(store):
     train, test = in_stream_order(store, "train"), in_stream_order(store, "test")
     positions = np.arange(STORE_EXAMPLES)
     assert train.x.dims == ("example", "feature")
-    assert train.attrs["format_version"] == 2 and "not the official" in train.attrs["source"]
+    assert train.attrs["format_version"] == 3 and "not the official" in train.attrs["source"]
     np.testing.assert_array_equal(train.position, positions)
     np.testing.assert_array_equal(train.x, SOURCE.digits(positions))
     np.testing.assert_array_equal(train.label, mnist.labels("train")[positions % 60_000])

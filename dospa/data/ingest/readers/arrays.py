@@ -88,7 +88,7 @@ def read(name: str, array: Any, request: Request) -> Iterator[Piece]:
         return _sparse_pieces(name, csr(array))
     if hasattr(array, "tocsr"):
         array = array.tocsr()
-    if not hasattr(array, "shape") or hasattr(array, "iloc"):
+    if not hasattr(array, "shape"):
         try:
             array = np.asarray(array)
         except (ValueError, TypeError) as error:

@@ -1,14 +1,14 @@
 """What a reader is told, and what it yields."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from dospa.data.columns import Columns
 from dospa.data.matrices import Matrix
+from dospa.data.schema.columns import Schema
 from dospa.data.source import MAX_FEATURES, MAX_SPARSE_FEATURES, Group
 from dospa.errors import DospaError
 from dospa.progress import Event, Progress, ignore
@@ -24,6 +24,12 @@ def _names(value: Any) -> Any:
     if not isinstance(items, list | tuple):
         return value
     return [name for item in items if (name := str(item).strip())]
+
+
+def _column(value: Any) -> str:
+    if np.ndim(value):
+        raise DospaError("this names a column; labels that are kept apart go in train_labels")
+    return str(value)
 
 
 def _delimiter(value: str) -> str:
@@ -47,15 +53,19 @@ Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
 class Layout(Settings):
     """What a file may leave unsaid about itself. `ImportRecipe` describes every key."""
 
-    label: Annotated[str, BeforeValidator(str)] | None = None
+    label: Annotated[str, BeforeValidator(_column)] | None = None
     ignore_columns: Names | None = None
     words: Names = ()
+    numbers: Names = ()
+    text: Names = ()
     header: bool | None = None
     skip_rows: Annotated[int, Field(ge=0, le=10**6)] = 0
     delimiter: Annotated[str, AfterValidator(_delimiter)] | None = None
-    decimal: Literal[".", ","] = "."
+    decimal: Literal[".", ","] | None = None
+    day_first: bool | None = None
     encoding: Annotated[str, AfterValidator(_encoding)] = "utf-8-sig"
     zero_based: bool | None = None
+    sheet: str | None = None
     arrays: Annotated[Names, Field(min_length=1, max_length=2)] | None = None
 
 
@@ -68,8 +78,7 @@ class Request:
     n_features: int | None = None  # if it is known
     classes: tuple[str, ...] = ()  # those of a model that is to be applied
     progress: Progress = ignore
-    columns: Columns | None = None  # those of the training data, which a table must match
-    fill: Any = None  # what stands for a missing value, in all columns or in each
+    schema: Schema | None = None  # of the training data, as far as it is known
 
     def warn(self, text: str) -> None:
         """Send a warning as an event, since a reader may run on a worker. See `progress.relay`."""
@@ -80,17 +89,31 @@ class Request:
 class Piece:
     """Consecutive examples as a file has them, not yet checked. Labels alone have no columns."""
 
-    x: Matrix  # the numbers
+    x: Matrix  # of a table, a matrix without columns
     labels: np.ndarray | None
     place: Callable[[int], object]  # of a row, for messages
     total: int | None = None  # the examples in the whole file, if it says
     image_shape: tuple[int, int] | None = None
-    columns: Columns | None = None  # if it is of a table
-    words: tuple[list[str], ...] = ()  # for each column of words
-    is_open_ended: bool = False  # whether more features may follow, all zero
+    is_open_ended: bool = False  # whether more features may follow, or be left out
+    is_typed: bool = True  # whether the format tells the text "1" from the number
+    schema: Schema | None = None
+    cells: dict[str, Any] = field(default_factory=dict)  # the `Cells` of the schema's columns
 
     def __len__(self) -> int:
         return self.x.shape[0]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Consecutive rows of a table, as Arrow's arrays. The other fields are as in a `Piece`."""
+
+    names: list[str] | None
+    columns: list[Any]
+    place: Callable[[int], object]
+    total: int | None = None
+    is_open_ended: bool = False
+    is_typed: bool = True
+    decimal: str = "."  # unless the cells show otherwise
 
 
 def rows_per_piece(width: int) -> int:
@@ -107,8 +130,3 @@ def require_n_features(width: int, where: object, sparse: bool = False) -> None:
         raise DospaError(
             f"{where}: {width:,} features are more than the limit, {limit:,}; {advice}"
         )
-
-
-def quoted(value: object) -> str:
-    text = str(value)
-    return repr(text if len(text) <= 40 else text[:40] + "…")

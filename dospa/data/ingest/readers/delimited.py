@@ -1,211 +1,192 @@
-"""CSV, TSV and their relatives: one example a line. Arrow splits them, once the layout is known."""
+"""CSV, TSV and their relatives. DuckDB finds the dialect, and Arrow splits the plain lines."""
 
 import contextlib
 import csv
 import re
+import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any
 
-from dospa.data.ingest.labels import is_number
-from dospa.data.ingest.readers import header
-from dospa.data.ingest.readers.base import PIECE_VALUES, Piece, Request, quoted, require_n_features
-from dospa.data.ingest.readers.columns import SAMPLE_ROWS, Table, is_label_name
-from dospa.data.ingest.readers.header import looks_like_header
-from dospa.data.ingest.readers.input_file import LONGEST_LINE, InputFile, Place
-from dospa.data.ingest.readers.tables import Converter
-from dospa.errors import DospaError
-from dospa.progress import Event
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+from pyarrow import compute as pc
 
-# The comma comes late, since files with the others may hold decimal commas.
-_DELIMITERS = "\t;|, "
-_OPEN_QUOTE = re.compile(r'(^|[\t;|,]) *"([^"]|"")*+$')
-_MAX_BATCH_LINES, _MAX_SAMPLE_SIZE = 2**14, 2**24
-Line = tuple[int, str]  # its number and its text
+from dospa.data.ingest.readers.base import Request, Table, require_n_features
+from dospa.data.ingest.readers.header import SAMPLE_ROWS, find_header
+from dospa.data.ingest.readers.input_file import LONGEST_LINE, InputFile, Place, places_of
+from dospa.display import quoted
+from dospa.errors import DospaError
+
+Dialect = dict[str, Any]  # the options of `csv.reader`
+_SNIFF = "select Delimiter, Quote, Escape, len(Columns) from sniff_csv(?, null_padding = true{})"
+_NO_QUOTE = "\x1f"  # no text has it
 
 
 def recognises(file: InputFile, request: Request) -> bool:
     return True
 
 
-def _lines(file: InputFile, request: Request) -> Iterator[Line]:
-    """The rows that hold something. One with a quoted line break takes in the next line."""
-    lines = chain.from_iterable(
-        enumerate(block.split("\n")[:-1], first) for first, block in file.blocks(request)
-    )
-    # Spreadsheets save an empty row as a line of delimiters, and so does pandas a row of gaps.
-    filler = ',;\t" ' if request.fill is None or request.labels in ("inside", "only") else ""
-    for number, text in lines:
-        if text.count('"') % 2 and not text.startswith("#") and _OPEN_QUOTE.search(text):
-            parts, size = [text], 0
-            while len(parts) == 1 or parts[-1].count('"') % 2 == 0:
-                if (following := next(lines, None)) is None or size > LONGEST_LINE:
-                    raise DospaError(f"{Place(file, number)} opens a quote that is never closed")
-                parts.append(following[1])
-                size += len(following[1]) + 1
-            text = "\n".join(parts)
-        if text.strip(filler).strip():
-            yield number, text
+def _sniff(text: str, delimiter: str | None, may_be_spaced: bool) -> Dialect:
+    import duckdb
+
+    lines = [line for line in text[: 2**18].split("\n")[:-1] if line.strip() and line[0] != "#"]
+    sample = "\n".join(lines[: 5 * SAMPLE_ROWS]) + "\n"
+    if not delimiter and all(re.search("[;\t]", line) for line in lines):
+        sample = re.sub(r"(?<=\d),(?=\d)", ".", sample)  # DuckDB would split at decimal commas
+    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    mark, quote, escape, width = delimiter or ",", '"', '"', 2
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        duckdb.connect(config={**offline, "threads": 1}) as connection,
+        contextlib.suppress(duckdb.Error),  # the rows that do not fit are named later
+    ):
+        (path := Path(folder, "sample")).write_text(sample, "utf-8")
+        query, given = _SNIFF.format(", delim = ?" * bool(delimiter)), [delimiter] * bool(delimiter)
+        mark, quote, escape, width = connection.execute(query, [str(path), *given]).fetchall()[0]
+    if width == 1 and may_be_spaced and not delimiter:
+        return _sniff(text, " ", False)
+    if len(quote) != 1:  # the sample has no quoted cell, though later lines may
+        quote = '"' if mark != "\t" or '"' not in sample else _NO_QUOTE
+    dialect = {"delimiter": mark, "quotechar": quote, "skipinitialspace": True}
+    return dialect | {"escapechar": escape if escape == "\\" else None}
 
 
-def _take(lines: Iterable[Line], count: int, size: int) -> list[Line]:
-    """So many lines, or fewer once they have that size."""
-    taken = []
-    for line in islice(lines, count):
-        taken.append(line)
-        if (size := size - len(line[1])) < 0:
-            break
-    return taken
+def _are_whole_rows(lines: list[str], dialect: Dialect) -> bool:
+    """Whether every line has the same delimiters, so that no quote can mean to join two."""
+    counts = {line.count(dialect["delimiter"]) for line in lines if line.strip() and line[0] != "#"}
+    return (len(counts) == 1 and counts != {0}) or dialect["quotechar"] == "'"
 
 
-def _cells(file: InputFile, line: Line, delimiter: str) -> list[str]:
-    text = " ".join(line[1].split()) if delimiter == " " else line[1]
-    try:
-        cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
-    except csv.Error as error:
-        raise DospaError(f"{Place(file, line[0])}: {error}") from None
-    require_n_features(len(cells) - 2, file.name)  # less a label and an index
-    return [cell.strip() for cell in cells]
+def _records(text: str, dialect: Dialect) -> Iterator[tuple[int, int, list[str] | None]]:
+    """Each row that holds something, with its range of lines. None is a row with an open quote."""
+    lines, start = text.split("\n")[:-1], 0
+    lines = [line.strip() + "\n" if dialect["delimiter"] == " " else line + "\n" for line in lines]
+    are_whole = _are_whole_rows(lines, dialect)
+    # The few lines of a document may have as many commas as a row by chance.
+    most = 4 if (dialect["delimiter"], dialect["quotechar"]) == (",", '"') else 1
+    csv.field_size_limit(max(csv.field_size_limit(), 4 * LONGEST_LINE))
+    for row in (reader := csv.reader([*lines, ""], **dialect)):  # an open quote takes the last in
+        stop, own = reader.line_num, lines[start : reader.line_num]
+        if are_whole and len(own) > most:
+            plain = enumerate(csv.reader(own, **dialect, quoting=csv.QUOTE_NONE), start)
+            yield from ((k, k + 1, cells) for k, cells in plain if cells)
+        elif own and own[0].strip() and not own[0].startswith("```"):
+            try:  # a stray quote is never closed, or in the middle of some later cell
+                list(csv.reader(own * (stop > start + 1), **dialect, strict=True))
+            except csv.Error:
+                yield start, stop, None
+                return
+            yield start, stop, row
+        start = stop
 
 
-def _find_delimiter(file: InputFile, sample: list[Line], request: Request) -> str:
-    # A file of labels has one column, and a label may hold spaces.
-    for mark in _DELIMITERS.strip(" ") if request.labels == "only" else _DELIMITERS:
-        split = sum(mark in line[1] and len(_cells(file, line, mark)) > 1 for line in sample)
-        if 2 * split > len(sample):
-            return mark
-    return ","
-
-
-def _split(
-    file: InputFile, batch: list[Line], delimiter: str, count: int, blank: frozenset[int]
-) -> list[Any]:
-    """The lines as Arrow's columns of text."""
-    import pyarrow.csv
-
-    texts = (" ".join(text.split()) if delimiter == " " else text for _, text in batch)
-    mark, names = delimiter if delimiter.isascii() else "\x1f", list(map(str, range(count)))
-    joined = "\n".join(texts).replace(delimiter, mark)
-    if ' "' in joined:  # Arrow sees a quote only at the very start of a cell
-        joined = re.sub(f'(?m)(^|{re.escape(mark)}) +"', r'\1"', joined)
-    for number, own in (line for line in batch if "\n" in line[1]):
-        if all(part.count(delimiter) >= count - 1 > 0 for part in own.split("\n")):
-            raise DospaError(f"{Place(file, number)} opens a quote that takes in whole rows")
-    text = joined.encode()
-    with contextlib.suppress(pyarrow.ArrowInvalid):
+def _split(text: str, dialect: Dialect, width: int) -> list[Any] | None:
+    """The columns, if each line is one plain row."""
+    mark, quote, names = dialect["delimiter"], dialect["quotechar"], list(map(str, range(width)))
+    if mark == " " or text.count(quote) % 2 or f"{mark} {quote}" in text or not mark.isascii():
+        return None
+    content, escape = text.encode(), dialect["escapechar"] or False
+    with contextlib.suppress(pa.ArrowInvalid):
         table = pyarrow.csv.read_csv(
-            pyarrow.py_buffer(text + b"\n"),
+            pa.py_buffer(content),
             pyarrow.csv.ReadOptions(
-                column_names=names, use_threads=False, block_size=len(text) + 2
+                use_threads=False, block_size=len(content) + 1, column_names=names
             ),
-            pyarrow.csv.ParseOptions(delimiter=mark, newlines_in_values=True),
+            pyarrow.csv.ParseOptions(delimiter=mark, quote_char=quote, escape_char=escape),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, "string")),
         )
-        strays = (cell.strip() for k in blank for cell in table[k].unique().to_pylist())
-        if len(table) == len(batch) and not any(strays):
+        if len(table) == text.count("\n") and width > 1:
             return [column.combine_chunks() for column in table.columns]
-    for line in batch:
-        where, cells = Place(file, line[0]), _cells(file, line, delimiter)
-        if len(cells) != count or any(cells[k] for k in blank):
-            found = len(cells) - sum(k < len(cells) and not cells[k] for k in blank)
-            raise DospaError(
-                f"{where} has {found:,} columns, not {count - len(blank):,}:"
-                f" {quoted(line[1].strip())}"
-            )
-    raise DospaError(f"{Place(file, batch[0][0])} or one after it has a misplaced quote")
+    return None
 
 
-def _find_table(
-    file: InputFile,
-    rows: dict[Line, list[str]],
-    count: int,
-    comment: list[str] | None,
-    request: Request,
-) -> tuple[Table, list[Line]]:
-    """From the cells of the first lines, the table and those of the lines that are its examples.
-
-    The `comment` just above them may be the header.
-    """
-    fits = (len(row) == count and (count < 3 or any(row[1:])) for row in rows.values())
-    start = next((k for k, fit in enumerate(fits) if fit), 0)
-    titles, lines = list(rows)[:start], list(rows)[start:]
-    columns = list(zip(*(rows[line] for line in lines if len(rows[line]) == count), strict=True))
-    used = [k for k, cells in enumerate(columns) if any(cells)]
-    blank = frozenset(range(count)) - set(used)
-    if not used:
-        raise DospaError(f"{file.name} holds no values")
-    if blank:
-        request.warn(f"{file.name} has no values in column {min(blank) + 1:,} of {count:,}")
-    names = [cells[0] for cells in columns]
-    names[0] = names[0].removeprefix("# ")  # as numpy.savetxt writes a header
-    tops = [(names[k], columns[k][1:]) for k in used]
-    if (
-        comment
-        and len(comment) == count
-        and not (titles or lines[0][1][0] == "#" or looks_like_header(tops, request))
-    ):
-        under = [(comment[k], columns[k]) for k in used]
-        if (
-            looks_like_header(under, request)
-            if request.layout.header is None
-            else request.layout.header
-        ):
-            return Table(file.name, comment, columns, blank), lines
-    has_header = header.has_header(Place(file, lines[0][0]), tops, request)
-    if titles and not (has_header and all(sum(map(bool, rows[t])) == 1 for t in titles)):
-        raise DospaError(
-            f"{Place(file, titles[0][0])}: {quoted(titles[0][1].strip())} does not fill the"
-            f" {count:,} columns that follow; if it is a title, pass --skip-rows {lines[0][0] - 1}"
-        )
-    if titles:
-        request.progress(Event(f"Taking {quoted(titles[0][1])} in {file.name} as a title"))
-    sample = [cells[has_header:] for cells in columns]
-    return Table(file.name, names if has_header else None, sample, blank), lines[has_header:]
+def table_of(
+    names: list[str] | None, columns: list[Any], lines: Any, file: InputFile, request: Request
+) -> Table:
+    """From columns of text. Spreadsheets save an empty row as delimiters, as pandas does gaps."""
+    columns = [pc.utf8_trim_whitespace(own) for own in columns]
+    columns = [pc.if_else(pc.equal(own, ""), None, own) for own in columns]
+    had_gaps = request.schema and any(
+        own.flagged or "" in own.values for own in request.schema.used
+    )
+    keeps_gaps = request.labels == "apart" or (request.labels == "optional" and had_gaps)
+    is_empty = np.full(len(lines), not keeps_gaps)
+    for own in columns:
+        if is_empty.any():
+            is_empty &= pc.equal(own, "-").fill_null(True).to_numpy(False)
+    if is_empty.any():
+        if request.labels == "optional":
+            request.warn(f"{Place(file, lines[is_empty.argmax()])} is empty, and gets no answer")
+        columns, lines = [own.filter(~is_empty) for own in columns], np.array(lines)[~is_empty]
+    return Table(names, columns, places_of(file, lines), is_typed=False)
 
 
-def read(file: InputFile, request: Request) -> Iterator[Piece]:
-    lines, delimiter = _lines(file, request), request.layout.delimiter
-    sample = _take(lines, SAMPLE_ROWS, _MAX_SAMPLE_SIZE)
-    if sample and (stated := re.fullmatch(r'"?sep=(.)"?\s*', sample[0][1])):  # as Excel has it
-        delimiter, sample = delimiter or stated[1], sample[1:]
-    if not (plain := [line for line in sample if line[1][0] != "#"] or sample):
-        return
-    mark = delimiter or _find_delimiter(file, plain, request)
-    lengths = Counter(len(_cells(file, line, mark)) for line in plain)
-    count = max(lengths, key=lambda length: (lengths[length], length))
-
-    def is_row(line: Line) -> bool:
-        """A `#` begins a comment, unless it is part of a full row, as in `#ff0000,1,2`."""
-        if line[1][0] != "#":
-            return True
-        if len(cells := _cells(file, line, mark)) != count:
-            return False
-        if line[1][1:2] != " " or mark == " ":
-            return True
-        if line > plain[0] and any(map(is_number, cells)):
-            request.warn(f"{file.name} has full rows that begin with '# ', which are read as data")
-        return any(map(is_number, cells))
-
-    rows = {line: _cells(file, line, mark) for line in sample if is_row(line)}
+def _start(
+    file: InputFile, first: int, text: str, request: Request
+) -> tuple[Dialect, int, Any, int]:
+    """The dialect, the width, the names, and how many lines come before the first example."""
+    stated = re.match(r'"?sep=(.)"?\s*\n', text)  # as Excel has it
+    if stated:
+        text = "\n" + text[stated.end() :]
+    delimiter = request.layout.delimiter or (stated[1] if stated else None)
+    roles = [column.role for column in request.schema.used] if request.schema else []
+    dialect = _sniff(text, delimiter, may_be_spaced=request.labels != "only" and roles != ["text"])
+    rows = [own for own in islice(_records(text, dialect), 5 * SAMPLE_ROWS) if own[2]]
+    plain = [row for *_, row in rows if row and not row[0].startswith("#")] or [[""]]
+    widths = Counter(map(len, plain))
+    width = max(widths, key=lambda length: (widths[length], length))
+    require_n_features(width - 2, file.name)
+    top = (rows and rows[0][2]) or [""]
+    if top[0] == "#" and len(top) == width + 1:
+        del top[0]  # numpy.savetxt's header, where spaces split the cells
+    if len(top) == width - 1 and re.match('".*"\n"', text):
+        top.insert(0, "")  # R's write.table gives its row names no title
+    rows = [own for own in rows if own[2] and any(own[2]) and not _is_comment(own[2], width)]
     if not rows:
-        raise DospaError(
-            f"{file.name} begins with {len(sample):,} lines of comments; see --skip-rows"
-        )
-    above = [(number, text.lstrip("# ")) for number, text in sample if number < min(rows)[0]]
-    comment = _cells(file, above[-1], mark) if above else None
-    table, examples = _find_table(file, rows, count, comment, request)
-    if any(is_label_name(name, request) for name in file.partitions):
-        raise DospaError(f"{file.name} has its label in a folder's name, as only Parquet may")
-    if not examples:
-        return
-    for name in file.partitions:
-        request.warn(f"the column {name!r} in the names of folders is read only for Parquet")
-    converter, lines = Converter(table, request), chain(examples, filter(is_row, lines))
-    while batch := _take(lines, _MAX_BATCH_LINES, 2 * PIECE_VALUES):
-        columns = _split(file, batch, mark, count, table.unused)
-        yield converter.piece(columns, _places(file, [number for number, _ in batch]))
+        return dialect, width, None, 0
+    sample = [row or [] for *_, row in rows[:SAMPLE_ROWS]]
+    names, skipped = find_header(sample, width, lambda k: Place(file, first + rows[k][0]), request)
+    return dialect, width, names, rows[skipped - 1][1] if skipped else int(bool(stated))
 
 
-def _places(file: InputFile, numbers: list[int]) -> Callable[[int], Place]:
-    return lambda row: Place(file, numbers[row])
+def _is_comment(row: list[str], width: int) -> bool:
+    """A `#` begins a comment, unless it is part of a full row, as in `#ff0000,1,2`."""
+    return row[0].startswith("#") and len(row) != width
+
+
+def read(file: InputFile, request: Request) -> Iterator[Table]:
+    blocks = file.blocks(request)
+    first, text = next(blocks, (1, ""))
+    dialect, width, names, skipped = _start(file, first, text, request)
+    rest = text.split("\n", skipped)[-1]
+    first, waiting = first + skipped, ""
+    for text in chain([rest], (text for _, text in blocks)):
+        text, waiting = waiting + text, ""
+        lines: Any = range(first, first + text.count("\n"))
+        columns, following = _split(text, dialect, width), lines.stop
+        if columns is None:
+            rows, lines = [], []
+            for start, _, row in _records(text, dialect):
+                if row is None:
+                    waiting, following = text.split("\n", start)[-1], first + start
+                elif len(row) == width or (len(row) > width > 1 and not any(row[width:])):
+                    rows.append(row[:width])
+                    lines.append(first + start)
+                elif any(map(str.strip, row)) and not _is_comment(row, width):
+                    raise DospaError(
+                        f"{Place(file, first + start)} has {len(row):,} columns, not {width:,}:"
+                        f" {quoted(dialect['delimiter'].join(row))}"
+                    )
+            columns = [pa.array(own, pa.string()) for own in zip(*rows, strict=True)]
+        table = table_of(names, columns, lines, file, request) if columns else Table(None, [], str)
+        yield replace(table, decimal="," if dialect["delimiter"] == ";" else ".")
+        first = following
+        if len(waiting) > LONGEST_LINE:
+            break
+    if waiting:
+        raise DospaError(f"{Place(file, first)} opens a quote that no cell ends with; close it")

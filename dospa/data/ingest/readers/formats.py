@@ -1,23 +1,49 @@
 """The table of formats, and the checks that examples pass whatever their format."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
+import pyarrow as pa
 
-from dospa.data.ingest.readers import arrays, delimited, idx, libsvm, npy, npz, parquet
-from dospa.data.ingest.readers.base import Piece, Request, quoted
-from dospa.data.ingest.readers.foreign import refuse_foreign
+from dospa.data.ingest.readers import (
+    arrays,
+    arrow,
+    delimited,
+    excel,
+    idx,
+    json_lines,
+    libsvm,
+    npy,
+    npz,
+    tables,
+    vowpal,
+    weka,
+)
+from dospa.data.ingest.readers.base import Piece, Request, Table
 from dospa.data.ingest.readers.input_file import InputFile
 from dospa.data.ingest.readers.pairing import with_labels
-from dospa.data.matrices import Matrix, csr, is_sparse
+from dospa.data.matrices import converted
+from dospa.data.schema.cells import Cells
+from dospa.data.schema.columns import ARRAY, Schema
 from dospa.errors import DospaError
 
 # Each has `recognises` and `read`. The first that recognises a file reads it.
-_BINARY_FORMATS, _TEXT_FORMATS = (idx, npy, npz, parquet), (libsvm, delimited)
-# Sums of many such values, times weights, still fit a float32.
-LARGEST_VALUE = 1e30
+_BINARY_FORMATS = idx, npy, excel, npz, arrow
+_TEXT_FORMATS = json_lines, weka, libsvm, vowpal, delimited
+_ARRAY_FORMATS = idx, npy, npz, libsvm  # the others yield tables
+# Naming a format that dospa does not read beats taking it for a table.
+_AS_PARQUET = "save it as Parquet, CSV or .npz"
+_AS_LIBSVM = "convert it to LIBSVM text, or pass its rows to dospa.import_data as sparse chunks"
+_FOREIGN = {
+    rb"MATLAB [\d.]+ MAT-file": f"a MATLAB file; {_AS_PARQUET}",
+    rb"\x89HDF": f"HDF5; pass its h5py dataset to dospa.import_data, or {_AS_PARQUET}",
+    rb"(?s).{256}\0ustar": "a tar archive; unpack it, and name the folder",
+    rb"%%MatrixMarket": f"Matrix Market text; {_AS_LIBSVM}",
+    rb'\s*\[\s*\{\s*"': "one JSON array; save it as JSON Lines, with a record on each line",
+    rb"\S+( +\d+:\d+:\S+){2}": f"libffm text (field:index:value); {_AS_LIBSVM}",
+}
 
 
 def name_of(data: Any, role: str) -> str:
@@ -27,32 +53,45 @@ def name_of(data: Any, role: str) -> str:
 def format_of(file: InputFile, request: Request) -> Any:
     if binary := next((form for form in _BINARY_FORMATS if form.recognises(file, request)), None):
         return binary
-    refuse_foreign(file, request)
+    if what := next((what for start, what in _FOREIGN.items() if re.match(start, file.head)), None):
+        raise DospaError(f"{file.name} is {what}")
     return next(form for form in _TEXT_FORMATS if form.recognises(file, request))
 
 
 def is_chunks(data: Any) -> bool:
     """Whether this yields `(X, y)` again and again, and is not itself an array."""
     if isinstance(data, list | tuple):
-        first = data[0] if data else ()
-        return (
-            isinstance(first, tuple) and len(first) == 2 and len(getattr(first[0], "shape", ())) > 1
-        )
-    return isinstance(data, Iterable) and not any(
-        hasattr(data, a) for a in ("shape", "__len__", "__array__")
-    )
+        first = data[0] if data and isinstance(data[0], tuple) else ()
+        return len(first) == 2 and len(getattr(first[0], "shape", ())) > 1
+    is_array = any(hasattr(data, name) for name in ("shape", "__len__", "__array__"))
+    return isinstance(data, Iterable) and not is_array
+
+
+def _with_partitions(table: Table, file: InputFile) -> Table:
+    """Folders such as `year=2020/` stand for columns."""
+    new = {k: v for k, v in file.partitions.items() if k not in (table.names or ())}
+    if not (new and table.columns):
+        return table
+    names = table.names or [f"column {k + 1}" for k in range(len(table.columns))]
+    cells = [v.replace("__HIVE_DEFAULT_PARTITION__", "") or None for v in new.values()]
+    columns = [pa.repeat(pa.scalar(cell, pa.string()), len(table.columns[0])) for cell in cells]
+    is_typed = table.is_typed and not {*map(tables.folded, new)} & {*tables.LABEL_NAMES}
+    return replace(table, names=[*names, *new], columns=table.columns + columns, is_typed=is_typed)
 
 
 def _read(data: Any, name: str, request: Request) -> Iterator[Piece]:
     if isinstance(data, InputFile):
-        return format_of(data, request).read(data, request)
-    if hasattr(data, "partitions") and hasattr(data, "divisions"):  # Dask's frame, or its series
-        parts = (part.compute() for part in data.partitions)
-        frames = (part if part.ndim == 2 else part.to_frame() for part in parts)
-        return parquet.read_frames(name, frames, None, request)
-    if hasattr(data, "columns") and hasattr(data, "iloc"):
-        return parquet.read_frames(name, [data], len(data), request)
-    return arrays.read(name, data, request)
+        found = (form := format_of(data, request)).read(data, request)
+        if form in _ARRAY_FORMATS:
+            return found
+        found = (_with_partitions(table, data) for table in found)
+    elif hasattr(data, "partitions") and hasattr(data, "divisions"):  # Dask's frame, or its series
+        found = arrow.read_frames(name, (part.compute() for part in data.partitions), None)
+    elif hasattr(data, "iloc"):
+        found = arrow.read_frames(name, [data], len(data))
+    else:
+        return arrays.read(name, data, request)
+    return tables.pieces_of(name, found, request)
 
 
 def _read_chunks(chunks: Iterable[Any], name: str, request: Request) -> Iterator[Piece]:
@@ -61,85 +100,67 @@ def _read_chunks(chunks: Iterable[Any], name: str, request: Request) -> Iterator
         if not (isinstance(chunk, tuple) and len(chunk) == 2 and hasattr(chunk[1], "__len__")):
             raise DospaError(f"{own} is a {type(chunk).__name__}, and not a tuple (X, y) of arrays")
         for piece in _labelled(*chunk, own, f"the y of {own}", request) if len(chunk[1]) else ():
-            request = replace(request, columns=request.columns or piece.columns)
+            request = replace(request, schema=request.schema or piece.schema)
             yield replace(piece, total=None)
 
 
 def _labelled(
     data: Any, labels: Any, name: str, labels_name: str, request: Request
 ) -> Iterator[Piece]:
-    only = replace(request, labels="only", n_features=None, columns=None)
+    only = replace(request, labels="only", n_features=None, schema=None)
     pieces = _read(data, name, replace(request, labels="apart"))
     return with_labels(pieces, _read(labels, labels_name, only), name, labels_name)
 
 
 def read_examples(data: Any, labels: Any, request: Request) -> Iterator[Piece]:
-    """Pieces of a file, an array or chunks, with sound values as uint8 or float32."""
+    """Pieces of a file, an array or chunks, each with its `schema` and its `cells`."""
     name = name_of(data, request.group)
     if labels is not None:
         pieces = _labelled(data, labels, name, name_of(labels, f"{request.group} labels"), request)
     else:
         pieces = (_read_chunks if is_chunks(data) else _read)(data, name, request)
     for piece in pieces:
-        width, expected = piece.x.shape[1], request.n_features
-        if not (width or piece.words):
+        if not (piece.x.shape[1] or piece.cells):
             raise DospaError(f"{name} holds one value a row, as labels do, and no features")
         if piece.labels is None and request.labels == "inside":
-            raise DospaError(f"{name} holds no labels; give them with --{request.group}-labels")
-        if expected not in (None, width) and not (piece.is_open_ended or piece.words):
-            raise DospaError(f"{name} has {width:,} features, but {expected:,} are expected")
-        if piece.is_open_ended and width > (expected or width) and request.labels != "optional":
-            where = piece.place(
-                _locate(piece.x, int(piece.x.indices.argmax()))[0] if piece.x.nnz else 0
+            raise DospaError(
+                f"{name} has no labels; give them with --{request.group}-labels, or see `predict`"
             )
-            raise DospaError(f"{where} has feature {width:,}, but {expected:,} are expected")
-        yield replace(piece, x=_narrowed(piece, request.fill))
+        piece = piece if piece.cells else _with_cells(piece, name, request)
+        request = replace(request, schema=request.schema or piece.schema)
+        yield piece
 
 
-def _locate(x: Matrix, entry: int) -> tuple[int, int]:
-    """The row and the column of a stored value."""
-    if is_sparse(x):
-        return int(x.indptr.searchsorted(entry, "right")) - 1, int(x.indices[entry])
-    return divmod(entry, x.shape[1])
-
-
-def _narrowed(piece: Piece, fill: Any) -> Matrix:
-    x = piece.x
+def _with_cells(piece: Piece, name: str, request: Request) -> Piece:
+    """An array is one column, unless it stands for those of the training data's table."""
+    x, width, expected, schema = piece.x, piece.x.shape[1], request.n_features, request.schema
     if x.dtype.kind not in "biuf":
         raise DospaError(f"{piece.place(0)} holds values of the type {x.dtype}, not real numbers")
-    if not is_sparse(x):
-        if fill is None or x.dtype.kind != "f":
-            return _narrowed_values(piece, x, False)
-        if np.ndim(fill):  # an array may hold a table's indicators after its numbers
-            fill = np.pad(fill, (0, x.shape[1]))[: x.shape[1]]
-        return _narrowed_values(piece, np.where(np.isnan(x), fill, x), True)
-    if not piece.is_open_ended:  # LIBSVM text is read into this form already
+    if hasattr(x, "sum_duplicates") and not piece.is_open_ended:  # LIBSVM text has none
         x.sum_duplicates()
-    x = csr((_narrowed_values(piece, x.data, False), x.indices, x.indptr), shape=x.shape)
-    if not x.data.all():
-        x.eliminate_zeros()
-    return x
-
-
-def _narrowed_values(piece: Piece, values: np.ndarray, may_be_missing: bool) -> np.ndarray:
-    if values.dtype == np.uint8:
-        return values
-    with np.errstate(over="ignore"):
-        floats = values.astype(np.float32, order="C", copy=False)
-    is_sound = np.abs(floats) <= np.float32(LARGEST_VALUE)
-    if may_be_missing:
-        is_sound |= np.isnan(floats)
-    if not is_sound.all():
-        entry = int(is_sound.argmin())
-        (row, column), value = _locate(piece.x, entry), values.flat[entry]
-        names = piece.columns.number_names if piece.columns else ()
-        feature = quoted(names[column]) if len(names) == piece.x.shape[1] else f"{column + 1:,}"
-        problem = f"{value}; values must be numbers within ±{LARGEST_VALUE:g}"
-        if np.isnan(value):
-            remedy = "import it with --missing mean or zero, or see --ignore-columns"
-            problem = "missing or NaN" + f"; {remedy}" * (not is_sparse(piece.x))
-        raise DospaError(f"{piece.place(row)}: feature {feature} is {problem}")
-    with np.errstate(invalid="ignore"):
-        whole = floats.astype(np.uint8)
-    # Adding zero turns -0.0 into 0.0, which is all that a sparse file can say.
-    return whole if np.array_equal(whole, floats) else floats + np.float32(0)
+    if schema and schema.is_table:
+        names, is_new = [column.name for column in schema.used], request.labels == "optional"
+        with_left_out = [column.name for column in schema.columns if column.role != "label"]
+        if width == len(with_left_out) != len(names) and not piece.is_open_ended:
+            if width == schema.n_features:
+                raise DospaError(
+                    f"{name} may hold the table's columns or its features; give a frame"
+                )
+            names = with_left_out
+        fits = width == len(names) or (piece.is_open_ended and width < len(names))
+        if fits and not (is_new and (piece.is_open_ended or width == expected)):
+            columns = converted(x, len(names), float, sparse=False).T
+            cells = {name: Cells(pa.array(own)) for name, own in zip(names, columns, strict=True)}
+            return replace(piece, schema=schema, cells=cells, is_open_ended=False)
+        schema, expected = schema.as_array(), expected if is_new else len(names)
+    if expected not in (None, width) and not piece.is_open_ended:
+        hint = "; if one is the label, see --label" * (width == (expected or 0) + 1)
+        raise DospaError(f"{name} has {width:,} features, but {expected:,} are expected{hint}")
+    if expected and width > expected:
+        if request.labels != "optional":
+            where = piece.place(
+                int(x.indptr.searchsorted(x.indices.argmax(), "right")) - 1 if x.nnz else 0
+            )
+            raise DospaError(f"{where} has feature {width:,}, but {expected:,} are expected")
+        request.warn(f"{name} has features past the model's {expected:,}, which are ignored")
+    return replace(piece, schema=schema or Schema.of_array(width), cells={ARRAY: Cells(x)})

@@ -1,50 +1,76 @@
-"""Whether the first row of a text table names its columns."""
+"""Where a table of text starts, and whether a row names its columns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 
-from dospa.data.ingest.labels import is_number
+import numpy as np
+import pyarrow as pa
+
 from dospa.data.ingest.readers.base import Request
-from dospa.data.ingest.readers.cells import MISSING, is_text
-from dospa.data.ingest.readers.columns import TELLING_ROWS, is_label_name
+from dospa.data.ingest.readers.tables import LABEL_NAMES, folded
+from dospa.data.schema.cells import NUMBER_GAPS, Cells
+from dospa.data.schema.labels import is_number
+from dospa.display import quoted
 from dospa.errors import DospaError
+from dospa.progress import Event
 
-Column = tuple[str, Sequence[str]]  # its first cell, and some of the rest
-
-
-def has_header(where: object, columns: Sequence[Column], request: Request) -> bool:
-    if request.layout.header is not None and request.labels != "only":
-        return request.layout.header
-    if (evident := looks_like_header(columns, request)) is None:
-        raise DospaError(f"{where} may be a header or an example; pass --header or --no-header")
-    return evident
+SAMPLE_ROWS, _MOST_TITLES = 200, 20
 
 
-def looks_like_header(columns: Sequence[Column], request: Request) -> bool | None:
-    """None if the cells leave it open."""
-    first, known = [top for top, _ in columns], request.columns
-    if any(is_label_name(top, request) and top not in cells for top, cells in columns):
-        return True
-    if known and known.names and set(first) >= set(known.names) and not known.is_numbered:
-        return True
+def _has_header(rows: list[list[str]]) -> bool | None:
+    """Whether the first row is unlike the others. None if the cells leave that open."""
+    if len(rows[0]) > 2 and rows[0] == list(map(str, range(len(rows[0])))):
+        return True  # pandas numbers the columns that have no name
+    is_new, has_numbers = [], False
+    for top, *rest in zip(*rows, strict=True):
+        rest = [cell for cell in rest if cell.lower() not in NUMBER_GAPS]
+        digits = [any(map(str.isdigit, cell)) for cell in rest]
+        if rest and top.lower() not in NUMBER_GAPS:
+            numbers = ~np.isnan(Cells(pa.array([top, *rest]), ",").numbers)
+            if numbers[1:].mean() >= 0.9 or (all(digits) and not any(map(str.isdigit, top))):
+                if not numbers[0] and top not in rest:
+                    return True
+                has_numbers = True
+            elif 2 * len(set(rest)) <= len(rest):
+                is_new.append(top not in rest)
+    if has_numbers:
+        return None if is_new and all(is_new) else False
+    return None if len(set(is_new)) == 2 else any(is_new)
+
+
+def find_header(
+    rows: list[list[str]], width: int, place: Callable[[int], object], request: Request
+) -> tuple[list[str] | None, int]:
+    """From a table's first rows, the names of its columns and how many rows hold no example."""
+    layout, schema = request.layout, request.schema
+    rows = [[cell.strip() for cell in row] for row in rows]
+    rows[0][0] = rows[0][0].removeprefix("# ")  # as numpy.savetxt writes a header
+    wanted = set(LABEL_NAMES) if layout.label in (None, "first", "last") else {folded(layout.label)}
+    wanted |= {folded(column.name) for column in schema.columns} if schema else set()
+    wanted = {name for name in wanted if name and not name.isdecimal()}
+    named = [k for k, row in enumerate(rows) if len(row) == width and wanted & {*map(folded, row)}]
+    # Below other rows, such a word beside a number is more likely a class.
+    named = [k for k in named if k == 0 or not any(map(is_number, rows[k]))]
+    has_header = None if request.labels == "only" else layout.header
     if (
-        known
-        and known.words
-        and not is_text([top for top, c in columns if not is_text(c)] or ["0"])
+        has_header is not False
+        and len({tuple(rows[k]) for k in named}) == 1
+        and named[0] < _MOST_TITLES
     ):
-        return False
-    over_numbers = [top for top, cells in columns if top and not is_text(cells)]
-    are_new = [top not in cells for top, cells in columns if is_text(cells)]  # words come again
-    if over_numbers and all(is_text([top]) for top in over_numbers):
-        # `Na` may be sodium, or a missing value.
-        return any(top.lower() not in MISSING for top in over_numbers) or any(are_new)
-    if len(are_new) == len(columns) > 1 and request.labels != "only" and any(are_new):
-        return True if all(are_new) and len(columns[0][1]) >= TELLING_ROWS else None
-    # pandas numbers the columns that have no name.
-    numbers = [top for top in first if is_number(top)]
-    if len(numbers) > 1 and numbers == [str(k) for k in range(len(numbers))]:
-        if len(numbers) < len(columns) - len(are_new):
-            return True
-        if len(numbers) > 2:
-            return None
-    # A pandas series of labels, under the header of its unnamed index.
-    return len(first) == 2 and not first[0] and request.labels == "only"
+        top, has_header = named[0], True
+    else:
+        full = [k for k, row in enumerate(rows) if len(row) == width]
+        top = next((k for k in full if width < 3 or any(rows[k][1:])), full[0])
+        if has_header is None:
+            has_header = _has_header([rows[k] for k in full if k >= top])
+        if has_header is None:
+            raise DospaError(
+                f"{place(top)} may be a header or an example; pass --header or --no-header"
+            )
+        if top and not (has_header and all(not any(row[1:]) for row in rows[:top])):
+            raise DospaError(
+                f"{place(0)}: {quoted(rows[0][0])} does not fill the {width:,} columns that follow;"
+                f" if the table starts at {place(top)}, pass --skip-rows for the lines above it"
+            )
+    if top:
+        request.progress(Event(f"Taking what stands above {place(top)} for a title"))
+    return rows[top] if has_header else None, top + has_header

@@ -6,8 +6,8 @@ import lzma
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import IO, Any, NamedTuple
 
@@ -15,11 +15,12 @@ from fsspec.compression import compr
 
 from dospa.data.ingest.readers.base import Request
 from dospa.errors import DospaError
+from dospa.progress import ignore
 from dospa.storage import urls
 from dospa.storage.remote_file import open_file
 
 LONGEST_LINE = 2**22
-_HEAD_BYTES, _BLOCK_SIZE = 2**12, 2**21
+_HEAD_BYTES, _BLOCK_SIZE = 2**12, 2**22
 
 
 def _open_zstd(stream: IO[bytes], mode: str) -> IO[bytes]:
@@ -32,7 +33,7 @@ _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
     rb"\x1f\x8b": compr["gzip"],
     rb"BZh[1-9]": compr["bz2"],
     rb"\xfd7zXZ\x00": compr["xz"],
-    rb"\x28\xb5\x2f\xfd": _open_zstd,
+    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": _open_zstd,
 }
 
 
@@ -103,20 +104,25 @@ class InputFile:
             sizes = (min(_BLOCK_SIZE, size - done) for done in range(0, size, _BLOCK_SIZE))
             return sum(stream.read(own).count(b"\n") for own in sizes)
 
+    def first_text(self, request: Request) -> str:
+        """Enough of the whole file's start to tell its format."""
+        whole, quiet = replace(self, start=0, stop=None), replace(request, progress=ignore)
+        return next(whole.blocks(quiet, 2**16), (1, ""))[1]
+
     def _require_short_lines(self, block: str, first: int) -> None:
         if len(block if block.isascii() else block.encode()) > LONGEST_LINE:
             for number, line in enumerate(block.encode().split(b"\n"), first):
                 if len(line) > LONGEST_LINE:
                     raise DospaError(f"{Place(self, number)} is longer than 4 MB")
 
-    def blocks(self, request: Request) -> Iterator[tuple[int, str]]:
+    def blocks(self, request: Request, size: int = _BLOCK_SIZE) -> Iterator[tuple[int, str]]:
         """The text in blocks of whole lines, each with the number of its first, from 1."""
         encoding, number = request.layout.encoding, 1 + request.layout.skip_rows
         with self.open() as stream, io.TextIOWrapper(self._own_lines(stream), encoding) as text:
             try:
                 for skipped in range(1, number):
                     self._require_short_lines(text.readline(LONGEST_LINE + 1), skipped)
-                while block := text.read(_BLOCK_SIZE) + text.readline(LONGEST_LINE + 1):
+                while block := text.read(size) + text.readline(LONGEST_LINE + 1):
                     if "\0" in block:
                         raise UnicodeError
                     last = Place(self, number + block.count("\n"))
@@ -127,8 +133,8 @@ class InputFile:
                     number = last.line
             except UnicodeError:
                 raise DospaError(
-                    f"{self.name} is not {encoding.removesuffix('-sig')} text, nor IDX, Parquet or"
-                    " NumPy data; if it is text, name its --encoding, such as utf-16 or cp1252"
+                    f"{self.name} is not {encoding.removesuffix('-sig')} text without NULs, nor in"
+                    " a binary format that dospa reads; see --encoding, such as utf-16 or cp1252"
                 ) from None
 
 
@@ -140,3 +146,13 @@ class Place(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.file.name}, line {self.line + self.file.count_earlier_lines():,}"
+
+
+def places_of(file: InputFile, lines: Sequence[int]) -> Callable[[int], Place]:
+    """For rows that stand on these lines."""
+    return lambda row: Place(file, int(lines[row]))
+
+
+def numbered_lines(block: tuple[int, str]) -> list[tuple[int, str]]:
+    """Those that hold something."""
+    return [line for line in enumerate(block[1].split("\n"), block[0]) if line[1].strip()]

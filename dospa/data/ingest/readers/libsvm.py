@@ -6,15 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from dospa.data.ingest.readers.base import Piece, Request, quoted, require_n_features
+from dospa.data.ingest.readers.base import Piece, Request, require_n_features
 from dospa.data.ingest.readers.input_file import InputFile, Place
 from dospa.data.matrices import csr
 from dospa.data.source import MAX_SPARSE_FEATURES
+from dospa.display import quoted
 from dospa.errors import DospaError
 from dospa.kernels.libsvm import Parsed, parse_lines
-from dospa.progress import ignore
 
-_START = re.compile(r"\s*([^\s:#]+\s+)?(qid|\d+): *[^\s:;]+(\s+\d+:|\s*(#|$))")
+_START = re.compile(r"\s*([^\s:#]+\s+)?(qid|\d+): *[^\s:;,|]+(\s+\d+:|\s*(#|$))")
 _ZERO_BASED_NOTE = "# Column indices are zero-based"  # scikit-learn may write this
 _LINES_TO_LOOK_AT = 100
 RANGE_BYTES = 2**26
@@ -28,13 +28,14 @@ class ZeroIndexError(DospaError):
 
 
 def _first_lines(file: InputFile, request: Request) -> list[str]:
-    whole = replace(file, start=0, stop=None)
-    _, block = next(whole.blocks(replace(request, progress=ignore)), (1, ""))
-    return [line[:200] for line in block.lstrip().split("\n", _LINES_TO_LOOK_AT)]
+    lines = file.first_text(request).lstrip().split("\n", _LINES_TO_LOOK_AT)
+    return [line[:200] for line in lines]
 
 
 def recognises(file: InputFile, request: Request) -> bool:
-    return not request.layout.delimiter and any(map(_START.match, _first_lines(file, request)))
+    lines = _first_lines(file, request)
+    is_table = "\t" in lines[0] and ":" not in lines[0]  # its later lines may hold times of day
+    return not (request.layout.delimiter or is_table) and any(map(_START.match, lines))
 
 
 def ranges(file: InputFile, request: Request) -> list[InputFile]:
@@ -96,11 +97,13 @@ def _parse(file: InputFile, first_line: int, text: bytes, first_index: int) -> P
             where = place(labels.index(label))
             raise DospaError(f"{where}: {quoted(label)} is more than one label")
     x = csr((x.data, x.indices, x.indptr), shape=(count, width))
-    return Piece(x, np.array(labels, object), place, is_open_ended=True)
+    return Piece(x, np.array(labels, object), place, is_open_ended=True, is_typed=False)
 
 
 def read(file: InputFile, request: Request) -> Iterator[Piece]:
     has_note = any(line.startswith(_ZERO_BASED_NOTE) for line in _first_lines(file, request))
+    if has_note and request.layout.zero_based is None and request.labels != "optional":
+        raise ZeroIndexError(file.name)
     first_index = int(not (request.layout.zero_based or has_note))
     pieces = (_parse(file, line, text.encode(), first_index) for line, text in file.blocks(request))
     return filter(len, pieces)

@@ -17,6 +17,8 @@ from dospa.storage import failures, urls
 from dospa.storage.file_systems import list_folder, open_url
 from dospa.storage.outages import request
 
+_VERSIONED = {"_delta_log": "a Delta Lake", ".hoodie": "a Hudi", ".metadata.json": "an Iceberg"}
+
 
 def is_path(data: Any) -> bool:
     return isinstance(data, str | os.PathLike)
@@ -70,8 +72,16 @@ def _sizes(fs: Any, folder: str, pattern: list[str]) -> Iterator[tuple[str, int]
     if step == "**":  # any number of folders, or none
         yield from _sizes(fs, folder, rest)
         step, rest = "*", pattern
-    for about in list_folder(fs, folder):
+    found = list_folder(fs, folder)
+    if {"run.json", "spec.toml"} <= {posixpath.basename(about["name"]) for about in found}:
+        return  # a run beside its data
+    for about in found:
         path, name = about["name"], posixpath.basename(about["name"])
+        if kind := next((kind for end, kind in _VERSIONED.items() if name.endswith(end)), None):
+            raise DospaError(
+                f"{folder} is {kind} table, whose files also hold deleted rows;"
+                " write its current version to plain Parquet"
+            )
         if name.startswith((".", "_")) or not fnmatchcase(name, step):
             continue
         is_link = about.get("islink")

@@ -46,15 +46,11 @@ def has_test_set(file: InputFile, request: Request) -> bool:
 
 def _choose(file: InputFile, names: list[str], request: Request) -> list[str]:
     if not names:
-        raise DospaError(
-            f"{file.name} is a zip archive without NumPy arrays;"
-            " unpack it, or save a spreadsheet as CSV"
-        )
+        raise DospaError(f"{file.name} is a zip archive without NumPy arrays; unpack it")
     if len(names) == 1:
         return names
     usual: list[tuple[str, ...]] = [_LABELS if request.labels == "only" else _FEATURES]
-    if request.labels == "inside":
-        usual.append(_LABELS)
+    usual += [_LABELS] * (request.labels == "inside")
     if given := request.layout.arrays:
         for name in given:
             if name not in names:

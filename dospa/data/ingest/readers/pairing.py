@@ -17,7 +17,7 @@ def with_labels(
             f"{name} holds {examples:,} examples, but {labels_name} holds {count:,} labels"
         )
 
-    waiting, done = np.empty(0, object), 0
+    waiting, done, is_typed = np.empty(0, object), 0, True
     for piece in pieces:
         size = len(piece)
         while len(waiting) < size:
@@ -26,12 +26,15 @@ def with_labels(
                 raise unequal(done + size + sum(map(len, pieces)), done + len(waiting))
             if more.labels is None:
                 advice = "say which is the label with --label, as in --label 1"
-                advice = advice if piece.x.shape[1] else f"is it swapped with {name}?"
+                advice = (
+                    advice if piece.x.shape[1] or piece.cells else f"is it swapped with {name}?"
+                )
                 raise DospaError(f"{labels_name} holds several values a row; {advice}")
             if piece.total and more.total and piece.total != more.total:
                 raise unequal(piece.total, more.total)
             waiting = np.concatenate([waiting, more.labels]) if len(waiting) else more.labels
+            is_typed = more.is_typed
         own, waiting, done = waiting[:size], waiting[size:], done + size
-        yield replace(piece, labels=own)
+        yield replace(piece, labels=own, is_typed=is_typed)
     if extra := len(waiting) + sum(map(len, labels)):
         raise unequal(done, done + extra)

@@ -1,152 +1,246 @@
-"""From Arrow's batches of rows to pieces. Text tables, Parquet and frames all pass through here."""
+"""Which of a table's columns is the label, and which of the training data's the others are."""
 
-import io
-import math
-import re
-from collections.abc import Callable
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+from pyarrow import compute as pc
 
-from dospa.data.ingest.labels import clean_text, is_number
-from dospa.data.ingest.readers.base import Piece, Request, quoted, require_n_features
-from dospa.data.ingest.readers.cells import NotANumberError, parse_numbers
-from dospa.data.ingest.readers.columns import Table
-from dospa.data.matrices import Matrix, csr, is_sparse
+from dospa.data.ingest.readers import vectors
+from dospa.data.ingest.readers.base import Piece, Request, Table, require_n_features
+from dospa.data.matrices import is_sparse
+from dospa.data.schema.cells import NUMBER_GAPS, Cells, decimal_mark, is_among
+from dospa.data.schema.columns import Column, Schema
+from dospa.data.schema.labels import class_name
+from dospa.data.source import MAX_CLASSES
+from dospa.display import quoted
 from dospa.errors import DospaError
+from dospa.progress import Event
+from dospa.settings import suggest
 
-Places = Callable[[int], object]
+LABEL_NAMES = ("label", "labels", "class", "target")  # the first of these that a header has
+_UNNAMED = ("", "unnamed: 0", "__index_level_0__", "__null_dask_index__")
 
 
-class Converter:
-    """Settles the roles of a table's columns once, and then converts its batches."""
+def folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name.strip()).casefold()
 
-    def __init__(self, table: Table, request: Request) -> None:
-        self._table, self._decimal = table, request.layout.decimal
-        self._roles = table.roles(request)
-        self._image_shape: tuple[int, int] | None = None
 
-    def piece(self, columns: list[Any], place: Places, total: int | None = None) -> Piece:
-        label, numbers, words, described = self._roles
-        x = np.empty((len(columns[0]), 0))
-        if numbers:
-            x = self._numbers([columns[k] for k in numbers], place)
-        labels = None if label is None else np.array(self._labels(columns[label]), object)
-        shape = self._image_shape if len(numbers) == 1 and not words else None
-        return Piece(
-            x, labels, place, total, shape, described, tuple(_words(columns[k]) for k in words)
+def _flat(name: str, values: Any) -> Iterator[tuple[str, Any]]:
+    """A record gives a column for each field. A list of words, and any odd type, gives text."""
+    kind, types = values.type, pa.types
+    inner = kind.item_type if types.is_map(kind) else getattr(kind, "value_type", kind)
+    is_words = inner in ("string", "large_string", "string_view", "null")
+    is_plain = types.is_primitive(inner) or types.is_decimal(inner) or inner == "binary"
+    if vectors.is_vector(values):
+        yield name, pc.binary_join(values.cast(pa.list_(pa.string())), " ") if is_words else values
+    elif types.is_struct(kind):
+        for field, own in zip(kind, values.flatten(), strict=True):
+            yield from _flat(f"{name}.{field.name}", own)
+    elif types.is_duration(kind):
+        yield name, pa.array(values.to_numpy(False) / np.timedelta64(1, "s"))
+    elif kind.key_type == "string" and is_plain if types.is_map(kind) else is_plain or is_words:
+        yield name, values.cast("string") if is_words and kind == inner else values
+    else:
+        yield name, pa.array([None if own is None else str(own) for own in values.to_pylist()])
+
+
+def _numbered(table: Table) -> list[str]:
+    """What pandas calls columns that have no name."""
+    return list(map(str, range(len(table.columns))))
+
+
+class _Columns:
+    """A table's columns under names that differ."""
+
+    def __init__(self, file: str, table: Table) -> None:
+        self.file, given = file, table.names or [""] * len(table.columns)
+        self.is_numbered = given == _numbered(table)
+        self.has_names = any(given) and not self.is_numbered
+        self.values: dict[str, Any] = {}
+        self.unnamed: list[str] = []
+        repeats: Counter[str] = Counter()
+        for k, (name, values) in enumerate(zip(given, table.columns, strict=True), 1):
+            name = unicodedata.normalize("NFC", name.strip()) if self.has_names else ""
+            if name.lower() in _UNNAMED:
+                self.unnamed.append(name := f"column {k}")
+            repeats[name] += 1
+            self.values.update(_flat(name + f".{repeats[name] - 1}" * (repeats[name] > 1), values))
+
+    def is_blank(self, name: str) -> bool:
+        """As a delimiter at the end of each line leaves it."""
+        return name in self.unnamed and self.values[name].null_count == len(self.values[name])
+
+    @property
+    def filled(self) -> list[str]:
+        return [name for name in self.values if not self.is_blank(name)]
+
+    def find(self, word: str) -> str:
+        names = list(self.values)
+        alike = [name for name in names if folded(name) == folded(word)]
+        if word in names or len(alike) == 1:
+            return word if word in names else alike[0]
+        if word in ("first", "last") and self.filled:
+            return self.filled[0 if word == "first" else -1]
+        if word.isdecimal() and self.is_numbered and int(word) < len(names):
+            return names[int(word)]
+        if word.isdecimal() and 1 <= int(word) <= len(names):
+            return names[int(word) - 1]
+        hint = suggest(word, names[:30]) if self.has_names else f"; give 1 to {len(names)}"
+        raise DospaError(f"{self.file} has no column {word!r}{hint}")
+
+    def may_be_label(self, name: str) -> int:
+        """How many classes it would give, or 0."""
+        cells = Cells(self.values[name])
+        if vectors.is_vector(cells.values) or cells.is_a("map") or np.any(cells.numbers % 1 > 0):
+            return 0
+        count = len(cells.words.words)
+        return count * (2 <= count <= min(MAX_CLASSES, len(cells.values) / 2))
+
+    def label(self, request: Request) -> str | None:
+        given, by_name = request.layout.label, {folded(name): name for name in self.values}
+        rest = [name for name in self.filled if not (self.has_names and name in self.unnamed)]
+        if request.labels == "apart":
+            return None
+        if request.labels == "only" and len(rest) == 1:
+            return rest[0]
+        if given is not None:
+            return self.find(given)
+        named = next((by_name[name] for name in LABEL_NAMES if name in by_name), None)
+        if named or request.labels != "inside":
+            return named
+        likely = {name: count for name in rest if (count := self.may_be_label(name))}
+        if list(likely) == rest[-1:] != []:
+            request.progress(Event(f"Taking the last column, {rest[-1]!r}, as the label"))
+            return rest[-1]
+        ends = sorted(likely, key=lambda name: (name not in rest[-1:] + rest[:1], likely[name]))
+        listed = ", ".join(f"{quoted(name)} ({likely[name]} values)" for name in ends[:8])
+        raise DospaError(
+            f"{self.file}: say which column is the label, with --label NAME, NUMBER, first or last"
+            + f". Likely are {listed}" * bool(likely)
         )
 
-    def _labels(self, column: Any) -> list[Any]:
-        labels = column.to_pylist()
-        if _is_text(column):
-            clean = {text: text and text.strip() for text in set(labels)}
-            if self._decimal == ",":
-                pointed = {text: own.replace(",", ".") for text, own in clean.items() if own}
-                clean |= {text: own for text, own in pointed.items() if is_number(own)}
-            return list(map(clean.get, labels))
-        return labels
+    def first_schema(self, request: Request, decimal: str | None) -> Schema:
+        """The roles that flags and names settle. The others wait for the whole training set."""
+        layout, roles, problems = request.layout, dict[str, dict[str, str]](), []
+        if self.has_names and layout.ignore_columns != ():
+            roles |= {name: {"role": "ignored", "note": "no name"} for name in self.unnamed}
+        flags = {"ignored": layout.ignore_columns or (), "category": layout.words}
+        flags |= {"number": layout.numbers, "text": layout.text, "label": ("",)}
+        for role, words in flags.items():
+            for word in words if role == "label" or request.labels != "only" else ():
+                try:
+                    name = self.label(request) if role == "label" else self.find(word)
+                    roles[name or ""] = {"role": role}
+                except DospaError as problem:
+                    problems.append(str(problem))
+        if problems:
+            raise DospaError.of_all(problems)
+        columns = [Column.parse({"name": name} | roles.get(name, {})) for name in self.values]
+        return Schema(columns=tuple(columns), has_names=self.has_names, decimal=decimal)
 
-    def _numbers(self, columns: list[Any], place: Places) -> Matrix:
-        if all(map(_is_text, columns)):  # one call for all, as a table may have thousands
-            return self._parse(columns, self._roles.numbers, place)
-        parts = list(map(self._column, columns, self._roles.numbers, [place] * len(columns)))
-        sparse = any(map(is_sparse, parts))
-        require_n_features(sum(part.shape[1] for part in parts), self._table.name, sparse)
-        if sparse:
-            from scipy.sparse import hstack
-
-            return hstack(list(map(csr, parts)), format="csr")
-        return np.hstack(parts)
-
-    def _parse(self, columns: list[Any], numbers: list[int], place: Places) -> np.ndarray:
-        import pyarrow
-
-        cells = pyarrow.concat_arrays([column.cast("string") for column in columns])
-        try:
-            return parse_numbers(cells, self._decimal).reshape(len(columns), -1).T
-        except NotANumberError as error:
-            cell = cells[error.args[0]].as_py()
-            column, row = divmod(error.args[0], len(columns[0]))
-        advice = "see --label, --ignore-columns, --words and --header"
-        if self._decimal == "." and is_number(cell.strip().replace(".", "").replace(",", ".")):
-            advice = "for a decimal comma, pass --decimal , (separators of thousands must go)"
-        where = f"{place(row)}, {self._table.title(numbers[column])}"
-        raise DospaError(f"{where}: {quoted(cell.strip())} is not a number; {advice}")
-
-    def _column(self, values: Any, number: int, place: Places) -> Matrix:
-        """A column of numbers, of equally long lists, of images or of Spark's vectors."""
-        from pyarrow import types
-
-        what, shape = f"{self._table.name}: {self._table.title(number)}", [len(values)]
-        values = values.dictionary_decode() if types.is_dictionary(values.type) else values
-        fields = {field.name for field in values.type} if types.is_struct(values.type) else set()
-        if _is_text(values) or types.is_null(values.type):
-            return self._parse([values], [number], place)
-        if "bytes" in fields:
-            return self._images(values.field("bytes").to_pylist(), place)
-        if fields == {"type", "size", "indices", "values"}:
-            return _spark_vectors(values, what)
-        while hasattr(values, "value_lengths"):
-            lengths = values.value_lengths().unique().to_pylist()
-            if len(lengths) != 1 or not lengths[0]:
-                raise DospaError(f"{what} has lists that differ in length")
-            values, shape = values.flatten(), [*shape, lengths[0]]
-        kinds = types.is_integer, types.is_floating, types.is_boolean, types.is_decimal
-        if not any(is_kind(values.type) for is_kind in kinds):
-            raise DospaError(
-                f"{what} holds {values.type}, not numbers; see --label and --ignore-columns"
-            )
-        numbers = values.to_numpy(zero_copy_only=False)
-        numbers = numbers.astype(float) if numbers.dtype == object else numbers  # a null is NaN
-        return numbers.reshape(shape[0], math.prod(shape[1:]))
-
-    def _images(self, files: list[bytes | None], place: Places) -> np.ndarray:
-        """Hugging Face keeps each image as the bytes of a file."""
-        from PIL import Image
-
-        images: list[np.ndarray] = []
-        for row, content in enumerate(files):
-            try:
-                image = Image.open(
-                    io.BytesIO(content or b""), formats=("PNG", "JPEG", "BMP", "WEBP")
-                )
-                require_n_features(image.width * image.height, place(row))
-                images.append(np.asarray(image.convert({"P": "RGB", "1": "L"}.get(image.mode))))
-            except (OSError, SyntaxError, Image.DecompressionBombError):
-                raise DospaError(f"{place(row)} has no PNG, JPEG, BMP or WebP image") from None
-            if images[-1].shape != images[0].shape:
-                raise DospaError(
-                    f"{place(row)} is an image of {images[-1].shape}, not {images[0].shape}"
-                )
-        self._image_shape = (image.height, image.width) if images[0].ndim == 2 else None
-        return np.stack(images).reshape(len(images), -1)
+    def match(self, schema: Schema, request: Request, may_omit: bool) -> dict[str, str]:
+        """For each column of the schema that is here, its name here."""
+        names = [column.name for column in schema.columns]
+        if self.has_names and schema.has_names:
+            by_name = {folded(name): name for name in self.values if name not in names}
+            found = {
+                name: name if name in self.values else by_name.get(folded(name)) for name in names
+            }
+            if may_omit or any(found[column.name] for column in schema.used):
+                return {name: own for name, own in found.items() if own}
+            request.warn(f"{self.file} has other names, so its columns are taken in order")
+        ignored = {self.find(word) for word in request.layout.ignore_columns or ()}
+        if (
+            schema.label is None
+            and request.labels == "optional"
+            and (label := self.label(_with_label_first(self, request)))
+        ):
+            ignored.add(label)
+        no_label = [name for name in names if name != schema.label]
+        used = [column.name for column in schema.used]
+        with_label = [name for name in names if name in used or name == schema.label]
+        # By position, a table may have every column, or lack those that are left out or the label.
+        for here, wanted in (
+            (list(self.values), names),
+            *(
+                ([n for n in self.filled if n not in ignored], own)
+                for own in (with_label, used)
+                if ignored
+            ),
+            *((own, no_label) for own in (list(self.values), self.filled)),
+            *((self.filled, own) for own in (names, with_label, used)),
+        ):
+            if len(here) == len(wanted):
+                return dict(zip(wanted, here, strict=True))
+        raise DospaError(f"{self.file} has {len(self.filled):,} columns, not {len(names):,}")
 
 
-def _is_text(column: Any) -> bool:
-    return str(column.type) in ("string", "large_string", "string_view")
+def pieces_of(file: str, tables: Iterable[Table], request: Request) -> Iterator[Piece]:
+    """Consecutive parts of one table, with the columns of the request's schema."""
+    known, decimal = request.schema, ""
+    schema = known if known and known.is_table else None
+    for table in (table for table in tables if table.columns and len(table.columns[0])):
+        if known and not known.has_names and {*(table.names or ())} == {*_numbered(table)}:
+            by_number = dict(zip(table.names or (), table.columns, strict=True))
+            table = replace(table, names=None, columns=[*map(by_number.get, _numbered(table))])
+        own, length = _Columns(file, table), len(table.columns[0])
+        require_n_features(len(own.values) - 2, file)  # less a label and an index
+        if not decimal:
+            marks = request.layout.decimal, known and known.decimal, table.decimal
+            decimal, shown = decimal_mark(list(own.values.values()), *marks)
+        schema = schema or own.first_schema(_with_label_first(own, request), shown)
+        names = own.match(schema, request, table.is_open_ended)
+        if table.is_open_ended and request.labels != "optional":
+            names |= {name: name for name in own.values if name not in names.values()}
+        elif request.group == "train" and (
+            new := [n for n in own.filled if n not in {*names.values(), *own.unnamed}]
+        ):
+            request.warn(f"{file}: the column {quoted(new[0])} is new, and is left out")
+        labels, label = None, names.pop(schema.label or "", None)
+        if request.labels in ("inside", "only") and (label or table.is_open_ended):
+            labels = Cells(own.values[label] if label else pa.nulls(length), decimal).labels
+        cells, shape = {}, None
+        for name in names.keys() - {c.name for c in schema.columns if c.role == "ignored"}:
+            values = own.values[names[name]]
+            if vectors.is_vector(values):
+                values = vectors.to_array(values, f"{file}, column {quoted(name)}", table.place)
+                shape = values.shape[1:] if values.ndim == 3 and len(schema.used) == 1 else None
+                values = values if is_sparse(values) else values.reshape(length, -1)
+            elif pa.types.is_binary(values.type) or pa.types.is_large_binary(values.type):
+                raise DospaError(f"{file}, column {quoted(name)} holds bytes; see --ignore-columns")
+            cells[name] = Cells(values, decimal)
+        cells = {name: cells[name] for name in names if name in cells and request.labels != "only"}
+        about = table.place, table.total, shape, table.is_open_ended, table.is_typed
+        piece = Piece(np.empty((length, 0)), labels, *about, schema, cells)
+        yield _as_array(piece) if known and not known.is_table else piece
 
 
-def _words(column: Any) -> list[str]:
-    """A missing value is the empty word. With one of those, pandas writes the code 7 as 7.0."""
-    cells = column.cast("string").to_pylist()
-    clean = {cell: re.sub(r"^(\d+)\.0$", r"\1", clean_text(cell)) for cell in set(cells)}
-    return [clean[cell] for cell in cells]
+def _with_label_first(own: _Columns, request: Request) -> Request:
+    """Where training had its labels apart, one more column is the label if it holds the classes."""
+    schema = request.schema
+    width = schema and (len(schema.columns) if schema.is_table else schema.n_features)
+    if width and len(own.filled) == width + 1 and request.layout.label is None:
+        first = {
+            class_name(word) for word in Cells(own.values[own.filled[0]]).words.words.to_pylist()
+        }
+        if first <= set(request.classes) and not any(folded(n) in LABEL_NAMES for n in own.values):
+            return replace(request, layout=request.layout.model_copy(update={"label": "first"}))
+    return request
 
 
-def _spark_vectors(vectors: Any, what: str) -> Matrix:
-    """Spark ML stores each row densely or sparsely, whichever is smaller."""
-    kinds, sizes, indices, values = map(vectors.field, ("type", "size", "indices", "values"))
-    is_dense = kinds.to_numpy(zero_copy_only=False) == 1
-    counts = values.value_lengths().fill_null(0).to_numpy()
-    widths = np.unique(np.where(is_dense, counts, sizes.fill_null(0).to_numpy()))
-    if vectors.null_count or len(widths) != 1:
-        raise DospaError(f"{what} has vectors that are missing or differ in length")
-    require_n_features(int(widths[0]), what, sparse=True)
-    rows = np.repeat(np.arange(len(counts)), counts)
-    places = np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]
-    try:
-        places[~is_dense[rows]] = indices.filter(~is_dense).flatten().to_numpy()
-        return csr((values.flatten().to_numpy(), (rows, places)), shape=(len(counts), widths[0]))
-    except ValueError as error:
-        raise DospaError(f"{what} has a damaged vector: {error}") from None
+def _as_array(piece: Piece) -> Piece:
+    """A table of numbers, where the training data was an array."""
+    for name, cells in piece.cells.items():
+        if cells.is_a("string") and (unread := np.flatnonzero(np.isnan(cells.numbers))).size:
+            words = cells.values.take(unread).fill_null("")
+            if (wrong := ~is_among(words, NUMBER_GAPS)).any():
+                where, word = piece.place(unread[wrong.argmax()]), words[wrong.argmax()]
+                raise DospaError(f"{where}, column {quoted(name)}: {quoted(word)} is not a number")
+    parts = [cells.matrix for cells in piece.cells.values()]
+    x = parts[0] if len(parts) == 1 else np.hstack([piece.x, *parts])
+    return replace(piece, x=x, cells={}, is_open_ended=False)

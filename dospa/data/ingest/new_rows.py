@@ -1,0 +1,76 @@
+"""New examples with the features that the import of the training data would have given them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from dospa.data.ingest.readers.base import Layout, Piece, Request
+from dospa.data.ingest.readers.formats import name_of, read_examples
+from dospa.data.ingest.readers.listing import find_files, is_paths
+from dospa.data.matrices import Matrix
+from dospa.data.schema.columns import Schema
+from dospa.data.schema.encoding import encode, places_among
+from dospa.data.schema.misfits import Misfit, misfits
+from dospa.data.schema.profile import Profile
+from dospa.display import quoted
+from dospa.errors import DospaError
+from dospa.progress import Event, Progress, relay
+
+
+def _misfits(piece: Piece, schema: Schema, name: str) -> Iterator[tuple[str, Misfit]]:
+    """Each with the name of its column."""
+    surplus = 0
+    for column in schema.used:
+        if (cells := piece.cells.get(column.name)) is None:
+            text = f"{name} has no column {column.name!r}, unlike the training data"
+            yield column.name, Misfit(text, is_fatal=not piece.is_open_ended)
+        elif column.role in ("number", "time"):
+            (profile := Profile()).add(cells, piece.place)
+            yield from ((column.name, own) for own in misfits(column, profile, False))
+            surplus += (profile.width - column.width) * (column.role == "number")
+        elif (
+            column.indicators and min(places := places_among(column.values, cells.words.words)) < 0
+        ):
+            word = quoted(cells.words.words[places.argmin()])
+            text = (
+                f"the column {column.name!r} has new words, such as {word}, which have no feature"
+            )
+            yield column.name, Misfit(text, is_fatal=False)
+    if surplus and schema.is_table:
+        yield "", Misfit(f"{piece.place(0)} has lists of other lengths than the training data")
+
+
+def features_of(
+    data: Any,
+    layout: Layout,
+    schema: Schema,
+    classes: tuple[str, ...],
+    sparse: bool,
+    progress: Progress,
+) -> Iterator[Matrix]:
+    told: set[object] = set()
+
+    def tell_once(event: Event, about: object = None) -> None:
+        if (about or event) not in told:
+            told.add(about or event)
+            relay(event, progress)
+
+    if layout.zero_based is None:
+        layout = layout.model_copy(update={"zero_based": schema.zero_based})
+    if layout.day_first is not None:
+        columns = [c.model_copy(update={"day_first": layout.day_first}) for c in schema.columns]
+        schema = Schema.parse(schema.model_dump() | {"columns": columns})
+    request = Request(layout, "optional", "test", schema.n_features, classes, tell_once, schema)
+    sources, piece = find_files(data) if is_paths(data) else [data], None
+    for source in sources:
+        for piece in read_examples(source, None, request):
+            found = list(_misfits(piece, piece.schema or schema, name_of(source, "test")))
+            if problems := [misfit.text for _, misfit in found if misfit.is_fatal]:
+                raise DospaError.of_all(problems)
+            for column, misfit in found:
+                tell_once(Event(misfit.text, is_warning=True), column)
+            dtype = np.uint8 if piece.x.dtype == np.uint8 else np.float32
+            yield encode(piece.schema or schema, piece.cells, len(piece), dtype, sparse)
+    if piece is None:
+        raise DospaError(f"{name_of(sources[0], 'test')} is empty, or holds no examples")

@@ -1,0 +1,95 @@
+"""From cells to features, as a schema says. Imports, predictions and estimators all come here."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute as pc
+
+from dospa.data.hashes import hashes
+from dospa.data.matrices import Matrix, converted, csr, is_sparse
+from dospa.data.schema.cells import GAPS, Cells, is_among
+from dospa.data.schema.columns import Column, Schema
+
+
+def places_among(values: tuple[str, ...], words: Any) -> np.ndarray:
+    """The index of each word, or -1. pandas reads `02134` as 2134, and `None` as a gap."""
+    known, gap = pa.array(values, pa.string()), "" if "" in values else "None"
+    places = pc.index_in(words, known)
+    if places.null_count:
+        as_gaps = pc.index_in(pc.if_else(is_among(words, GAPS), gap, words), known)
+        as_numbers = pc.index_in(words, pc.replace_substring_regex(known, r"^0+(\d+)$", r"\1"))
+        places = pc.coalesce(places, as_gaps, as_numbers, -1)
+    return places.to_numpy()
+
+
+def hashed_features(schema: Schema, column: Column, words: Any) -> np.ndarray:
+    return schema.first_hash_of(column) + (hashes(words) % column.hashed).astype(np.int32)
+
+
+def _numbers(column: Column, cells: Cells, first: int) -> tuple[Matrix, np.ndarray]:
+    """The column's numbers with their gaps filled, and where the flagged gaps are."""
+    x = cells.times(column.day_first) if column.role == "time" else cells.matrix
+    if is_sparse(x):  # it may be narrower than the schema, or wider
+        x = converted(x, column.width, np.float32, not column.fill)
+    if is_sparse(x) or x.dtype.kind != "f":
+        return x, np.zeros((x.shape[0], len(column.flagged)), bool)
+    is_gap, fill = ~np.isfinite(x), column.fill
+    fill = fill[first : first + x.shape[1]] if len(fill) > x.shape[1] else fill
+    # Adding zero turns -0.0 into 0.0, which is all that a sparse file can say.
+    x = np.where(is_gap, fill or np.nan, x).astype(np.float32) + np.float32(0)
+    return x, is_gap[:, column.flagged]
+
+
+def encode(
+    schema: Schema, table: dict[str, Cells], length: int, dtype: Any, sparse: bool
+) -> Matrix:
+    """The features of `length` rows. A column that the table lacks is all gaps."""
+    numbers, flags, entries = [np.empty((length, 0), dtype)], list[np.ndarray](), []
+    first_number, first_indicator = 0, schema.n_numbers
+    for column in schema.used:
+        cells = table.get(column.name) or Cells(pa.nulls(length, pa.string()))
+        if column.role in ("number", "time"):
+            x, is_gap = _numbers(column, cells, first_number)
+            numbers, flags = [*numbers, x], [*flags, is_gap]
+        else:
+            rows, codes, words, values = (
+                cells.words if column.role == "category" else cells.tokens()
+            )
+            if column.hashed:
+                words = pc.if_else(is_among(words, GAPS), "", words) if not column.values else words
+                features = hashed_features(schema, column, words)
+            else:
+                features = places_among(column.values, words)
+                start = first_number if column.width else first_indicator
+                features = np.where(features < 0, -1, start + features)
+            is_known = features[codes] >= 0
+            entries.append((values[is_known], rows[is_known], features[codes][is_known]))
+            numbers += [np.zeros((length, column.width), dtype)]
+        first_number += numbers[-1].shape[1]
+        first_indicator += len(column.indicators)
+    if any(own.size for own in flags):
+        rows, flag = np.hstack(flags).nonzero()
+        entries.append((np.ones(len(rows)), rows, first_indicator + flag))
+    return _assembled(numbers, entries, (length, schema.n_features), dtype, sparse)
+
+
+def _assembled(
+    numbers: list[Matrix], entries: list[Any], shape: Any, dtype: Any, sparse: bool
+) -> Matrix:
+    parts = [part for part in numbers if part.shape[1]] or numbers[:1]
+    if len(parts) > 1 and any(map(is_sparse, parts)):
+        from scipy.sparse import hstack
+
+        parts = [hstack(list(map(csr, parts)), format="csr")]
+    x = converted(
+        np.hstack(parts) if len(parts) > 1 else parts[0], shape[1], dtype, sparse or bool(entries)
+    )
+    if entries:
+        values, rows, features = map(np.concatenate, zip(*entries, strict=True))
+        places = rows.astype(np.int32), features.astype(np.int32)
+        x = x + csr((values.astype(dtype), places), shape=shape)
+    if is_sparse(x) and not x.data.all():
+        x = x.copy()
+        x.eliminate_zeros()
+    return converted(x, shape[1], dtype, sparse)

@@ -1,0 +1,116 @@
+"""Features for tables: each number standardised, and also as hat functions on its quantiles."""
+
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from dospa.data.matrices import Matrix, SparseRows
+from dospa.data.source import MAX_FEATURES, DataInfo
+from dospa.errors import DospaError
+from dospa.features.base import USED, Bias, Features, Packer
+from dospa.kernels.hats import add_hats
+from dospa.kernels.rows import Rows
+from dospa.learners.base import Arrays, Setup
+from dospa.learners.rows import UsedFeaturePacker
+
+_MAX_SAMPLE_VALUES = 2**24
+_WIDE = 2048  # most weights of a wider row belong to rare categories or words
+
+
+def _count_numbers(info: DataInfo) -> int:
+    return info.input_schema.n_numbers if info.input_schema else info.n_features
+
+
+def _knots(column: np.ndarray, most: int) -> np.ndarray:
+    """Quantiles. Where one value takes several, as zero may, the spare ones go to the others."""
+    if len(values := np.unique(column)) <= most:
+        return values if len(values) > 2 else values[:0]  # a line through two says all
+    found = np.zeros(0)
+    while spare := most - len(found):
+        rest, levels = column[~np.isin(column, found)], (np.arange(spare) + 0.5) / spare
+        found = np.union1d(found, np.quantile(rest, levels, method="nearest"))
+    return found
+
+
+class Hats(Features):
+    """Only two hats of a number are not zero, so rows stay sparse. Other features stay as they are.
+
+    All are then scaled to a mean squared norm of 1.
+    """
+
+    needs_sample: ClassVar = True
+    cost: ClassVar = 1.0
+
+    kind: str = "hats"
+    normalize: bool = False
+    knots: Annotated[int, Field(ge=2, le=256)] = 6
+    bias: Bias = 0.3
+
+    def setup(self, info: DataInfo) -> Setup:
+        if (numbers := _count_numbers(info)) > MAX_FEATURES:
+            raise DospaError(f"hats take at most {MAX_FEATURES:,} numbers; use --features pixels")
+        others = info.sparsity.used_features if info.sparsity else info.n_features - numbers
+        width = others + numbers * (1 + self.knots) + 1
+        is_wide = others > _WIDE
+        return Setup(width, self.bias, len(info.classes), centred=not is_wide, sparse=is_wide)
+
+    def row_types(self, info: DataInfo) -> tuple[Any, Any]:
+        return np.float32, np.int32
+
+    def most_entries(self, info: DataInfo, rows: int) -> int:
+        return super().most_entries(info, rows) + 3 * rows * _count_numbers(info)
+
+    def fit(self, info: DataInfo, x: Matrix, chosen: np.ndarray) -> Arrays:
+        count = _count_numbers(info)
+        chosen = chosen[:: 1 + len(chosen) * count // _MAX_SAMPLE_VALUES]
+        sample = x[:, :count][chosen]
+        sample = (sample.toarray() if info.sparsity else sample).astype(np.float64)
+        stays = ((sample == 0) | (sample == 1)).all(axis=0)
+        knots = np.full((count, self.knots), np.inf)
+        for own, column in zip(knots, sample.T, strict=True):
+            values = _knots(column, self.knots)
+            own[: len(values)] = values
+        deviation = np.where(stays | (np.ptp(sample, axis=0) == 0), 1, sample.std(axis=0))
+        fitted = {"mean": np.where(stays, 0, sample.mean(axis=0)), "gain": 1 / deviation}
+        fitted |= {"knots": knots, "scale": np.ones(1)}
+        rows = self._expanded(info, fitted, x, chosen)
+        squares = np.square(rows.data, dtype=np.float64).sum() / len(chosen)
+        return fitted | {"scale": np.array([(squares or 1) ** -0.5])}
+
+    def _expanded(self, info: DataInfo, fitted: Arrays, x: Matrix, chosen: np.ndarray) -> Any:
+        if not info.sparsity:
+            x, chosen = x[chosen], np.arange(len(chosen))
+            row, feature = x.nonzero()
+            starts = row.searchsorted(np.arange(len(chosen) + 1))
+            x = SparseRows(x[row, feature], feature, starts)
+        given = (
+            x.data.astype(np.float32, copy=False),
+            x.indices.astype(np.int32),
+            x.indptr.astype(np.int64),
+        )
+        size = int(np.sum(x.indptr[chosen + 1] - x.indptr[chosen]))
+        size += 3 * len(chosen) * len(fitted["mean"]) + 1
+        out = (
+            np.empty(size, np.float32),
+            np.empty(size, np.int32),
+            np.empty(len(chosen) + 1, np.int32),
+        )
+        shape = fitted["mean"], fitted["gain"], fitted["knots"]
+        add_hats(given, chosen, *shape, float(fitted["scale"][0]), info.n_features, out)
+        return SparseRows(out[0][: out[2][-1]], out[1][: out[2][-1]], out[2])
+
+    def packer(self, info: DataInfo, fitted: Arrays) -> Packer:
+        count, width = _count_numbers(info), self.setup(info).width
+        used = np.arange(info.n_features)
+        if info.sparsity:
+            used = np.union1d(used[:count], fitted[USED])
+        end = info.n_features + count * self.knots
+        pack = UsedFeaturePacker(
+            self.normalize, self.bias, np.r_[used, info.n_features : end], end, width
+        )
+
+        def with_hats(x: Matrix, chosen: np.ndarray) -> Rows:
+            return pack(self._expanded(info, fitted, x, chosen), np.arange(len(chosen)))
+
+        return with_hats

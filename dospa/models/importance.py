@@ -1,0 +1,66 @@
+"""Which columns of a table matter to a model: their permutation importance (Breiman, 2001)."""
+
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from dospa.data.matrices import csr
+from dospa.data.schema.columns import Schema
+from dospa.learners.voting import is_vote
+from dospa.runs.output.learner_files import FittedModel
+from dospa.runs.output.results import text
+from dospa.runs.scoring import EvaluationSet
+from dospa.runs.session import TrainedRun
+
+_MOST_COLUMNS = 500
+# The rows that are scored for each column, as far as this many scores of a pair allow.
+_LEAST_ROWS, _MOST_ROWS, _MOST_SCORES = 200, 5000, 10**7
+
+
+def _columns_of_features(schema: Schema) -> np.ndarray:
+    place = {column.name: k for k, column in enumerate(schema.used)}
+    hashed = np.repeat(list(place.values()), [column.hashed for column in schema.used])
+    return np.append([place[column.name] for column, _ in schema.features()], hashed)
+
+
+def _rises(fitted: FittedModel, data: EvaluationSet) -> np.ndarray:
+    schema, examples, random = (
+        fitted.info.input_schema,
+        data.read(data.blocks[0]),
+        np.random.RandomState(0),
+    )
+    assert schema
+    count = _MOST_SCORES // (len(fitted.pairs) * len(schema.used))
+    # A few rows are taken several times, each with other cells.
+    chosen = np.resize(random.permutation(len(examples)), np.clip(count, _LEAST_ROWS, _MOST_ROWS))
+    x, score = csr(examples[chosen].in_order(), dtype=np.float32), fitted.scorer()
+    examples, others = (
+        replace(examples[chosen], row=np.arange(len(chosen))),
+        x[random.permutation(len(chosen))],
+    )
+    columns = _columns_of_features(schema)
+
+    def only(rows: Any, is_kept: np.ndarray) -> Any:
+        return csr((rows.data * is_kept[rows.indices], rows.indices, rows.indptr), shape=x.shape)
+
+    mixed = (only(x, columns != k) + only(others, columns == k) for k in range(len(schema.used)))
+    plain, *errors = (score(replace(examples, x=own)).errors[0] for own in chain([x], mixed))
+    return (np.array(errors) - plain) / len(chosen)
+
+
+def column_importance(run: TrainedRun) -> dict[str, Any]:
+    """An analysis of the best model, on the examples that the run is scored on."""
+    schema = run.plan.info.input_schema
+    if not (schema and schema.is_table and 1 < len(schema.used) <= _MOST_COLUMNS):
+        return {}
+    if not is_vote(run.plan.pairs) or schema.n_features != run.plan.info.n_features:
+        return {}
+    fitted, model = run.best
+    alone = fitted.with_models({model: fitted.weights(model)})
+    rises = run.pool.call("shuffling columns", _rises, alone, run.evaluation_set)
+    return {
+        "column": text(column.name for column in schema.used),
+        "column_importance": ("column", rises, {"learner": fitted.name, "model": model}),
+    }

@@ -1,0 +1,45 @@
+"""Counting the mistakes of final models on any examples, a block and a learner a task."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dospa.cluster.pool import Pool
+from dospa.data.source import BLOCK
+from dospa.learners.rows import MAX_ROWS_AT_ONCE
+from dospa.learners.voting import is_vote, pair_sizes
+from dospa.progress import Event
+from dospa.runs.output.learner_files import FittedModel
+from dospa.runs.scoring import EvaluationSet
+
+
+def _count_block(
+    shared: tuple[dict[str, FittedModel], EvaluationSet], item: tuple[int, str]
+) -> np.ndarray:
+    (learners, data), (block, name) = shared, item
+    fitted, examples = learners[name], data.read(block)
+    label = np.array([fitted.info.classes.index(c) for c in data.info.classes])[examples.label]
+    known = replace(examples, label=label)[np.isin(label, fitted.pairs)]
+    # In pieces, because the tallies of a whole block take 134 MB a model with 256 classes.
+    score, starts = fitted.scorer(), range(0, max(len(known), 1), MAX_ROWS_AT_ONCE)
+    parts = [score(known[start : start + MAX_ROWS_AT_ONCE]) for start in starts]
+    if is_vote(fitted.pairs):
+        return np.array([len(known), *np.sum([part.errors for part in parts], axis=0)])
+    size = pair_sizes(fitted.pairs, known.label).sum()
+    return np.array([size, *np.sum([part.pair_errors for part in parts], axis=(0, 2))])
+
+
+def count_mistakes(
+    learners: dict[str, FittedModel], data: EvaluationSet, pool: Pool
+) -> dict[str, np.ndarray]:
+    """For each learner, the number of decisions, and then the mistakes of each of its models."""
+    totals: dict[str, Any] = dict.fromkeys(learners, 0)
+    items = [(block, name) for block in data.blocks for name in learners]
+    results = pool.map(
+        _count_block, (learners, data), items, "scoring {0[1]} on block {0[0]}".format
+    )
+    for done, ((_, name), counts) in enumerate(results, 1):
+        totals[name] += counts
+        pool.progress(Event("Scoring", done * BLOCK // len(totals), len(data.blocks) * BLOCK))
+    return totals
