@@ -39,7 +39,7 @@ def measure(scratch: Path) -> Iterator[Line]:
 
     with threadpool_limits(1):
         shared = seconds(fit) - spent.sum()
-    test = stream.read_evaluation(PAIR, 0)
+    test = stream.read_evaluation(False, PAIR, 0)
     features = basis.transform(normalize(test.in_order().astype(np.float32)))
     errors = [1 - peer.score(features, test.label) for peer in peers]
     error, peer_seconds = min(errors), shared + spent[np.argmin(errors)]

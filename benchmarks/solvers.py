@@ -112,7 +112,7 @@ def compare(train: Data, test: Data, budget: int | None, limit: float, axes: np.
 def main() -> None:
     stream = Stream(Infimnist(), 330_000)
     x, y = labelled([part for *_, part in stream.read(0, stream.length, PAIR)])
-    test = labelled([stream.read_evaluation(PAIR, 0)])
+    test = labelled([stream.read_evaluation(False, PAIR, 0)])
     print("| Examples | Solver | Gap under 1% | Near Newton's error | Last gap | Last error |")
     print("|---:|---|---:|---:|---:|---:|")
     with house_style(), threadpool_limits(1):

@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow
@@ -21,6 +22,8 @@ from benchmarks.common import DOSPA, Line, seconds, timed_run, watch
 from benchmarks.steps import vowpal_pass
 
 ROWS, TEST_ROWS, WORDS, DRAWS = 5_000_000, 23_149, 47_236, 92
+# The work that the peer does: every row, in the order of the file.
+AS_IT_IS: dict[str, Any] = {"validation": 0, "stream": {"reshuffle": False}}
 _CHUNK = 50_000
 _VALUES = np.random.default_rng(0).gamma(3, 0.033, 2**20).astype(np.float32)
 
@@ -105,7 +108,7 @@ def linear_runs(scratch: Path) -> Iterator[Line]:
     os.sync()
     with dospa.connect(useful_workers=2) as client:
         for passes in (4, 1):
-            keys = {"data": store, "learners": "linear", "passes": passes}
+            keys = {"data": store, "learners": "linear", "passes": passes, **AS_IT_IS}
             arguments = cache, f"--passes={passes}", "--holdout_off"
             turns = [
                 (
@@ -119,7 +122,7 @@ def linear_runs(scratch: Path) -> Iterator[Line]:
                 f"`linear` on warm workers, passes={passes}, against Vowpal Wabbit from its cache"
             )
             yield Line(what, own, peer, "s", True)
-    command = [*DOSPA, "run", "--learners", "linear", "--data"]
+    command = [*DOSPA, "run", "--learners=linear", "--set=validation=0", "--data"]
     large, small = (
         watch([*command, scratch / f"sparse-{n}", "--out", scratch / f"run-{n}"])
         for n in (ROWS, ROWS // 10)
@@ -135,7 +138,8 @@ def widths(scratch: Path) -> Iterator[Line]:
             groups = {"train": hashed(ROWS, 1, *shape), "test": hashed(TEST_ROWS, 2, *shape)}
             store = dospa.import_data(scratch / f"hashed-{shape}", **groups, cluster=client)
             os.sync()
-            times[shape] = timed_run(scratch, client, data=store, learners="dos-8").seconds
+            keys = {"data": store, "learners": "dos-8", **AS_IT_IS}
+            times[shape] = timed_run(scratch, client, **keys).seconds
             shutil.rmtree(store)
     yield Line("dos-8 at 2²⁰ features, against 2¹⁶", times[20, 1], times[16, 1], "s")
     yield Line("The same with nearly all 2²⁰ in use", times[20, 22], times[16, 1], "s")
