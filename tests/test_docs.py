@@ -25,6 +25,7 @@ POINTS = 0.15  # how far a printed error may be from the page's: CPUs differ in 
 # Each command of the README, by the test that runs it.
 DEFAULT_JOB = "uv run dospa run"
 THE_TESTS = "uv run --all-extras pytest"
+OWN_FILE = "uv run dospa run --data data_prep/shapes.csv --label shape"
 FULL_SIZE = (
     "uv run dospa generate data_prep/infimnist-100M.toml",
     "uv run dospa run pipelines/published-100M.toml",
@@ -102,7 +103,7 @@ def test_no_code_escapes_the_tests(page):
 def test_every_command_of_the_readme_has_a_test():
     shell = "".join(block.text for block in blocks_of(README) if block.language == "sh")
     commands = [line.partition("#")[0].strip() for line in shell.splitlines()]
-    assert commands == [DEFAULT_JOB, THE_TESTS, *FULL_SIZE, INSTALL]
+    assert commands == [DEFAULT_JOB, THE_TESTS, OWN_FILE, *FULL_SIZE, INSTALL]
 
 
 @pytest.mark.slow
@@ -113,6 +114,13 @@ def test_the_default_job_prints_the_errors_of_the_readme(clone):
     (report,) = clone.glob("runs/*/report.html")
     assert printed.startswith("2,000,000 examples") and str(report) in printed
     assert dospa.inspect(report.parent)["pairs"] == 45
+
+
+@pytest.mark.slow
+def test_a_file_needs_only_its_label(clone):
+    printed = bash(OWN_FILE, clone)
+    assert float(re.search(r"Its test error is (.+)%", printed)[1]) < 10
+    assert len(list(clone.glob("runs/shapes-*/report.html"))) == 1
 
 
 @pytest.mark.slow
@@ -216,7 +224,7 @@ def test_the_tutorial_does_what_it_says(clone, tmp_path):
 
     with (folder / "runs.csv").open() as file:
         listed = [row["learner"] for row in csv.DictReader(file)]
-    assert len(listed) == 3 + 6 + 4 and sweep < set(listed)
+    assert len(listed) == 3 + 6 + 3 and sweep < set(listed)
     for table in (output_of("dospa list"), output_of("dospa.list_runs")):
         assert all(name in table for name in listed)
 
