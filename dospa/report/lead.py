@@ -7,7 +7,7 @@ from dospa.report.study import Study
 from dospa.runs.output.results import validation_errors
 from dospa.settings import format_count
 
-_MAX_NAMED_LEARNERS = 4
+_MAX_NAMED_LEARNERS, _MAX_NAMES_LENGTH = 4, 70
 
 
 def _listed(names: list[str]) -> str:
@@ -23,7 +23,9 @@ def title(study: Study) -> str:
     if "name" in about["spec"] or run.title in study.choice.labels.values():
         return run.title
     names = [family.label for family in study.families]
-    who = _listed(names) if len(names) <= _MAX_NAMED_LEARNERS else f"{len(names)} learners"
+    who = _listed(names)
+    if len(names) > _MAX_NAMED_LEARNERS or (len(names) > 1 and len(who) > _MAX_NAMES_LENGTH):
+        who = f"{len(names)} learners"
     source = about["data"]["description"].partition(" (")[0]
     what = "INFIMNIST digits" if about["data"]["generator"] else f"examples of {source}"
     if run.has_one_pair and run.results.sizes["class"] > 2:

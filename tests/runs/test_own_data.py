@@ -106,7 +106,8 @@ def test_the_report_names_the_columns_that_matter(results):
     folder = Path(results.attrs["folder"])
     table = pd.read_csv(folder / "report_files/column_importance.csv")
     assert table.column.tolist() == ["age", "work", "hours", "savings"]
-    assert "validation examples, which were held out" in (folder / "report.html").read_text()
+    page = (folder / "report.html").read_text()
+    assert "validation examples, which were held out" in page and "<h1>3 learners on " in page
 
 
 def test_text_is_learned_and_the_report_names_its_words(run, tmp_path):

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from dospa.cluster.pool import Pool
-from dospa.data.source import BLOCK
 from dospa.learners.rows import MAX_ROWS_AT_ONCE
 from dospa.learners.voting import is_vote, pair_sizes
 from dospa.progress import Event
@@ -41,5 +40,5 @@ def count_mistakes(
     )
     for done, ((_, name), counts) in enumerate(results, 1):
         totals[name] += counts
-        pool.progress(Event("Scoring", done * BLOCK // len(totals), len(data.blocks) * BLOCK))
+        pool.progress(Event("Scoring", done, len(items)))
     return totals
