@@ -56,8 +56,10 @@ def _read_models(location: PathLike, names: Sequence[str] | None) -> list[Fitted
     run, manifest = RunFolder.open(location)
     saved, known, models = SavedLearners(run.folder, manifest), list(manifest.spec.learners), []
     chosen = [name for name in known if not names or {name, family_of(name)} & set(names)]
-    unknown = [name for name in names or () if name not in (*known, *map(family_of, known))]
-    for name in chosen + unknown:
+    unknown = [name for name in names or () if name not in known]
+    families = set(map(family_of, known))  # a dropped learner may have the name of one
+    unknown = [name for name in unknown if name not in families or saved.current(FittedModel, name)]
+    for name in unknown + chosen:
         if found := saved.final_model(name):
             models.append(found)
         elif name in (names or ()) and (found := saved.current(FittedModel, name)):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import dospa
-from dospa.models.select import load_models
+from dospa.models.select import select
 from dospa.storage.folder import Folder
 from tests.support import PLAIN, digests
 
@@ -94,7 +94,7 @@ def test_any_sequence_of_commands(run, tmp_path, monkeypatch, seed):
         finished = results
         assert all(digests(results)[name] == alone(name, length) for name in learners)
         for name, lengths in reached.items():  # those that were dropped too
-            model = load_models(out, [name])[0]
+            model, _ = select(out, name, None)
             assert model.name == name
             assert model.position in ({length} if name in learners else lengths)
             assert model.sha256() == alone(name, model.position)
