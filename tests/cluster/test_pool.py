@@ -27,9 +27,8 @@ def test_ninety_threads_all_get_work_on_a_sweep(run, threads):
         learners = [f"{saboteurs.name(saboteurs.Waiting)}/seed={seed}" for seed in (1, 2)]
         results = run(cluster=client, examples=1000, learners=learners)
     assert len(saboteurs.answered) == 90
-    assert set(digests(results).values()) == {
-        digests(run(examples=1000, learners=["linear"]))["linear"]
-    }
+    plain = run(examples=1000, learners=["linear/seed=1", "linear/seed=2"])
+    assert [*digests(results).values()] == [*digests(plain).values()]
 
 
 def test_a_wave_of_preemptions_is_not_blamed_on_a_task(run, threads):

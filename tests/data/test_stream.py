@@ -41,10 +41,13 @@ def test_no_test_or_validation_digit_reaches_training_or_fitting(monkeypatch, tm
     def learn(images):
         monkeypatch.setattr(mnist, "images", images.get)
         setups = dict.fromkeys(learners, plan.setup)
+        seen = dict.fromkeys(learners, np.zeros(10, bool))
         shared = plan.stream, None, plan.pairs, plan.spec.features
-        fitted, prepared = prepare(TaskContext(*shared, {}, plan.entries, setups), learners[-1:])
+        fitted, prepared = prepare(
+            TaskContext(*shared, {}, plan.entries, setups, seen), learners[-1:]
+        )
         setups = {n: replace(s, prepared=prepared.get(n, {})) for n, s in setups.items()}
-        context = TaskContext(*shared, fitted, plan.entries, setups)
+        context = TaskContext(*shared, fitted, plan.entries, setups, seen)
         states = train(context, plan.partition(1)[0], TrainResult({}), 0, 130_000).states
         return b"".join(
             a.tobytes() for arrays in (fitted, *states.values()) for a in arrays.values()

@@ -8,6 +8,7 @@ from sklearn import datasets
 import dospa
 from dospa import DoSClassifier, KernelSVC, LinearPAClassifier
 from dospa.data.store.reader import Store
+from tests.support import PLAIN
 
 X, Y = datasets.make_blobs(300, 4, centers=[[3, 3, 0, 0], [0, 0, 3, 3]], random_state=0)
 ROW = 41
@@ -67,7 +68,7 @@ def test_every_learner_of_a_run_takes_such_rows_as_their_unit_rows(run, tmp_path
     for name, values in (("plain", 1), ("extreme", 2.0 ** np.array([-133, -39, 39, 99]))):
         x = with_row(values, rows)
         store = dospa.import_data(tmp_path / name, x, Y, x, Y, layout=layout)
-        results = run(data=store, learners=LEARNERS[layout])
+        results = run(data=store, learners=LEARNERS[layout], **PLAIN)
         found.append([results.mistakes.values[..., -1], results.test_error.values[..., -1]])
     np.testing.assert_equal(*found)
 

@@ -34,9 +34,10 @@ def digits(start, stop):
 @pytest.mark.slow
 def test_a_second_run_from_the_first_is_a_second_pass(run, tmp_path):
     store = dospa.import_data(tmp_path / "store", *digits(0, 3000), *digits(3000, 3500))
-    keys = {"data": store, "learners": "linear,dos-2,dos-2/variant=sgd,perceptron,kernel-pa"}
-    first = run(features="pca", **keys).attrs["folder"]
-    second = load_models(run(data=store, start_from=first).attrs["folder"])
+    plain = {"data": store, "validation": 0, "stream": {"reshuffle": False}}
+    keys = plain | {"learners": "linear,dos-2,dos-2/variant=sgd,perceptron,kernel-pa"}
+    first = run(features="pca", passes=1, **keys).attrs["folder"]
+    second = load_models(run(start_from=first, passes=1, **plain).attrs["folder"])
     both = load_models(run(features="pca", passes=2, **keys).attrs["folder"])
     for ours, theirs, start in zip(second, both, load_models(first), strict=True):
         np.testing.assert_array_equal(ours.models["last"], theirs.models["last"])

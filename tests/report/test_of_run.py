@@ -22,8 +22,8 @@ def test_the_report_follows_the_run_and_then_stands_still(run, tmp_path):
             seen[saved] = RELOADS in text, table(page.parent / "report_files", "test_error")[-1]
 
     results = run(examples=140_000, out=page.parent, progress=look, **KEYS)
-    assert list(seen) == ["65,536", "131,072"]
-    errors = results.test_error.sel(model="average").values[0, :2].tolist()
+    assert list(seen) == [f"{2**power:,}" for power in range(12, 18)]
+    errors = results.test_error.sel(model="average").values[0, :-1].tolist()
     assert [(own, float(row["test_error"])) for own, row in seen.values()] == [
         (True, error) for error in errors
     ]

@@ -20,7 +20,7 @@ from dospa.report.table import Column, Table
 from dospa.report.tables import paired_tests
 from tests import reference
 from tests.report.conftest import HOSTILE
-from tests.support import dospa_command, first_is_quick, interrupt_at
+from tests.support import PLAIN, dospa_command, first_is_quick, interrupt_at
 
 FIGURES = """cumulative_error recent_error aggressive_updates test_error test_error_linear
 test_error_dos-1 test_error_dos-2 error_by_rank error_by_time pair_map confusion misread
@@ -104,7 +104,7 @@ def test_a_sparse_run_shows_the_features_that_decide(run, tmp_path):
     x, y = random.random((3000, 60)) < 0.1, random.integers(2, size=3000)
     x[:, 7], x[:, 41], x[:, 20:30] = y == 0, y == 1, False
     store = dospa.import_data(tmp_path / "data", x.astype(np.float32), y, layout="sparse")
-    folder = Path(run(data=store, learners="linear", report=True).attrs["folder"])
+    folder = Path(run(data=store, learners="linear", report=True, **PLAIN).attrs["folder"])
     top, *_, bottom = table(folder / "report_files", "strongest_features")
     assert [(row["feature"], row["class"]) for row in (top, bottom)] == [("7", "0"), ("41", "1")]
     weights = load_models(folder)[0].models["average"].ravel()

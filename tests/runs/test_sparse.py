@@ -65,7 +65,7 @@ def test_every_learner_runs_and_resumes_whatever_the_grouping(run, wide, tmp_pat
 
 @pytest.mark.slow
 def test_saved_models_serve_every_command(run, wide, client, tmp_path):
-    results = run(data=wide, learners="linear,dos-2,dos-2/seed=1,arow", examples=5000)
+    results = run(data=wide, learners="linear,dos-2,dos-2/seed=1,arow", examples=5000, **PLAIN)
     folder, final = results.attrs["folder"], results.isel(test_point=-1)
     assert (
         dospa.evaluate(folder, wide, cluster=client).error.values.tolist()
@@ -82,7 +82,7 @@ def test_saved_models_serve_every_command(run, wide, client, tmp_path):
         assert model.partial_fit(X[5000:], Y[5000:]).score(X_TEST, Y_TEST) > np.mean(
             expected == Y_TEST
         )
-    later = run(data=wide, start_from=folder, examples=5000)
+    later = run(data=wide, start_from=folder, examples=5000, **PLAIN)
     assert (later.mistakes[..., -1].sum("pair") < results.mistakes[..., -1].sum("pair")).all()
 
     other = dospa.import_data(tmp_path / "other", X[:20], Y[:20], X_TEST, Y_TEST)
