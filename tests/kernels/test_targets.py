@@ -15,6 +15,7 @@ from pathlib import Path
 
 import llvmlite.binding as llvm
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client
 from numba.core.dispatcher import Dispatcher
@@ -101,6 +102,9 @@ def use_the_kernels(folder):
         text = write(folder / "text", "4 1:1 99999:0.5\n9 2:1\n" * 50)
         job |= {"features": "pixels", "data": dospa.import_data(folder / "sparse", text)}
         dospa.run(out=folder / "wide", cluster=own, report=False, **job | {"examples": 50})
+        table = pd.DataFrame({"size": images[:, 0], "note": "a few words", "label": labels})
+        job = {"data": table, "text": "note", "learners": "linear", "passes": 1}
+        dospa.run(out=folder / "table", cluster=own, report=False, **job)
 
 
 def write_ir(folder):
