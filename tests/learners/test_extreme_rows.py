@@ -78,7 +78,7 @@ def test_every_learner_of_a_run_takes_such_rows_as_their_unit_rows(run, tmp_path
     ("layout", "kind"), [("dense", "pixels"), ("sparse", "pixels"), ("dense", "pca")]
 )
 def test_a_run_names_a_row_that_is_too_long(run, tmp_path, layout, kind):
-    raw = {"learners": "linear", "features": {"kind": kind, "normalize": False}}
+    raw = PLAIN | {"learners": "linear", "features": {"kind": kind, "normalize": False}}
     store = dospa.import_data(tmp_path / "long", with_row(1e20), Y, layout=layout)
     x = sparse.csr_array(Store.open(store).read("train", 0).in_order())
     with pytest.raises(dospa.DospaError, match=f"position {x.sum(axis=1).argmax()} is longer"):
