@@ -47,7 +47,3 @@ def stack(parts: Sequence[Matrix]) -> Matrix:
     from scipy.sparse import vstack
 
     return vstack(parts, format="csr")
-
-
-def size_in_bytes(x: Matrix) -> int:
-    return x.data.nbytes + x.indices.nbytes + x.indptr.nbytes if is_sparse(x) else x.nbytes

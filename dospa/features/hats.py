@@ -9,6 +9,7 @@ from dospa.data.matrices import Matrix, SparseRows
 from dospa.data.source import MAX_FEATURES, DataInfo
 from dospa.errors import DospaError
 from dospa.features.base import USED, Bias, Features, Packer
+from dospa.features.standard import is_indicator
 from dospa.kernels.hats import add_hats
 from dospa.kernels.rows import Rows
 from dospa.learners.base import Arrays, Setup
@@ -66,7 +67,7 @@ class Hats(Features):
         chosen = chosen[:: 1 + len(chosen) * count // _MAX_SAMPLE_VALUES]
         sample = x[:, :count][chosen]
         sample = (sample.toarray() if info.sparsity else sample).astype(np.float64)
-        stays = ((sample == 0) | (sample == 1)).all(axis=0)
+        stays = is_indicator(sample)
         knots = np.full((count, self.knots), np.inf)
         for own, column in zip(knots, sample.T, strict=True):
             values = _knots(column, self.knots)

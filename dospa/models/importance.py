@@ -26,20 +26,16 @@ def _columns_of_features(schema: Schema) -> np.ndarray:
 
 
 def _rises(fitted: FittedModel, data: EvaluationSet) -> np.ndarray:
-    schema, examples, random = (
-        fitted.info.input_schema,
-        data.read(data.blocks[0]),
-        np.random.RandomState(0),
-    )
+    schema, random = fitted.info.input_schema, np.random.RandomState(0)
+    examples = data.read(data.blocks[0])
     assert schema
     count = _MOST_SCORES // (len(fitted.pairs) * len(schema.used))
     # A few rows are taken several times, each with other cells.
     chosen = np.resize(random.permutation(len(examples)), np.clip(count, _LEAST_ROWS, _MOST_ROWS))
-    x, score = csr(examples[chosen].in_order(), dtype=np.float32), fitted.scorer()
-    examples, others = (
-        replace(examples[chosen], row=np.arange(len(chosen))),
-        x[random.permutation(len(chosen))],
-    )
+    sample, score = examples[chosen], fitted.scorer()
+    x = csr(sample.in_order(), dtype=np.float32)
+    examples = replace(sample, row=np.arange(len(chosen)))
+    others = x[random.permutation(len(chosen))]
     columns = _columns_of_features(schema)
 
     def only(rows: Any, is_kept: np.ndarray) -> Any:

@@ -50,22 +50,16 @@ def _strongest(fitted: FittedModel, about: dict[str, str]) -> dict[str, Any]:
         features = np.intersect1d(features[features >= first], list(names)).astype(np.int32)
         if len(own := np.intersect1d(features, list(words))):
             found["words"] = "class", text(_words_by_class(fitted, own, names)), about
+    if not len(features):
+        return {}
     pair = int(fitted.history.counts[-1, :, MISTAKES].argmax())
     effects = _effects(fitted, features, [pair])[:, 0]
     strongest = np.argsort(-np.abs(effects), kind="stable")[:_SHOWN]
     strongest = strongest[np.argsort(-effects[strongest], kind="stable")]
-    return (
-        found
-        | {
-            "strongest_name": (
-                "strongest",
-                text(names.get(k, str(k)) for k in features[strongest]),
-            ),
-            "strongest_effect": ("strongest", effects[strongest], about | {"pair": pair}),
-        }
-        if len(features)
-        else {}
-    )
+    return found | {
+        "strongest_name": ("strongest", text(names.get(k, str(k)) for k in features[strongest])),
+        "strongest_effect": ("strongest", effects[strongest], about | {"pair": pair}),
+    }
 
 
 def _words_by_class(fitted: FittedModel, features: np.ndarray, names: dict[int, str]) -> list[str]:
@@ -86,8 +80,6 @@ def strongest_features(run: TrainedRun) -> dict[str, Any]:
     if not run.plan.info.sparsity:
         return {}
     fitted, model = run.best
-    alone, about = (
-        fitted.with_models({model: fitted.weights(model)}),
-        {"learner": fitted.name, "model": model},
-    )
+    alone = fitted.with_models({model: fitted.weights(model)})
+    about = {"learner": fitted.name, "model": model}
     return run.pool.call("finding the strongest features", _strongest, alone, about)
