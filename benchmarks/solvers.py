@@ -18,8 +18,8 @@ from threadpoolctl import threadpool_limits
 from dospa.data.infimnist.generator import Infimnist
 from dospa.data.stream import Stream
 from dospa.learners.svm.machine import Machine, MachineOptions
-from dospa.report.canvas import house_style
-from dospa.report.drawing import log_axis
+from dospa.report.figures.canvas import house_style
+from dospa.report.figures.drawing import log_axis
 
 # Examples, budget and seconds allowed. The kernel matrix of 64,000 would take 33 GB.
 SIZES = [(2_000, None, 3), (8_000, None, 15), (64_000, 1_000, 25)]

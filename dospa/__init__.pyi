@@ -36,10 +36,10 @@ from .models.evaluate import evaluate as evaluate
 from .models.merge import merge as merge
 from .models.predict import iter_predictions as iter_predictions
 from .models.predict import predict as predict
-from .report.figures import figure_data as figure_data
-from .report.figures import plot as plot
+from .report.escaping import spreadsheet_safe as spreadsheet_safe
+from .report.figures.plotting import figure_data as figure_data
+from .report.figures.plotting import plot as plot
 from .report.listing import list_runs as list_runs
-from .report.table import spreadsheet_safe as spreadsheet_safe
 from .runs.output.results_file import load_results as load_results
 from .runs.output.summary import summarize as summarize
 from .runs.spec import Spec as Spec

@@ -179,15 +179,18 @@ def write_report(
     Returns:
         Where the page is.
     """
-    from dospa.report import canvas, choice, loading, notes, page, writer  # matplotlib is slow
+    from dospa.report.figures import canvas  # matplotlib is slow to import
+    from dospa.report.page import notes, writer
+    from dospa.report.results.loading import select
 
-    chosen = choice.Choice.of(learners, pairs, models, labels)
-    layout = page.Layout(canvas.WIDTH if width is None else canvas.parse_width(width), pdf)
-    study = loading.load_study(folders := as_paths(runs), chosen, latest)
+    inches, folders = canvas.WIDTH if width is None else canvas.parse_width(width), as_paths(runs)
+    selection = select(
+        folders, latest, learners=learners, pairs=pairs, models=models, labels=labels
+    )
     default = Folder.at(folders[0]).path(REPORT) if len(folders) == 1 else "comparison.html"
     parent, name = folder_and_name(out or default)
-    writer.write_report(study, parent, name, layout)
-    for note in notes.notes(study):
+    writer.write_report(selection, parent, name, inches, pdf)
+    for note in notes.notes(selection):
         warn(note, progress)
     return parent.path(name)
 

@@ -86,7 +86,7 @@ def print_summary(summary: dict[str, Any], as_json: bool) -> None:
 
 def print_runs(runs: Any, as_csv: bool, as_json: bool) -> None:
     """What `list_runs` returns. As text, the settings that all rows share stand once, above."""
-    from dospa.report.table import frame_as_csv  # too slow to import for --help
+    from dospa.report.escaping import frame_as_csv  # too slow to import for --help
 
     if as_csv:
         return click.echo(frame_as_csv(runs), nl=False)

@@ -8,7 +8,7 @@ import pandas as pd
 from dospa.errors import DospaError
 from dospa.models.select import as_paths
 from dospa.progress import warn
-from dospa.report.run_settings import settings_of
+from dospa.report.results.run_settings import settings_of
 from dospa.runs.output.folder import MANIFEST, RunFolder
 from dospa.runs.output.manifest import RunManifest
 from dospa.runs.output.results_file import read_summary
@@ -82,7 +82,7 @@ def _rows(run: RunFolder) -> Iterator[dict[str, Any]]:
             "scored_on": scored_on,
             "model": model,
             "error": errors.get(model),
-            **{f"error_{own}": error for own, error in errors.items()},
+            **{f"error_{name}": error for name, error in errors.items()},
             "train_seconds": final["train_seconds"],
             "model_sha256": final["model_sha256"],
             "folder": run.folder.url,

@@ -31,10 +31,11 @@ class RunReport:
         return max(REPORT_SECONDS, last_took / _REPORT_SHARE) if chosen is None else chosen
 
     def write(self, results: xr.Dataset, is_running: bool = False) -> None:
-        from dospa.report import loading, page, writer  # matplotlib is slow to import
+        from dospa.report.page import writer  # matplotlib is slow to import
+        from dospa.report.results.loading import select
 
-        study = loading.load_study(results.assign_attrs(folder=self._folder.url))
-        writer.write_report(study, self._folder, REPORT, page.Layout(is_running=is_running))
+        selection = select(results.assign_attrs(folder=self._folder.url))
+        writer.write_report(selection, self._folder, REPORT, is_running=is_running)
         self._says_running = is_running
 
     def update(self, results_so_far: Callable[[], xr.Dataset]) -> None:

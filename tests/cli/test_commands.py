@@ -10,7 +10,7 @@ import pytest
 
 import dospa
 from dospa.cli import main
-from dospa.report.provenance import repeat_command
+from dospa.report.page.provenance import repeat_command
 from tests.cluster import saboteurs
 from tests.support import ROOT, dospa_command, files_of
 

@@ -15,7 +15,7 @@ from dospa.data.stream import Stream
 from dospa.features.packed_block import PackedBlock, packed_bytes
 from dospa.features.raw import Pixels
 from dospa.learners.batch import Pairs, all_pairs
-from dospa.report.provenance import repeat_command
+from dospa.report.page.provenance import repeat_command
 from dospa.runs.plan import make_plan
 from tests import reference
 from tests.support import digests

@@ -1,10 +1,9 @@
-"""Where a report's numbers come from, and the command that repeats them."""
+"""The command that repeats a run."""
 
 import json
 import shlex
 from typing import Any
 
-from dospa.report.study import Run
 from dospa.runs.spec import Spec
 
 _FLAGS = ("data", "examples", "learners", "seed", "pairs")
@@ -29,28 +28,3 @@ def repeat_command(spec: dict[str, Any]) -> str:
         elif value != defaults.get(key) and key != "name":
             words += ["--set", f"{key}={json.dumps(value)}"]
     return shlex.join(words)
-
-
-def provenance(run: Run) -> dict[str, Any]:
-    about = run.results.attrs
-    cpus = ", ".join(about["cpus"]) or "processor not yet recorded"
-    facts = {
-        "Data": about["data"]["description"],
-        "Examples": f"{about['examples']:,}",
-        "Hardware": f"{about['threads']} worker threads; {cpus}",
-        "Wall time": f"{about['seconds']:,.0f} s",
-        "Versions": ", ".join(f"{name} {version}" for name, version in about["versions"].items()),
-    }
-    digests = {
-        str(n): d
-        for n, d in zip(run.results.learner.values, run.results.model_sha256.values, strict=True)
-        if d
-    }
-    return {
-        "title": run.title,
-        "facts": facts,
-        "digests": digests,
-        "command": repeat_command(about["spec"]),
-        "spec": about["spec_toml"],
-        "uses_mnist": about["data"]["generator"] is not None,
-    }

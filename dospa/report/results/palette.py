@@ -8,8 +8,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.colors import to_hex
 
-from dospa.report.drawing import Style
-
+Style = dict[str, Any]  # the properties of a matplotlib line
 # Colours that are not on the scale of ranks, and that colour-blind readers can tell apart.
 _UNRANKED_COLOURS = ("#222222", "#009E73", "#56B4E9", "#888888", "#999933", "#117733")
 _DASHES: tuple[Any, ...] = ("-", "--", ":", "-.", (0, (6, 1, 1, 1, 1, 1)), (0, (1, 3)))
@@ -22,6 +21,11 @@ _MODEL_STROKES: dict[str, Style] = {
 }
 
 
+def labelled(label: str) -> Style:
+    """A legend would leave out a label that starts with an underscore."""
+    return {"label": "\N{ZERO WIDTH SPACE}" * label.startswith("_") + label}
+
+
 def _kind(name: str) -> str:
     return name.split("/")[0]
 
@@ -32,20 +36,18 @@ class Palette:
     The colours follow all learners of the runs, so a learner keeps its colour in every figure.
     """
 
-    def __init__(self, results: list[xr.Dataset]) -> None:
-        learners = [
-            (str(family), int(rank))
-            for own in results
-            for family, rank in zip(own.family.values, own["rank"].values, strict=True)
-        ]
-        ranks = sorted({rank for _, rank in learners if rank})
+    def __init__(self, runs: list[xr.Dataset]) -> None:
+        families, all_ranks = (
+            np.hstack([r[key].values for r in runs]) for key in ("family", "rank")
+        )
+        ranks = np.unique(all_ranks[all_ranks > 0])
         shades = np.linspace(0.82, 0.08, len(ranks)) if len(ranks) != 1 else np.array([0.45])
         scale = matplotlib.colormaps["plasma"]
         self._of_rank = {rank: to_hex(scale(at)) for rank, at in zip(ranks, shades, strict=True)}
-        self._kinds = list(dict.fromkeys(_kind(name) for name, rank in learners if not rank))
+        self._kinds = list(dict.fromkeys(map(_kind, families[all_ranks == 0])))
         self._uses: Counter[str] = Counter()
 
-    def styles(self, name: str, rank: int) -> tuple[Style, Style]:
+    def styles(self, name: str, rank: int, label: str) -> tuple[Style, Style]:
         """A line and a dot for the next family. Those of one colour differ in dash and marker."""
         kinds, unranked = self._kinds, _UNRANKED_COLOURS
         place = kinds.index(_kind(name)) if _kind(name) in kinds else 0
@@ -53,8 +55,8 @@ class Palette:
         turn, step = divmod(self._uses[colour], len(_DASHES))
         self._uses[colour] += 1
         marker = _MARKERS[(turn + step) % len(_MARKERS)]
-        line = {"color": colour, "linestyle": _DASHES[step]}
-        return line, {"color": colour, "marker": marker, "linestyle": ""}
+        both = {"color": colour} | labelled(label)
+        return both | {"linestyle": _DASHES[step]}, both | {"marker": marker, "linestyle": ""}
 
 
 def model_stroke(model: str, place: int) -> Style:

@@ -1,6 +1,9 @@
 """What a reader must know before trusting a report's numbers."""
 
-from dospa.report.study import Run, Study
+from datetime import UTC, datetime
+
+from dospa.report.results.runs import Run
+from dospa.report.results.selection import Selection
 
 
 def _alterations(run: Run) -> str:
@@ -12,23 +15,28 @@ def _alterations(run: Run) -> str:
     )
 
 
-def notes(study: Study, is_running: bool = False) -> list[str]:
+def notes(selection: Selection, is_running: bool = False) -> list[str]:
     notes = [
-        f"{row.label} stopped early, and its errors are the latest measured: {row.failure}."
-        for row in study.rows
-        if row.failure
+        f"{learner.label} stopped early, and its errors are the latest measured: {learner.failure}."
+        for learner in selection.learners
+        if learner.failure
     ]
-    for run in study.runs:
-        about = run.results.attrs
-        own = [row for row in study.rows if row.run is run]
-        sound = [row for row in own if not row.failure]
-        if not is_running and not (
-            about["complete"] or (about["failures"] and all(r["model_sha256"] for r in sound))
-        ):
-            reached = min(int(row["examples"]) for row in sound or own)
+    for run in selection.runs:
+        about, learners = run.results.attrs, selection.learners_of(run).values()
+        sound = [learner for learner in learners if not learner.failure]
+        reached = min(int(learner["examples"]) for learner in sound or learners)
+        so_far = f"{reached:,} of {about['examples']:,} examples"
+        if is_running:
             notes.append(
-                f"{run.title} is unfinished ({reached:,} of {about['examples']:,} examples)."
-                " Its errors are the latest measured."
+                f"This run is still going. At {datetime.now(UTC):%H:%M:%S UTC on %Y-%m-%d} it had"
+                f" saved {so_far}. The page reloads itself. If that time stays the same for long,"
+                " the run has stopped, and the same command resumes it."
+            )
+        elif not (
+            about["complete"] or (about["failures"] and all(s["model_sha256"] for s in sound))
+        ):
+            notes.append(
+                f"{run.title} is unfinished ({so_far}). Its errors are the latest measured."
             )
         if altered := _alterations(run):
             notes.append(
@@ -37,7 +45,7 @@ def notes(study: Study, is_running: bool = False) -> list[str]:
             )
         if "trained_pairs" in about:
             notes.append(
-                f"Only {run.results.sizes['pair']:,} of the {about['trained_pairs']:,} pairs of"
+                f"Only {len(run.problem):,} of the {about['trained_pairs']:,} pairs of"
                 f" {run.title} are shown. Errors are pooled over these, and times are of all."
             )
         if "start_from" in about["spec"]:
@@ -54,12 +62,13 @@ def notes(study: Study, is_running: bool = False) -> list[str]:
             )
     aspects = {
         "data": lambda run: run.results.attrs["data"]["description"],
+        "parts, so their online errors cannot be compared": lambda run: run.problem.multiclass,
         "pairs": lambda run: ",".join(run.results.attrs["spec"].get("pairs", ["all"])),
         "held-out examples": lambda run: run.results.attrs["spec"].get("validation", "none"),
         "number of examples": lambda run: f"{run.results.attrs['examples']:,}",
     }
     for aspect, read in aspects.items():
-        if len(set(map(read, study.runs))) > 1:
-            values = "; ".join(f"{run.title}: {read(run)}" for run in study.runs)
+        if len(set(map(read, selection.runs))) > 1:
+            values = "; ".join(f"{run.title}: {read(run)}" for run in selection.runs)
             notes.append(f"The runs differ in their {aspect} ({values}).")
     return notes

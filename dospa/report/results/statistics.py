@@ -1,10 +1,9 @@
-"""Intervals and paired tests for error rates. `scipy.stats` would take a second to import."""
+"""Intervals and paired tests for error rates. scipy's are slow to import."""
 
 from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import bdtr as binomial_cdf
 
 _Z = NormalDist().inv_cdf(0.975)
 
@@ -29,5 +28,6 @@ def mcnemar(first_wrong: np.ndarray, second_wrong: np.ndarray) -> tuple[int, int
     """The errors of the first alone and of the second alone, and the exact two-sided p."""
     only_first = int(np.count_nonzero(first_wrong & ~second_wrong))
     only_second = int(np.count_nonzero(second_wrong & ~first_wrong))
-    tail = binomial_cdf(min(only_first, only_second), only_first + only_second, 0.5)
-    return only_first, only_second, min(1.0, 2 * float(tail))
+    n, k = only_first + only_second, np.arange(min(only_first, only_second))
+    log_choices = np.append(0, np.cumsum(np.log((n - k) / (k + 1))))  # of 0, 1, 2 … out of n
+    return only_first, only_second, min(1.0, 2 * float(np.exp(log_choices - n * np.log(2)).sum()))

@@ -1,0 +1,1 @@
+"""Figures, each a function `(axes, selection) -> Drawing`."""

@@ -1,0 +1,1 @@
+"""The runs, learners and models that are shown, read from their results."""

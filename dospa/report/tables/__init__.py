@@ -1,0 +1,1 @@
+"""Tables, each a function from a selection or a model to a `ReportTable`."""
