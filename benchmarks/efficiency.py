@@ -32,7 +32,7 @@ class Blanks(dospa.Source):
 
 
 class Sleeper(dospa.Learner):
-    def start(self, setup: dospa.Setup, pairs: dospa.Pairs) -> dict[str, np.ndarray]:
+    def start(self, setup: dospa.Setup, pairs: dospa.Problem) -> dict[str, np.ndarray]:
         return {"w": np.ones((len(pairs), STATE_BYTES // 4), np.float32)}
 
     def train(self, setup: dospa.Setup, state: Any, batch: dospa.Batch) -> np.ndarray:

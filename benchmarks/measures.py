@@ -18,7 +18,7 @@ class Clocked(DoS):
 
     measures: ClassVar = ("seconds",)
 
-    def start(self, setup: dospa.Setup, pairs: dospa.Pairs) -> Any:
+    def start(self, setup: dospa.Setup, pairs: dospa.Problem) -> Any:
         state = super().start(setup, pairs)
         return state | {"seconds": state["totals"][:, 0].copy()}
 

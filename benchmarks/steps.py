@@ -25,7 +25,8 @@ from dospa.kernels.rows import aligned_zeros
 from dospa.kernels.simd import vectors as simd
 from dospa.learners.averaging import WINDOWS
 from dospa.learners.base import Setup
-from dospa.learners.batch import Batch, Pairs
+from dospa.learners.batch import Batch
+from dospa.learners.one_vs_one import Pairs
 from dospa.learners.registry import make_entry
 from dospa.learners.rows import SparsePacker
 

@@ -26,10 +26,11 @@ from .kernels.rows import Rows as Rows
 from .learners.base import Learner as Learner
 from .learners.base import Setup as Setup
 from .learners.batch import Batch as Batch
-from .learners.batch import Pairs as Pairs
+from .learners.one_vs_one import Pairs as Pairs
 from .learners.pa.dos_model import DoSModel as DoSModel
 from .learners.pa.dos_model import average as average
 from .learners.pa.dos_model import mean_form as mean_form
+from .learners.problem import Problem as Problem
 from .learners.rows import to_dense as to_dense
 from .models.certificates import check_certificates as check_certificates
 from .models.evaluate import evaluate as evaluate

@@ -132,7 +132,7 @@ def run(
             error.results = None if error.results is None else deliver(error.results)
             raise
         finally:
-            page.settle()
+            page.close()
 
 
 def _finished(plan: Plan, report: bool, progress: Progress) -> xr.Dataset:

@@ -41,5 +41,16 @@ class Grid:
         return position > 0 and position % self.step_at(position) == 0
 
 
-# Where a run counts mistakes. It holds every point at which models are scored.
-COUNT_GRID = Grid(per_doubling=16, shortest=16)
+SHORTEST_STEP = 16
+_MOST_COUNTS_PER_DOUBLING = 4096
+
+
+def count_grid(n_parts: int) -> Grid:
+    """Where a run counts mistakes. With more parts it has fewer points, to bound its history.
+
+    >>> [count_grid(n_parts).per_doubling for n_parts in (45, 325, 10_000)]
+    [16, 8, 1]
+    """
+    fitting = max(1, _MOST_COUNTS_PER_DOUBLING // n_parts)
+    per_doubling = min(16, 1 << fitting.bit_length() - 1)
+    return Grid(per_doubling, SHORTEST_STEP * 16 // per_doubling)

@@ -143,6 +143,11 @@ def dospa(debug: bool) -> None:
     help="What learners see.  [default: by the data]",
 )
 @click.option("--seed", type=int, help="For the learners' random starts.  [default: 0]")
+@click.option(
+    "--multiclass",
+    type=click.Choice(["ovo", "ovr"]),
+    help="A model for each pair of classes, or for each class against the rest.",
+)
 @click.option("--pairs", metavar="PAIRS", help="Such as 4-9,3-5.  [default: all]")
 @click.option(
     "--certificates",
@@ -170,7 +175,7 @@ def dospa(debug: bool) -> None:
 def run(
     spec: str | None, settings: tuple[str, ...], dry_run: bool, as_json: bool, **keys: Any
 ) -> None:
-    """Train learners on every pair of classes, and write a report.
+    """Train learners on a stream of examples, and write a report.
 
     Flags override the spec. The same command again resumes.
     """

@@ -148,7 +148,7 @@ def print_regret(regret: Any, as_json: bool) -> None:
         ]
         for name, own in summary["learners"].items()
     ]
-    click.echo(f"Sums over all pairs after {summary['examples']:,} examples:\n")
+    click.echo(f"Sums over all parts after {summary['examples']:,} examples:\n")
     titles = "loss", "comparator's", "regret", "mistakes", "comparator's", "growth", "comparator"
     _print_table([["learner", *titles], *rows])
     click.echo("\n" + click.wrap_text(summary["explanation"]))

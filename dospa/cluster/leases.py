@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from dospa.cluster.census import POLL_SECONDS, Census
+from dospa.cluster.health import POLL_SECONDS, WorkerHealth
 
 _METADATA_KEY = "dospa-leases"
 _LEASE_SECONDS = 20.0
@@ -39,30 +39,30 @@ def fair_shares(threads: int, wanted: Sequence[int]) -> list[int]:
 class Leases:
     """This run's lease, and its view of the others."""
 
-    def __init__(self, census: Census) -> None:
-        self._census, self._own = census, Lease(0.0, uuid.uuid4().hex, 0.0, 0, ())
+    def __init__(self, health: WorkerHealth) -> None:
+        self._health, self._own = health, Lease(0.0, uuid.uuid4().hex, 0.0, 0, ())
         self._others: list[Lease] = []
         self._read_at = -POLL_SECONDS
 
     def _read(self) -> None:
-        published = self._census.ask("get_metadata", keys=[_METADATA_KEY], default={})
+        published = self._health.ask("get_metadata", keys=[_METADATA_KEY], default={})
         leases = (Lease(*fields) for fields in published.values() if fields)
-        now, self._read_at = self._census.scheduler_time, time.monotonic()
+        now, self._read_at = self._health.scheduler_time, time.monotonic()
         self._others = [x for x in leases if x.until > now and x.holder != self._own.holder]
 
     def _publish(self) -> None:
-        self._own = self._own._replace(until=self._census.scheduler_time + _LEASE_SECONDS)
+        self._own = self._own._replace(until=self._health.scheduler_time + _LEASE_SECONDS)
         keys = [_METADATA_KEY, self._own.holder]
-        self._census.ask("set_metadata", keys=keys, value=list(self._own))
+        self._health.ask("set_metadata", keys=keys, value=list(self._own))
 
     def fair_share(self, wanted: int) -> int:
         """How many threads this run may have now."""
         if time.monotonic() - self._read_at > POLL_SECONDS:
             self._read()
-        since = self._own.since or self._census.scheduler_time
+        since = self._own.since or self._health.scheduler_time
         self._own = self._own._replace(since=since, wanted=wanted)
         leases = sorted([self._own, *self._others])
-        threads = sum(worker.threads for worker in self._census.usable.values())
+        threads = sum(worker.threads for worker in self._health.usable.values())
         return fair_shares(threads, [lease.wanted for lease in leases])[leases.index(self._own)]
 
     def choose(self, count: int, speeds: Mapping[str, float]) -> tuple[list[str], list[str]]:
@@ -70,7 +70,7 @@ class Leases:
         older = Counter(t for lease in self._others if lease < self._own for t in lease.threads)
         others = Counter(thread for lease in self._others for thread in lease.threads)
         ours, ranked = Counter(self._own.threads), []
-        for address, worker in self._census.usable.items():
+        for address, worker in self._health.usable.items():
             for thread in range(worker.threads):
                 # How many would share the thread, if the others fill a worker from its last one.
                 older_runs = (older[address] + thread) // worker.threads
@@ -89,7 +89,7 @@ class Leases:
         self._publish()
 
     def renew(self) -> None:
-        if self._own.threads and self._own.until - self._census.scheduler_time < _LEASE_SECONDS / 2:
+        if self._own.threads and self._own.until - self._health.scheduler_time < _LEASE_SECONDS / 2:
             self._publish()
 
     def release(self) -> None:
@@ -98,4 +98,4 @@ class Leases:
             self._own = self._own._replace(threads=())
             self._read()
             keys = [_METADATA_KEY, self._own.holder] if self._others else [_METADATA_KEY]
-            self._census.ask("set_metadata", keys=keys, value={})
+            self._health.ask("set_metadata", keys=keys, value={})

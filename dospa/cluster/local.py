@@ -4,6 +4,7 @@ import contextlib
 import gc
 import itertools
 import logging
+import os
 import sys
 from collections.abc import Iterator
 from importlib.machinery import ModuleSpec
@@ -19,6 +20,7 @@ from dospa.cluster import fork_server
 from dospa.cluster.interrupts import interrupts_blocked
 from dospa.cluster.security import LOOPBACK, Options, new_credentials, private, routes_as_asked
 from dospa.errors import DospaError
+from dospa.storage.lock import machine_name
 
 MAX_LOCAL_WORKERS = 1024
 _OWN_CGROUPS, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
@@ -77,6 +79,13 @@ def usable_cores() -> int:
     """The cores that this process may run on, or the least quota of a cgroup, rounded up."""
     quotas = _cgroup_limits("cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"], ["cpu.max"])
     return min([CPU_COUNT, *(-(-quota // period) for quota, period in quotas if quota > 0)])
+
+
+def cores_name() -> str:
+    """Equal for two processes if they have the same cores, unlike two Slurm jobs on one machine."""
+    cgroups = _OWN_CGROUPS.read_text() if _OWN_CGROUPS.exists() else ""
+    affinity = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else ""
+    return f"{machine_name()} {cgroups} {affinity}"
 
 
 def allow_open_files(workers: int) -> None:

@@ -17,7 +17,7 @@ from dospa.progress import Progress, warn
 if TYPE_CHECKING:  # sources import this module, and predicting must not need Dask
     from distributed import Client
 
-    from dospa.cluster.census import Worker
+    from dospa.cluster.health import Worker
 
 # Runs on a new worker; raises `DospaError` if that worker cannot do the job.
 Check = Callable[[], None]

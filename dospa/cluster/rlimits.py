@@ -7,9 +7,9 @@ import os
 
 from dospa.errors import DospaError
 
-# The address space of a process that has loaded the libraries, of a driver that also draws the
-# report, and of a worker beyond the memory that it uses.
-_LIBRARY_BYTES, _DRIVER_BYTES, _WORKER_UNUSED_BYTES = 0.6e9, 0.9e9, 0.3e9
+# The address space of a process that has loaded the libraries, and what a driver and a worker
+# take of it beyond the memory that they use.
+_LIBRARY_BYTES, _DRIVER_UNUSED_BYTES, _WORKER_UNUSED_BYTES = 0.6e9, 0.5e9, 0.3e9
 # How Python, the loader, the system and C++ say that there is no more.
 _SIGNS = ("start new thread", "failed to map segment", "Cannot allocate memory", "bad_alloc")
 _M_ARENA_MAX = -8  # of glibc's `mallopt`
@@ -45,10 +45,10 @@ def _require(what: str, needed: float, remedy: str) -> None:
         )
 
 
-def require_address_space(driver_data_bytes: int, worker_bytes: int) -> None:
+def require_address_space(driver_bytes: int, worker_bytes: int) -> None:
     """Refuse a local run whose driver or one of whose workers would not fit."""
-    needed = max(_DRIVER_BYTES + driver_data_bytes, _WORKER_UNUSED_BYTES + worker_bytes)
-    _require("the run", needed, "raise that limit, or use fewer learners or pairs")
+    needed = max(_DRIVER_UNUSED_BYTES + driver_bytes, _WORKER_UNUSED_BYTES + worker_bytes)
+    _require("the run", needed, "raise that limit, or use fewer learners")
 
 
 def lack_of_memory(error: BaseException | None) -> str | None:

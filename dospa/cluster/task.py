@@ -1,67 +1,49 @@
-"""What surrounds every task on a worker."""
+"""What surrounds every task, and the threads that a task starts."""
 
-import gc
-import threading
-import time
-import weakref
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
-
-from distributed import get_worker
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from typing import Any, TypeVar
 
 from dospa.cluster.blas import one_blas_thread
 from dospa.errors import DospaError
 from dospa.kernels.jit import compiling
-from dospa.storage import outages
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
-@dataclass(frozen=True)
-class Caller:
-    """What a task knows of its driver."""
-
-    compile_topic: str
-    outage_topic: str
-    services: frozenset[str]  # of storage, which are known to exist
-
-
-def _collected_later(error: DospaError) -> DospaError:
-    """Collect garbage, ever less often, until Dask has let go of a task's error.
-
-    Dask's frames tie the task's arguments into a cycle with it. An idle worker never collects, so
-    it would keep the memory of a run that is over.
-    """
-    remaining = weakref.ref(error)
-
-    def collect() -> None:
-        pause = 1.0
-        while remaining():
-            time.sleep(pause)
-            gc.collect()
-            pause *= 1.5
-
-    threading.Thread(target=collect, daemon=True).start()
-    return error
-
-
-def guarded(caller: Caller, what: str, function: Callable[..., Any], *args: Any) -> Any:
-    """Run a task so that any failure comes back as one message.
-
-    Events tell the caller when it begins to compile, how long that has taken, and of outages.
-    """
-    worker, before, topic = get_worker(), compiling.seconds, caller.compile_topic
-    outages.trust(caller.services)
-    relayed = outages.relayed(lambda *outage: worker.log_event(caller.outage_topic, outage))
-    compiling.announce = lambda: worker.log_event(topic, None)
+def attempt(
+    announce: Callable[[], object], what: str, function: Callable[..., Any], *args: Any
+) -> Any:
+    """Run a task so that any failure is one message. `announce` is called if it must compile."""
+    before, compiling.announce = compiling.announce, announce
     try:
-        with one_blas_thread(), relayed:
+        with one_blas_thread():
             return function(*args)
-    except DospaError as error:
-        _collected_later(error)
+    except DospaError:
         raise
     except Exception as error:
-        cause = f"{type(error).__name__}: {error}"
-        raise _collected_later(DospaError(f"{what} failed: {cause}")) from error
+        raise DospaError(f"{what} failed: {type(error).__name__}: {error}") from error
     finally:
-        if seconds := compiling.seconds - before:
-            worker.log_event(topic, [f"{worker.address} {threading.get_ident()}", seconds])
+        compiling.announce = before
+
+
+def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`function` of all items at once, each on its own thread. The first error ends the wait."""
+    if len(items) == 1:
+        return [function(items[0])]
+    announce = compiling.announce
+
+    def call(item: Item) -> tuple[Result, float]:
+        compiling.announce, before = announce, compiling.seconds
+        with one_blas_thread():
+            return function(item), compiling.seconds - before
+
+    threads = ThreadPoolExecutor(len(items))
+    futures = [threads.submit(call, item) for item in items]
+    threads.shutdown(wait=False)
+    for future in wait(futures, return_when=FIRST_EXCEPTION).done:
+        future.result()
+    results, seconds = zip(*(future.result() for future in futures), strict=True)
+    compiling.seconds += max(seconds)
+    return list(results)

@@ -20,9 +20,8 @@ from dospa.data.source import MAX_FEATURES
 from dospa.errors import DospaError
 from dospa.kernels.votes import MAX_CLASSES, VOTE
 from dospa.learners.base import Arrays
-from dospa.learners.batch import Pairs, all_pairs
+from dospa.learners.one_vs_one import Pairs
 from dospa.learners.rows import MAX_ROWS_AT_ONCE, numbered, rows_at_once
-from dospa.learners.voting import overrule_unseen, tally_votes
 from dospa.progress import ignore, warn
 from dospa.settings import PathLike
 from dospa.storage import tensor_file
@@ -69,7 +68,7 @@ class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
             raise DospaError(
                 f"y needs 2 to {MAX_CLASSES} classes, and has {len(classes)} class{plural}"
             )
-        self.classes_, self._pairs = classes, Pairs(all_pairs(len(classes)))
+        self.classes_, self._pairs = classes, Pairs.of(len(classes))
         self._seen_classes = np.zeros(len(classes), bool)
 
     @property
@@ -186,7 +185,7 @@ class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     def _votable_scores(self, X: Any, piece: slice) -> np.ndarray:
         with numbered(range(piece.start, piece.stop)):
-            return overrule_unseen(self._pair_scores(X[piece]), self._pairs, self._seen_classes)
+            return self._pair_scores(X[piece])
 
     def _decide(self, X: Any) -> np.ndarray:
         """The one pair's score with two classes, and otherwise the tallies."""
@@ -195,8 +194,10 @@ class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
         most = min(MAX_ROWS_AT_ONCE, _MAX_SCORES_AT_ONCE // len(self._pairs))
         scores = (self._votable_scores(X, piece) for piece in self._pieces(X, most))
         if len(self.classes_) == 2:
-            return np.concatenate([-score[:, 0] for score in scores])
-        return np.concatenate([tally_votes(score, self._pairs) for score in scores])
+            margins = np.concatenate([-score[:, 0] for score in scores])
+            is_sure = not self._seen_classes.all()
+            return np.full_like(margins, 2 * self._seen_classes[1] - 1) if is_sure else margins
+        return np.concatenate([self._pairs.tally(score, self._seen_classes).T for score in scores])
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         """Score the rows of `X`, an array or a sparse matrix of shape (row, feature).

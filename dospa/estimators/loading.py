@@ -11,7 +11,6 @@ from dospa.estimators.passive_aggressive import DoSClassifier, LinearPAClassifie
 from dospa.estimators.run_classifier import RunClassifier
 from dospa.estimators.svc import KernelSVC
 from dospa.features.raw import Pixels
-from dospa.learners.voting import is_vote
 from dospa.models.select import select
 from dospa.runs.output.folder import RunFolder
 from dospa.runs.output.learner_files import FittedModel
@@ -51,18 +50,18 @@ def load_estimator(
 
 
 def _from_run(fitted: FittedModel, model: str) -> PairwiseClassifier:
-    if not is_vote(fitted.pairs):
+    if not fitted.problem.can_predict:
         raise DospaError("a classifier needs every pair of its classes, and this run lacks some")
     schema, names = fitted.info.input_schema, fitted.info.classes
     is_whole = all(name.removeprefix("-").isdecimal() for name in names)
     typed = _LABEL_TYPES[(schema and schema.label_type) or ("int" if is_whole else "str")]
     header: dict[str, Any] = {
-        "classes": [typed(names[label]) for label in np.unique(fitted.pairs)],
+        "classes": [typed(names[label]) for label in fitted.problem.classes],
         "n_features": fitted.info.n_features,
         "feature_names": [],
         "schema": schema and schema.model_dump(),
         "resolved": {},
-        "seen_classes": fitted.history.seen_classes[np.unique(fitted.pairs)],
+        "seen_classes": fitted.history.seen_classes[fitted.problem.classes],
     }
     learner, features = fitted.entry.learner, fitted.features
     estimator = _FOR_LEARNER.get(type(learner))  # type: ignore[arg-type]
@@ -78,6 +77,6 @@ def _from_run(fitted: FittedModel, model: str) -> PairwiseClassifier:
     )
     parameters = {key: known[key] for key in estimator().get_params().keys() & known}
     counts = {"counts": np.array([fitted.position, fitted.online_mistakes]), "seen": fitted.seen}
-    counts["largest_weight"] = np.ones(len(fitted.pairs))
+    counts["largest_weight"] = np.ones(len(fitted.problem))
     header |= {"parameters": parameters, "resolved": resolved}
     return estimator._from_file(header, fitted.models | fitted.fitted | counts)

@@ -12,7 +12,7 @@ from dospa.estimators.base import PairwiseClassifier
 from dospa.kernels.rows import Rows, aligned_copy
 from dospa.learners.averaging import restore_state
 from dospa.learners.base import Arrays, Setup
-from dospa.learners.batch import Batch, Pairs
+from dospa.learners.batch import Batch
 from dospa.learners.rows import numbered
 from dospa.runs.output.learner_files import FittedModel
 
@@ -37,7 +37,7 @@ class RunClassifier(PairwiseClassifier):
         """Go on from the run's last iterate, and with its averages."""
         X, labels = self._labelled(X, y, classes, reset=False)
         saved, setup = self.saved_, self._setup
-        trainer, pairs = saved.entry.trainer, Pairs(saved.pairs)
+        trainer, pairs = saved.entry.trainer, saved.problem
         if saved.entry.models != trainer.models:
             raise DospaError("a merged model cannot train further here; use start_from in a run")
         state = self._state or restore_state(
@@ -68,7 +68,7 @@ class RunClassifier(PairwiseClassifier):
     def _pair_scores(self, X: Any) -> np.ndarray:
         saved = self.saved_
         weights = saved.arrays[self.model]
-        return saved.entry.learner.score(self._setup, weights, Pairs(saved.pairs), self._rows(X))
+        return saved.entry.learner.score(self._setup, weights, saved.problem, self._rows(X))
 
     def _arrays(self) -> Arrays:
         arrays: Arrays = {"model_file": np.frombuffer(self.saved_.encode(), np.uint8)}

@@ -1,4 +1,4 @@
-"""A whole block of the stream as rows, in memory that several processes can share."""
+"""A whole block of the stream as rows, which the threads of a task share."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -11,7 +11,8 @@ from dospa.data.stream import Stream
 from dospa.features.base import Features, Packer
 from dospa.kernels.rows import Rows, aligned_empty, padded
 from dospa.kernels.simd.llvm import LANES
-from dospa.learners.batch import Batch, Pairs
+from dospa.learners.batch import Batch
+from dospa.learners.problem import Problem
 from dospa.learners.rows import (
     AT_POSITION,
     UsedFeaturePacker,
@@ -21,11 +22,11 @@ from dospa.learners.rows import (
 )
 
 _PER_ROW = {"start": np.int64, "stop": np.int64, "scale": np.float32, "squared_norm": np.float32}
-_CACHE_LINE = 64
+_MOST_STEPS = 2**21  # in a batch, whose list of steps takes 8 bytes for each
 
 
 def _layout(stream: Stream, features: Features) -> dict[str, tuple[Any, int]]:
-    """Each array's type and bytes, with room for rows that have no zeros."""
+    """Each array's type and length, with room for rows that have no zeros."""
     info, rows = stream.source.info, min(BLOCK, -(-stream.source_length // PART) * PART)
     values = rows * padded(features.setup(info).width - 1)
     value, feature = features.row_types(info)
@@ -33,49 +34,45 @@ def _layout(stream: Stream, features: Features) -> dict[str, tuple[Any, int]]:
         values = room_for_singles(features.most_entries(info, rows), rows)
     values += LANES  # packing writes whole vectors
     per_row = _PER_ROW | {"label": np.int16, "offset": np.uint16}
-    arrays = {"count": (np.int64, 1), **{name: (own, rows) for name, own in per_row.items()}}
+    arrays = {name: (dtype, rows) for name, dtype in per_row.items()}
     indices = values if are_singles else values // 2
     arrays |= {"value": (value, values)} | ({"feature": (feature, indices)} if feature else {})
-    return {
-        name: (own, -(-count * np.dtype(own).itemsize // _CACHE_LINE) * _CACHE_LINE)
-        for name, (own, count) in arrays.items()
-    }
+    return arrays
 
 
 def packed_bytes(stream: Stream, features: Features) -> int:
     """The most that a block can take. Sparse rows touch only a part of it."""
-    return sum(size for _, size in _layout(stream, features).values())
+    return sum(
+        count * np.dtype(dtype).itemsize for dtype, count in _layout(stream, features).values()
+    )
 
 
 class PackedBlock:
     """The values lie as the source gave them. The arrays over rows are in stream order."""
 
-    def __init__(
-        self, stream: Stream, features: Features, memory: np.ndarray | None = None
-    ) -> None:
+    def __init__(self, stream: Stream, features: Features) -> None:
         self._stream, self._setup, self._arrays = stream, features.setup(stream.source.info), {}
         self._features = features
-        if memory is None:
-            memory = aligned_empty((packed_bytes(stream, features),), np.uint8)
-        for name, (dtype, size) in _layout(stream, features).items():
-            self._arrays[name], memory = memory[:size].view(dtype), memory[size:]
+        for name, (dtype, count) in _layout(stream, features).items():
+            self._arrays[name] = aligned_empty((count,), dtype)
+        self._count = 0
 
     def _rows(self, per_row: dict[str, np.ndarray]) -> Rows:
-        values = {"value": self._arrays["value"], "feature": self._arrays.get("feature")}
+        values: Any = {"value": self._arrays["value"], "feature": self._arrays.get("feature")}
         bias, width = np.float32(self._setup.bias), self._setup.width
         return Rows(**{name: per_row[name] for name in _PER_ROW}, **values, bias=bias, width=width)
 
     def _append(self, rows: Rows, end: int) -> Rows:
         """Copy the rows' values into the block from the index `end` on, and point them there."""
-        own, size = self._arrays, int(rows.stop[-1])
-        own["value"][end : end + size] = rows.value[:size]
+        arrays, size = self._arrays, int(rows.stop[-1])
+        arrays["value"][end : end + size] = rows.value[:size]
         if rows.feature is not None:
             each = 1 if rows.feature.dtype == np.int32 else 2  # values for one index
-            own["feature"][end // each : (end + size) // each] = rows.feature[: size // each]
+            arrays["feature"][end // each : (end + size) // each] = rows.feature[: size // each]
         return rows._replace(start=rows.start + end, stop=rows.stop + end)
 
     def fill(self, fetched: Fetched, pack: Packer) -> None:
-        own, count, end = self._arrays, 0, 0
+        arrays, count, end = self._arrays, 0, 0
         chunk = self._rows({name: np.empty(PART, dtype) for name, dtype in _PER_ROW.items()})
         for make, chosen, lz4 in fetched.parts:
             if not len(chosen):
@@ -91,20 +88,20 @@ class PackedBlock:
                 else:
                     rows = self._append(pack(make(), chosen), end)
             for name in _PER_ROW:
-                own[name][count : count + len(chosen)] = getattr(rows, name)
+                arrays[name][count : count + len(chosen)] = getattr(rows, name)
             count, end = count + len(chosen), int(rows.stop[-1])
-        own["label"][:count], own["offset"][:count] = fetched.label, fetched.position % BLOCK
-        own["count"][0], order = count, fetched.stream_order()
+        arrays["label"][:count], arrays["offset"][:count] = fetched.label, fetched.position % BLOCK
+        self._count, order = count, fetched.stream_order()
         for name in (*_PER_ROW, "label", "offset"):
-            own[name][:count] = own[name].take(order)
+            arrays[name][:count] = arrays[name].take(order)
 
     def batches(
-        self, start: int, stop: int, pairs: Pairs, shuffle: tuple[int, int] | None
+        self, start: int, stop: int, parts: Problem, shuffle: tuple[int, int] | None
     ) -> Iterator[Batch]:
         """Batches that cover these positions without a gap, in the order of an `Entry.shuffle`."""
-        own, stream = self._arrays, self._stream
-        label, offset = (own[name][: own["count"][0]] for name in ("label", "offset"))
-        is_wanted = np.bincount(pairs.classes, minlength=self._setup.n_classes) > 0
+        arrays, stream = self._arrays, self._stream
+        label, offset = (arrays[name][: self._count] for name in ("label", "offset"))
+        is_wanted = np.bincount(parts.classes, minlength=self._setup.n_classes) > 0
         row = np.flatnonzero(is_wanted.take(label))
         if shuffle is None:
             position = offset[row].astype(np.int64) + stream.block_at(start)[1]
@@ -114,8 +111,9 @@ class PackedBlock:
         low, high = position.searchsorted((start, stop))
         row, position = row[low:high], position[low:high]
 
-        rows = self._rows(own)
+        rows = self._rows(arrays)
         size = rows_at_once(self._setup.width, self._setup.sparse)
+        size = min(size, max(1, _MOST_STEPS // parts.steps_per_row))
         for k, bounds in enumerate(pairwise([start, *position[size::size].tolist(), stop])):
-            part = slice(k * size, (k + 1) * size)
-            yield Batch(rows.take(row[part]), label[row[part]], position[part], pairs, *bounds)
+            span = slice(k * size, (k + 1) * size)
+            yield Batch(rows.take(row[span]), label[row[span]], position[span], parts, *bounds)

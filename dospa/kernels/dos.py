@@ -150,15 +150,15 @@ def train_dos(
     screen: Screen | None,
     importance: Importance | None,
 ) -> None:
-    """As `train_linear`, for weights of shape (pair, tile, padded width, 8).
+    """As `train_linear`, for weights of shape (part, tile, padded width, 8).
 
     `projection` is scratch space for one vector a tile. A `screen` only saves time.
     """
-    for pair in range(len(weights)):
-        tiles, first, stop = weights[pair], steps.offsets[pair], steps.offsets[pair + 1]
+    for part in range(len(weights)):
+        tiles, first, stop = weights[part], steps.offsets[part], steps.offsets[part + 1]
         for step in range(first, stop):
             row, y, upcoming = step_at(steps, step, stop)
-            weight, share = weigh_row(importance, pair, row)
+            weight, share = weigh_row(importance, part, row)
             renew_screen(screen, tiles, rows, step - first, stop - step)
             if proves_passive(screen, rows, row, y, upcoming):
                 continue
@@ -167,22 +167,22 @@ def train_dos(
             margin = a - b
             if margin >= 1:
                 continue
-            note_loss(counts, totals, pair, margin)
+            note_loss(counts, totals, part, margin)
             squared_norm = np.float64(item(rows.squared_norm, row))
             if squared_norm == 0:
                 continue
             alpha, grow, shrink = _weighted_rule(
                 rule, weight, share, np.float64(a), np.float64(b), squared_norm
             )
-            note_update(counts, totals, pair, alpha)
+            note_update(counts, totals, part, alpha)
             if a < _NO_ENERGY:
                 _take_first_axis(projection, y)
             gains = _by_side(y, grow / squared_norm, shrink / squared_norm)
-            now = age[pair] + step - first
+            now = age[part] + step - first
             for tile in range(len(tiles)):  # W += g·(Wz)zᵀ/‖z‖²
                 change = load(projection, tile * LANES) * gains
-                update_tile(screen, tiles, lag[pair], tile, now, change, rows, row)
-        age[pair] += stop - first
+                update_tile(screen, tiles, lag[part], tile, now, change, rows, row)
+        age[part] += stop - first
 
 
 @kernel

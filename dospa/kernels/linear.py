@@ -34,25 +34,25 @@ def train_linear(
     pa2_c: float,
     importance: Importance | None,
 ) -> None:
-    """Take each pair's steps, adding to `counts[pair]` and `totals[pair]`.
+    """Take each part's steps, adding to `counts[part]` and `totals[part]`.
 
-    `weights` and `lag` are (pair, padded width). `age[pair]` counts the steps of the current
+    `weights` and `lag` are (part, padded width). `age[part]` counts the steps of the current
     averaging window, whose mean iterate is `weights - lag / age`. `importance` weights rows.
     """
-    for pair in range(len(weights)):
-        w = weights[pair]
-        first, stop = steps.offsets[pair], steps.offsets[pair + 1]
+    for part in range(len(weights)):
+        w = weights[part]
+        first, stop = steps.offsets[part], steps.offsets[part + 1]
         for step in range(first, stop):
             row, y, upcoming = step_at(steps, step, stop)
-            weight, share = weigh_row(importance, pair, row)
+            weight, share = weigh_row(importance, part, row)
             margin = y * dot(w, rows, row, upcoming)
             if margin >= 1:
                 continue
-            note_loss(counts, totals, pair, margin)
+            note_loss(counts, totals, part, margin)
             if rows.squared_norm[row] > 0:
                 costs = weight * pa1_c, weight * pa2_c
                 alpha = step_size(1.0 - margin, rows.squared_norm[row], *costs)
                 alpha *= share_of_step(share, pa1_c, pa2_c)
-                note_update(counts, totals, pair, alpha)
-                add_row(w, lag[pair], age[pair] + step - first, alpha * y, rows, row)
-        age[pair] += stop - first
+                note_update(counts, totals, part, alpha)
+                add_row(w, lag[part], age[part] + step - first, alpha * y, rows, row)
+        age[part] += stop - first

@@ -1,13 +1,38 @@
-"""All-vs-all voting, in integers, so that tallies add up the same in any order."""
+"""One-vs-one: which pairs learn from a row, and their votes."""
 
 import numpy as np
 
 from dospa.kernels.jit import kernel
+from dospa.kernels.steps import Steps
 
 # A tally is votes·VOTE plus the tie-break Σ ±s/(1 + |s|) in units of 1/CONFIDENCE.
 CONFIDENCE = 2**40
 VOTE = 2**51
 MAX_CLASSES = VOTE // CONFIDENCE // 2
+
+
+@kernel
+def deal_steps(
+    labels: np.ndarray,
+    first_row: int,
+    pairs_of_class: np.ndarray,
+    y_of_class: np.ndarray,
+    cursor: np.ndarray,
+    out: Steps,
+) -> None:
+    """Hand consecutive rows to the pairs that hold their classes.
+
+    `pairs_of_class[c]` lists the pairs of class `c`, padded with -1, and `y_of_class[c]` its sign
+    in each. `cursor` starts as `out.offsets[:-1]`.
+    """
+    for row in range(len(labels)):
+        for k in range(pairs_of_class.shape[1]):
+            pair = pairs_of_class[labels[row], k]
+            if pair < 0:
+                break
+            step = np.uint64(cursor[pair])
+            out.row[step], out.y[step] = first_row + row, y_of_class[labels[row], k]
+            cursor[pair] += 1
 
 
 @kernel

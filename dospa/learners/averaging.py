@@ -4,7 +4,7 @@ The stream is cut into *windows*. The mean iterate of each is folded into three 
 
 - `naive`, the plain mean of all iterates;
 - `average`, the mean of the windows' canonical forms, each aligned to the mean so far;
-- the same for the current *tail part*. The last two or three of these make up `tail`.
+- the same for the current *tail span*. The last two or three of these make up `tail`.
 """
 
 from dataclasses import dataclass, replace
@@ -14,17 +14,18 @@ import numpy as np
 
 from dospa.grid import Grid
 from dospa.learners.base import Arrays, Learner, Setup
-from dospa.learners.batch import ONE_PAIR, Batch, Pairs
+from dospa.learners.batch import Batch
+from dospa.learners.problem import Problem
 
-TAIL_PARTS = Grid(per_doubling=2, shortest=2**10)
+TAIL_SPANS = Grid(per_doubling=2, shortest=2**10)
 WINDOWS = Grid(per_doubling=2, shortest=2**10, longest=2**20)
 SAMPLES = Grid(per_doubling=128, shortest=2**4, longest=2**14)  # 64 in every window
 MEANS = ("naive", "average", "tail")
-_TAIL_PARTS_KEPT = 3
+_TAIL_SPANS_KEPT = 3
 _FEATURES_PER_ROW_BITS = 4  # a sparse window has at least one row for every 2⁴ features
 # The keys that the averages add to a learner's state.
 _NAIVE, _AVERAGE, _SEEN = "averages.naive", "averages.average", "averages.seen"
-_TAIL_PARTS, _TAIL_SEEN = "averages.tail_parts", "averages.tail_seen"
+_TAIL_SPANS, _TAIL_SEEN = "averages.tail_parts", "averages.tail_seen"
 _SUM, _SAMPLED, _UNSAMPLED = "averages.sum", "averages.sampled", "averages.unsampled"
 
 
@@ -33,17 +34,17 @@ class KeepsWindowMean(Protocol):
     """A learner with these methods gets exact averages. Any other has its weights sampled."""
 
     def window_mean(self, setup: Setup, state: Arrays) -> tuple[np.ndarray, np.ndarray]:
-        """Each pair's mean iterate since `reset_window`, and how many iterates that is."""
+        """Each part's mean iterate since `reset_window`, and how many iterates that is."""
 
     def reset_window(self, state: Arrays) -> None: ...
 
 
-def per_pair(numbers: np.ndarray, like: np.ndarray) -> np.ndarray:
+def per_part(numbers: np.ndarray, like: np.ndarray) -> np.ndarray:
     return numbers.reshape(-1, *[1] * (like.ndim - 1))
 
 
 def _mix(mean: np.ndarray, seen: np.ndarray, new: np.ndarray, new_seen: np.ndarray) -> np.ndarray:
-    share = per_pair(new_seen / np.maximum(seen + new_seen, 1), mean)
+    share = per_part(new_seen / np.maximum(seen + new_seen, 1), mean)
     mixed = np.subtract(new, mean, dtype=np.float32)  # in place from here, as the arrays are large
     mixed *= share.astype(np.float32)
     mixed += mean
@@ -76,79 +77,78 @@ class TimeAverages:
     def models(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys((*self.learner.models, *MEANS)))
 
-    def _iterate(self, setup: Setup, state: Arrays, pairs: Pairs, position: int) -> np.ndarray:
-        return self.learner.snapshot(setup, state, pairs, position)[self.learner.models[0]]
+    def _iterate(self, setup: Setup, state: Arrays, parts: Problem, position: int) -> np.ndarray:
+        return self.learner.snapshot(setup, state, parts, position)[self.learner.models[0]]
 
-    def start(self, setup: Setup, pairs: Pairs) -> Arrays:
-        return self._with_empty_means(setup, self.learner.start(setup, pairs), pairs)
+    def start(self, setup: Setup, parts: Problem) -> Arrays:
+        return self._with_empty_means(setup, self.learner.start(setup, parts), parts)
 
-    def start_from(self, setup: Setup, pairs: Pairs, weights: np.ndarray) -> Arrays:
-        return self._with_empty_means(setup, self.learner.start_from(setup, pairs, weights), pairs)
+    def start_from(self, setup: Setup, parts: Problem, weights: np.ndarray) -> Arrays:
+        return self._with_empty_means(setup, self.learner.start_from(setup, parts, weights), parts)
 
-    def _with_empty_means(self, setup: Setup, state: Arrays, pairs: Pairs) -> Arrays:
-        count, *shape = self._iterate(setup, state, pairs, 0).shape
+    def _with_empty_means(self, setup: Setup, state: Arrays, parts: Problem) -> Arrays:
+        count, *shape = self._iterate(setup, state, parts, 0).shape
         state |= {key: np.zeros((count, *shape), np.float32) for key in (_NAIVE, _AVERAGE)}
-        state[_TAIL_PARTS] = np.zeros((count, _TAIL_PARTS_KEPT, *shape), np.float32)
-        state[_TAIL_SEEN] = np.zeros((count, _TAIL_PARTS_KEPT), np.int64)
+        state[_TAIL_SPANS] = np.zeros((count, _TAIL_SPANS_KEPT, *shape), np.float32)
+        state[_TAIL_SEEN] = np.zeros((count, _TAIL_SPANS_KEPT), np.int64)
         state[_SEEN] = np.zeros(count, np.int64)
         if not self.exact:
             state[_SUM] = np.zeros((count, *shape))
             state[_SAMPLED], state[_UNSAMPLED] = np.zeros((2, count), np.int64)
         return state
 
-    def state_bytes(self, setup: Setup) -> int:
-        if self.learner.needs_sample:
-            return self.learner.state_bytes(setup)
-        return sum(array.nbytes for array in self.start(setup, ONE_PAIR).values())
-
     def train(self, setup: Setup, state: Arrays, batch: Batch) -> np.ndarray:
         counts = np.zeros((len(batch.pairs), 2), np.int64)
-        windows, tail_parts = _widened(WINDOWS, setup), _widened(TAIL_PARTS, setup)
-        for part in batch.split(windows if self.exact else SAMPLES):
-            counts += self.learner.train(setup, state, part)
+        windows, tail_spans = _widened(WINDOWS, setup), _widened(TAIL_SPANS, setup)
+        for stretch in batch.split(windows if self.exact else SAMPLES):
+            counts += self.learner.train(setup, state, stretch)
             if not self.exact:
-                state[_UNSAMPLED] += part.seen
-                if part.stop in SAMPLES:
-                    state[_SUM], state[_SAMPLED] = self._sample(setup, state, part.pairs, part.stop)
+                state[_UNSAMPLED] += stretch.seen
+                if stretch.stop in SAMPLES:
+                    state[_SUM], state[_SAMPLED] = self._sample(
+                        setup, state, stretch.pairs, stretch.stop
+                    )
                     state[_UNSAMPLED][:] = 0
-            if part.stop in windows:
-                self._close_window(setup, state, part.pairs, part.stop)
-            if part.stop in tail_parts:
-                for key in (_TAIL_PARTS, _TAIL_SEEN):
+            if stretch.stop in windows:
+                self._close_window(setup, state, stretch.pairs, stretch.stop)
+            if stretch.stop in tail_spans:
+                for key in (_TAIL_SPANS, _TAIL_SEEN):
                     state[key][:, :-1] = state[key][:, 1:]
                     state[key][:, -1] = 0
         return counts
 
-    def _sample(self, setup: Setup, state: Arrays, pairs: Pairs, at: int) -> tuple[np.ndarray, ...]:
+    def _sample(
+        self, setup: Setup, state: Arrays, parts: Problem, at: int
+    ) -> tuple[np.ndarray, ...]:
         """The window's sum and count. The current weights stand for all since the last sample."""
-        weights, new = self._iterate(setup, state, pairs, at), state[_UNSAMPLED]
-        return state[_SUM] + per_pair(new, weights) * weights, state[_SAMPLED] + new
+        weights, new = self._iterate(setup, state, parts, at), state[_UNSAMPLED]
+        return state[_SUM] + per_part(new, weights) * weights, state[_SAMPLED] + new
 
     def _with_window(
-        self, setup: Setup, state: Arrays, pairs: Pairs, at: int
+        self, setup: Setup, state: Arrays, parts: Problem, at: int
     ) -> tuple[np.ndarray, ...]:
-        """`naive`, `average` and the current tail part with the open window, and its count."""
+        """`naive`, `average` and the current tail span with the open window, and its count."""
         with np.errstate(invalid="ignore"):  # an overflow is reported below
             if self.exact:
                 mean, age = self.exact.window_mean(setup, state)
             else:
-                total, age = self._sample(setup, state, pairs, at)
-                mean = total / per_pair(np.maximum(age, 1), total)
-        seen, average, part = state[_SEEN], state[_AVERAGE], state[_TAIL_PARTS][:, -1]
+                total, age = self._sample(setup, state, parts, at)
+                mean = total / per_part(np.maximum(age, 1), total)
+        seen, average, span = state[_SEEN], state[_AVERAGE], state[_TAIL_SPANS][:, -1]
         if not age.any():
-            return state[_NAIVE].copy(), average.copy(), part.copy(), age
+            return state[_NAIVE].copy(), average.copy(), span.copy(), age
         self.learner.check_finite(mean)
         form, align = self.learner.canonical_form(mean), self.learner.align_weights
         return (
             _mix(state[_NAIVE], seen, mean, age),
             _mix(average, seen, align(form, average), age),
-            _mix(part, state[_TAIL_SEEN][:, -1], align(form, part), age),
+            _mix(span, state[_TAIL_SEEN][:, -1], align(form, span), age),
             age,
         )
 
-    def _close_window(self, setup: Setup, state: Arrays, pairs: Pairs, at: int) -> None:
-        means = self._with_window(setup, state, pairs, at)
-        state[_NAIVE], state[_AVERAGE], state[_TAIL_PARTS][:, -1], age = means
+    def _close_window(self, setup: Setup, state: Arrays, parts: Problem, at: int) -> None:
+        means = self._with_window(setup, state, parts, at)
+        state[_NAIVE], state[_AVERAGE], state[_TAIL_SPANS][:, -1], age = means
         state[_SEEN] += age
         state[_TAIL_SEEN][:, -1] += age
         if self.exact:
@@ -156,46 +156,46 @@ class TimeAverages:
         else:
             state[_SUM][:] = state[_SAMPLED][:] = 0
 
-    def snapshot(self, setup: Setup, state: Arrays, pairs: Pairs, position: int) -> Arrays:
-        own = self.learner.snapshot(setup, state, pairs, position)
-        naive, average, tail, age = self._with_window(setup, state, pairs, position)
+    def snapshot(self, setup: Setup, state: Arrays, parts: Problem, position: int) -> Arrays:
+        own = self.learner.snapshot(setup, state, parts, position)
+        naive, average, tail, age = self._with_window(setup, state, parts, position)
         seen, tail_seen = state[_SEEN] + age, state[_TAIL_SEEN][:, -1] + age
-        for older in range(2, _parts_in_tail(setup, position) + 1):
-            part, part_seen = state[_TAIL_PARTS][:, -older], state[_TAIL_SEEN][:, -older]
-            tail = _mix(tail, tail_seen, self.learner.align_weights(part, tail), part_seen)
-            tail_seen = tail_seen + part_seen
+        for older in range(2, _spans_in_tail(setup, position) + 1):
+            span, span_seen = state[_TAIL_SPANS][:, -older], state[_TAIL_SEEN][:, -older]
+            tail = _mix(tail, tail_seen, self.learner.align_weights(span, tail), span_seen)
+            tail_seen = tail_seen + span_seen
         means = zip(MEANS, (naive, average, tail), (seen, seen, tail_seen), strict=True)
         iterate = own[self.learner.models[0]]  # stands in for a mean of nothing
         return own | {
-            name: m if n.all() else np.where(per_pair(n > 0, m), m, iterate) for name, m, n in means
+            name: m if n.all() else np.where(per_part(n > 0, m), m, iterate) for name, m, n in means
         }
 
 
 def restore_state(
-    learner: Learner, setup: Setup, pairs: Pairs, models: Arrays, seen: np.ndarray, position: int
+    learner: Learner, setup: Setup, parts: Problem, models: Arrays, seen: np.ndarray, position: int
 ) -> Arrays:
-    """A state with these final models, for pairs that had `seen` examples by that position."""
-    state = trainer_of(learner).start_from(setup, pairs, models[learner.models[0]])
+    """A state with these final models, for parts that had `seen` examples by that position."""
+    state = trainer_of(learner).start_from(setup, parts, models[learner.models[0]])
     if learner.time_averages:
         state[_NAIVE][:], state[_AVERAGE][:] = models["naive"], models["average"]
         state[_SEEN][:] = seen
-        state[_TAIL_PARTS][:] = models["tail"][:, None]  # it stands in for each of its parts
-        lengths = np.diff([*reversed(_tail_part_starts(setup, position)), position])
+        state[_TAIL_SPANS][:] = models["tail"][:, None]  # it stands in for each of its spans
+        lengths = np.diff([*reversed(_tail_span_starts(setup, position)), position])
         state[_TAIL_SEEN][:] = np.ceil(np.outer(seen, lengths / position))
     return state
 
 
-def _tail_part_starts(setup: Setup, position: int) -> list[int]:
-    """Where the kept tail parts start, from the open one back to the oldest."""
-    grid = _widened(TAIL_PARTS, setup)
+def _tail_span_starts(setup: Setup, position: int) -> list[int]:
+    """Where the kept tail spans start, from the open one back to the oldest."""
+    grid = _widened(TAIL_SPANS, setup)
     starts = [grid.before(position + 1)]
-    while len(starts) < _TAIL_PARTS_KEPT:
+    while len(starts) < _TAIL_SPANS_KEPT:
         starts.append(grid.before(starts[-1]))
     return starts
 
 
-def _parts_in_tail(setup: Setup, position: int) -> int:
-    """How many parts, the open one included, come closest to the latest half of the stream."""
+def _spans_in_tail(setup: Setup, position: int) -> int:
+    """How many spans, the open one included, come closest to the latest half of the stream."""
     return 1 + int(
-        np.argmin([abs(2 * start - position) for start in _tail_part_starts(setup, position)])
+        np.argmin([abs(2 * start - position) for start in _tail_span_starts(setup, position)])
     )

@@ -8,7 +8,8 @@ import numpy as np
 
 from dospa.errors import DospaError
 from dospa.kernels.rows import Rows
-from dospa.learners.batch import ONE_PAIR, Batch, Pairs
+from dospa.learners.batch import Batch
+from dospa.learners.problem import Problem
 from dospa.settings import Seed, Settings
 
 Arrays = dict[str, np.ndarray]
@@ -43,30 +44,30 @@ class Setup:
 
 
 class NotFiniteError(DospaError):
-    """A model overflowed. `pair` indexes the pairs that the learner was given."""
+    """A model overflowed. `part` indexes the parts that the learner was given."""
 
-    def __init__(self, pair: int, advice: str = "") -> None:
-        super().__init__(pair, advice)
-        self.pair, self.advice = pair, advice
+    def __init__(self, part: int, advice: str = "") -> None:
+        super().__init__(part, advice)
+        self.part, self.advice = part, advice
 
     def __str__(self) -> str:
         return f"the model stopped being finite{self.advice and '; '}{self.advice}"
 
 
 class Learner(Settings):
-    """The base class of learners, which train one binary classifier for each pair of classes.
+    """The base class of learners, which train one binary classifier for each part of a problem.
 
     A subclass must define `start`, `train`, `snapshot` and `score`. Its pydantic fields are its
     options. Of the attributes below, `seed` and `time_averages` are options, and the rest are class
     variables.
 
-    The *state* is a dict of arrays whose first axis runs over pairs, so that dospa can regroup and
-    save it. A pair's state must depend on that pair's examples alone, not on how they are batched.
-    Wherever a method takes them, `setup` is the `Setup` of the data, and `pairs` is the `Pairs`
-    that the first axis runs over.
+    The *state* is a dict of arrays whose first axis runs over parts, so that dospa can regroup and
+    save it. A part's state must depend on that part's examples alone, not on how they are batched.
+    Wherever a method takes them, `setup` is the `Setup` of the data, and `parts` is the `Problem`
+    that the first axis runs over: `Pairs` of classes, or each class against the rest.
 
     Attributes:
-        seed: The seed of anything random. Combine it with the pair.
+        seed: The seed of anything random. Combine it with the part.
         time_averages: Whether to add the models `naive`, `average` and `tail`, which are means of
             the first model over time.
         models: The names of the models that `snapshot` returns.
@@ -78,6 +79,8 @@ class Learner(Settings):
             model only if these are the same.
         needs_sample: Whether `prepare` is to be called.
         overflow_advice: What the error message suggests when a model stops being finite.
+        releases_gil: Whether `train` spends its time outside Python. The cores of a machine then
+            work as threads of one process, which share the rows that they read.
     """
 
     models: ClassVar[tuple[str, ...]] = ("last",)
@@ -87,13 +90,14 @@ class Learner(Settings):
     model_options: ClassVar[tuple[str, ...]] = ()
     needs_sample: ClassVar[bool] = False
     overflow_advice: ClassVar[str] = ""
+    releases_gil: ClassVar[bool] = False
 
     seed: Seed = 0
     time_averages: bool = False
 
     @abstractmethod
-    def start(self, setup: Setup, pairs: Pairs) -> Arrays:
-        """Return the state of these pairs before any example."""
+    def start(self, setup: Setup, parts: Problem) -> Arrays:
+        """Return the state of these parts before any example."""
 
     @abstractmethod
     def train(self, setup: Setup, state: Arrays, batch: Batch) -> np.ndarray:
@@ -105,39 +109,39 @@ class Learner(Settings):
             batch: The examples.
 
         Returns:
-            Whole numbers of shape (pair, 2), with each pair's mistakes and updates in this batch.
+            Whole numbers of shape (part, 2), with each part's mistakes and updates in this batch.
         """
 
     @abstractmethod
-    def snapshot(self, setup: Setup, state: Arrays, pairs: Pairs, position: int) -> Arrays:
+    def snapshot(self, setup: Setup, state: Arrays, parts: Problem, position: int) -> Arrays:
         """Give the current weights, and leave the state as it is.
 
         Args:
             setup: What is known of the data.
-            state: The state of `pairs`.
-            pairs: The pairs of classes.
+            state: The state of `parts`.
+            parts: The parts of the problem.
             position: How far along the stream the state has trained.
 
         Returns:
-            For each name in `models`, an array (pair, …) that shares no memory with the state.
+            For each name in `models`, an array (part, …) that shares no memory with the state.
         """
 
     @abstractmethod
-    def score(self, setup: Setup, weights: np.ndarray, pairs: Pairs, rows: Rows) -> np.ndarray:
+    def score(self, setup: Setup, weights: np.ndarray, parts: Problem, rows: Rows) -> np.ndarray:
         """Score rows with one model.
 
         Args:
             setup: What is known of the data.
-            weights: One of the models from `snapshot`, of shape (pair, …).
-            pairs: The pairs of classes that the weights belong to.
-            rows: The rows to score. Every pair scores all of them.
+            weights: One of the models from `snapshot`, of shape (part, …).
+            parts: The parts that the weights belong to.
+            rows: The rows to score. Every part scores all of them.
 
         Returns:
-            The scores (row, pair). A score of 0 or more votes for the pair's first class.
+            The scores (row, part). A score of 0 or more speaks for the part's first side.
         """
 
     def prepare(self, setup: Setup, sample: Batch) -> Arrays:
-        """Derive arrays that all pairs share, such as a kernel basis, if `needs_sample` is set.
+        """Derive arrays that all parts share, such as a kernel basis, if `needs_sample` is set.
 
         Args:
             setup: What is known of the data.
@@ -148,29 +152,29 @@ class Learner(Settings):
         """
         return {}
 
-    def start_from(self, setup: Setup, pairs: Pairs, weights: np.ndarray) -> Arrays:
-        """Return a state whose first model has these `weights` (pair, …), to train on from."""
+    def start_from(self, setup: Setup, parts: Problem, weights: np.ndarray) -> Arrays:
+        """Return a state whose first model has these `weights` (part, …), to train on from."""
         raise DospaError(f"{type(self).__name__} does not define start_from")
 
     def take_measures(self, setup: Setup, state: Arrays) -> Arrays:
-        """Return one number a pair for each of `measures`, such as a norm or a sum in `state`."""
+        """Return one number a part for each of `measures`, such as a norm or a sum in `state`."""
         return {}
 
     def merge_weights(self, members: np.ndarray) -> Arrays:
         """Merge the models of several seeds.
 
         Args:
-            members: Their weights, of shape (member, pair, …).
+            members: Their weights, of shape (member, part, …).
 
         Returns:
-            The weights (pair, …) for each name in `merge_methods`.
+            The weights (part, …) for each name in `merge_methods`.
         """
         return {}
 
     def canonical_form(self, weights: np.ndarray) -> np.ndarray:
         """Return the weights that stand for the same classifiers in the time averages.
 
-        Define this and `align_weights` if many `weights` (pair, …) give one classifier.
+        Define this and `align_weights` if many `weights` (part, …) give one classifier.
         """
         return weights
 
@@ -181,7 +185,7 @@ class Learner(Settings):
     def leading_factors(self, weights: np.ndarray) -> np.ndarray | None:
         """Return vectors of these `weights` for the report to draw, or None.
 
-        Their shape is (pair, side, vector, width), where side 0 speaks for the pair's first class.
+        Their shape is (part, side, vector, width), where side 0 speaks for the part's first side.
         The largest vector comes first.
         """
         return None
@@ -213,17 +217,15 @@ class Learner(Settings):
         return 1.0
 
     def state_bytes(self, setup: Setup) -> int:
-        """Estimate the size of one pair's state, for the plan. It is called before `prepare`."""
-        if self.needs_sample:
-            return 0
-        return sum(array.nbytes for array in self.start(setup, ONE_PAIR).values())
+        """Estimate the size of a part's state for the plan, if `start` must wait for `prepare`."""
+        return 0
 
     def prepared_bytes(self, setup: Setup) -> int:
         """Estimate the memory that a worker needs for the arrays from `prepare`, for the plan."""
         return 0
 
     def check_finite(self, *arrays: np.ndarray) -> None:
-        """Raise a `DospaError` if one of these arrays (pair, …) holds an infinity or a NaN."""
+        """Raise a `DospaError` if one of these arrays (part, …) holds an infinity or a NaN."""
         for array in arrays:
             finite = np.isfinite(array).reshape(len(array), -1).all(axis=1)
             if not finite.all():

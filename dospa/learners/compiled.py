@@ -7,9 +7,10 @@ import numpy as np
 
 from dospa.kernels.rows import Rows, aligned_zeros, dot_rows, padded
 from dospa.kernels.steps import LOSS, STEP_COUNT, STEP_SIZE
-from dospa.learners.averaging import per_pair
+from dospa.learners.averaging import per_part
 from dospa.learners.base import Arrays, Learner, Setup
-from dospa.learners.batch import Batch, Pairs
+from dospa.learners.batch import Batch
+from dospa.learners.problem import Problem
 from dospa.learners.rows import as_tiles, products
 
 # The first arguments of every kernel: weights, lag, age, totals and counts.
@@ -24,13 +25,14 @@ class CompiledLearner(Learner):
 
     measures: ClassVar[tuple[str, ...]] = ("hinge_loss", "step_size", "weight_norm")
     overflow_advice: ClassVar[str] = "scale the features down, or normalize them"
+    releases_gil: ClassVar[bool] = True
     # More state with one number for each weight, and the value at which it starts.
     per_weight: ClassVar[dict[str, float]] = {}
 
     time_averages: bool = True
 
     @abstractmethod
-    def first_weights(self, setup: Setup, pairs: Pairs) -> np.ndarray: ...
+    def first_weights(self, setup: Setup, parts: Problem) -> np.ndarray: ...
 
     @abstractmethod
     def to_kernel_layout(self, weights: np.ndarray) -> np.ndarray: ...
@@ -41,15 +43,15 @@ class CompiledLearner(Learner):
     @abstractmethod
     def call_kernel(self, setup: Setup, state: Arrays, batch: Batch, kept: Kept) -> None: ...
 
-    def start(self, setup: Setup, pairs: Pairs) -> Arrays:
-        return self.start_from(setup, pairs, self.first_weights(setup, pairs))
+    def start(self, setup: Setup, parts: Problem) -> Arrays:
+        return self.start_from(setup, parts, self.first_weights(setup, parts))
 
-    def start_from(self, setup: Setup, pairs: Pairs, weights: np.ndarray) -> Arrays:
+    def start_from(self, setup: Setup, parts: Problem, weights: np.ndarray) -> Arrays:
         state = {"weights": self.to_kernel_layout(weights)}
         state["lag"] = aligned_zeros(state["weights"].shape)
         for key, value in self.per_weight.items():
             state[key] = self.to_kernel_layout(np.full_like(weights, value))
-        return state | {"age": np.zeros(len(pairs), np.int64), "totals": np.zeros((len(pairs), 3))}
+        return state | {"age": np.zeros(len(parts), np.int64), "totals": np.zeros((len(parts), 3))}
 
     def train(self, setup: Setup, state: Arrays, batch: Batch) -> np.ndarray:
         counts = np.zeros((len(batch.pairs), 2), np.int64)
@@ -57,7 +59,7 @@ class CompiledLearner(Learner):
         self.call_kernel(setup, state, batch, kept)
         return counts
 
-    def snapshot(self, setup: Setup, state: Arrays, pairs: Pairs, position: int) -> Arrays:
+    def snapshot(self, setup: Setup, state: Arrays, parts: Problem, position: int) -> Arrays:
         return {"last": self.from_kernel_layout(setup, state["weights"]).copy()}
 
     def take_measures(self, setup: Setup, state: Arrays) -> Arrays:
@@ -72,7 +74,7 @@ class CompiledLearner(Learner):
             }
 
     def window_mean(self, setup: Setup, state: Arrays) -> tuple[np.ndarray, np.ndarray]:
-        mean = state["lag"] / per_pair(-np.maximum(state["age"], 1, dtype="f4"), state["lag"])
+        mean = state["lag"] / per_part(-np.maximum(state["age"], 1, dtype="f4"), state["lag"])
         mean += state["weights"]
         return np.ascontiguousarray(self.from_kernel_layout(setup, mean)), state["age"].copy()
 
@@ -89,7 +91,7 @@ class CompiledLearner(Learner):
 
 
 class LinearLearner(CompiledLearner):
-    """A model is one weight vector for each pair, and starts at zero."""
+    """A model is one weight vector for each part, and starts at zero."""
 
     merge_methods: ClassVar[tuple[str, ...]] = ("plain", "invariant", "mean_form_cut", "mean_form")
 
@@ -99,8 +101,8 @@ class LinearLearner(CompiledLearner):
     def count_weights(self, setup: Setup) -> int:
         return setup.width
 
-    def first_weights(self, setup: Setup, pairs: Pairs) -> np.ndarray:
-        return np.zeros((len(pairs), self.count_weights(setup)), np.float32)
+    def first_weights(self, setup: Setup, parts: Problem) -> np.ndarray:
+        return np.zeros((len(parts), self.count_weights(setup)), np.float32)
 
     def to_kernel_layout(self, weights: np.ndarray) -> np.ndarray:
         whole_vectors = aligned_zeros((len(weights), padded(weights.shape[1])))
@@ -114,11 +116,11 @@ class LinearLearner(CompiledLearner):
         """Without symmetries, every method is the plain mean."""
         return dict.fromkeys(self.merge_methods, members.mean(axis=0))
 
-    def score(self, setup: Setup, weights: np.ndarray, pairs: Pairs, rows: Rows) -> np.ndarray:
+    def score(self, setup: Setup, weights: np.ndarray, parts: Problem, rows: Rows) -> np.ndarray:
         scores = np.empty((rows.n_rows, len(weights)), np.float32)
         if setup.sparse:  # tiles of such long vectors would take longer to make than to use
             dot_rows(self.to_kernel_layout(weights), rows, scores)
             return scores
-        for part, product in products(as_tiles(weights), rows):
-            scores[part] = product[:, : len(weights)]
+        for span, product in products(as_tiles(weights), rows):
+            scores[span] = product[:, : len(weights)]
         return scores

@@ -12,7 +12,7 @@ import numpy as np
 from dospa.errors import DospaError
 from dospa.learners.averaging import TimeAverages, trainer_of
 from dospa.learners.base import Learner, Setup
-from dospa.learners.batch import ONE_PAIR
+from dospa.learners.one_vs_one import ONE_PAIR
 from dospa.naming import find_class, join_options, split_options
 from dospa.settings import Seed, Settings, as_table
 

@@ -14,13 +14,14 @@ import numpy as np
 from dospa.data.source import BLOCK
 from dospa.data.stream import Stream
 from dospa.errors import DospaError
-from dospa.learners.batch import Pair, pair_name
+from dospa.learners.one_vs_one import Pairs
 from dospa.progress import Event
 from dospa.runs.output.folder import RunFolder
 from dospa.runs.output.manifest import RunManifest
 from dospa.runs.session import TrainedRun
 from dospa.settings import PathLike, Settings
 
+Pair = tuple[int, int]
 TOLERANCE = 1e-12  # of `residual`
 # A small pool is quick, and enough for most pairs. One that holds out this long gets a larger one.
 _FEW_NEWCOMERS, _MANY_NEWCOMERS, _STUBBORN_FROM = 600, 2000, 2**20
@@ -134,7 +135,7 @@ def certify_pairs(run: TrainedRun) -> dict[str, Any]:
     """An analysis: search each pair that has no answer yet, if the spec asks for certificates."""
     if not run.plan.spec.certificates:
         return {}
-    folder, stream, pairs = run.folder, run.plan.stream, run.plan.pairs
+    folder, stream, pairs = run.folder, run.plan.stream, list(run.plan.problem)
     length = min(stream.length, stream.source_length)
     # What a longer, unfinished request found may lie past this run's end.
     known = {pair: c for pair, c in _load(folder, run.manifest).items() if c.searched <= length}
@@ -148,9 +149,9 @@ def certify_pairs(run: TrainedRun) -> dict[str, Any]:
         run.pool.progress(Event("Certifying pairs", done, len(open_pairs)))
     ordered = [known[pair] for pair in pairs]
     return {
-        "certificate_size": ("pair", [len(c.positions) for c in ordered]),
-        "certificate_searched": ("pair", [c.searched for c in ordered]),
-        "certificate_residual": ("pair", np.array([c.residual for c in ordered], float)),
+        "certificate_size": ("part", [len(c.positions) for c in ordered]),
+        "certificate_searched": ("part", [c.searched for c in ordered]),
+        "certificate_residual": ("part", np.array([c.residual for c in ordered], float)),
     }
 
 
@@ -171,4 +172,4 @@ def check_certificates(run: PathLike) -> dict[str, bool]:
         )
     stream, classes = manifest.stream(), manifest.data.classes
     found = {pair: c for pair, c in _load(folder, manifest).items() if c.positions}
-    return {pair_name(pair, classes): holds(stream, c) for pair, c in found.items()}
+    return {Pairs(pair).names(classes)[0]: holds(stream, c) for pair, c in found.items()}

@@ -1,5 +1,6 @@
 """Scoring saved models on a store or a stream of any size, a block a task."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
@@ -7,7 +8,8 @@ import numpy as np
 import xarray as xr
 
 from dospa.cluster.connect import Cluster, Target
-from dospa.cluster.pool import Pool, open_pool
+from dospa.cluster.open_pool import open_pool
+from dospa.cluster.pool import Pool
 from dospa.cluster.preflight import Check
 from dospa.data.source import DataInfo, Group, Source, count_blocks, require_group
 from dospa.data.sources import checks_to_read, open_source
@@ -17,6 +19,7 @@ from dospa.progress import Progress, ignore
 from dospa.runs.engine.mistakes import count_mistakes
 from dospa.runs.output.learner_files import FittedModel
 from dospa.runs.output.results import MISSING, text
+from dospa.runs.plan import STEP_SECONDS
 from dospa.runs.scoring import EvaluationSet
 from dospa.runs.session import checks_to_import
 from dospa.settings import PathLike
@@ -34,7 +37,7 @@ def _require_fit(fitted: FittedModel, info: DataInfo) -> None:
             f"the data has {info.n_features} features, and {fitted.name} expects"
             f" {fitted.info.n_features}; for LIBSVM files, import with --n-features"
         )
-    if unknown := [name for name in info.classes if name not in fitted.info.classes]:
+    if unknown := sorted(set(info.classes) - set(fitted.info.classes)):
         raise DospaError(
             f"the data has the class {unknown[0]!r}, which {fitted.name} does not know"
         )
@@ -42,6 +45,16 @@ def _require_fit(fitted: FittedModel, info: DataInfo) -> None:
 
 def checks_to_score(models: Iterable[FittedModel], source: Source) -> Callable[[], list[Check]]:
     return lambda: checks_to_import(fitted.entry for fitted in models) + checks_to_read(source)
+
+
+def scoring_seconds(models: Iterable[FittedModel], examples: int) -> float:
+    """Roughly one core's time. It is infinite for a learner whose threads would take turns."""
+    return examples * sum(
+        fitted.entry.learner.step_cost(fitted.setup) * len(fitted.problem) * STEP_SECONDS
+        if fitted.entry.learner.releases_gil
+        else math.inf
+        for fitted in models
+    )
 
 
 def count_errors(learners: dict[str, FittedModel], data: EvaluationSet, pool: Pool) -> xr.Dataset:
@@ -101,6 +114,7 @@ def evaluate(
         _require_fit(fitted, source.info)
     examples = EvaluationSet(source.info, partial(source.read, group), range(count_blocks(length)))
     tasks, checks = len(examples.blocks) * len(found), checks_to_score(found.values(), source)
-    with open_pool(Target(cluster, workers), tasks, checks, progress) as pool:
+    seconds = scoring_seconds(found.values(), length)
+    with open_pool(Target(cluster, workers), tasks, checks, progress, seconds) as pool:
         scores = count_errors(found, examples, pool)
     return scores.assign_attrs(group=group, source=source.info.description)

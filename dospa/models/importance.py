@@ -8,14 +8,13 @@ import numpy as np
 
 from dospa.data.matrices import csr
 from dospa.data.schema.columns import Schema
-from dospa.learners.voting import is_vote
 from dospa.runs.output.learner_files import FittedModel
 from dospa.runs.output.results import text
 from dospa.runs.scoring import EvaluationSet
 from dospa.runs.session import TrainedRun
 
 _MOST_COLUMNS = 500
-# The rows that are scored for each column, as far as this many scores of a pair allow.
+# The rows that are scored for each column, as far as this many scores of a part allow.
 _LEAST_ROWS, _MOST_ROWS, _MOST_SCORES = 200, 5000, 10**7
 
 
@@ -29,7 +28,7 @@ def _rises(fitted: FittedModel, data: EvaluationSet) -> np.ndarray:
     schema, random = fitted.info.input_schema, np.random.RandomState(0)
     examples = data.read(data.blocks[0])
     assert schema
-    count = _MOST_SCORES // (len(fitted.pairs) * len(schema.used))
+    count = _MOST_SCORES // (len(fitted.problem) * len(schema.used))
     # A few rows are taken several times, each with other cells.
     chosen = np.resize(random.permutation(len(examples)), np.clip(count, _LEAST_ROWS, _MOST_ROWS))
     sample, score = examples[chosen], fitted.scorer()
@@ -42,7 +41,7 @@ def _rises(fitted: FittedModel, data: EvaluationSet) -> np.ndarray:
         return csr((rows.data * is_kept[rows.indices], rows.indices, rows.indptr), shape=x.shape)
 
     mixed = (only(x, columns != k) + only(others, columns == k) for k in range(len(schema.used)))
-    plain, *errors = (score(replace(examples, x=own)).errors[0] for own in chain([x], mixed))
+    plain, *errors = (score(replace(examples, x=rows)).errors[0] for rows in chain([x], mixed))
     return (np.array(errors) - plain) / len(chosen)
 
 
@@ -51,11 +50,10 @@ def column_importance(run: TrainedRun) -> dict[str, Any]:
     schema = run.plan.info.input_schema
     if not (schema and schema.is_table and 1 < len(schema.used) <= _MOST_COLUMNS):
         return {}
-    if not is_vote(run.plan.pairs) or schema.n_features != run.plan.info.n_features:
+    if not run.plan.problem.can_predict or schema.n_features != run.plan.info.n_features:
         return {}
     fitted, model = run.best
-    alone = fitted.with_models({model: fitted.weights(model)})
-    rises = run.pool.call("shuffling columns", _rises, alone, run.evaluation_set)
+    rises = run.pool.call("shuffling columns", _rises, fitted.only(model), run.evaluation_set)
     return {
         "column": text(column.name for column in schema.used),
         "column_importance": ("column", rises, {"learner": fitted.name, "model": model}),

@@ -8,11 +8,11 @@ import numpy as np
 import xarray as xr
 
 from dospa.cluster.connect import Cluster, Target
-from dospa.cluster.pool import open_pool
+from dospa.cluster.open_pool import open_pool
 from dospa.errors import DospaError
 from dospa.learners.base import Arrays
 from dospa.learners.registry import family_of
-from dospa.models.evaluate import checks_to_score, count_errors
+from dospa.models.evaluate import checks_to_score, count_errors, scoring_seconds
 from dospa.models.select import as_paths, load_models
 from dospa.progress import Progress, ignore
 from dospa.runs.output.folder import RunFolder
@@ -29,8 +29,8 @@ def merge_models(members: Sequence[FittedModel], model: str | None = None) -> Fi
     model = model or first.entry.main_model
     for other in members:
         differences = {
-            "classes or pairs": (first.info.classes, first.pairs)
-            != (other.info.classes, other.pairs),
+            f"classes or {first.problem.noun}s": (first.info.classes, first.problem)
+            != (other.info.classes, other.problem),
             "features": first.features != other.features or _differ(first.fitted, other.fitted),
             "prepared arrays": _differ(first.prepared, other.prepared),
             "ranks or widths": first.weights(model).shape != other.weights(model).shape,
@@ -98,10 +98,13 @@ def merge(
     merged = {family: merge_models(members, model) for family, members in families.items()}
     first, stream = next(iter(merged.values())), manifests[0].stream()
     checks = checks_to_score(merged.values(), stream.source)
-    with open_pool(Target(cluster, workers), len(merged), checks, progress) as pool:
+    seconds = scoring_seconds(
+        merged.values(), stream.validation or stream.source.length("test") or 0
+    )
+    with open_pool(Target(cluster, workers), len(merged), checks, progress, seconds) as pool:
         scores = count_errors(
             merged,
-            EvaluationSet.of_run(stream, manifests[0].spec.scored_set, first.pairs, pool),
+            EvaluationSet.of_run(stream, manifests[0].spec.scored_set, first.problem, pool),
             pool,
         )
     if out is not None:
@@ -118,13 +121,13 @@ def _families(learners: Iterable[FittedModel]) -> dict[str, list[FittedModel]]:
     for fitted in learners:
         if not fitted.entry.same_as:
             families.setdefault(family_of(fitted.name), {}).setdefault(fitted.sha256(), fitted)
-    several = {name: list(own.values()) for name, own in families.items() if len(own) > 1}
-    return {name: own for name, own in several.items() if own[0].entry.learner.merge_methods}
+    several = {name: list(found.values()) for name, found in families.items() if len(found) > 1}
+    return {name: found for name, found in several.items() if found[0].entry.learner.merge_methods}
 
 
 def merge_seeds(run: TrainedRun) -> dict[str, Any]:
     """An analysis: the mistakes of each family's merged models."""
-    merged = {name: merge_models(own) for name, own in _families(run.models).items()}
+    merged = {name: merge_models(members) for name, members in _families(run.models).items()}
     if not merged:
         return {}
     scores = count_errors(merged, run.evaluation_set, run.pool)

@@ -10,7 +10,6 @@ from dospa.data.ingest.readers.base import Layout
 from dospa.data.schema.columns import Schema
 from dospa.data.source import Examples
 from dospa.learners.rows import rows_at_once
-from dospa.learners.voting import is_vote
 from dospa.models.select import select
 from dospa.progress import Event, Progress, ignore, warn
 from dospa.runs.output.learner_files import FittedModel
@@ -41,7 +40,7 @@ def iter_predictions(
     """
     layout = Layout.load(**keys)
     fitted, model = select(run, learner, model)
-    fitted, info = fitted.with_models({model: fitted.weights(model)}), fitted.info
+    fitted, info = fitted.only(model), fitted.info
     names, score = np.array(info.classes), fitted.scorer()
     step, is_first = rows_at_once(info.n_features, bool(info.sparsity)), True
     done, schema = 0, info.input_schema or Schema.of_array(info.n_features)
@@ -59,9 +58,9 @@ def iter_predictions(
 
 def _announce(fitted: FittedModel, progress: Progress) -> None:
     progress(Event(f"Predicting with the {fitted.entry.models[0]} model of {fitted.name}"))
-    if not is_vote(fitted.pairs):
+    if not fitted.problem.can_predict:
         warn("the run left out pairs of its classes, so the vote is uneven", progress)
-    elif (known := len(np.unique(fitted.pairs))) < len(fitted.info.classes):
+    elif (known := len(fitted.problem.classes)) < len(fitted.info.classes):
         warn(f"the run learned {known} of {len(fitted.info.classes)} classes", progress)
 
 
@@ -74,7 +73,7 @@ def predict(
     progress: Progress = ignore,
     **keys: Any,
 ) -> np.ndarray:
-    """Label new examples by the vote of a saved model's pairs of classes.
+    """Label new examples with a saved model.
 
     Args:
         run: A run's folder, or a model file.

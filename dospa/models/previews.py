@@ -10,31 +10,31 @@ from dospa.runs.session import TrainedRun
 
 _SAMPLES_PER_CLASS, _MAX_SAMPLE_CLASSES = 12, 20
 _MAX_MISREAD = 96
-_PAIRS_SHOWN, _ROWS_SHOWN = 3, 6
+_PARTS_SHOWN, _ROWS_SHOWN = 3, 6
 
 
 def previews(run: TrainedRun) -> dict[str, Any]:
     """An analysis. Data that is not images has no previews."""
     if run.plan.info.image_shape is None:
         return {}
-    return _samples(run.plan.stream, np.unique(run.plan.pairs)) | _misread(run) | _factors(run)
+    return _samples(run.plan.stream, run.plan.problem.classes) | _misread(run) | _factors(run)
 
 
 def _samples(stream: Stream, classes: np.ndarray) -> dict[str, Any]:
     """From the end of the run, since INFIMNIST begins with undeformed digits."""
     classes = classes[:_MAX_SAMPLE_CLASSES]
     start = max(0, stream.length - 4 * _SAMPLES_PER_CLASS * len(stream.source.info.classes))
-    parts = [examples for _, _, examples in stream.read(start, stream.length, classes)]
+    read = [examples for _, _, examples in stream.read(start, stream.length, classes)]
     x, label = (
-        np.concatenate([p.in_order() for p in parts]),
-        np.concatenate([p.label for p in parts]),
+        np.concatenate([p.in_order() for p in read]),
+        np.concatenate([p.label for p in read]),
     )
     shown = np.concatenate([np.flatnonzero(label == c)[:_SAMPLES_PER_CLASS] for c in classes])
     return {"sample_x": (("sample", "feature"), x[shown]), "sample_label": ("sample", label[shown])}
 
 
 def _misread(run: TrainedRun) -> dict[str, Any]:
-    if run.results.attrs["scored_by"] != "vote":
+    if not run.plan.problem.can_predict:
         return {}
     fitted, model = run.best
     examples = run.evaluation_set.read(run.evaluation_set.blocks[0])
@@ -47,16 +47,16 @@ def _misread(run: TrainedRun) -> dict[str, Any]:
 
 
 def _factors(run: TrainedRun) -> dict[str, Any]:
-    """The leading factors of the highest rank, for the pairs that it found hardest."""
+    """The leading factors of the highest rank, for the parts that it found hardest."""
     fitted = max(run.models, key=lambda fitted: fitted.entry.rank)
     model = "tail" if "tail" in fitted.models else fitted.entry.main_model
-    hardest = np.argsort(-fitted.history.counts[-1, :, MISTAKES], kind="stable")[:_PAIRS_SHOWN]
+    hardest = np.argsort(-fitted.history.counts[-1, :, MISTAKES], kind="stable")[:_PARTS_SHOWN]
     factors = fitted.entry.learner.leading_factors(fitted.weights(model)[hardest])
     if factors is None or not fitted.features.keeps_layout:
         return {}
     rows = factors[:, :, :_ROWS_SHOWN, :-1].astype(np.float32)
     about = {"learner": fitted.name, "model": model}
     return {
-        "factor_x": (("factor_pair", "side", "factor_row", "feature"), rows, about),
-        "factor_pair": hardest,
+        "factor_x": (("factor_part", "side", "factor_row", "feature"), rows, about),
+        "factor_part": hardest,
     }

@@ -1,12 +1,11 @@
-"""The ROC curve and the area under it, for a run of one pair."""
+"""The ROC curve and the area under it, for a run of two classes."""
 
 from typing import Any
 
 import numpy as np
 
-from dospa.learners.batch import Pairs
 from dospa.runs.output.learner_files import FittedModel
-from dospa.runs.scoring import EvaluationSet, pieces
+from dospa.runs.scoring import EvaluationSet, packed
 from dospa.runs.session import TrainedRun
 
 _ROC_POINTS = 81
@@ -36,16 +35,16 @@ def _true_positive_rates(negatives: np.ndarray, positives: np.ndarray) -> np.nda
 
 
 def _curves(shared: tuple[list[FittedModel], EvaluationSet], number: int) -> dict[str, Any]:
-    """By model: the area, and the true positive rates. The pair's second class is positive."""
+    """By model: the area, and the true positive rates. The second class is positive."""
     fitted, data = shared[0][number], shared[1]
-    pack, pairs = fitted.features.packer(fitted.info, fitted.fitted), Pairs(fitted.pairs)
+    pack, problem = fitted.features.packer(fitted.info, fitted.fitted), fitted.problem
     score, setup, scores, labels = fitted.entry.learner.score, fitted.setup, [], []
-    for rows, own in (p for block in data.blocks for p in pieces(data.read(block), pack)):
-        scores.append([-score(setup, w, pairs, rows)[:, 0] for w in fitted.models.values()])
-        labels.append(own)
-    is_second, found = np.concatenate(labels) == fitted.pairs[0][1], {}
-    for model, own in zip(fitted.models, np.concatenate(scores, axis=1), strict=True):
-        sides = np.sort(own[~is_second]), np.sort(own[is_second])
+    for rows, label in (p for block in data.blocks for p in packed(data.read(block), pack)):
+        scores.append([-score(setup, w, problem, rows)[:, 0] for w in fitted.models.values()])
+        labels.append(label)
+    is_second, found = np.concatenate(labels) == problem.classes[1], {}
+    for model, series in zip(fitted.models, np.concatenate(scores, axis=1), strict=True):
+        sides = np.sort(series[~is_second]), np.sort(series[is_second])
         found[model] = area_under_curve(*sides), _true_positive_rates(*sides)
     return found
 
@@ -53,12 +52,12 @@ def _curves(shared: tuple[list[FittedModel], EvaluationSet], number: int) -> dic
 def rank_examples(run: TrainedRun) -> dict[str, Any]:
     """An analysis: `test_auc` and `true_positive_rate` of each final model."""
     labels, results = run.results.test_label.values, run.results
-    if len(run.plan.pairs) > 1 or len(np.unique(labels)) < 2:
+    if len(run.plan.problem) > 1 or len(np.unique(labels)) < 2:
         return {}
     shared, numbers = (run.models, run.evaluation_set), range(len(run.models))
     found = run.pool.map(_curves, shared, numbers, lambda k: f"ranking by {run.models[k].name}")
     by_name = {run.models[number].name: curves for number, curves in found}
-    n_negatives = np.count_nonzero(labels == run.plan.pairs[0][0])
+    n_negatives = np.count_nonzero(labels == run.plan.problem.classes[0])
     false_rates = _false_positives(int(n_negatives)) / n_negatives
     areas = np.full((results.sizes["learner"], results.sizes["model"]), np.nan)
     rates = np.full((*areas.shape, len(false_rates)), np.nan)

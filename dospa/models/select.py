@@ -11,7 +11,7 @@ from dospa.progress import warn
 from dospa.runs.output.best import choose_best
 from dospa.runs.output.folder import RunFolder
 from dospa.runs.output.learner_files import FittedModel
-from dospa.runs.output.results_file import results_so_far
+from dospa.runs.output.results import build_results
 from dospa.runs.output.saved import SavedLearners
 from dospa.settings import PathLike, suggest
 from dospa.storage.folder import folder_and_name
@@ -58,11 +58,15 @@ def _read_models(location: PathLike, names: Sequence[str] | None) -> list[Fitted
     chosen = [name for name in known if not names or {name, family_of(name)} & set(names)]
     unknown = [name for name in names or () if name not in known]
     families = set(map(family_of, known))  # a dropped learner may have the name of one
-    unknown = [name for name in unknown if name not in families or saved.current(FittedModel, name)]
+    unknown = [
+        name
+        for name in unknown
+        if name not in families or next(saved.read(FittedModel, name), None)
+    ]
     for name in unknown + chosen:
         if found := saved.final_model(name):
             models.append(found)
-        elif name in (names or ()) and (found := saved.current(FittedModel, name)):
+        elif name in (names or ()) and (found := next(saved.read(FittedModel, name), None)):
             warn(f"{name} has only a model of {found.position:,} examples, which is used")
             models.append(found)
         elif name in unknown:
@@ -82,12 +86,12 @@ def select(location: PathLike, learner: str | None, model: str | None) -> tuple[
     found = [fitted for fitted in found if fitted.name == learner] or found
     fitted, best = found[0], None
     if not folder_and_name(location)[1].endswith(".safetensors"):
-        run, manifest = RunFolder.open(location)
+        manifest, saved = RunFolder.open(location)[1], {fitted.name: fitted for fitted in found}
         if len(found) > 1 or (manifest.spec.validation and not model):
-            results, names = results_so_far(run, manifest), [own.name for own in found]
+            results, names = build_results(manifest, saved), list(saved)
             best = choose_best(results, names, [model] if model else None)
     if best:
-        fitted, model = next(own for own in found if own.name == best.learner), best.model
+        fitted, model = next(f for f in found if f.name == best.learner), best.model
     model = model or fitted.entry.main_model
     fitted.weights(model)  # refuses an unknown name
     _load_code([fitted])

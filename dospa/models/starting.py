@@ -5,7 +5,7 @@ from functools import cached_property
 
 from dospa.cluster.blas import one_blas_thread
 from dospa.errors import DospaError
-from dospa.learners.batch import Pairs, all_pairs, pair_name
+from dospa.learners.multiclass import make_problem
 from dospa.learners.registry import Entry
 from dospa.models.select import load_models
 from dospa.progress import warn
@@ -45,19 +45,24 @@ class SavedStart:
         return DospaError(f"cannot start from {self.location}: {why}")
 
     def complete(self, spec: Spec) -> Spec:
-        """The learners, features and pairs that a spec leaves out are those of the saved models."""
+        """Where a spec leaves out the learners, features or problem, the saved models give them."""
         if self.location is None:
             return spec
         name = spec.name or (None if "learners" in spec.model_fields_set else "continued")
         out = spec.out or spec.model_copy(update={"name": name}).default_out
         earlier = RunFolder(Folder.at(out)).manifest()
         if earlier and earlier.spec.start_from == Folder.at(self.location).url:
-            keys = {key: getattr(earlier.spec, key) for key in ("learners", "features", "pairs")}
+            keys = {
+                key: getattr(earlier.spec, key)
+                for key in ("learners", "features", "multiclass", "pairs")
+            }
         else:
             first, classes = self._saved[0], self._saved[0].info.classes
             keys = {"learners": [fitted.name for fitted in self._saved], "features": first.features}
-            if first.pairs != all_pairs(len(classes)):
-                keys["pairs"] = [pair_name(pair, classes) for pair in first.pairs]
+            if first.problem.multiclass == "ovr":
+                keys["multiclass"] = "ovr"
+            elif first.problem != make_problem(None, classes):
+                keys["pairs"] = first.problem.names(classes)
         missing = {key: value for key, value in keys.items() if key not in spec.model_fields_set}
         return Spec.load(spec, out=out, **missing)
 
@@ -84,7 +89,7 @@ class SavedStart:
         if self.location is None:
             return blank
         saved, entry, learner = self._counterpart(blank.entry), blank.entry, blank.entry.learner
-        places = {pair: place for place, pair in enumerate(saved.pairs)}
+        numbers = {sides: number for number, sides in enumerate(saved.problem)}
         columns = saved.info.column_difference(blank.info)
         differences = {
             "other classes": saved.info.classes != blank.info.classes,
@@ -94,16 +99,18 @@ class SavedStart:
                 _used(saved) != _used(blank)
             ),
             f"other features, {saved.features.model_dump()}": saved.features != blank.features,
-            "only some of the pairs; list them": not places.keys() >= set(blank.pairs),
+            f"multiclass {saved.problem.multiclass}": type(saved.problem)
+            is not type(blank.problem),
+            "only some of the pairs; list them": not numbers.keys() >= set(blank.problem),
         }
         for what in filter(differences.get, differences):
             raise self._refusal(f"{saved.name} was trained on {what}")
-        own = learner.models[0]  # a merged file does not have it
-        model = own if own in saved.entry.models else saved.entry.main_model
-        weights = saved.arrays[model][[places[pair] for pair in blank.pairs]]
+        iterate = learner.models[0]  # a merged file does not have it
+        model = iterate if iterate in saved.entry.models else saved.entry.main_model
+        weights = saved.arrays[model][[numbers[sides] for sides in blank.problem]]
 
-        first, setup, pairs = Pairs(blank.pairs[:1]), saved.setup, Pairs(blank.pairs)
-        expected = learner.snapshot(setup, learner.start(setup, first), first, 0)[own]
+        first, setup = blank.problem.take([0]), saved.setup
+        expected = learner.snapshot(setup, learner.start(setup, first), first, 0)[iterate]
         if expected.shape[1:] != weights.shape[1:]:
             raise self._refusal(f"the weights of {saved.name} do not fit {entry.name}")
         for key in learner.model_options:
@@ -112,7 +119,9 @@ class SavedStart:
         if entry.started_from not in (None, saved.sha256()):
             warn(f"{entry.name} has no checkpoint, and starts again from models that have changed")
         with one_blas_thread():
-            state = learner.export_state(setup, entry.trainer.start_from(setup, pairs, weights))
+            state = learner.export_state(
+                setup, entry.trainer.start_from(setup, blank.problem, weights)
+            )
         origin = {"started_from": saved.sha256(), "seen_before": _seen_by(saved, blank)}
         return replace(
             blank,

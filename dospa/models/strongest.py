@@ -7,7 +7,6 @@ import numpy as np
 from dospa.data.matrices import csr
 from dospa.data.schema.columns import Schema
 from dospa.features.base import USED
-from dospa.learners.batch import Pairs
 from dospa.runs.output.history import MISTAKES
 from dospa.runs.output.learner_files import FittedModel
 from dospa.runs.output.results import text
@@ -16,14 +15,14 @@ from dospa.runs.session import TrainedRun
 _SHOWN, _WORDS_SHOWN = 20, 10
 
 
-def _effects(fitted: FittedModel, features: np.ndarray, pairs: Any) -> np.ndarray:
-    """How far each feature alone moves the score of an empty example, in each of some pairs."""
+def _effects(fitted: FittedModel, features: np.ndarray, parts: Any) -> np.ndarray:
+    """How far each feature alone moves the score of an empty example, in each of some parts."""
     starts = np.append(0, np.arange(len(features) + 1))  # an empty row, then one for each feature
     shape = len(features) + 1, fitted.info.n_features
     x = csr((np.ones(len(features), np.float32), features, starts), shape=shape)
     rows = fitted.features.packer(fitted.info, fitted.fitted)(x, np.arange(shape[0]))
-    weights, chosen = fitted.weights(fitted.entry.main_model)[pairs], np.array(fitted.pairs)[pairs]
-    scores = fitted.entry.learner.score(fitted.setup, weights, Pairs(chosen), rows)
+    weights, chosen = fitted.weights(fitted.entry.main_model)[parts], fitted.problem.take(parts)
+    scores = fitted.entry.learner.score(fitted.setup, weights, chosen, rows)
     return scores[1:] - scores[0]
 
 
@@ -48,38 +47,38 @@ def _strongest(fitted: FittedModel, about: dict[str, str]) -> dict[str, Any]:
         names = dict(enumerate(name for _, name in schema.features())) | (words := _words(schema))
         first = schema.n_numbers * (fitted.features.kind == "hats")  # its 1 says nothing
         features = np.intersect1d(features[features >= first], list(names)).astype(np.int32)
-        if len(own := np.intersect1d(features, list(words))):
-            found["words"] = "class", text(_words_by_class(fitted, own, names)), about
+        if len(hashed := np.intersect1d(features, list(words))):
+            found["words"] = "class", text(_words_by_class(fitted, hashed, names)), about
     if not len(features):
         return {}
-    pair = int(fitted.history.counts[-1, :, MISTAKES].argmax())
-    effects = _effects(fitted, features, [pair])[:, 0]
+    part = int(fitted.history.counts[-1, :, MISTAKES].argmax())
+    effects = _effects(fitted, features, [part])[:, 0]
     strongest = np.argsort(-np.abs(effects), kind="stable")[:_SHOWN]
     strongest = strongest[np.argsort(-effects[strongest], kind="stable")]
     return found | {
         "strongest_name": ("strongest", text(names.get(k, str(k)) for k in features[strongest])),
-        "strongest_effect": ("strongest", effects[strongest], about | {"pair": pair}),
+        "strongest_effect": ("strongest", effects[strongest], about | {fitted.problem.noun: part}),
     }
 
 
 def _words_by_class(fitted: FittedModel, features: np.ndarray, names: dict[int, str]) -> list[str]:
-    pairs, totals = np.array(fitted.pairs), np.zeros((len(fitted.info.classes), len(features)))
-    for places, _ in Pairs(pairs).squares:
-        effects = _effects(fitted, features, places).T
-        np.add.at(totals, pairs[places, 0], effects)
-        np.add.at(totals, pairs[places, 1], -effects)
+    totals = np.zeros((len(fitted.info.classes) + 1, len(features)))  # the last is for "the rest"
+    for parts, group in fitted.problem.groups:
+        effects = _effects(fitted, features, parts).T
+        np.add.at(totals, group.array[:, 0], effects)
+        np.add.at(totals, group.array[:, 1], -effects)
+    totals = totals[:-1]
     strongest = np.argsort(-totals, axis=1, kind="stable")[:, :_WORDS_SHOWN]
     return [
-        ", ".join(names[features[k]] for k in own if total[k] > 0)
-        for own, total in zip(strongest, totals, strict=True)
+        ", ".join(names[features[k]] for k in order if total[k] > 0)
+        for order, total in zip(strongest, totals, strict=True)
     ]
 
 
 def strongest_features(run: TrainedRun) -> dict[str, Any]:
-    """An analysis of the best model: on the pair with the most mistakes, and words by class."""
+    """An analysis of the best model: on the part with the most mistakes, and words by class."""
     if not run.plan.info.sparsity:
         return {}
     fitted, model = run.best
-    alone = fitted.with_models({model: fitted.weights(model)})
     about = {"learner": fitted.name, "model": model}
-    return run.pool.call("finding the strongest features", _strongest, alone, about)
+    return run.pool.call("finding the strongest features", _strongest, fitted.only(model), about)

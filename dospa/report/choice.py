@@ -7,9 +7,8 @@ import numpy as np
 import xarray as xr
 
 from dospa.errors import DospaError
-from dospa.learners.batch import pair_name
+from dospa.learners.one_vs_one import Pairs
 from dospa.runs.output.results import MISSING, cumulative_errors, rate
-from dospa.runs.plan import find_pairs
 from dospa.runs.spec import Names
 from dospa.settings import Settings, suggest
 
@@ -44,9 +43,9 @@ class Choice(Settings):
         if self.pairs is None:
             return list(places.values())
         classes = tuple(results["class"].values)
-        wanted = find_pairs(self.pairs, classes)
+        wanted = list(Pairs.named(self.pairs, classes))
         if untrained := [pair for pair in wanted if pair not in places]:
-            raise DospaError(f"{title} did not train the pair {pair_name(untrained[0], classes)}")
+            raise DospaError(f"{title} did not train the pair {Pairs(untrained).names(classes)[0]}")
         return [places[pair] for pair in wanted]
 
 

@@ -4,13 +4,13 @@ They were chosen on validation rows: see docs/tables.md. Data that was not impor
 INFIMNIST, gets none, and so has the defaults of the published experiment.
 """
 
-from math import ceil, comb, floor, log2
+from math import ceil, floor, log2
 from pathlib import PurePath
 from typing import Any
 
 from dospa.data.source import DataInfo, Source
 from dospa.features.registry import parse_features
-from dospa.learners.base import Setup
+from dospa.learners.multiclass import make_problem
 from dospa.runs.spec import Spec
 
 FOLLOWING_DATA = {"features", "learners", "passes", "stream", "validation", "evaluation"}
@@ -18,7 +18,7 @@ _STEPS, _MOST_PASSES = 300_000, 30
 _VALIDATION_SHARE, _MOST_VALIDATION, _LEAST_VALIDATION = 0.1, 20_000, 5
 _MOST_HATTED = 200  # numbers; more are mostly embeddings or spectra
 _ROWS_PER_HAT, _LEAST_KNOTS, _MOST_KNOTS = 100, 6, 64
-_MOST_WEIGHTS = 2**22  # in the factor U of one DoS learner, over all pairs
+_MOST_WEIGHTS = 2**22  # in the factor U of one DoS learner, over all parts
 _SLOW_TO_SCORE = 2**14  # weights
 # Ranks of DoS with their options, and the `c` of linear PA-I.
 _LEARNERS: dict[str, tuple[list[tuple[int, str]], list[float]]] = {
@@ -39,14 +39,9 @@ def _features(info: DataInfo, kind: str, numbers: int, examples: int) -> dict[st
     return {"kind": "hats", "knots": min(max(knots, _LEAST_KNOTS), _MOST_KNOTS)}
 
 
-def _count_weights(setup: Setup) -> int:
-    """Those of a linear model."""
-    return setup.width * comb(setup.n_classes, 2)
-
-
-def _learners(kind: str, setup: Setup) -> list[str]:
+def _learners(kind: str, n_weights: int) -> list[str]:
     """Ranks shrink where there are many features or classes, so that the models fit in memory."""
-    fitting = _MOST_WEIGHTS // _count_weights(setup)
+    fitting = _MOST_WEIGHTS // n_weights
     most, (ranked, margins) = 2 ** floor(log2(fitting or 1)), _LEARNERS[kind]
     names = [f"dos-{min(rank, most)}/{options}" for rank, options in ranked if most >= 2]
     return names + [f"linear/variant=pa1/c={c}" for c in (margins if fitting else margins[-1:])]
@@ -58,9 +53,10 @@ def with_defaults(spec: Spec, source: Source) -> Spec:
         return spec
     features = parse_features(_features(info, kind, schema.n_numbers, examples))
     setup = (spec.features if "features" in given else features).setup(info)
-    keys: dict[str, Any] = {"features": features, "learners": _learners(kind, setup)}
+    n_weights = setup.width * len(make_problem(spec.multiclass, info.classes))  # of a linear model
+    keys: dict[str, Any] = {"features": features, "learners": _learners(kind, n_weights)}
     keys["passes"] = min(_MOST_PASSES, ceil(_STEPS / examples))
-    if _count_weights(setup) > _SLOW_TO_SCORE:
+    if n_weights > _SLOW_TO_SCORE:
         keys["evaluation"] = {"per_doubling": 1}
     if (spec.passes if "passes" in given else keys["passes"]) > 1:
         keys["stream"] = {"reshuffle": "later"}

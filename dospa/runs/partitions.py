@@ -1,53 +1,64 @@
-"""Splitting a run's learners and pairs into partitions, one for each thread.
-
-A partition reads each of its classes once for all its pairs and learners, so a good one has
-pairs with classes in common, and work in proportion to its thread's speed.
-"""
+"""Splitting a run's learners and parts into partitions, one for each thread."""
 
 import heapq
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
-from math import ceil, sqrt
+from itertools import pairwise
+from math import ceil
 
-from dospa.learners.batch import Pair
+import numpy as np
+
+from dospa.learners.problem import Problem
+
+# With this many learners for each thread, whole learners even out the load.
+_MANY_LEARNERS = 16
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Partition:
-    """The learners and pairs that one task trains."""
+    """What one thread trains."""
 
     learners: tuple[str, ...]
-    pairs: tuple[Pair, ...]
+    parts: np.ndarray  # their numbers in the run's problem
 
 
-def useful_threads(costs: dict[str, float], n_pairs: int) -> int:
+def useful_threads(costs: dict[str, float], n_parts: int) -> int:
     """Beyond this many threads, the run only waits for its costliest learner."""
-    return n_pairs * ceil(round(sum(costs.values()) / max(costs.values()), 6))
+    return n_parts * ceil(round(sum(costs.values()) / max(costs.values()), 6))
+
+
+def _count_teams(n_learners: int, n_parts: int, threads: int) -> int:
+    if n_learners >= _MANY_LEARNERS * threads:
+        return threads
+    return min(n_learners, max(1, threads // n_parts))
+
+
+def threads_with_work(n_learners: int, n_parts: int, threads: int) -> int:
+    return min(threads, _count_teams(n_learners, n_parts, threads) * n_parts)
 
 
 def assign(
-    costs: dict[str, float],
-    pairs: tuple[Pair, ...],
-    speeds: Sequence[float],
-    pairs_per_task: int | None = None,
-) -> list[tuple[Partition, int]]:
-    """Partitions for threads of these speeds, each with the number of its thread.
+    costs: dict[str, float], problem: Problem, speeds: Sequence[float], most_parts: int | None
+) -> list[list[Partition]]:
+    """The partitions of each thread, in proportion to its speed. `costs` are of a learner's step.
 
-    `costs` gives the time of each learner's step. With threads to spare, the learners are divided
-    into teams, and the threads among those.
+    The learners are divided into teams, and each team's parts among some neighbouring threads.
     """
-    n_teams = min(len(costs), max(1, len(speeds) // len(pairs)))
-    teams: list[list[str]] = [[] for _ in range(n_teams)]
+    n_teams = _count_teams(len(costs), len(problem), len(speeds))
+    bounds = pairwise(team * len(speeds) // n_teams for team in range(n_teams + 1))
+    shares = [speeds[low:high] for low, high in bounds]
+    teams: list[list[str]] = [[] for _ in shares]
+    loads, powers = np.zeros(n_teams), np.array([max(share) for share in shares])
     for name in sorted(costs, key=lambda name: -costs[name]):
-        min(teams, key=lambda team: sum(costs[member] for member in team)).append(name)
-    assigned, most = [], pairs_per_task or len(pairs)
-    for first, team in enumerate(teams):
-        groups = _group(pairs, apportion(len(pairs), speeds[first::n_teams]))
-        for thread, group in zip(range(first, len(speeds), n_teams), groups, strict=True):
-            parts = (group[start : start + most] for start in range(0, len(group), most))
-            assigned += [(Partition(tuple(team), part), thread) for part in parts]
-    return sorted(assigned, key=lambda own: own[1])
+        team = int(np.argmin((loads + costs[name]) / powers))
+        teams[team].append(name)
+        loads[team] += costs[name]
+    step = most_parts or len(problem)
+    return [
+        [Partition(tuple(team), parts[k : k + step]) for k in range(0, len(parts), step) if team]
+        for team, share in zip(teams, shares, strict=True)
+        for parts in problem.cut(apportion(len(problem), share))
+    ]
 
 
 def apportion(count: int, speeds: Sequence[float]) -> list[int]:
@@ -65,9 +76,9 @@ def apportion(count: int, speeds: Sequence[float]) -> list[int]:
     return shares
 
 
-def _group(pairs: tuple[Pair, ...], sizes: list[int]) -> list[tuple[Pair, ...]]:
-    """Cut the triangle of pairs into bands, and those into near squares, which have few classes."""
-    side = ceil(sqrt(len(pairs) / len(sizes)))
-    ordered = sorted(pairs, key=lambda pair: (pair[0] // side, pair[1], pair[0]))
-    cuts = accumulate(sizes, initial=0)
-    return [tuple(sorted(ordered[start:stop])) for start, stop in pairwise(cuts)]
+def join(pieces: Sequence[tuple[np.ndarray, np.ndarray]], axis: int = 0) -> np.ndarray:
+    """Arrays, each with the numbers of its parts, as one array in the order of those numbers."""
+    if len(pieces) == 1:
+        return pieces[0][1]
+    order = np.argsort(np.concatenate([parts for parts, _ in pieces]))
+    return np.concatenate([array for _, array in pieces], axis).take(order, axis)

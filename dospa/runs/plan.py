@@ -1,30 +1,34 @@
 """A spec resolved against its data: an object to question before anything runs."""
 
-import contextlib
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations
-from math import ceil
+from math import ceil, inf
 from pathlib import Path
 from typing import Any
 
-from dospa.cluster.ring import max_slots
+import numpy as np
+
+from dospa.cluster.pool import MAX_THREADS
+from dospa.cluster.rlimits import address_space
 from dospa.cluster.user_code import UserCode
 from dospa.data.alterations import StreamOptions
 from dospa.data.infimnist.generator import Generator
-from dospa.data.source import BLOCK, MAX_FEATURES, DataInfo, Source, count_blocks
+from dospa.data.source import BLOCK, MAX_FEATURES, DataInfo, Source
 from dospa.data.sources import code_of_source, locate, open_source
 from dospa.data.store.generate import Recipe, bytes_to_write, plan_store
 from dospa.data.store.reader import Store
 from dospa.data.stream import Stream
 from dospa.errors import DospaError
 from dospa.features.packed_block import packed_bytes
-from dospa.grid import COUNT_GRID, Grid
+from dospa.grid import SHORTEST_STEP, Grid, count_grid
 from dospa.learners.base import Setup
-from dospa.learners.batch import Pair, all_pairs, pair_name
+from dospa.learners.multiclass import make_problem
+from dospa.learners.one_vs_one import ONE_PAIR
+from dospa.learners.problem import Problem
 from dospa.learners.registry import Entry, make_entry, split_name
 from dospa.runs import partitions
 from dospa.runs.defaults import with_defaults
+from dospa.runs.memory import Memory
 from dospa.runs.scoring import MAX_GATHERED_BYTES
 from dospa.runs.spec import DEFAULT_EXAMPLES, OWN_STORE, Spec
 from dospa.storage.folder import Folder
@@ -32,22 +36,20 @@ from dospa.storage.folder import Folder
 MAX_CERTIFIED_FEATURES = 4096
 # A short run is scored here too, or it would have no curve.
 _SHORT_RUN, _SHORT_RUN_GRID = 3 * BLOCK, Grid(per_doubling=1, shortest=2**12)
-# A worker holds its state at the last collected segment, at the next one, and a working copy.
-_STATE_COPIES = 3
 _NARROW = 256
-_SHARED_BYTES_PER_THREAD = 10**9
-_WORKER_BASE_BYTES = 300e6  # Python, the libraries, MNIST and the packed test set
+_AHEAD_BYTES, _SHARED_BYTES = 10**9, 4 * 10**9  # of the blocks that one task fetches, and holds
+STEP_SECONDS, _DIGIT_BYTES = 1.5e-7, 1600  # a rank 8 step on a digit, and the room for its row
 
 
 @dataclass(frozen=True)
 class Plan:
-    """What a run will do: its stream, its learners and its pairs."""
+    """What a run will do: its stream, its learners and its problem."""
 
-    spec: Spec  # with its length, its pairs and its locations filled in
+    spec: Spec  # with its length and its locations filled in
     folder: Folder
     stream: Stream
     entries: dict[str, Entry]  # by name
-    pairs: tuple[Pair, ...]
+    problem: Problem
 
     @property
     def info(self) -> DataInfo:
@@ -68,7 +70,7 @@ class Plan:
         if shortest is None:  # imported data may be far smaller than a block
             sixteenth = 1 << max(self.stream.period.bit_length() - 5, 0)
             shortest = BLOCK if self.stream.source.can_grow else min(BLOCK, sixteenth)
-        return Grid(self.spec.evaluation.per_doubling, max(shortest, COUNT_GRID.shortest))
+        return Grid(self.spec.evaluation.per_doubling, max(shortest, SHORTEST_STEP))
 
     @property
     def scoring_grid(self) -> Grid:
@@ -81,85 +83,127 @@ class Plan:
         """The time of each learner's step."""
         return {name: e.learner.step_cost(self.setup) for name, e in self.entries.items()}
 
-    @property
-    def useful_threads(self) -> int:
-        return partitions.useful_threads(self.costs, len(self.pairs))
-
-    def threads_to_start(self, on_one_machine: bool) -> int:
-        return self.useful_threads + on_one_machine * self.useful_helpers
-
-    @property
-    def useful_helpers(self) -> int:
-        """How many more threads of a machine can make blocks before training sets the pace."""
-        can_share = self.spec.shared_memory != 0 and max_slots(self.block_bytes) >= 2
-        if self.stream.length <= BLOCK or not can_share:
-            return 0
-        making = self.stream.source.read_cost + self.spec.features.cost
-        return ceil(making / max(self.costs.values()))
+    @cached_property
+    def count_grid(self) -> Grid:
+        return count_grid(len(self.problem))
 
     @cached_property
-    def block_bytes(self) -> int:
+    def n_test_points(self) -> int:
+        return len(list(self.scoring_grid.between(0, self.stream.length))) + 1
+
+    @cached_property
+    def useful_threads(self) -> int:
+        return partitions.useful_threads(self.costs, len(self.problem))
+
+    def threads_to_start(self, on_one_machine: bool) -> int:
+        return self.useful_threads + on_one_machine * self.releases_gil * self.useful_helpers
+
+    @property
+    def shares_blocks(self) -> bool:
+        """Whether a task has several threads."""
+        return self.spec.shared_memory != 0 and self.spec.pairs_per_task is None
+
+    @cached_property
+    def releases_gil(self) -> bool:
+        """Whether threads of one process can work at once. A user's source is Python."""
+        return all(e.learner.releases_gil and "source" not in e.code for e in self.entries.values())
+
+    @cached_property
+    def useful_helpers(self) -> int:
+        """How many more threads of a task can make blocks before training sets the pace."""
+        if self.stream.length <= BLOCK or not self.shares_blocks:
+            return 0
+        making = self.stream.source.read_cost + self.spec.features.cost
+        return min(ceil(making / max(self.costs.values())), MAX_THREADS - 1)
+
+    @cached_property
+    def _block_bytes(self) -> int:
         return packed_bytes(self.stream, self.spec.features)
 
     @property
     def read_ahead(self) -> int:
-        fitting = _SHARED_BYTES_PER_THREAD // self.block_bytes
-        return min(self.stream.source.read_ahead, max(1, fitting))
-
-    def ring_slots(self, threads: int) -> int:
-        """How many blocks the threads of one machine share, or 0 if too few would fit."""
-        bound = self.spec.shared_memory
-        bound = _SHARED_BYTES_PER_THREAD * threads if bound is None else bound
-        slots = min(2 * threads + 1 + self.read_ahead, bound // self.block_bytes)
-        slots = min(slots, max_slots(self.block_bytes))
-        return slots if slots >= 2 else 0
-
-    def partition(self, threads: int, names: list[str] | None = None) -> list[partitions.Partition]:
-        costs = {name: self.costs[name] for name in names or self.costs}
-        assigned = partitions.assign(costs, self.pairs, [1.0] * threads, self.spec.pairs_per_task)
-        return [partition for partition, _ in assigned]
-
-    def _state_bytes_of(self, entry: Entry) -> int:
-        """A state too wide to build is worked out from two narrow ones."""
-        width, measure = self.setup.width, entry.trainer.state_bytes
-        if width <= MAX_FEATURES + 1:
-            return measure(self.setup)
-        small, large = (measure(replace(self.setup, width=own)) for own in (_NARROW, 2 * _NARROW))
-        return small + (large - small) * (width - _NARROW) // _NARROW
+        return min(self.stream.source.read_ahead, max(1, _AHEAD_BYTES // self._block_bytes))
 
     @cached_property
-    def state_bytes(self) -> int:
-        per_pair = 0
-        for name in self.costs:
-            with contextlib.suppress(Exception):  # training reports a learner that cannot start
-                per_pair += self._state_bytes_of(self.entries[name])
-        return per_pair * len(self.pairs)
+    def seconds(self) -> float:
+        """Roughly one core's time for the run. It is infinite unless all its code is compiled."""
+        if not (self.releases_gil and self.shares_blocks) or any(
+            e.code for e in self.entries.values()
+        ):
+            return inf
+        stream, rows = self.stream, min(BLOCK, self.stream.source_length)
+        scored = self.n_test_points * (stream.validation or stream.source.length("test") or 0)
+        per_cost = stream.length * self.problem.steps_per_row + scored * len(self.problem)
+        making = stream.length * (stream.source.read_cost + self.spec.features.cost)
+        size = max(self._block_bytes / rows / _DIGIT_BYTES, 0.25)
+        return (per_cost * sum(self.costs.values()) + making) * size * STEP_SECONDS
 
-    def worker_bytes(self, own_threads: int, threads: int) -> int:
-        """The estimated peak memory of a worker that has some of the cluster's threads."""
-        length = self.stream.source_length
-        fetched = (1 + self.read_ahead) * self.info.bytes_of(min(BLOCK, length), length) // 2
-        block = fetched + (0 if self.ring_slots(1) else self.block_bytes)
-        validation = 2 * min(self.info.bytes_of(self.stream.validation, length), MAX_GATHERED_BYTES)
-        state = _STATE_COPIES * self.state_bytes / min(threads, self.useful_threads)
-        return int(
-            _WORKER_BASE_BYTES
-            + validation
-            + sum(entry.learner.prepared_bytes(self.setup) for entry in self.entries.values())
-            + min(own_threads, self.useful_threads) * (block + state)
+    def _sizes_of(self, entry: Entry) -> np.ndarray:
+        """The bytes of one part's state and models. Very wide ones follow from two narrow ones."""
+
+        def measure(width: int) -> np.ndarray:
+            setup, trainer = replace(self.setup, width=width), entry.trainer
+            if entry.learner.needs_sample:
+                return np.array([entry.learner.state_bytes(setup), 0])
+            state = trainer.start(setup, ONE_PAIR)
+            models = trainer.snapshot(setup, state, ONE_PAIR, 0)
+            return np.array([sum(a.nbytes for a in found.values()) for found in (state, models)])
+
+        try:
+            if self.setup.width <= MAX_FEATURES + 1:
+                return measure(self.setup.width)
+            small, large = measure(_NARROW), measure(2 * _NARROW)
+        except Exception:  # training reports a learner that cannot start
+            return np.zeros(2, int)
+        return small + (large - small) * (self.setup.width - _NARROW) // _NARROW
+
+    @cached_property
+    def memory(self) -> Memory:
+        stream, entries, length = self.stream, self.entries.values(), self.stream.source_length
+        states, models = len(self.problem) * np.array(list(map(self._sizes_of, entries))).T
+        points = len(list(self.count_grid.between(0, stream.length))) + 2
+        scored = stream.validation or stream.source.length("test") or 0
+        bound = min(self.spec.shared_memory or _SHARED_BYTES, address_space() / 4)
+        return Memory(
+            states=int(states.sum()),
+            largest_state=int(states.max()),
+            models=int(models.sum()),
+            histories=sum(
+                8
+                * len(self.problem)
+                * (points * (3 + len(e.measures)) + self.n_test_points * len(e.models))
+                for e in entries
+            ),
+            prepared=sum(entry.learner.prepared_bytes(self.setup) for entry in entries),
+            evaluation_set=min(self.info.bytes_of(scored, length), MAX_GATHERED_BYTES),
+            block=self._block_bytes,
+            fetched=(1 + self.read_ahead) * self.info.bytes_of(min(BLOCK, length), length) // 2,
+            most_blocks=max(
+                1, min(int(bound // self._block_bytes), stream.number_at(stream.length - 1) + 1)
+            ),
+            useful_threads=self.useful_threads,
         )
 
-    def worker_bytes_range(self, own_threads: int, threads: int) -> tuple[int, int]:
-        """The least, once all useful workers have joined; and the most, with a full ring now."""
-        blocks = min(self.ring_slots(own_threads), count_blocks(self.stream.length))
-        most = self.worker_bytes(own_threads, threads) + blocks * self.block_bytes
-        return self.worker_bytes(own_threads, self.useful_threads), most
+    def threads_per_task(self, threads: int) -> int:
+        """On one machine with so many workers."""
+        return min(threads, MAX_THREADS) if self.shares_blocks and self.releases_gil else 1
+
+    def worker_bytes_range(self, worker_threads: int, threads: int) -> tuple[int, int]:
+        """The least, once all useful workers have joined, and the most, which is now."""
+        least = self.memory.worker(worker_threads, self.useful_threads)
+        return least, self.memory.worker(worker_threads, threads)
 
     def describe(self, threads: int) -> dict[str, Any]:
         """What `--dry-run` shows. Sizes are estimates."""
-        store, parts = self.store_to_generate, self.partition(threads)
-        test_points = len(list(self.scoring_grid.between(0, self.stream.length))) + 1
-        model_copies = 1 + test_points * self.spec.keep_models
+        store, memory, together = (
+            self.store_to_generate,
+            self.memory,
+            self.threads_per_task(threads),
+        )
+        shares = partitions.assign(
+            self.costs, self.problem, [1] * threads, self.spec.pairs_per_task
+        )
+        sizes = [len(partition.parts) for share in shares for partition in share]
         return {
             "out": str(self.folder),
             "data": self.spec.data or self.folder.path(OWN_STORE),
@@ -169,16 +213,19 @@ class Plan:
             "features": self.spec.features.kind,
             "passes": self.spec.passes,
             "validation": self.spec.validation,
-            "pairs": len(self.pairs),
-            "test_points": test_points,
+            "multiclass": self.problem.multiclass,
+            f"{self.problem.noun}s": len(self.problem),
+            "test_points": self.n_test_points,
             "workers": threads,
             "useful_workers": self.useful_threads,
-            "tasks_per_segment": len(parts),
-            "pairs_per_task": max(len(part.pairs) for part in parts),
+            "tasks_per_segment": ceil(len(sizes) / together),
+            "pairs_per_task": min(len(self.problem), max(sizes) * together),
             "store_bytes": bytes_to_write(store) if store else 0,
-            "run_bytes": int((1 + 0.6 * model_copies) * self.state_bytes),
-            "worker_memory_bytes": self.worker_bytes(1, threads),
-            "shared_memory_bytes": self.ring_slots(threads) * self.block_bytes,  # on one machine
+            "run_bytes": memory.states
+            + memory.models * (1 + self.n_test_points * self.spec.keep_models),
+            "driver_memory_bytes": memory.driver,
+            "worker_memory_bytes": memory.worker(together, threads),
+            "shared_memory_bytes": memory.blocks(together) * memory.block * (together > 1),
         }
 
 
@@ -192,15 +239,17 @@ def make_plan(spec: Spec) -> Plan:
     stream = _make_stream(spec, folder, source)
     info = stream.source.info
     entries = _make_entries(spec, stream)
-    pairs = find_pairs(spec.pairs, info.classes)
+    problem = make_problem(spec.multiclass, info.classes, spec.pairs)
     options = stream.options, stream.options.after_change
-    if info.sparsity and any(own.permute_features for own in options):
+    if info.sparsity and any(either.permute_features for either in options):
         raise DospaError(
             "stream.permute_features needs dense data:"
             " on a sparse store, learners have weights only for the features in use"
         )
     if spec.scored_on == "validation" and not spec.validation:
         raise DospaError("scored_on = 'validation' needs a number of examples for validation")
+    if spec.certificates and problem.multiclass != "ovo":
+        raise DospaError("certificates are about pairs of classes, so they need one-vs-one")
     if info.sparsity and spec.certificates:
         raise DospaError("certificates need dense data; import it with --layout dense")
     if spec.certificates and info.n_features > MAX_CERTIFIED_FEATURES:
@@ -212,7 +261,7 @@ def make_plan(spec: Spec) -> Plan:
         raise DospaError("certificates are about the data itself; run them without stream options")
     resolved = {"examples": stream.length, "data": spec.data and locate(spec.data)}
     resolved["start_from"] = spec.start_from and Folder.at(spec.start_from).url
-    return Plan(spec.model_copy(update=resolved), folder, stream, entries, pairs)
+    return Plan(spec.model_copy(update=resolved), folder, stream, entries, problem)
 
 
 def _make_entries(spec: Spec, stream: Stream) -> dict[str, Entry]:
@@ -261,20 +310,3 @@ def _make_stream(spec: Spec, folder: Folder, source: Source | None) -> Stream:
         if stream.source_length < stream.period:
             raise DospaError(f"validation needs a store of at least {stream.period:,} examples")
     return stream
-
-
-def find_pairs(names: tuple[str, ...] | None, classes: tuple[str, ...]) -> tuple[Pair, ...]:
-    if names is None:
-        return all_pairs(len(classes))
-    # Class names may hold hyphens, so look pairs up rather than split them.
-    known: dict[str, set[Pair]] = {}
-    for (i, first), (j, second) in combinations(enumerate(classes), 2):
-        for name in (f"{first}-{second}", f"{second}-{first}"):
-            known.setdefault(name, set()).add((i, j))
-    for name in names:
-        if len(known.get(name.strip(), ())) != 1:
-            example = pair_name((0, 1), classes)
-            raise DospaError(
-                f"pairs: {name!r} does not name two different classes, as {example} does"
-            )
-    return tuple(sorted({pair for name in names for pair in known[name.strip()]}))

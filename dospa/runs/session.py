@@ -15,7 +15,8 @@ import xarray as xr
 from dospa.cluster.connect import Target
 from dospa.cluster.interrupts import interrupts_deferred
 from dospa.cluster.local import usable_memory
-from dospa.cluster.pool import Pool, open_pool
+from dospa.cluster.open_pool import open_pool
+from dospa.cluster.pool import Pool
 from dospa.cluster.preflight import Check, can_import, driver_software
 from dospa.cluster.rlimits import require_address_space
 from dospa.data.sources import checks_to_read
@@ -30,9 +31,9 @@ from dospa.runs.output.best import choose_best
 from dospa.runs.output.folder import RunFolder
 from dospa.runs.output.learner_files import Checkpoint, FittedModel, LearnerFile
 from dospa.runs.output.manifest import RunManifest
-from dospa.runs.output.results import build_results, rate
+from dospa.runs.output.results import build_results, named_for, rate, with_parts
 from dospa.runs.output.results_file import load_results, write_results, write_summary
-from dospa.runs.output.saved import SavedLearners
+from dospa.runs.output.writer import RunWriter
 from dospa.runs.plan import Plan
 from dospa.runs.scoring import EvaluationSet
 from dospa.storage.lock import Lock
@@ -59,7 +60,7 @@ class TrainedRun:
 
     def original_of(self, name: str) -> str:
         """The name under which a learner was trained."""
-        return next(own.same_as or name for own in self.manifest.learners if own.name == name)
+        return next(e.same_as or name for e in self.manifest.learners if e.name == name)
 
 
 # Returns more variables for the results.
@@ -76,17 +77,17 @@ def require_resources(plan: Plan, target: Target) -> None:
         require_disk(store)
     if target.is_local:
         threads = min(target.expected_threads(useful := plan.threads_to_start(True)), useful)
-        shared = plan.ring_slots(threads) * plan.block_bytes
-        needed = threads * plan.worker_bytes(1, threads) + shared + 2 * plan.state_bytes
-        require_address_space(2 * plan.state_bytes, plan.worker_bytes(1, threads) + shared)
-        if needed > (memory := usable_memory()):
-            remedy = "use fewer learners, pairs or workers, or a cluster"
+        memory, together = plan.memory, plan.threads_per_task(threads)
+        require_address_space(memory.driver, worker := memory.worker(together, threads))
+        if (needed := memory.driver + worker * threads / together) > (room := usable_memory()):
+            noun = plan.problem.noun
+            remedy = f"use fewer learners, {noun}s or workers, or a cluster"
             if plan.info.sparsity:
                 used = plan.info.sparsity.used_features
-                remedy += f". Each pair has weights for {used:,} features: hash them to fewer"
+                remedy += f". Each {noun} has weights for {used:,} features: hash them to fewer"
             raise DospaError(
                 f"the run needs about {needed / 1e9:,.1f} GB of memory, and may use"
-                f" {memory / 1e9:,.1f} GB here; {remedy}"
+                f" {room / 1e9:,.1f} GB here; {remedy}"
             )
 
 
@@ -104,7 +105,7 @@ def execute(
     if session.manifest.finished:  # by another driver, just before the lock was taken
         return load_results(plan.folder.url)
     threads, checks = plan.threads_to_start(target.is_local), partial(_checks, plan, lock)
-    needs = plan.worker_bytes_range, bool(session.manifest.code)
+    needs = plan.seconds, plan.worker_bytes_range, bool(session.manifest.code)
     with open_pool(target, threads, checks, progress, *needs) as pool:
         return session.work(pool, analyses)
 
@@ -123,45 +124,43 @@ def _checks(plan: Plan, lock: Lock) -> list[Check]:
 
 
 class RunSession:
-    """Carries out one call of `dospa run`. It holds the lock, and does all writing to the folder.
-
-    An earlier finished result stays untouched until the manifest says that this one has finished.
-    """
+    """Carries out one call of `dospa run`, under the folder's lock."""
 
     def __init__(
         self, plan: Plan, lock: Lock, start: Start, progress: Progress, follower: Follower | None
     ) -> None:
         self._plan, self._lock, self._start, self._progress = plan, lock, start, progress
-        self._run, self._follower = RunFolder(lock.folder), follower
-        self.manifest = self._run.admit(plan)
-        self._files = SavedLearners(lock.folder, self.manifest)
+        self.folder, self._follower = lock.folder, follower
+        self._writer = RunWriter(lock, RunFolder(lock.folder).admit(plan), plan.stream.settled)
         self._clock = time.monotonic()
         self._saved: dict[str, LearnerFile | None] = {}  # the furthest file of each learner
         self._tracebacks: list[str] = []
 
+    @property
+    def manifest(self) -> RunManifest:
+        return self._writer.manifest
+
     def work(self, pool: Pool, analyses: Sequence[Analysis]) -> xr.Dataset:
-        plan, self._pool = self._plan, pool
+        plan, writer, self._pool = self._plan, self._writer, pool
         self._load_learners()
-        self._update_manifest(threads=pool.count_threads(), versions=driver_software(), failures={})
+        writer.change(threads=pool.count_threads(), versions=driver_software(), failures={})
+        writer.commit(**self._usage())
         self._write_progress(write_summary)
         try:
             if store := plan.store_to_generate:
                 fill_store(store, pool, self._lock)
-            evaluation_set = EvaluationSet.of_run(
-                plan.stream, plan.spec.scored_set, plan.pairs, pool
-            )
-            self._train(evaluation_set)
+            scored = EvaluationSet.of_run(plan.stream, plan.spec.scored_set, plan.problem, pool)
+            self._train(scored)
             models = [file for file in self._saved.values() if isinstance(file, FittedModel)]
             if not models:
                 raise self._failure()
-            trained = TrainedRun(
-                plan, self._results(), models, evaluation_set, pool, self._run, self.manifest
-            )
+            results = build_results(self.manifest, self._saved)
+            trained = TrainedRun(plan, results, models, scored, pool, writer.run, self.manifest)
             extras = {name: v for analyse in analyses for name, v in analyse(trained).items()}
-            del trained  # with many pairs, its results are large
+            del trained, results  # with many parts, they are large
         except (DospaError, KeyboardInterrupt):
             with contextlib.suppress(DospaError):  # keep the first cause
-                self._update_manifest()
+                writer.commit(**self._usage())
                 self._write_progress(write_results)
             raise
         results = self._publish(models, extras)
@@ -173,7 +172,7 @@ class RunSession:
         """Find what each learner has reached, and which names stand for the same learner."""
         entries = {name: self._load(entry) for name, entry in self._plan.entries.items()}
         originals: dict[str, str] = {}
-        # A name that has work of its own comes first, and never becomes a second name.
+        # A name that has files comes first, so that it never becomes a second name.
         for name in sorted(entries, key=lambda name: self._saved[name] is None):
             entry = entries[name]
             meaning = repr((entry.kind, sorted(entry.options.items()), entry.shuffle))
@@ -186,23 +185,20 @@ class RunSession:
         for name in self.manifest.previous.spec.learners if self.manifest.previous else ():
             if name not in entries and name not in self.manifest.failures:
                 warn(f"{name} leaves the run; its files stay, to list it again", self._progress)
-        self.manifest = self.manifest.model_copy(update={"learners": tuple(entries.values())})
+        self._writer.change(learners=tuple(entries.values()))
 
     def _load(self, entry: Entry) -> Entry:
         """A learner that has begun keeps its options, unless it failed and has been corrected."""
-        name, stream, previous = entry.name, self._plan.stream, self.manifest.previous
-        finished = previous.length if previous else 0
-        # This request's checkpoints must replace neither the finished result's nor a further one.
-        self._files.set_aside(Checkpoint, name, lambda at: at <= finished or at > stream.settled)
-        file = self._files.progress_of(name, stream.settled)
-        begun = file or self._files.current(FittedModel, name)
-        if not begun and entry.code and self._files.has_files(name):
+        name, writer = entry.name, self._writer
+        file = writer.progress_of(name)
+        begun = file or next(writer.saved.read(FittedModel, name), None)
+        if not begun and entry.code and writer.saved.has_files(name):
             self._progress(Event(f"Training {name} from the start, as its code or source changed"))
         if begun and begun.entry.same_as in self._plan.entries:
             begun = file = None  # a copy, made under a second name
         if begun and (changed := begun.entry.changed_defaults(entry)):
             if name in self.manifest.failures:
-                self._files.remove_checkpoints(name)
+                writer.forget_checkpoints(name)
                 begun = file = None
             else:
                 warn(f"{name} keeps the defaults that it began with: {changed}", self._progress)
@@ -212,7 +208,7 @@ class RunSession:
                 " code as it is. If it has changed, choose another --out",
                 self._progress,
             )
-            self._files.record_code(entry)
+            writer.change(assumed_code=self.manifest.assumed_code | {name: entry.code})
         if begun:
             entry = begun.entry.model_copy(update={"same_as": None, "code": entry.code})
         self._saved[name] = replace(file, entry=entry) if file else None
@@ -225,10 +221,8 @@ class RunSession:
             starts = [self._starting_point(entry) for entry in waiting]
             if position := min(checkpoint.position for checkpoint in starts):
                 self._progress(Event(f"Resuming from example {position:,}"))
-            driver = Driver(
-                self._plan, self._pool, starts, self._save, self._files.keep, self._fail
-            )
-            del starts  # the driver lets go of old states as it gets new ones
+            driver = Driver(self._plan, self._pool, starts, self)
+            del starts  # the driver lets go of a state once it has a newer checkpoint
             driver.run(evaluation_set)
 
     def _starting_point(self, entry: Entry) -> Checkpoint:
@@ -237,24 +231,27 @@ class RunSession:
         blank = Checkpoint.blank(self._plan, entry)
         return self._start(replace(blank, run_settings=self.manifest.run_settings))
 
-    def _save(self, files: Sequence[LearnerFile], usage: Usage) -> None:
-        self._lock.check()
-        for file in map(self._validated, files):
-            if not self._replaces_result(file):
-                self._files.save(file)
-            self._saved[file.name] = file
-        self._update_manifest(
-            cpus=tuple(sorted({*self.manifest.cpus, *usage.cpus})),
-            threads=max(self.manifest.threads, self._pool.count_threads()),
-            stage_seconds=dict(Counter(self.manifest.stage_seconds) + usage.seconds),
+    def save(self, files: Sequence[LearnerFile], usage: Usage) -> None:
+        files, manifest = list(map(self._validated, files)), self.manifest
+        names = self._writer.add(
+            files,
+            cpus=tuple(sorted({*manifest.cpus, *usage.cpus})),
+            threads=max(manifest.threads, self._pool.count_threads()),
+            stage_seconds=dict(Counter(manifest.stage_seconds) + usage.seconds),
+            **self._usage(),
         )
-        self._write_progress(write_summary)
-        if self._follower and any(isinstance(file, Checkpoint) for file in files):
-            self._follower(self._results)
+        self._saved |= {f.name: replace(f, file=name) for f, name in zip(files, names, strict=True)}
+        if isinstance(files[0], Checkpoint):
+            self._write_progress(write_summary)
+            if self._follower:
+                self._follower(partial(build_results, self.manifest, dict(self._saved)))
+
+    def keep(self, model: FittedModel) -> None:
+        self._writer.keep(model)
 
     @cached_property
     def _validation_set(self) -> EvaluationSet:
-        return EvaluationSet.of_run(self._plan.stream, "validation", self._plan.pairs, self._pool)
+        return EvaluationSet.of_run(self._plan.stream, "validation", self._plan.problem, self._pool)
 
     def _validated(self, file: LearnerFile) -> LearnerFile:
         """Where the test points are of the test set, a final model is scored on validation too."""
@@ -265,18 +262,11 @@ class RunSession:
         errors = rate(counts[1:], counts[0])
         return replace(file, history=replace(file.history, validation_errors=errors))
 
-    def _replaces_result(self, file: LearnerFile) -> bool:
-        """A model of changed code is saved last, so that the finished result stays whole."""
-        before = self.manifest.previous.learners if self.manifest.previous else ()
-        return isinstance(file, FittedModel) and any(
-            own.name == file.name and own.has_other_code_than(file.entry) for own in before
-        )
-
-    def _fail(self, error: LearnerError) -> None:
+    def fail(self, error: LearnerError) -> None:
         entries = self.manifest.learners
         causes = {e.name: c for e in entries if (c := error.failures.get(e.same_as or e.name))}
         self._tracebacks += getattr(error, "__notes__", [])
-        self._update_manifest(failures=self.manifest.failures | causes)
+        self._writer.commit(failures=self.manifest.failures | causes)
         if self._saved.keys() - self.manifest.failures.keys():
             self._progress(Event(f"Going on without {', '.join(causes)}: {error}"))
 
@@ -290,39 +280,36 @@ class RunSession:
         return error
 
     def _publish(self, models: list[FittedModel], extras: dict[str, Any]) -> xr.Dataset:
-        unsaved = list(filter(self._replaces_result, models))
-        for entry in self.manifest.learners:
-            if entry.same_as and isinstance(model := self._saved[entry.same_as], FittedModel):
-                twin = model.entry.model_copy(update={"name": entry.name, "same_as": entry.same_as})
-                models.append(replace(model, entry=twin))
-                unsaved.append(models[-1])
-        self._update_manifest()
-        self.manifest = self.manifest.model_copy(update={"finished": True, "previous": None})
-        results = self._results().assign(extras)
+        copies = [
+            replace(
+                model,
+                file="",
+                entry=model.entry.model_copy(update={"name": e.name, "same_as": e.same_as}),
+            )
+            for e in self.manifest.learners
+            if e.same_as and isinstance(model := self._saved[e.same_as], FittedModel)
+        ]
+        if copies:
+            names = self._writer.add(copies)
+            models += [replace(copy, file=name) for copy, name in zip(copies, names, strict=True)]
+        self._writer.change(finished=True, previous=None, **self._usage())
+        results = with_parts(build_results(self.manifest, self._saved)).assign(extras)
+        results = named_for(self._plan.problem, results)
         with interrupts_deferred():
-            for model in unsaved:
-                self._files.save(model)
-            write_results(self._run, results)
-            self._run.write_manifest(self.manifest)
-            for model in models:
-                self._files.make_current(model)
-        self._lock.folder.remove_partial_files()
+            self._writer.publish(results, models)
         for entry, family in zip(self.manifest.learners, results.family.values, strict=True):
             if not entry.same_as and family != family_of(entry.name):
                 warn(f"{family} differs in nothing, so it is not a repeat", self._progress)
         return results
 
-    def _update_manifest(self, **facts: object) -> None:
-        now = time.monotonic() - self._pool.compiling.seconds
-        facts["seconds"], self._clock = self.manifest.seconds + max(0, now - self._clock), now
-        facts["driver_bytes"] = max(self.manifest.driver_bytes, psutil.Process().memory_info().rss)
-        self.manifest = self.manifest.model_copy(update=facts)
-        self._lock.check()
-        self._run.write_manifest(self.manifest)
-
-    def _results(self) -> xr.Dataset:
-        return build_results(self.manifest, self._saved)
+    def _usage(self) -> dict[str, Any]:
+        """The manifest's time and memory, brought up to date."""
+        before, self._clock = self._clock, time.monotonic() - self._pool.compile_seconds
+        return {
+            "seconds": self.manifest.seconds + max(0, self._clock - before),
+            "driver_bytes": max(self.manifest.driver_bytes, psutil.Process().memory_info().rss),
+        }
 
     def _write_progress(self, write: Callable[[RunFolder, xr.Dataset], None]) -> None:
         if self.manifest.previous is None:
-            write(self._run, self._results())
+            write(self._writer.run, build_results(self.manifest, self._saved))

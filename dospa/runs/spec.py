@@ -95,6 +95,8 @@ class Spec(Settings):
         learners: Names such as `"dos-8"`, and tables whose lists make a sweep.
         features: What the learners see: a kind, or a table with a `kind` and its options.
         seed: For the learners that do not name their own.
+        multiclass: `"ovo"` trains a model for each pair of classes, and `"ovr"` one for each class
+            against the rest. By default one-vs-one, up to 256 classes.
         pairs: The pairs of classes to train, such as `["4-9"]`. By default all.
         validation: How many examples to hold out of training, to choose the best model on.
         scored_on: `"test"` or `"validation"`. By default the validation set, if one is asked for.
@@ -103,10 +105,11 @@ class Spec(Settings):
         start_from: A run or a model file whose weights the learners begin with.
         keep_models: Whether to write the models of every test point too.
         out: The run's folder. By default one in `runs/`, named from the spec.
-        workers: The number of local worker processes. By default one for each core.
+        workers: The number of local worker processes. By default one for each core, and none for
+            a small job.
         cluster: A scheduler's address or file, or a profile.
-        pairs_per_task: The most pairs that one task trains. By default the work is balanced.
-        shared_memory: The most bytes of blocks that the workers of one machine share.
+        pairs_per_task: The most pairs, or other parts, that one task trains.
+        shared_memory: The most bytes of blocks that the threads of one task share.
         checkpoint_seconds: The time between checkpoints. By default 5 or more.
         report_seconds: The least time between updates of the report. By default 20 or more.
     """
@@ -120,6 +123,7 @@ class Spec(Settings):
     learners: Annotated[Learners, REVISION] = ("linear", "dos-2", "dos-4", "dos-8")
     features: Annotated[SerializeAsAny[Features], BeforeValidator(parse_features)] = Pixels()
     seed: Seed = 0
+    multiclass: Annotated[Literal["ovo", "ovr"] | None, RESOLVED] = None
     pairs: Annotated[Names | None, RESOLVED] = None
     validation: Annotated[Count | None, BeforeValidator(_none_for_zero)] = None
     scored_on: Literal["test", "validation"] | None = None

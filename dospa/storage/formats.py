@@ -14,6 +14,7 @@ _MIGRATIONS: dict[str, list[Callable[..., Any]]] = {
     "model": [from_v1.model, from_v2.learner_file],
     "estimator": [from_v1.estimator, estimator_from_v2.estimator],
     "results": [from_v1.results, from_v2.results],
+    "state": [],
     "certificates": [],
     "regret": [],
     "summary": [],

@@ -102,7 +102,7 @@ def estimator(content: Tensors) -> Tensors:
     return header, sections
 
 
-def run(record: Json, length_of_model: Callable[[str], int | None]) -> Json:
+def run(record: Json, length_of_model: Callable[[str], int | None], *_: Any) -> Json:
     """Version 1 recorded only what was last asked for. The models show what had finished."""
     spec, data = record["spec"], record["data"]
     del record["flags_suffice"]

@@ -1,5 +1,7 @@
 """Migrations from format version 2 to version 3. They may not follow later changes to the code."""
 
+import re
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -55,17 +57,24 @@ def learner_file(content: Tensors) -> Tensors:
     header, sections = content
     history, n_classes = sections["history"], len(header["data"]["classes"])
     seen = history["counts"][-1, :, 0]
-    history["seen_classes"] = _seen_classes(n_classes, np.array(header["pairs"]), seen)
-    history["validation_errors"] = np.zeros(0)
+    sections["problem"] = {"sides": np.array(header["pairs"])}
+    history["seen_classes"] = _seen_classes(n_classes, sections["problem"]["sides"], seen)
+    history["validation_errors"], history["part_errors"] = np.zeros(0), history.pop("pair_errors")
     if header["learner"].get("started_from"):  # the saved learner may have met the others
         history["seen_classes"][:] = True
-    return header | {"run_settings": {}, "data": _data(header["data"])}, sections
+    return header | {
+        "run_settings": {},
+        "multiclass": "ovo",
+        "data": _data(header["data"]),
+    }, sections
 
 
-def run(record: Json, *_: Any) -> Json:
-    """Version 3 adds keys to the learners, whose defaults say what version 2 did."""
-    previous = record.get("previous") and run(record["previous"])
-    return record | {"data": _data(record["data"]), "previous": previous}
+def run(record: Json, _: Any, list_files: Callable[[], list[str]]) -> Json:
+    """Version 2 listed its pairs, and not the files that it kept under their positions."""
+    previous = record.get("previous") and run(record["previous"], _, list)
+    files = [name for name in list_files() if re.search(r"@\d+\.safetensors$", name)]
+    record = {key: value for key, value in record.items() if key != "pairs"}
+    return record | {"data": _data(record["data"]), "previous": previous, "files": files}
 
 
 def results(dataset: Any, pass_length: int | None) -> Any:

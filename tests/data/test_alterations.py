@@ -14,7 +14,7 @@ from dospa.data.store.reader import Store
 from dospa.data.stream import Stream
 from dospa.features.packed_block import PackedBlock, packed_bytes
 from dospa.features.raw import Pixels
-from dospa.learners.batch import Pairs, all_pairs
+from dospa.learners.one_vs_one import Pairs
 from dospa.report.provenance import repeat_command
 from dospa.runs.plan import make_plan
 from tests import reference
@@ -112,7 +112,7 @@ def test_a_block_with_a_change_fits_its_memory(tmp_path):
     size, fetched = packed_bytes(stream, Pixels()), stream.fetch(0, 2048, np.arange(10))
     block = PackedBlock(stream, Pixels(), np.zeros(2 * size, np.uint8))
     block.fill(fetched, Pixels().packer(stream.source.info, {}))
-    (batch,) = block.batches(0, 2048, Pairs(all_pairs(10)), None)
+    (batch,) = block.batches(0, 2048, Pairs.of(10), None)
     assert batch.rows.stop.max() <= len(batch.rows.value)
     ((*_, expected),) = stream.read(0, 2048, np.arange(10))
     np.testing.assert_allclose(

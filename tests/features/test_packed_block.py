@@ -10,7 +10,7 @@ from dospa.data.store.reader import Store
 from dospa.data.stream import Stream
 from dospa.features.packed_block import PackedBlock
 from dospa.features.raw import Pixels
-from dospa.learners.batch import Pairs, all_pairs
+from dospa.learners.one_vs_one import Pairs
 from tests import reference
 
 LENGTH = 70_001
@@ -39,8 +39,10 @@ def test_batches_hold_the_stream_in_its_order(store, stored):
 
 
 def test_a_shuffle_is_a_permutation_however_it_is_read():
-    z, label, position = rows_and_labels(Infimnist(), [BLOCK, LENGTH], all_pairs(10), (3, BLOCK))
-    plain, *_ = rows_and_labels(Infimnist(), [BLOCK, LENGTH], all_pairs(10), None)
+    z, label, position = rows_and_labels(
+        Infimnist(), [BLOCK, LENGTH], Pairs.of(10).array, (3, BLOCK)
+    )
+    plain, *_ = rows_and_labels(Infimnist(), [BLOCK, LENGTH], Pairs.of(10).array, None)
     assert sorted(map(bytes, z)) == sorted(map(bytes, plain)) and (z != plain).any()
     assert position.tolist() == list(range(BLOCK, LENGTH))
     own, *_ = rows_and_labels(Infimnist(), [BLOCK, 66_000, LENGTH], ((4, 9),), (3, BLOCK))

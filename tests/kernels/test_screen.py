@@ -5,7 +5,8 @@ from numba import njit
 from dospa.kernels import screen as screening
 from dospa.learners.averaging import trainer_of
 from dospa.learners.base import Setup
-from dospa.learners.batch import Batch, Pairs
+from dospa.learners.batch import Batch
+from dospa.learners.one_vs_one import Pairs
 from dospa.learners.pa.dos import DoS
 from dospa.learners.rows import SparsePacker
 from tests import reference

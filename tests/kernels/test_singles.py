@@ -5,7 +5,8 @@ import pytest
 from scipy import sparse
 
 from dospa.learners.base import Setup
-from dospa.learners.batch import ONE_PAIR, Batch
+from dospa.learners.batch import Batch
+from dospa.learners.one_vs_one import ONE_PAIR
 from dospa.learners.pa import symmetry
 from dospa.learners.registry import make_entry
 from dospa.learners.rows import SparsePacker, UsedFeaturePacker, to_dense

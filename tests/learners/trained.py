@@ -6,8 +6,8 @@ import numpy as np
 
 from dospa.learners.averaging import trainer_of
 from dospa.learners.base import Setup
-from dospa.learners.batch import ONE_PAIR as PAIR
 from dospa.learners.batch import Batch
+from dospa.learners.one_vs_one import ONE_PAIR as PAIR
 from dospa.learners.rows import SparsePacker
 
 

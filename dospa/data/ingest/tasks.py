@@ -8,7 +8,8 @@ from functools import partial
 from typing import Any
 
 from dospa.cluster.connect import Target
-from dospa.cluster.pool import Pool, open_pool
+from dospa.cluster.open_pool import open_pool
+from dospa.cluster.pool import Pool
 from dospa.cluster.preflight import Check
 from dospa.data.ingest.inputs import Input
 from dospa.data.store.generate import check_to_see, require_visible

@@ -7,7 +7,8 @@ from typing import Any
 
 from dospa.cluster.connect import Cluster, Target
 from dospa.cluster.interrupts import interrupts_deferred
-from dospa.cluster.pool import Pool, open_pool
+from dospa.cluster.open_pool import open_pool
+from dospa.cluster.pool import Pool
 from dospa.cluster.preflight import Check
 from dospa.data.infimnist.generator import Generator, Infimnist
 from dospa.data.source import BLOCK, DataInfo, Source

@@ -3,7 +3,7 @@
 from functools import partial
 
 from dospa.cluster.connect import Cluster, Target
-from dospa.cluster.pool import open_pool
+from dospa.cluster.open_pool import open_pool
 from dospa.data.sources import checks_to_read
 from dospa.data.store import writer
 from dospa.data.store.reader import Place, Store

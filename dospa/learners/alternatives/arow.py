@@ -72,20 +72,20 @@ def train_arow(
     r: float,
 ) -> None:
     """As `train_linear`. `variance` is the diagonal of Σ, in the shape of `weights`."""
-    for pair in range(len(weights)):
-        w, first, stop = weights[pair], steps.offsets[pair], steps.offsets[pair + 1]
+    for part in range(len(weights)):
+        w, first, stop = weights[part], steps.offsets[part], steps.offsets[part + 1]
         for step in range(first, stop):
             row, y, upcoming = step_at(steps, step, stop)
             margin = y * dot(w, rows, row, upcoming)
             if margin >= 1:
                 continue
-            note_loss(counts, totals, pair, margin)
+            note_loss(counts, totals, part, margin)
             if rows.squared_norm[row] > 0:
-                beta = 1 / (_margin_variance(variance[pair], rows, row) + r)
-                alpha, now = (1 - margin) * beta, age[pair] + step - first
-                note_update(counts, totals, pair, alpha)
-                _update(w, lag[pair], now, variance[pair], alpha * y, beta, rows, row)
-        age[pair] += stop - first
+                beta = 1 / (_margin_variance(variance[part], rows, row) + r)
+                alpha, now = (1 - margin) * beta, age[part] + step - first
+                note_update(counts, totals, part, alpha)
+                _update(w, lag[part], now, variance[part], alpha * y, beta, rows, row)
+        age[part] += stop - first
 
 
 class AROW(LinearLearner):

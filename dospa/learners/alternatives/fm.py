@@ -37,8 +37,9 @@ from dospa.kernels.simd.vectors import (
 )
 from dospa.kernels.steps import UPDATE, Steps, note_loss, step_at
 from dospa.learners.base import Arrays, Setup
-from dospa.learners.batch import Batch, Pairs
+from dospa.learners.batch import Batch
 from dospa.learners.compiled import CompiledLearner, Kept
+from dospa.learners.problem import Problem
 from dospa.learners.rows import as_tiles
 
 _EPSILON = 1e-12  # keeps AdaGrad from dividing by zero
@@ -139,33 +140,33 @@ def train_fm(
     sums: np.ndarray,
 ) -> None:
     """As `train_linear`. `squares` has the shape of `weights`, and `sums` is scratch space."""
-    for pair in range(len(weights)):
-        tiles, first, stop = weights[pair], steps.offsets[pair], steps.offsets[pair + 1]
+    for part in range(len(weights)):
+        tiles, first, stop = weights[part], steps.offsets[part], steps.offsets[part + 1]
         for step in range(first, stop):
             row, y, upcoming = step_at(steps, step, stop)
             margin = y * _score(tiles, rows, row, upcoming, sums)
             if margin >= 1:
                 continue
-            note_loss(counts, totals, pair, margin)
+            note_loss(counts, totals, part, margin)
             if rows.squared_norm[row] == 0:
                 continue
-            counts[pair, UPDATE] += 1
-            now, last = age[pair] + step - first, len(tiles) - 1
+            counts[part, UPDATE] += 1
+            now, last = age[part] + step - first, len(tiles) - 1
             for k in range(last):
-                own = tiles[k], lag[pair, k], squares[pair, k]
+                own = tiles[k], lag[part, k], squares[part, k]
                 _update_factors(*own, now, y * rate, load(sums, k * LANES), rows, row)
             _update_linear(
-                tiles[last], lag[pair, last], squares[pair, last], now, y * rate, rows, row
+                tiles[last], lag[part, last], squares[part, last], now, y * rate, rows, row
             )
-        age[pair] += stop - first
+        age[part] += stop - first
 
 
 @kernel
 def score_fm(weights: np.ndarray, rows: Rows, sums: np.ndarray, out: np.ndarray) -> None:
-    """Scores (row, pair)."""
-    for pair in range(len(weights)):
+    """Scores (row, part)."""
+    for part in range(len(weights)):
         for row in range(len(out)):
-            out[row, pair] = _score(weights[pair], rows, row, min(row + 2, len(out) - 1), sums)
+            out[row, part] = _score(weights[part], rows, row, min(row + 2, len(out) - 1), sums)
 
 
 class FactorizationMachine(CompiledLearner):
@@ -180,21 +181,21 @@ class FactorizationMachine(CompiledLearner):
     def step_cost(self, setup: Setup) -> float:
         return 0.6 + 1.2 * -(-self.rank // HALF)
 
-    def first_weights(self, setup: Setup, pairs: Pairs) -> np.ndarray:
-        weights = np.zeros((len(pairs), 1 + self.rank, setup.width), np.float32)
+    def first_weights(self, setup: Setup, parts: Problem) -> np.ndarray:
+        weights = np.zeros((len(parts), 1 + self.rank, setup.width), np.float32)
         random = np.random.RandomState(0)
-        for factors, pair in zip(weights[:, 1:, :-1], pairs, strict=True):
-            random.seed([self.seed, *pair, self.rank])
+        for factors, part in zip(weights[:, 1:, :-1], parts, strict=True):
+            random.seed([self.seed, *part, self.rank])
             factors[:] = random.normal(0, self.scale, factors.shape)
         return weights
 
     def to_kernel_layout(self, weights: np.ndarray) -> np.ndarray:
         count, _, width = weights.shape
-        by_pair = aligned_zeros((count, -(-self.rank // HALF) + 1, padded(width), HALF))
-        for tiles, own in zip(by_pair, weights, strict=True):
+        by_part = aligned_zeros((count, -(-self.rank // HALF) + 1, padded(width), HALF))
+        for tiles, own in zip(by_part, weights, strict=True):
             tiles[:-1] = as_tiles(own[1:])[: len(tiles) - 1]
             tiles[-1].flat[:width] = own[0]
-        return by_pair
+        return by_part
 
     def from_kernel_layout(self, setup: Setup, weights: np.ndarray) -> np.ndarray:
         count, _, width, _ = weights.shape
@@ -206,7 +207,7 @@ class FactorizationMachine(CompiledLearner):
         sums = aligned_empty((state["weights"].shape[1] * LANES,))
         train_fm(*kept, batch.rows, batch.steps, state["squared_gradients"], self.rate, sums)
 
-    def score(self, setup: Setup, weights: np.ndarray, pairs: Pairs, rows: Rows) -> np.ndarray:
+    def score(self, setup: Setup, weights: np.ndarray, parts: Problem, rows: Rows) -> np.ndarray:
         tiles, scores = self.to_kernel_layout(weights), np.empty((rows.n_rows, len(weights)), "f4")
         score_fm(tiles, rows, aligned_empty((tiles.shape[1] * LANES,)), scores)
         return scores

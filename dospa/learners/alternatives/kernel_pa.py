@@ -1,7 +1,7 @@
 """Kernel PA on a budget: linear PA on a fixed random Fourier map, after Lu et al. (2016).
 
 With frequencies `ω ~ N(0, 2γ·I)`, the map `φ(x) = [cos(ω·x), sin(ω·x)]/√(budget/2)` has unit
-length, and `φ(x)·φ(x′)` approaches `exp(−γ‖x − x′‖²)`. All pairs share it. A model is one weight
+length, and `φ(x)·φ(x′)` approaches `exp(−γ‖x − x′‖²)`. All parts share it. A model is one weight
 vector over `[φ(x); bias]`.
 """
 
@@ -18,9 +18,10 @@ from dospa.kernels.rows import ROUNDER, Rows, aligned_empty
 from dospa.kernels.simd.llvm import LANES
 from dospa.kernels.simd.vectors import load, multiply_add, splat, store
 from dospa.learners.base import Arrays, Setup
-from dospa.learners.batch import Batch, Pairs
+from dospa.learners.batch import Batch
 from dospa.learners.compiled import Kept
 from dospa.learners.pa.linear import Linear
+from dospa.learners.problem import Problem
 from dospa.learners.rows import as_tiles, products
 
 # The Taylor series of sin(x)/x and cos(x) in x², highest power first. Up to π/2 they miss by 1e-7.
@@ -82,23 +83,23 @@ class KernelPA(Linear):
         """Yield a range of rows, and those rows as `[φ(x); bias]`."""
         if "tiles" not in setup.cache:
             setup.cache["tiles"] = as_tiles(setup.prepared["frequencies"] / (2 * np.pi))
-        for part, turns in products(setup.cache["tiles"], rows, first, stop):
+        for span, turns in products(setup.cache["tiles"], rows, first, stop):
             count = len(turns)
             values, offsets = aligned_empty((count * self.budget,)), np.arange(count + 1)
             cosines_and_sines(turns, values)
             scale = np.full(count, np.sqrt(2 / self.budget), np.float32)
             squared_norm, offsets = np.full(count, 1 + rows.bias**2), offsets * self.budget
             layout = offsets[:-1], offsets[1:], None, values
-            yield part, Rows(*layout, scale, squared_norm, rows.bias, self.budget + 1)
+            yield span, Rows(*layout, scale, squared_norm, rows.bias, self.budget + 1)
 
     def call_kernel(self, setup: Setup, state: Arrays, batch: Batch, kept: Kept) -> None:
         first = batch.first_row
-        for part, rows in self._mapped(setup, batch.rows, first, first + len(batch.labels)):
-            steps = batch.pairs.deal(batch.labels[part.start - first : part.stop - first], 0)
+        for span, rows in self._mapped(setup, batch.rows, first, first + len(batch.labels)):
+            steps = batch.pairs.deal(batch.labels[span.start - first : span.stop - first], 0)
             train_linear(*kept, rows, steps, *self.aggressiveness, None)
 
-    def score(self, setup: Setup, weights: np.ndarray, pairs: Pairs, rows: Rows) -> np.ndarray:
+    def score(self, setup: Setup, weights: np.ndarray, parts: Problem, rows: Rows) -> np.ndarray:
         scores = np.empty((rows.n_rows, len(weights)), np.float32)
-        for part, mapped in self._mapped(setup, rows):
-            scores[part] = super().score(setup, weights, pairs, mapped)
+        for span, mapped in self._mapped(setup, rows):
+            scores[span] = super().score(setup, weights, parts, mapped)
         return scores

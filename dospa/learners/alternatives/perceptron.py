@@ -21,18 +21,18 @@ def train_perceptron(
     steps: Steps,
 ) -> None:
     """The arguments are those of `train_linear`."""
-    for pair in range(len(weights)):
-        w, first, stop = weights[pair], steps.offsets[pair], steps.offsets[pair + 1]
+    for part in range(len(weights)):
+        w, first, stop = weights[part], steps.offsets[part], steps.offsets[part + 1]
         for step in range(first, stop):
             row, y, upcoming = step_at(steps, step, stop)
             margin = y * dot(w, rows, row, upcoming)
             if margin >= 1:
                 continue
-            note_loss(counts, totals, pair, margin)
+            note_loss(counts, totals, part, margin)
             if margin <= 0 and rows.squared_norm[row] > 0:
-                note_update(counts, totals, pair, 1.0)
-                add_row(w, lag[pair], age[pair] + step - first, y, rows, row)
-        age[pair] += stop - first
+                note_update(counts, totals, part, 1.0)
+                add_row(w, lag[part], age[part] + step - first, y, rows, row)
+        age[part] += stop - first
 
 
 class Perceptron(LinearLearner):

@@ -1,4 +1,4 @@
-"""Difference-of-squares PA (Saul, 2021). A model is the factors (2, rank, width) of each pair."""
+"""Difference-of-squares PA (Saul, 2021). A model is the factors (2, rank, width) of each part."""
 
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -11,10 +11,11 @@ from dospa.kernels.rows import Rows, aligned_empty, aligned_zeros, padded
 from dospa.kernels.screen import screen_for
 from dospa.kernels.simd.llvm import HALF, LANES
 from dospa.learners.base import Arrays, Setup
-from dospa.learners.batch import Batch, Pairs
+from dospa.learners.batch import Batch
 from dospa.learners.compiled import Kept, LinearLearner
 from dospa.learners.pa import symmetry
 from dospa.learners.pa.base import PassiveAggressive
+from dospa.learners.problem import Problem
 from dospa.learners.rows import as_tiles, products
 
 MAX_RANK = 1024
@@ -57,14 +58,14 @@ class DoS(PassiveAggressive):
         own |= {"rate": DEFAULT_RATE} if self.variant == "sgd" else {}
         return super().default_options(setup) | own
 
-    def first_weights(self, setup: Setup, pairs: Pairs) -> np.ndarray:
+    def first_weights(self, setup: Setup, parts: Problem) -> np.ndarray:
         options = self.resolved(setup)
         deviation = options.scale / np.sqrt(self.rank * (1 + setup.bias**2))
-        factors = np.empty((len(pairs), 2, self.rank, setup.width), np.float32)
+        factors = np.empty((len(parts), 2, self.rank, setup.width), np.float32)
         # RandomState, because NumPy promises never to change its stream.
         random = np.random.RandomState(0)
-        for own, pair in zip(factors, pairs, strict=True):
-            random.seed([self.seed, *pair, self.rank])  # far cheaper than a new generator
+        for own, part in zip(factors, parts, strict=True):
+            random.seed([self.seed, *part, self.rank])  # far cheaper than a new generator
             own[:] = random.normal(0, deviation, own.shape)
         if options.init == "sparse":  # Uz and Vz begin nearly constant, so the score nearly linear
             along_bias = factors[..., -1].copy()
@@ -75,12 +76,12 @@ class DoS(PassiveAggressive):
         return factors
 
     def to_kernel_layout(self, weights: np.ndarray) -> np.ndarray:
-        """Each pair's tiles, in which the rows of U and of V take turns."""
+        """Each part's tiles, in which the rows of U and of V take turns."""
         count, _, rank, width = weights.shape
-        by_pair = aligned_zeros((count, _count_tiles(rank), padded(width), HALF))
-        for tiles, own in zip(by_pair, weights, strict=True):
+        by_part = aligned_zeros((count, _count_tiles(rank), padded(width), HALF))
+        for tiles, own in zip(by_part, weights, strict=True):
             tiles[:] = as_tiles(own.transpose(1, 0, 2).reshape(2 * rank, width))[: len(tiles)]
-        return by_pair
+        return by_part
 
     def from_kernel_layout(self, setup: Setup, weights: np.ndarray) -> np.ndarray:
         columns = weights[:, :, : setup.width].transpose(0, 1, 3, 2)
@@ -112,8 +113,8 @@ class DoS(PassiveAggressive):
             "mean_form": mean_form,
         }
 
-    def score(self, setup: Setup, weights: np.ndarray, pairs: Pairs, rows: Rows) -> np.ndarray:
+    def score(self, setup: Setup, weights: np.ndarray, parts: Problem, rows: Rows) -> np.ndarray:
         scores = np.empty((rows.n_rows, len(weights)), np.float32)
-        for part, projections in products(as_tiles(weights.reshape(-1, setup.width)), rows):
-            subtract_energies(projections, weights.shape[2], scores[part])
+        for span, projections in products(as_tiles(weights.reshape(-1, setup.width)), rows):
+            subtract_energies(projections, weights.shape[2], scores[span])
         return scores

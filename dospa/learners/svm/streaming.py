@@ -1,7 +1,9 @@
 """The SVM as a learner: oLBFGS over a fixed basis for each class, in constant memory.
 
-A pair expands over the bases of its two classes, so one row of kernel values serves every pair
-that an example belongs to. A model is the coefficients σ, of shape (pair, 2·basis size).
+A part expands over the bases of its two sides, so one row of kernel values serves every part
+that an example belongs to. The basis of "the rest" is drawn from all classes.
+
+A model is the coefficients σ, of shape (part, 2·basis size).
 """
 
 from collections.abc import Iterator
@@ -13,7 +15,8 @@ from pydantic import Field
 from dospa.errors import DospaError
 from dospa.kernels.rows import Rows
 from dospa.learners.base import Arrays, Learner, NotFiniteError, Setup
-from dospa.learners.batch import Batch, Pairs
+from dospa.learners.batch import Batch
+from dospa.learners.problem import Problem
 from dospa.learners.rows import as_tiles, products, to_dense
 from dospa.learners.svm.kernel import cholesky, solve_lower
 from dospa.learners.svm.losses import LOSSES
@@ -37,7 +40,7 @@ class SVM(Learner, SVMOptions):
     regularization: Positive = 1e-6
 
     def _basis_size(self, setup: Setup) -> int:
-        return self.basis or min(_DEFAULT_BASIS, _DEFAULT_TOTAL_BASIS // setup.n_classes)
+        return self.basis or min(_DEFAULT_BASIS, max(1, _DEFAULT_TOTAL_BASIS // setup.n_classes))
 
     def default_options(self, setup: Setup) -> dict[str, Any]:
         return {"basis": self._basis_size(setup)}
@@ -50,7 +53,7 @@ class SVM(Learner, SVMOptions):
         return 4 * size * (self.batch_size + 4 * self.memory + size // 3)  # a worker has one factor
 
     def prepared_bytes(self, setup: Setup) -> int:
-        """The basis and its tiles, and a pair's part of it in float64."""
+        """The basis and its tiles, and a part's part of it in float64."""
         return 4 * self._basis_size(setup) * setup.width * (3 * setup.n_classes + 6)
 
     def prepare(self, setup: Setup, sample: Batch) -> Arrays:
@@ -60,15 +63,18 @@ class SVM(Learner, SVMOptions):
             raise DospaError(
                 "its basis needs every class in the first block; shuffle, or run longer"
             )
+        sides = np.unique(sample.pairs.array)
+        if sides[-1] == setup.n_classes:
+            counts = np.append(counts, len(sample.labels))
         size = min(self._basis_size(setup), counts.max())
-        basis = np.zeros((setup.n_classes, size, setup.width), np.float32)
-        for label in sample.pairs.classes:
-            own = np.flatnonzero(sample.labels == label)
-            chosen = np.random.RandomState([self.seed, label]).permutation(own)[:size]
-            basis[label, : len(chosen), :-1] = to_dense(sample.rows, chosen)[:, :-1]  # no bias term
+        basis = np.zeros((len(counts), size, setup.width), np.float32)
+        for side in sides:
+            rows = np.flatnonzero((sample.labels == side) | (side == setup.n_classes))
+            chosen = np.random.RandomState([self.seed, side]).permutation(rows)[:size]
+            basis[side, : len(chosen), :-1] = to_dense(sample.rows, chosen)[:, :-1]  # no bias term
         return {"basis": basis, "used": np.arange(size) < counts[:, None]}
 
-    def start(self, setup: Setup, pairs: Pairs) -> Arrays:
+    def start(self, setup: Setup, parts: Problem) -> Arrays:
         size = 2 * setup.prepared["basis"].shape[1]
         one = self.optimizer.start(np.zeros(size)) | {
             "sigma": np.zeros(size, np.float32),
@@ -78,69 +84,69 @@ class SVM(Learner, SVMOptions):
             "kernel_rows": np.zeros((self.batch_size, size), np.float32),
             "signs": np.zeros(self.batch_size, np.float32),
         }
-        return {name: np.repeat(array[None], len(pairs), axis=0) for name, array in one.items()}
+        return {name: np.repeat(array[None], len(parts), axis=0) for name, array in one.items()}
 
-    def start_from(self, setup: Setup, pairs: Pairs, weights: np.ndarray) -> Arrays:
-        state = self.start(setup, pairs)
+    def start_from(self, setup: Setup, parts: Problem, weights: np.ndarray) -> Arrays:
+        state = self.start(setup, parts)
         state["sigma"][:] = weights
-        for w, sigma, pair in zip(state["w"], weights.astype(float), pairs.array, strict=True):
-            w[:] = sigma @ self._matrix(setup, pair) if self.precondition else sigma
-            setup.cache.clear()  # all pairs' matrices would not fit in one process
+        for w, sigma, part in zip(state["w"], weights.astype(float), parts.array, strict=True):
+            w[:] = sigma @ self._matrix(setup, part) if self.precondition else sigma
+            setup.cache.clear()  # all parts' matrices would not fit in one process
         return state
 
     def take_measures(self, setup: Setup, state: Arrays) -> Arrays:
         return {"hinge_loss": state["hinge_loss"][:, 0]}
 
     def _kernel_rows(
-        self, setup: Setup, classes: np.ndarray, rows: Rows, first: int = 0, stop: int | None = None
+        self, setup: Setup, sides: np.ndarray, rows: Rows, first: int = 0, stop: int | None = None
     ) -> Iterator[tuple[slice, np.ndarray]]:
-        """Yield a range of rows and its kernel values (row, class, basis example)."""
-        key = ("tiles", *classes)
+        """Yield a range of rows and its kernel values (row, side, basis example)."""
+        key = ("tiles", *sides)
         if key not in setup.cache:
-            basis = setup.prepared["basis"][classes].reshape(-1, setup.width)
+            basis = setup.prepared["basis"][sides].reshape(-1, setup.width)
             squares = np.sum(basis**2, axis=1)
-            setup.cache[key] = as_tiles(basis), squares, ~setup.prepared["used"][classes].ravel()
+            setup.cache[key] = as_tiles(basis), squares, ~setup.prepared["used"][sides].ravel()
         tiles, basis_squares, unused = setup.cache[key]
-        for part, product in products(tiles, rows, first, stop):
-            squares = rows.squared_norm[part] - rows.bias**2
+        for span, product in products(tiles, rows, first, stop):
+            squares = rows.squared_norm[span] - rows.bias**2
             values = self.kernel_function.of_products(
                 product[:, : len(unused)], squares, basis_squares
             )
             values[:, np.flatnonzero(unused)] = 0
-            yield part, values.reshape(len(values), len(classes), -1)
+            yield span, values.reshape(len(values), len(sides), -1)
 
-    def _matrix(self, setup: Setup, pair: np.ndarray) -> np.ndarray:
-        """The pair's L, or its K in raw coordinates."""
-        key = ("matrix", *pair)
+    def _matrix(self, setup: Setup, part: np.ndarray) -> np.ndarray:
+        """The part's L, or its K in raw coordinates."""
+        key = ("matrix", *part)
         if key not in setup.cache:
-            basis = setup.prepared["basis"][pair].reshape(-1, setup.width).astype(np.float64)
+            basis = setup.prepared["basis"][part].reshape(-1, setup.width).astype(np.float64)
             gram = self.kernel_function.gram(basis, JITTER)
-            unused = np.flatnonzero(~setup.prepared["used"][pair])
+            unused = np.flatnonzero(~setup.prepared["used"][part])
             gram[unused], gram[:, unused] = 0, 0
             gram[unused, unused] = 1
             setup.cache[key] = (cholesky(gram) if self.precondition else gram).astype(np.float32)
         return setup.cache[key]
 
     def train(self, setup: Setup, state: Arrays, batch: Batch) -> np.ndarray:
-        pairs, counts = batch.pairs, np.zeros((len(batch.pairs), 2), np.int64)
-        places = pairs.classes.searchsorted(pairs.array)
+        parts, counts = batch.pairs, np.zeros((len(batch.pairs), 2), np.int64)
+        sides, columns = np.unique(parts.array, return_inverse=True)
         bounds = batch.first_row, batch.first_row + len(batch.labels)
-        for part, values in self._kernel_rows(setup, pairs.classes, batch.rows, *bounds):
-            for number, pair in enumerate(pairs.array):
+        for span, values in self._kernel_rows(setup, sides, batch.rows, *bounds):
+            for number, part in enumerate(parts.array):
                 rows, signs = batch.of_pair(number)
-                own = slice(*rows.searchsorted((part.start, part.stop)))
-                kernel_rows = values[rows[own, None] - part.start, places[number]]
+                own = slice(*rows.searchsorted((span.start, span.stop)))
+                kernel_rows = values[rows[own, None] - span.start, columns[number]]
                 own_state = {name: array[number] for name, array in state.items()}
                 try:
-                    counts[number] += self._learn(setup, pair, own_state, kernel_rows, signs[own])
+                    counts[number] += self._learn(setup, part, own_state, kernel_rows, signs[own])
                 except DivergedError as error:
                     raise NotFiniteError(number, str(error)) from None
         return counts
 
     def _learn(
-        self, setup: Setup, pair: np.ndarray, state: Arrays, kernel_rows: np.ndarray, y: np.ndarray
+        self, setup: Setup, part: np.ndarray, state: Arrays, kernel_rows: np.ndarray, y: np.ndarray
     ) -> tuple[int, int]:
-        """Judge and queue one pair's examples, with a step whenever a mini-batch is full."""
+        """Judge and queue one part's examples, with a step whenever a mini-batch is full."""
         kernel_rows = kernel_rows.reshape(len(y), len(state["sigma"]))
         margins, done = np.empty(len(y), np.float32), 0
         while done < len(y):
@@ -152,7 +158,7 @@ class SVM(Learner, SVMOptions):
             margins[new] = y[new] * np.vecdot(kernel_rows[new], state["sigma"])
             state["waiting"][0], done = queued.stop % self.batch_size, new.stop
             if queued.stop == self.batch_size:
-                self._step(state, self._matrix(setup, pair))
+                self._step(state, self._matrix(setup, part))
         # A running sum gives the same bits however the rows are batched.
         losses = np.append(state["hinge_loss"], np.maximum(1 - margins, 0))
         state["hinge_loss"][:] = losses.cumsum()[-1]
@@ -170,15 +176,15 @@ class SVM(Learner, SVMOptions):
             solve_lower(matrix, state["w"], True) if self.precondition else state["w"]
         )
 
-    def snapshot(self, setup: Setup, state: Arrays, pairs: Pairs, position: int) -> Arrays:
+    def snapshot(self, setup: Setup, state: Arrays, parts: Problem, position: int) -> Arrays:
         return {"last": state["sigma"].copy()}
 
-    def score(self, setup: Setup, weights: np.ndarray, pairs: Pairs, rows: Rows) -> np.ndarray:
-        scores = np.empty((rows.n_rows, len(pairs)), np.float32)
-        places = pairs.classes.searchsorted(pairs.array)
-        for part, values in self._kernel_rows(setup, pairs.classes, rows):
-            for number, ((i, j), sigma) in enumerate(zip(places, weights, strict=True)):
+    def score(self, setup: Setup, weights: np.ndarray, parts: Problem, rows: Rows) -> np.ndarray:
+        scores = np.empty((rows.n_rows, len(parts)), np.float32)
+        sides, columns = np.unique(parts.array, return_inverse=True)
+        for span, values in self._kernel_rows(setup, sides, rows):
+            for number, ((i, j), sigma) in enumerate(zip(columns, weights, strict=True)):
                 first, second = np.split(sigma, 2)
-                scores[part, number] = np.vecdot(values[:, i], first)
-                scores[part, number] += np.vecdot(values[:, j], second)
+                scores[span, number] = np.vecdot(values[:, i], first)
+                scores[span, number] += np.vecdot(values[:, j], second)
         return scores

@@ -1,11 +1,12 @@
 """What a worker knows of a run, and how its tasks account for time and for learners that fail."""
 
 import contextlib
+import threading
 import traceback
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import psutil
@@ -14,12 +15,15 @@ from dospa.data.stream import Stream
 from dospa.errors import DospaError, LearnerError
 from dospa.features.base import Features, Packer
 from dospa.kernels.jit import clock
+from dospa.kernels.rows import Rows
 from dospa.learners.base import Arrays, NotFiniteError, Setup
-from dospa.learners.batch import Pair, pair_name
+from dospa.learners.problem import Problem
 from dospa.learners.registry import Entry
-from dospa.runs.scoring import EvaluationSet
+from dospa.runs.output.learner_files import Checkpoint
+from dospa.runs.plan import Plan
+from dospa.runs.scoring import EvaluationSet, packed
 
-Item = TypeVar("Item")
+_PACKING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -28,15 +32,29 @@ class TaskContext:
 
     stream: Stream
     evaluation_set: EvaluationSet
-    pairs: tuple[Pair, ...]
+    problem: Problem
     features: Features
     fitted: Arrays  # of the features
     entries: dict[str, Entry]
     setups: dict[str, Setup]
     seen_classes: dict[str, np.ndarray]  # by each learner, up to its checkpoint
-    read_ahead: int = 0  # blocks
+    read_ahead: int  # blocks
     # What a worker derives from the above and keeps between tasks.
     cache: dict[str, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
+
+    @classmethod
+    def of(cls, plan: Plan, evaluation_set: EvaluationSet, held: dict[str, Checkpoint]) -> Self:
+        return cls(
+            plan.stream,
+            evaluation_set,
+            plan.problem,
+            plan.spec.features,
+            next((checkpoint.fitted for checkpoint in held.values() if checkpoint.fitted), {}),
+            {name: checkpoint.entry for name, checkpoint in held.items()},
+            {name: checkpoint.setup for name, checkpoint in held.items()},
+            {name: checkpoint.history.seen_classes for name, checkpoint in held.items()},
+            plan.read_ahead,
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         """Workers fetch the context from one that may already be using it."""
@@ -45,34 +63,48 @@ class TaskContext:
     def packer(self) -> Packer:
         return self.features.packer(self.stream.source.info, self.fitted)
 
-    def describe(self, learners: tuple[str, ...], pairs: tuple[Pair, ...]) -> str:
-        classes = self.stream.source.info.classes
-        shown = ", ".join(pair_name(pair, classes) for pair in pairs[:3])
-        more = f" and {len(pairs) - 3:,} more" * (len(pairs) > 3)
-        return f"{', '.join(learners)} on pair{'s' * (len(pairs) > 1)} {shown}{more}"
+    def evaluation_rows(self) -> Iterable[tuple[Rows, np.ndarray]]:
+        """The rows and labels to score. A set of one block is packed once and kept."""
+        read, blocks = self.evaluation_set.read, self.evaluation_set.blocks
+        if len(blocks) > 1:
+            return (rows for block in blocks for rows in packed(read(block), self.packer()))
+        with _PACKING:
+            if "evaluation rows" not in self.cache:
+                rows = packed(read(blocks[0]), lambda x, chosen: self.packer()(x, chosen))
+                self.cache["evaluation rows"] = list(rows)
+        return self.cache["evaluation rows"]
+
+    def snapshot(self, name: str, state: Arrays, parts: Problem, position: int) -> Arrays:
+        """The weights of each of a learner's models."""
+        entry = self.entries[name]
+        models = entry.trainer.snapshot(self.setups[name], state, parts, position)
+        entry.learner.check_finite(*models.values())
+        return {model: models[model] for model in entry.models}
+
+    def describe(self, learners: Collection[str], parts: Problem) -> str:
+        shown = ", ".join(parts.take(slice(3)).names(self.stream.source.info.classes))
+        more = f" and {len(parts) - 3:,} more" * (len(parts) > 3)
+        return f"{', '.join(learners)} on {parts.noun}{'s' * (len(parts) > 1)} {shown}{more}"
 
 
 class Failures:
     """The learners that failed in one task. The rest go on, so that one task finds them all."""
 
-    def __init__(self, context: TaskContext, verb: str, pairs: tuple[Pair, ...]) -> None:
-        self._context, self._verb, self._pairs = context, verb, pairs
-        self._causes: dict[str, str] = {}
-        self._tracebacks: list[str] = []
+    def __init__(self, context: TaskContext) -> None:
+        self._context, self._causes, self._tracebacks = context, dict[str, str](), list[str]()
 
-    def survivors(self, names: Any) -> list[str]:
+    def survivors(self, names: Iterable[str]) -> list[str]:
         return [name for name in names if name not in self._causes]
 
     @contextlib.contextmanager
-    def caught(self, name: str) -> Iterator[None]:
+    def caught(self, verb: str, name: str, parts: Problem) -> Iterator[None]:
         """Blame this learner for whatever goes wrong."""
         try:
             yield
         except Exception as error:
-            pairs = (self._pairs[error.pair],) if isinstance(error, NotFiniteError) else self._pairs
+            parts = parts.take([error.part]) if isinstance(error, NotFiniteError) else parts
             cause = error if isinstance(error, DospaError) else f"{type(error).__name__}: {error}"
-            work = self._context.describe((name,), pairs)
-            self._causes[name] = f"{self._verb} {work} failed: {cause}"
+            self._causes[name] = f"{verb} {self._context.describe([name], parts)} failed: {cause}"
             self._tracebacks.append(traceback.format_exc())
 
     def raise_any(self) -> None:
@@ -101,15 +133,6 @@ class Usage:
         started = clock() - self.seconds.total()
         yield
         self.seconds[stage] += clock() - self.seconds.total() - started  # type: ignore[assignment]
-
-    def timed(self, stage: str, items: Iterator[Item]) -> Iterator[Item]:
-        """Book the time that it takes to make each item."""
-        while True:
-            with self.timing(stage):
-                item = next(items, None)
-            if item is None:
-                return
-            yield item
 
     def note_memory(self) -> None:
         self.worker_bytes = max(self.worker_bytes, psutil.Process().memory_info().rss)

@@ -3,38 +3,52 @@
 import contextlib
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Protocol
 
-from dospa.cluster.pool import LOSS_CAUSE, MAX_LOSSES, Pool, WorkersLostError
-from dospa.data.source import BLOCK
+import numpy as np
+
+from dospa.cluster.losses import LOSS_CAUSE, MAX_LOSSES, WorkersLostError
+from dospa.cluster.pool import Pool
 from dospa.errors import DospaError, LearnerError
-from dospa.learners.batch import Pair
-from dospa.progress import Event
+from dospa.progress import Event, Standing
 from dospa.runs.engine.context import TaskContext, Usage
-from dospa.runs.engine.evaluating import SegmentResult
-from dospa.runs.engine.executor import Executor, Segment
+from dospa.runs.engine.executor import Executor, Submitted
+from dospa.runs.engine.outcome import Outcome
+from dospa.runs.engine.pace import Pace
 from dospa.runs.engine.placement import Placer
-from dospa.runs.engine.standings import Standings
-from dospa.runs.engine.training import prepare
-from dospa.runs.output.history import History, counting_points
+from dospa.runs.engine.training import Segment, prepare
+from dospa.runs.output.history import History
 from dospa.runs.output.learner_files import Checkpoint, FittedModel, LearnerFile
 from dospa.runs.plan import Plan
-from dospa.runs.scoring import EvaluationSet
+from dospa.runs.scoring import EvaluationSet, Scores
+from dospa.storage.folder import Folder
 
-SEGMENT_SECONDS = 2.0
 CHECKPOINT_SECONDS = 5.0
 # Checkpoints come no faster than would take this share of the time.
 _CHECKPOINT_SHARE = 0.05
-# Segments in flight: with more queued, no worker waits for the driver or for a slower worker.
-_IN_FLIGHT = 3
+
+
+class Recorder(Protocol):
+    """Whoever writes the run's folder."""
+
+    folder: Folder
+
+    def save(self, files: Sequence[LearnerFile], usage: Usage) -> None:
+        """Commit checkpoints or final models, with what the workers used since the last call."""
+
+    def keep(self, model: FittedModel) -> None:
+        """Write the models of one test point."""
+
+    def fail(self, error: LearnerError) -> None: ...
 
 
 @dataclass(frozen=True)
 class _Reached:
-    """Replaced as a whole, so that an interrupt cannot part a history from its state."""
+    """Replaced as a whole, so that an interrupt cannot separate a history from its state."""
 
-    segment: Segment
+    submitted: Submitted
     histories: dict[str, History]
 
 
@@ -42,32 +56,20 @@ class Driver:
     """Trains learners from their checkpoints to the end of the plan.
 
     It holds the last checkpoint of each unfinished learner. Whenever the placement must change or
-    a learner fails, it goes on from those with a new `Executor`. It hands checkpoints and final
-    models to `save`, with what the workers used since the last call, and failures to `fail`.
-    If the spec asks for the models of every test point, they go to `keep`.
+    a learner fails, it goes on from those with a new `Executor`.
     """
 
     def __init__(
-        self,
-        plan: Plan,
-        pool: Pool,
-        checkpoints: list[Checkpoint],
-        save: Callable[[Sequence[LearnerFile], Usage], None],
-        keep: Callable[[FittedModel], None],
-        fail: Callable[[LearnerError], None],
+        self, plan: Plan, pool: Pool, checkpoints: list[Checkpoint], recorder: Recorder
     ) -> None:
-        self._plan, self._pool = plan, pool
-        self._save, self._keep, self._fail = save, keep, fail
+        self._plan, self._pool, self._recorder = plan, pool, recorder
         self._checkpoints = {checkpoint.name: checkpoint for checkpoint in checkpoints}
-        self._unprepared = {own.name for own in checkpoints if not (own.position or own.arrays)}
-        self._standings = Standings(plan, {own.name: own.entry for own in checkpoints})
-        self._usage = Usage()
-        self._peak_bytes = 0
-        self._segment_length = BLOCK
-        self._losses: Counter[tuple[str, Pair]] = Counter()  # since the last checkpoint
+        self._unprepared = {c.name for c in checkpoints if not (c.position or c.arrays)}
+        self._usage, self._pace = Usage(), Pace(plan)
+        self._losses: Counter[tuple[str, int]] = Counter()  # by part, since the last checkpoint
         self._suspects: set[str] = set()  # of killing workers; each trains alone
         self._speeds: dict[str, float] = {}  # of the workers
-        self._checkpoint_due = time.monotonic() + self._checkpoint_interval(0.0)
+        self._saving_seconds, self._saved_at = 0.0, time.monotonic()
 
     def run(self, evaluation_set: EvaluationSet) -> None:
         while self._checkpoints:
@@ -76,168 +78,178 @@ class Driver:
             except LearnerError as error:
                 for name in error.failures:
                     del self._checkpoints[name]
-                self._fail(error)
-        self._pool.leases.release()
+                self._recorder.fail(error)
+        self._pool.hold([])
 
     def _prepare(self, evaluation_set: EvaluationSet) -> TaskContext:
         plan, held = self._plan, self._checkpoints
-
-        def context() -> TaskContext:
-            fitted = next((own.fitted for own in held.values() if own.fitted), {})
-            entries = {name: own.entry for name, own in held.items()}
-            setups = {name: own.setup for name, own in held.items()}
-            data = plan.stream, evaluation_set, plan.pairs, plan.spec.features
-            classes = {name: own.history.seen_classes for name, own in held.items()}
-            return TaskContext(*data, fitted, entries, setups, classes, plan.read_ahead)
-
+        context = TaskContext.of(plan, evaluation_set, held)
         new = [name for name in held if name in self._unprepared]
         unprepared = tuple(name for name in new if held[name].entry.learner.needs_sample)
-        fitted, prepared = context().fitted, {}
+        fitted, prepared = context.fitted, {}
         needs_sample = unprepared or (plan.spec.features.needs_sample and not fitted)
         if needs_sample:
             self._pool.progress(Event("Preparing on the first block of examples"))
         if needs_sample or (plan.info.sparsity and not fitted):
-            fitted, prepared = self._pool.call("preparing", prepare, context(), unprepared)
+            fitted, prepared = self._pool.call("preparing", prepare, context, unprepared)
         for name in new:
             held[name] = replace(held[name], fitted=fitted, prepared=prepared.get(name, {}))
         self._unprepared.clear()
-        return context()
+        return TaskContext.of(plan, evaluation_set, held)
 
     def _advance(self, context: TaskContext) -> None:
         """The learners furthest behind go first, and join the others when they catch up."""
-        waiting = sorted(self._suspects & self._checkpoints.keys())[:1] or list(self._checkpoints)
-        start, *ahead = sorted({self._checkpoints[name].position for name in waiting})
-        names = [name for name in waiting if self._checkpoints[name].position == start]
-        placer = Placer(self._plan, self._pool, names, self._speeds)
-        self._pool.progress(self._standings.starting(start))
-        executor = Executor(self._pool, self._plan, context, placer.placement)
+        plan, held = self._plan, self._checkpoints
+        waiting = sorted(self._suspects & held.keys())[:1] or list(held)
+        start, *ahead = sorted({held[name].position for name in waiting})
+        names = [name for name in waiting if held[name].position == start]
+        placer = Placer(plan, self._pool, names, self._speeds)
+        self._pace.segment_seconds = 0.0  # the pace of these learners and threads is unknown
+        spent = self._pace.spent
+        self._pool.progress(Event("Training", start, plan.stream.length, work=(spent, spent)))
+        executor = Executor(self._pool, context, placer.placement, self._recorder.folder)
         try:
-            executor.load({name: self._checkpoints[name].arrays for name in names}, start)
-            self._drive(executor, placer, names, start, ahead[0] if ahead else None)
+            executor.load({name: held[name].state for name in names})
+            self._drive(executor, placer, names, start, ahead[0] if ahead else plan.stream.length)
         except WorkersLostError as loss:
             if loss.may_be_a_tasks_fault:
                 self._count_loss(context, executor.work_of(loss.victims))
             self._pool.progress(Event(f"{loss}; going on from the last checkpoint"))
-            self._checkpoint_due = 0.0
+            self._saved_at = -np.inf
 
-    def _count_loss(self, context: TaskContext, lost: list[tuple[str, Pair]]) -> None:
-        """Losses count by pair: a wave of preemptions is not one task that kills its workers."""
+    def _count_loss(self, context: TaskContext, lost: list[tuple[str, int]]) -> None:
+        """Losses count by part: a wave of preemptions is not one task that kills its workers."""
         self._losses.update(lost)
         if deadly := [work for work, count in self._losses.items() if count >= MAX_LOSSES]:
-            names, pairs = (tuple(sorted(set(column))) for column in zip(*deadly, strict=True))
+            names, parts = (sorted(set(column)) for column in zip(*deadly, strict=True))
             self._suspects.update(names)
             self._losses.clear()
             if len(names) == 1:
-                cause = f"training {context.describe(names, pairs)} failed: {LOSS_CAUSE}"
-                raise LearnerError({names[0]: cause}) from None
+                work = context.describe(names, context.problem.take(parts))
+                raise LearnerError({names[0]: f"training {work} failed: {LOSS_CAUSE}"}) from None
 
     def _drive(
-        self,
-        executor: Executor,
-        placer: Placer,
-        names: list[str],
-        position: int,
-        catch_up_at: int | None,
+        self, executor: Executor, placer: Placer, names: list[str], position: int, goal: int
     ) -> None:
-        """Train until these learners catch up with others, end, or should be placed anew."""
-        length, settled = self._plan.stream.length, self._plan.stream.settled
-        goal = length if catch_up_at is None else catch_up_at
-        grid = self._plan.scoring_grid
+        """Train until these learners reach the goal, or should be placed anew."""
+        plan, pace, length = self._plan, self._pace, self._plan.stream.length
         histories = {
-            name: self._checkpoints[name].history.to_continue(grid, length) for name in names
+            name: self._checkpoints[name].history.to_continue(plan.scoring_grid, length)
+            for name in names
         }
-        # A checkpoint that is at the end already has only to be scored.
-        queue = deque([executor.submit(length, length, True)] if position == length else [])
+        queue: deque[Submitted] = deque()
+        if position == length:  # a checkpoint at the very end has only to be scored
+            queue.append(executor.train(pace.next_segment(length, length)))
         reached = None
         try:
             while position < goal or queue:
-                while position < goal and len(queue) < _IN_FLIGHT:
-                    stop = min(self._next_stop(position), goal)
-                    queue.append(executor.submit(position, stop, stop in grid or stop == length))
-                    position = stop
-                segment = queue.popleft()
-                result = executor.result(segment)
-                histories = self._collect(segment, result, histories)
-                if result.scores and self._plan.spec.keep_models:  # before a checkpoint passes it
-                    for model in self._models(executor, _Reached(segment, histories)):
-                        self._keep(model)
-                reached = _Reached(segment, histories)
-                if segment.stop == settled or time.monotonic() >= self._checkpoint_due:
+                # With one more segment queued, no worker waits for the driver.
+                while position < goal and len(queue) < (self._pool.lookahead if reached else 1):
+                    queue.append(executor.train(pace.next_segment(position, goal)))
+                    position = queue[-1].segment.stop
+                    if self._is_checkpoint_due(position, len(queue)):
+                        executor.start_saving(queue[-1])
+                submitted = queue.popleft()
+                outcome = executor.outcome(submitted)
+                pace.observe(submitted.segment, outcome, placer.placement)
+                histories = self._record(submitted.segment, outcome, histories)
+                if submitted.segment.tests and plan.spec.keep_models:
+                    for model in self._models(executor, _Reached(submitted, histories)):
+                        self._recorder.keep(model)
+                reached = _Reached(submitted, histories)
+                if submitted.saving:
                     self._checkpoint(executor, reached)
-                placer.observe(result.efforts)
-                if placer.is_outdated():
+                placer.observe(outcome.timings)
+                if placer.is_outdated() and position <= plan.stream.settled:
                     goal = position
         except (DospaError, KeyboardInterrupt):
             with contextlib.suppress(DospaError, WorkersLostError):  # keep the first cause
                 if reached:
+                    reached.submitted.saving = None
                     self._checkpoint(executor, reached)
             raise
-        if reached and position == length:
-            self._finish(executor, reached)
-        elif reached:
+        assert reached
+        if position == length:
+            models = list(self._models(executor, reached))
+            for model in models:
+                del self._checkpoints[model.name]
+            self._save(models)
+        elif not reached.submitted.saving:
+            executor.start_saving(reached.submitted)
             self._checkpoint(executor, reached)
 
-    def _next_stop(self, position: int) -> int:
-        stream = self._plan.stream
-        by_time = stream.block_at(position + self._segment_length - 1)[2]
-        stop = min(by_time, self._plan.scoring_grid.after(position))
-        return min(stop, stream.settled) if position < stream.settled else stop
-
-    def _collect(
-        self, segment: Segment, result: SegmentResult, before: dict[str, History]
+    def _record(
+        self, segment: Segment, outcome: Outcome, before: dict[str, History]
     ) -> dict[str, History]:
-        self._usage.add(result.usage)
-        self._peak_bytes = max(self._peak_bytes, result.usage.worker_bytes)
-        pace = (segment.stop - segment.start) / result.longest_task_seconds
-        self._segment_length = max(1, int(pace * SEGMENT_SECONDS))
-
-        pass_length = self._plan.stream.source_length
-        points = counting_points(segment.start, segment.stop, pass_length)
-        histories = {
-            name: own.with_trace(points, result.traces[name], pass_length)
-            for name, own in before.items()
-        }
-        if result.scores:
-            for name, history in histories.items():
-                histories[name] = history.with_scores(result.scores[name], self._peak_bytes)
-            self._peak_bytes = 0
-        self._pool.progress(self._standings.event(segment.start, segment.stop, result, histories))
+        """The histories with one more segment. The user hears of it too."""
+        plan, histories = self._plan, {}
+        self._usage.add(outcome.usage)
+        for name, history in before.items():
+            learned = outcome.learned[name]
+            keeps_last = (
+                history.position in plan.count_grid or history.position == plan.stream.source_length
+            )
+            history = history.with_trace(np.array(segment.points), learned.trace, keeps_last)
+            for position, scores in zip(segment.tests, learned.tests, strict=True):
+                assert isinstance(scores, Scores)
+                history = history.with_scores(position, scores, outcome.usage.worker_bytes)
+            histories[name] = history
+        spent, length = self._pace.spent, plan.stream.length
+        work = spent, spent + self._pace.seconds(segment.stop, length)
+        standings = [self._standing(name, history) for name, history in histories.items()]
+        about = {"work": work, "standings": standings, "scored_on": plan.spec.scored_set}
+        self._pool.progress(Event("Training", segment.stop, length, **about))
         return histories
 
-    def _checkpoint_interval(self, last_took: float) -> float:
-        chosen = self._plan.spec.checkpoint_seconds
-        return max(CHECKPOINT_SECONDS, last_took / _CHECKPOINT_SHARE) if chosen is None else chosen
+    def _standing(self, name: str, history: History) -> Standing:
+        plan, entry, error = self._plan, self._checkpoints[name].entry, None
+        if len(history.test_at) and len(history.labels):
+            last = -1, entry.models.index(entry.main_model)
+            scored = history.errors[last], history.part_errors[last], history.labels
+            error = float(np.divide(*plan.problem.test_mistakes(*scored)))
+        first = entry.seen_before.get(plan.info.identity, 0)
+        online = history.cumulative_error(first, plan.stream.source_length)
+        return Standing(name, online, entry.main_model, error)
+
+    def _is_checkpoint_due(self, position: int, segments_ahead: int) -> bool:
+        """There is none past `settled`, because a longer run would have another state there."""
+        interval = self._plan.spec.checkpoint_seconds
+        if interval is None:
+            interval = max(CHECKPOINT_SECONDS, self._saving_seconds / _CHECKPOINT_SHARE)
+        when, settled = (
+            time.monotonic() + segments_ahead * self._pace.segment_seconds,
+            self._plan.stream.settled,
+        )
+        if is_due := position == settled or (
+            position < settled and when >= self._saved_at + interval
+        ):
+            self._saved_at = when
+        return is_due
 
     def _checkpoint(self, executor: Executor, reached: _Reached) -> None:
-        position, started = reached.segment.stop, time.monotonic()
-        if all(self._checkpoints[name].position == position for name in reached.histories):
+        position, held = reached.submitted.segment.stop, self._checkpoints
+        if (
+            position > self._plan.stream.settled
+            or position == held[min(reached.histories)].position
+        ):
             return
-        if self._plan.stream.settled < position == self._plan.stream.length:
-            return  # only the models are left to take
+        saved, on_workers = executor.saved(reached.submitted)
+        started = time.monotonic()
         checkpoints = [
-            replace(self._checkpoints[name], history=reached.histories[name], arrays=state)
-            for name, state in executor.states(reached.segment).items()
+            replace(
+                held[name], history=reached.histories[name], arrays={}, file=file, pieces=pieces
+            )
+            for name, (file, pieces) in saved.items()
         ]
-        if position <= self._plan.stream.settled:
-            self._hand_over(checkpoints)
-        self._checkpoints |= {checkpoint.name: checkpoint for checkpoint in checkpoints}
+        self._save(checkpoints)
+        held |= {checkpoint.name: checkpoint for checkpoint in checkpoints}
         self._losses.clear()
-        now = time.monotonic()
-        self._checkpoint_due = now + self._checkpoint_interval(now - started)
+        self._saving_seconds = on_workers + time.monotonic() - started
 
-    def _models(self, executor: Executor, reached: _Reached) -> list[FittedModel]:
-        finals = (
-            replace(self._checkpoints[name], history=reached.histories[name], arrays=models)
-            for name, models in executor.models(reached.segment).items()
-        )
-        return [FittedModel(**vars(final)) for final in finals]
+    def _models(self, executor: Executor, reached: _Reached) -> Iterator[FittedModel]:
+        for name, models in executor.models(reached.submitted):
+            yield self._checkpoints[name].finished(reached.histories[name], models)
 
-    def _finish(self, executor: Executor, reached: _Reached) -> None:
-        models = self._models(executor, reached)
-        for model in models:
-            del self._checkpoints[model.name]
-        self._hand_over(models)
-
-    def _hand_over(self, files: Sequence[LearnerFile]) -> None:
-        self._save(files, self._usage)
+    def _save(self, files: Sequence[LearnerFile]) -> None:
+        self._recorder.save(files, self._usage)
         self._usage = Usage()

@@ -4,152 +4,164 @@ State stays on the workers as a chain of futures. The chain starts from scattere
 cannot recompute, so a lost worker breaks the chain instead of replaying the run from its start.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from dask.task_spec import List, Task
-from distributed import Future
-
-from dospa.cluster.pool import Pool
-from dospa.cluster.ring import Ring
+from dospa.cluster.pool import Call, Pool
 from dospa.learners.base import Arrays
-from dospa.learners.batch import Pair
-from dospa.runs.engine.context import Failures, TaskContext
-from dospa.runs.engine.evaluating import SegmentResult, combine, evaluate, snapshot
+from dospa.runs.engine import states
+from dospa.runs.engine.context import TaskContext
+from dospa.runs.engine.outcome import Outcome, add_outcomes
 from dospa.runs.engine.placement import Placement
-from dospa.runs.engine.reading import Sharing, help_to_read
-from dospa.runs.engine.training import TrainResult, train
-from dospa.runs.plan import Plan
-from dospa.runs.scoring import join_pairs
+from dospa.runs.engine.training import Segment, report, train
+from dospa.runs.output.pieces import Piece, join_pieces, read_parts
+from dospa.runs.output.saved import new_file_name, piece_name
+from dospa.storage.folder import Folder
+
+# The name of each learner's checkpoint, and its pieces by their numbers.
+Saved = dict[str, tuple[str, dict[int, Piece]]]
 
 
-@dataclass(frozen=True)
-class Segment:
-    """A stretch of the stream whose tasks have been submitted."""
+@dataclass
+class Submitted:
+    """The futures of one segment."""
 
-    start: int
-    stop: int
-    states: list[Future]  # a `TrainResult` for each partition
-    result: Future
+    segment: Segment
+    trained: list[Any]  # for each assignment
+    outcomes: list[Any]
+    saving: tuple[dict[str, str], list[Any]] | None = None  # the checkpoints' names, and pieces
 
 
 class Executor:
-    """Pins each partition to a worker, and submits its tasks there, segment after segment.
+    """Pins each assignment to its worker, and submits its tasks there, segment after segment.
 
     It serves one placement. When the learners or the workers change, the driver makes a new one.
     """
 
-    def __init__(self, pool: Pool, plan: Plan, context: TaskContext, placement: Placement) -> None:
-        self._pool, self._plan, self._context, self._placement = pool, plan, context, placement
-        self._partitions, self._workers = placement.partitions, placement.workers
-        self._latest: list[Future] = []
-        self._rings: list[tuple[Future, Sharing] | tuple[()]] = [()] * len(self._workers)
-        self._helpers: list[tuple[str, Future, Sharing]] = []
-        self._involved = set(self._workers)
+    def __init__(
+        self, pool: Pool, context: TaskContext, placement: Placement, folder: Folder
+    ) -> None:
+        self._pool, self._context, self._folder = pool, context, folder
+        self._work = placement.assignments
+        self._workers = [work.worker for work in self._work]
+        self._involved = {*placement.threads, *placement.helpers}
+        self._is_shared = False  # whether the workers can write the folder
+        self._latest: list[Any] = []
 
-    def load(self, states: dict[str, Arrays], position: int) -> None:
-        """Send the context, and to each worker its partitions' states, given in exported form."""
-        self._share_blocks(position)
-        context, pool = self._context, self._pool
+    def _calls(self, verb: str, function: Callable[..., Any], *columns: list[Any]) -> list[Call]:
+        """`function(context, assignment, …)` for each assignment, with an item of each column."""
+        rows = zip(self._work, self._about, self._scattered, *columns, strict=True)
+        return [
+            Call(work.worker, f"{verb} {about}", function, (self._shared, *args))
+            for work, about, *args in rows
+        ]
+
+    def load(self, saved: dict[str, list[Piece]]) -> None:
+        """Start from these pieces of checkpoints. The driver sends what a worker cannot read."""
+        pool, context = self._pool, self._context
+        self._is_shared = pool.can_write(self._folder / "checkpoints", set(self._workers))
+        self._about = [
+            context.describe(work.parts_by_learner, context.problem.take(work.partitions[0].parts))
+            for work in self._work
+        ]
         (self._shared,) = pool.scatter(self._workers[:1], [context])
-        numbers, starts = {pair: number for number, pair in enumerate(context.pairs)}, []
-        failures = Failures(context, "loading", context.pairs)
-        for partition in self._partitions:
-            own, cut = [numbers[pair] for pair in partition.pairs], {}
-            for name in filter(states.get, partition.learners):
-                state = {key: array[own] for key, array in states[name].items()}
-                with failures.caught(name):
-                    cut[name] = context.entries[name].learner.import_state(
-                        context.setups[name], state
+        self._scattered = pool.scatter(self._workers, list(self._work))
+        starts: list[dict[str, list[Piece]]] = [{} for _ in self._work]
+        for name, pieces in saved.items():
+            pieces = pieces if self._is_shared else [piece.read() for piece in pieces]
+            for start, work in zip(starts, self._work, strict=True):
+                if (parts := work.parts_by_learner.get(name)) is not None:
+                    is_at_hand = pieces and pieces[0].file is None
+                    start[name] = (
+                        [Piece(parts, read_parts(pieces, parts))] if is_at_hand else pieces
                     )
-            starts.append(TrainResult(cut))
-        failures.raise_any()
-        self._latest = pool.scatter(self._workers, starts)
+        sent = pool.scatter(self._workers, list(starts))
+        calls = self._calls("loading", states.load, sent)
+        self._latest = pool.submit(calls, calls)
 
-    def _share_blocks(self, position: int) -> None:
-        """Give each machine a ring, if its partitions run side by side. Its idle threads help."""
-        plan, pool, machines = self._plan, self._pool, defaultdict(list)
-        if not Counter(self._workers) <= Counter(self._placement.threads):
-            return
-        for number, worker in enumerate(self._workers):
-            machines[pool.machine_of(worker)].append(number)
-        for machine, own in machines.items():
-            helpers = [w for w in self._placement.helpers if pool.machine_of(w) == machine]
-            if slots := plan.ring_slots(len(own) + len(helpers)):
-                shape = slots, plan.block_bytes, len(own), plan.stream.number_at(position)
-                ring = pool.submit(self._workers[own[0]], "sharing memory", Ring.create, *shape)
-                classes = np.unique([pair for k in own for pair in self._partitions[k].pairs])
-                for reader, number in enumerate(own):
-                    self._rings[number] = ring, Sharing(classes, reader)
-                self._helpers += [(worker, ring, Sharing(classes)) for worker in helpers]
-                self._involved.update(helpers)
+    def work_of(self, workers: list[str]) -> list[tuple[str, int]]:
+        """The learners and parts of these workers, or of all if none is named."""
+        lost = (work for work in self._work if work.worker in workers or not workers)
+        shares = (share for work in lost for share in work.parts_by_learner.items())
+        return [(name, part) for name, parts in shares for part in parts.tolist()]
 
-    def _join(self, parts: list[dict[str, Arrays]]) -> dict[str, Arrays]:
-        joined = {}
-        for name in dict.fromkeys(name for part in parts for name in part):
-            both = zip(self._partitions, parts, strict=True)
-            own = [(partition.pairs, part[name]) for partition, part in both if name in part]
-            joined[name] = {
-                key: join_pairs([(pairs, arrays[key]) for pairs, arrays in own])
-                for key in own[0][1]
-            }
-        return joined
+    def train(self, segment: Segment) -> Submitted:
+        """Tasks that have a learner in common add up their outcomes on the last one's worker."""
+        training = self._calls("training", train, self._latest, [segment] * len(self._work))
+        reports: list[Call] = []
+        finals: list[Call] = []
+        first = 0
+        for k, (work, call) in enumerate(zip(self._work, training, strict=True)):
+            learners = work.parts_by_learner.keys()
+            is_last = all(
+                learners.isdisjoint(w.parts_by_learner) for w in self._work[k + 1 : k + 2]
+            )
+            args = self._shared, call, *(reports[first:] if is_last else ())
+            reports.append(Call(work.worker, "reporting", report, args))
+            if is_last:
+                finals.append(reports[-1])
+                first = k + 1
+        futures = self._pool.submit(training + reports, training + finals)
+        self._latest = futures[: len(training)]
+        return Submitted(segment, self._latest, futures[len(training) :])
 
-    def work_of(self, workers: list[str]) -> list[tuple[str, Pair]]:
-        """The learners and pairs of these workers, or of all if none is named."""
-        both = zip(self._partitions, self._workers, strict=True)
-        lost = [partition for partition, worker in both if worker in workers or not workers]
-        return [(name, pair) for part in lost for name in part.learners for pair in part.pairs]
+    def outcome(self, submitted: Submitted) -> Outcome:
+        outcomes = self._pool.gather(submitted.outcomes, self._involved)
+        return add_outcomes(self._context.problem, outcomes)
 
-    def _task(self, number: int, verb: str, function: Callable[..., Any], *args: Any) -> Task:
-        part = self._partitions[number]
-        what = f"{verb} {self._context.describe(part.learners, part.pairs)}"
-        return self._pool.task(what, function, self._shared, part, *args)
-
-    def submit(self, start: int, stop: int, score: bool) -> Segment:
-        pool, workers = self._pool, self._workers
-        training = [
-            self._task(k, "training", train, state, start, stop, *self._rings[k])
-            for k, state in enumerate(self._latest)
+    def _names(self, position: int) -> tuple[dict[str, str], list[dict[str, str]]]:
+        """Those of the learners' checkpoints, and of each assignment's pieces."""
+        learners = dict.fromkeys(name for work in self._work for name in work.parts_by_learner)
+        names = {name: new_file_name("checkpoint", name, position) for name in learners}
+        return names, [
+            {name: piece_name(names[name], k) for name in work.parts_by_learner}
+            for k, work in enumerate(self._work)
         ]
-        scoring = [
-            self._task(k, "scoring", evaluate, task.ref(), stop, score)
-            for k, task in enumerate(training)
-        ]
-        helping = [
-            (worker, pool.task("reading", help_to_read, self._shared, *ring, stop))
-            for worker, *ring in self._helpers
-        ]
-        inputs = List(*(t.ref() for t in scoring)), List(*(t.ref() for _, t in helping))
-        last = pool.task("combining", combine, *inputs)
-        placed = [*zip(workers * 2, training + scoring, strict=True), *helping, (workers[-1], last)]
-        *self._latest, result = pool.submit_all(placed, [*training, last])
-        return Segment(start, stop, self._latest, result)
 
-    def result(self, segment: Segment) -> SegmentResult:
-        return self._pool.gather(segment.result, self._involved)
+    def start_saving(self, submitted: Submitted) -> None:
+        names, files = self._names(submitted.segment.stop)
+        # Workers write only new files, so they need not pass the lock's fence.
+        folders = [Folder(self._folder.url) if self._is_shared else None] * len(files)
+        calls = self._calls("saving", states.save, submitted.trained, files, folders)
+        submitted.saving = names, self._pool.submit(calls, calls)
 
-    def states(self, segment: Segment) -> dict[str, Arrays]:
-        """Each learner's state over all pairs, in its exported form."""
-        results, context = self._pool.gather(segment.states, self._workers), self._context
-        states = self._join([result.states for result in results])
-        failures = Failures(context, "saving", context.pairs)
-        for name, state in states.items():
-            with failures.caught(name):
-                states[name] = context.entries[name].learner.export_state(
-                    context.setups[name], state
+    def saved(self, submitted: Submitted) -> tuple[Saved, float]:
+        """The checkpoints at a segment's end, and the seconds that a worker spent on them.
+
+        Unless `start_saving` was called, the driver fetches the states and saves them itself. That
+        works even while the workers are busy.
+        """
+        if submitted.saving:
+            names, futures = submitted.saving
+            results = self._pool.gather(futures, self._workers)
+        else:
+            names, files = self._names(submitted.segment.stop)
+            results = [
+                states.save(
+                    self._context,
+                    work,
+                    self._pool.gather(trained, [work.worker]),
+                    file,
+                    self._folder,
                 )
-        failures.raise_any()
-        return states
+                for work, trained, file in zip(self._work, submitted.trained, files, strict=True)
+            ]
+        found: Saved = {name: (file, {}) for name, file in names.items()}
+        for number, (pieces, _) in enumerate(results):
+            for name, piece in pieces.items():
+                file = piece_name(names[name], number)
+                found[name][1][number] = piece if piece.file else piece.written(self._folder, file)
+        return found, max(seconds for _, seconds in results)
 
-    def models(self, segment: Segment) -> dict[str, Arrays]:
+    def models(self, submitted: Submitted) -> Iterator[tuple[str, Arrays]]:
         """Each learner's models at the end of a segment."""
-        tasks = [
-            self._task(k, "averaging", snapshot, state, segment.stop)
-            for k, state in enumerate(segment.states)
-        ]
-        futures = self._pool.submit_all(list(zip(self._workers, tasks, strict=True)), tasks)
-        return self._join(self._pool.gather(futures, self._workers))
+        positions = [submitted.segment.stop] * len(self._work)
+        calls = self._calls("averaging", states.take_models, submitted.trained, positions)
+        pieces = defaultdict(list)
+        for task in self._pool.gather(self._pool.submit(calls, calls), self._workers):
+            for partition in task:
+                for name in list(partition):
+                    pieces[name].append(partition.pop(name))
+        return ((name, join_pieces(pieces.pop(name)).arrays) for name in list(pieces))

@@ -7,7 +7,6 @@ import numpy as np
 
 from dospa.cluster.pool import Pool
 from dospa.learners.rows import MAX_ROWS_AT_ONCE
-from dospa.learners.voting import is_vote, pair_sizes
 from dospa.progress import Event
 from dospa.runs.output.learner_files import FittedModel
 from dospa.runs.scoring import EvaluationSet
@@ -18,15 +17,14 @@ def _count_block(
 ) -> np.ndarray:
     (learners, data), (block, name) = shared, item
     fitted, examples = learners[name], data.read(block)
-    label = np.array([fitted.info.classes.index(c) for c in data.info.classes])[examples.label]
-    known = replace(examples, label=label)[np.isin(label, fitted.pairs)]
-    # In pieces, because the tallies of a whole block take 134 MB a model with 256 classes.
+    numbers = {name: number for number, name in enumerate(fitted.info.classes)}
+    label = np.array([numbers[name] for name in data.info.classes])[examples.label]
+    known = replace(examples, label=label)[np.isin(label, fitted.problem.classes)]
+    # In batches, because the tallies of a whole block take 134 MB a model with 256 classes.
     score, starts = fitted.scorer(), range(0, max(len(known), 1), MAX_ROWS_AT_ONCE)
-    parts = [score(known[start : start + MAX_ROWS_AT_ONCE]) for start in starts]
-    if is_vote(fitted.pairs):
-        return np.array([len(known), *np.sum([part.errors for part in parts], axis=0)])
-    size = pair_sizes(fitted.pairs, known.label).sum()
-    return np.array([size, *np.sum([part.pair_errors for part in parts], axis=(0, 2))])
+    scores = (score(known[start : start + MAX_ROWS_AT_ONCE]) for start in starts)
+    counts = (fitted.problem.test_mistakes(s.errors, s.part_errors, s.labels) for s in scores)
+    return np.sum([[size, *mistakes] for mistakes, size in counts], axis=0)
 
 
 def count_mistakes(

@@ -1,37 +1,58 @@
-"""The tasks that learn: one prepares on the first block, and one trains through a segment."""
+"""The tasks that learn: one prepares on the first block, and one trains and scores a segment."""
 
-import contextlib
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 import numpy as np
 
-from dospa.cluster.ring import Ring
+from dospa.cluster.task import in_threads
 from dospa.data.source import BLOCK
 from dospa.features.base import USED
-from dospa.grid import COUNT_GRID
 from dospa.kernels.jit import clock, cpu_name
 from dospa.kernels.rows import aligned_copy
 from dospa.learners.base import Arrays
-from dospa.learners.batch import Batch, Pairs
+from dospa.learners.batch import Batch
 from dospa.learners.rows import AT_POSITION, numbered
+from dospa.runs.engine.blocks import BlockCache
 from dospa.runs.engine.context import Failures, TaskContext, Usage
-from dospa.runs.engine.reading import Reader, RingReader, Sharing
-from dospa.runs.output.history import MISTAKES, SEEN, Trace, counting_points
+from dospa.runs.engine.outcome import Learned, Outcome, Timing, add_outcomes
+from dospa.runs.engine.placement import Assignment
+from dospa.runs.output.history import MISTAKES, SEEN, Trace
 from dospa.runs.partitions import Partition
+from dospa.runs.scoring import Tally, tally_models
 
 
 @dataclass(frozen=True)
-class TrainResult:
-    """A partition's state after a segment, and what each learner did on the way."""
+class Segment:
+    """The stretch of the stream that one task trains on."""
 
-    states: dict[str, Arrays]
-    traces: dict[str, Trace] = field(default_factory=dict)
-    usage: Usage = field(default_factory=Usage)
+    start: int
+    stop: int
+    points: list[int]  # where mistakes are counted; the last is `stop`
+    tests: list[int]  # where the models are scored
+
+
+@dataclass(frozen=True)
+class State:
+    """Of the learners of one partition."""
+
+    arrays: dict[str, Arrays]
+    seen_classes: dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Trained:
+    """What stays on a worker after a task: the state of each partition, and how it got there."""
+
+    states: list[State]
+    outcome: Outcome = field(default_factory=Outcome)
 
 
 def prepare(context: TaskContext, learners: tuple[str, ...]) -> tuple[Arrays, dict[str, Arrays]]:
     """Fit the features, unless they are fitted, and prepare these learners on the first block."""
-    stream, pairs = context.stream, Pairs(context.pairs)
+    stream, problem = context.stream, context.problem
     info, stop = stream.source.info, min(stream.length, BLOCK, stream.block_at(0)[2])
     fitted = context.fitted or ({USED: stream.source.used_features()} if info.sparsity else {})
     is_fitted = context.fitted or not context.features.needs_sample
@@ -42,92 +63,147 @@ def prepare(context: TaskContext, learners: tuple[str, ...]) -> tuple[Arrays, di
         fitted = context.fitted or fitted | context.features.fit(info, sample.x, sample.row)
     if not learners:
         return fitted, {}
-    sample = sample[np.isin(sample.label, pairs.classes)]
+    sample = sample[np.isin(sample.label, problem.classes)]
     with numbered(sample.position, AT_POSITION):
         rows = replace(context, fitted=fitted).packer()(sample.x, sample.row)
-    batch = Batch(rows, sample.label, sample.position, pairs, 0, stop)
-    prepared, failures = {}, Failures(context, "preparing", context.pairs)
+    batch = Batch(rows, sample.label, sample.position, problem, 0, stop)
+    prepared, failures = {}, Failures(context)
     for name in learners:
-        with failures.caught(name):
+        with failures.caught("preparing", name, problem):
             prepared[name] = context.entries[name].learner.prepare(context.setups[name], batch)
     failures.raise_any()
     return fitted, prepared
 
 
-def train(
-    context: TaskContext,
-    partition: Partition,
-    before: TrainResult,
-    start: int,
-    stop: int,
-    ring: Ring | None = None,
-    sharing: Sharing | None = None,
-) -> TrainResult:
-    """Take a partition from `start` to `stop`. `before` is left as it is, for a retry."""
-    pairs = Pairs(partition.pairs)
-    points = counting_points(start, stop, context.stream.source_length)
-    after = TrainResult({}, usage=Usage(cpus={cpu_name()}))
-    failures = Failures(context, "training", partition.pairs)
-    for name in partition.learners:
-        entry, shape = context.entries[name], (len(points), len(pairs))
-        with failures.caught(name), after.usage.timing("copy"):
-            state = before.states.get(name) or entry.trainer.start(context.setups[name], pairs)
-            after.states[name] = {key: aligned_copy(array) for key, array in state.items()}
-        counts, measures = np.zeros((*shape, 3), np.int64), np.zeros((*shape, len(entry.measures)))
-        classes = before.traces[name].seen_classes if before.traces else context.seen_classes[name]
-        after.traces[name] = Trace(counts, np.zeros(len(points)), measures, classes.copy())
+def train(context: TaskContext, work: Assignment, before: Trained, segment: Segment) -> Trained:
+    """Take each partition through the segment on its own thread. `before` stays, for a retry."""
+    failures = Failures(context)
+    trainers = [_Trainer(context, partition, segment, failures) for partition in work.partitions]
+    classes = np.unique(np.concatenate([trainer.parts.classes for trainer in trainers]))
 
-    by_order: dict[tuple[int, int] | None, list[str]] = {}
-    for name in partition.learners:
-        by_order.setdefault(context.entries[name].shuffle, []).append(name)
-    with contextlib.ExitStack() as stack:
-        if ring and sharing:
-            reader = stack.enter_context(RingReader(context, after.usage, ring, sharing))
-            blocks = reader.blocks(start, stop)
-        else:
-            is_shuffled = by_order.keys() != {None}
-            blocks = Reader(context, after.usage).alone(start, stop, pairs.classes, is_shuffled)
-        for low, high, block in blocks:
-            for order, names in by_order.items():
-                for batch in after.usage.timed("read", block.batches(low, high, pairs, order)):
-                    _train_batch(context, names, batch, points, after, failures)
-    after.usage.note_memory()
+    def run(thread: int) -> None:
+        if thread < len(trainers):
+            trainers[thread].run(before.states[thread], cache)
+        else:  # a thread without a partition is always ahead, and so makes the blocks
+            for _ in cache.blocks(helping[thread - len(trainers)].usage):
+                pass
 
-    for name in failures.survivors(partition.learners):
-        trace = after.traces[name]
-        with failures.caught(name):
-            _take_measures(context, name, after, -1)
-        after.usage.seconds["train"] += trace.seconds.sum()
-        np.cumsum(trace.counts, axis=0, out=trace.counts)
-        np.cumsum(trace.seconds, out=trace.seconds)
+    helping = [Outcome() for _ in range(work.threads - len(trainers))]
+    with BlockCache(
+        context, segment.start, segment.stop, classes, work.threads, work.blocks
+    ) as cache:
+        in_threads(run, range(work.threads))
     failures.raise_any()
-    return after
+    outcomes = [trainer.outcome(work.worker) for trainer in trainers]
+    outcome = add_outcomes(context.problem, outcomes + helping)
+    outcome.usage.cpus.add(cpu_name())
+    outcome.usage.note_memory()
+    return Trained([trainer.state for trainer in trainers], outcome)
 
 
-def _train_batch(
-    context: TaskContext,
-    names: list[str],
-    batch: Batch,
-    points: np.ndarray,
-    after: TrainResult,
-    failures: Failures,
-) -> None:
-    for part in batch.split(COUNT_GRID):
-        point, seen = int(points.searchsorted(part.stop)), part.seen
+def report(context: TaskContext, trained: Trained, *others: Outcome) -> Outcome:
+    """A task's outcome without its state, and with those of others that have the same learners."""
+    return add_outcomes(context.problem, [trained.outcome, *others])
+
+
+class _Trainer:
+    """One thread's way through a segment."""
+
+    def __init__(
+        self, context: TaskContext, partition: Partition, segment: Segment, failures: Failures
+    ) -> None:
+        self._context, self._segment, self._failures = context, segment, failures
+        self._partition, self._usage = partition, Usage()
+        self._cuts = sorted({*segment.points, *segment.tests})
+        self._learned: dict[str, Learned] = {}
+        self.parts, self.state = context.problem.take(partition.parts), State({}, {})
+
+    def run(self, before: State, cache: BlockCache) -> None:
+        context, names, usage = self._context, self._partition.learners, self._usage
+        by_order: dict[tuple[int, int] | None, list[str]] = {}
+        for name in names:
+            by_order.setdefault(context.entries[name].shuffle, []).append(name)
+            with usage.timing("copy"):
+                self._copy(name, before)
+        for low, high, block in cache.blocks(usage):
+            for order, group in by_order.items():
+                with usage.timing("read"):
+                    for batch in block.batches(low, high, self.parts, order):
+                        self._train(group, batch)
+        with usage.timing("copy"):
+            for name in self._failures.survivors(names):  # before it can reach a checkpoint
+                with self._failures.caught("training", name, self.parts):
+                    context.entries[name].learner.check_finite(*self.state.arrays[name].values())
+        self._reach(names, self._segment.stop)
+
+    def _copy(self, name: str, before: State) -> None:
+        self.state.arrays[name] = {key: aligned_copy(a) for key, a in before.arrays[name].items()}
+        classes = self.state.seen_classes[name] = before.seen_classes[name].copy()
+        shape = len(self._segment.points), len(self.parts)
+        measures = np.zeros((*shape, len(self._context.entries[name].measures)))
+        trace = Trace(np.zeros((*shape, 3), np.int64), np.zeros(shape[0]), measures, classes)
+        self._learned[name] = Learned(self._partition.parts, trace, [])
+
+    def _stretches(self, batch: Batch) -> Iterator[Batch]:
+        cuts = self._cuts
+        inside = cuts[bisect_right(cuts, batch.start) : bisect_left(cuts, batch.stop)]
+        return (batch.between(*both) for both in pairwise([batch.start, *inside, batch.stop]))
+
+    def _train(self, names: Sequence[str], batch: Batch) -> None:
+        context, segment = self._context, self._segment
+        for stretch in self._stretches(batch):
+            point, seen = bisect_left(segment.points, stretch.stop), stretch.seen
+            for name in self._failures.survivors(names):
+                trace, trainer = self._learned[name].trace, context.entries[name].trainer
+                with self._failures.caught("training", name, self.parts):
+                    started = clock()
+                    counts = trainer.train(context.setups[name], self.state.arrays[name], stretch)
+                    trace.seconds[point] += (seconds := clock() - started)
+                    self._usage.seconds["train"] += seconds  # type: ignore[assignment]
+                    trace.counts[point, :, SEEN] += seen
+                    trace.counts[point, :, MISTAKES:] += counts
+                    trace.seen_classes[stretch.labels] = True
+            if stretch.stop < segment.stop:
+                self._reach(names, stretch.stop)
+
+    def _reach(self, names: Sequence[str], position: int) -> None:
+        """Take the measures and score the models, if either is due at this position."""
+        context, points = self._context, self._segment.points
+        point = bisect_left(points, position)
+        for name in self._failures.survivors(names) if points[point] == position else ():
+            if (entry := context.entries[name]).measures:
+                with self._failures.caught("training", name, self.parts):
+                    taken = entry.learner.take_measures(
+                        context.setups[name], self.state.arrays[name]
+                    )
+                    columns = [taken[measure] for measure in entry.measures]
+                    self._learned[name].trace.measures[point] = np.column_stack(columns)
+        if position in self._segment.tests:
+            with self._usage.timing("evaluate"):
+                self._score(names, position)
+
+    def _score(self, names: Sequence[str], position: int) -> None:
+        context, parts, failures = self._context, self.parts, self._failures
         for name in failures.survivors(names):
-            trace, trainer, started = after.traces[name], context.entries[name].trainer, clock()
-            with failures.caught(name):
-                counts = trainer.train(context.setups[name], after.states[name], part)
-                trace.seconds[point] += clock() - started
-                trace.counts[point, :, SEEN] += seen
-                trace.counts[point, :, MISTAKES:] += counts
-                trace.seen_classes[part.labels] = True
-                if part.stop == points[point]:
-                    _take_measures(context, name, after, point)
+            entry, setup, tallies = context.entries[name], context.setups[name], []
+            with failures.caught("training", name, parts):
+                models = context.snapshot(name, self.state.arrays[name], parts, position)
+            for rows, labels in context.evaluation_rows() if failures.survivors([name]) else ():
+                with failures.caught("scoring", name, parts):
+                    voters = models, parts, self.state.seen_classes[name]
+                    tallies.append(tally_models(entry.learner, setup, *voters, rows, labels))
+            if failures.survivors([name]):
+                tally, is_whole = Tally.concatenate(tallies), len(parts) == len(context.problem)
+                self._learned[name].tests.append(tally.scores() if is_whole else tally)
 
-
-def _take_measures(context: TaskContext, name: str, after: TrainResult, point: int) -> None:
-    entry = context.entries[name]
-    if entry.measures:
-        taken = entry.learner.take_measures(context.setups[name], after.states[name])
-        after.traces[name].measures[point] = np.column_stack([taken[m] for m in entry.measures])
+    def outcome(self, worker: str) -> Outcome:
+        steps, seconds = 0, self._usage.seconds
+        for learned in self._learned.values():
+            trace = learned.trace
+            np.cumsum(trace.counts, axis=0, out=trace.counts)
+            np.cumsum(trace.seconds, out=trace.seconds)
+            steps += int(trace.counts[-1, :, SEEN].sum())
+        in_stream = seconds["train"] + seconds["read"] + seconds["wait"]
+        times = seconds["train"], in_stream, seconds["evaluate"], seconds["copy"]
+        timing = Timing(worker, self._partition.learners, steps, *times)
+        return Outcome(self._learned, self._usage, [timing])

@@ -1,11 +1,12 @@
 """A run's folder: its manifest, and which requests it admits."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from dospa.data.store.reader import Store
 from dospa.errors import DospaError
-from dospa.runs.output.learner_files import Checkpoint, FittedModel
+from dospa.runs.output.learner_files import FittedModel
 from dospa.runs.output.manifest import RunManifest
 from dospa.runs.output.saved import file_name, list_files, read_file
 from dospa.runs.spec import OWN_STORE
@@ -33,7 +34,7 @@ class RunFolder:
         if manifest is None:
             state = "is not a dospa run" if run.folder.exists() else "does not exist"
             raise DospaError(f"the run {run.folder} {state}")
-        return run, manifest if latest else manifest.previous or manifest
+        return run, manifest if latest else manifest.result or manifest
 
     def manifest(self) -> RunManifest | None:
         content = self.folder.read_json(MANIFEST)
@@ -41,12 +42,12 @@ class RunFolder:
             return None
 
         def length_of_model(learner: str) -> int | None:
-            return (
-                model.position if (model := read_file(self.folder, FittedModel, learner)) else None
-            )
+            model = read_file(self.folder, FittedModel, file_name("model", learner))
+            return model.position if model else None
 
         version = content.pop("format_version", None)
-        content = formats.upgrade("run", version, self.folder, content, length_of_model)
+        helpers = length_of_model, partial(list_files, self.folder)
+        content = formats.upgrade("run", version, self.folder, content, *helpers)
         return RunManifest.parse(content, self.folder.path(MANIFEST))
 
     def write_manifest(self, manifest: RunManifest) -> None:
@@ -64,16 +65,17 @@ class RunFolder:
     def admit(self, plan: "Plan") -> RunManifest:
         """The manifest with which the plan starts or goes on here. Writes nothing."""
         earlier, new = self.require_manifest_or_room(), RunManifest.of(plan)
-        models = list_files(self.folder, FittedModel)
-        if not (earlier and (earlier.result or models or list_files(self.folder, Checkpoint))):
+        files = {name for name in list_files(self.folder) if "@" not in name}
+        if not (earlier and (earlier.result or earlier.files or files)):
             return new  # the folder holds no work
         if differences := earlier.differences(new):
             raise DospaError(
                 f"{self.folder} holds a different run: {'; '.join(differences)}."
                 " Choose another --out"
             )
-        has_models = {file_name(FittedModel, name) for name in new.spec.learners} <= set(models)
-        return earlier if has_models and earlier.answers(new) else earlier.followed_by(new)
+        has_models = {file_name("model", name) for name in new.spec.learners} <= files
+        is_done = has_models and earlier.is_finished_with(new) and earlier.is_published
+        return earlier if is_done else earlier.revised_to(new)
 
     def certificates(self, manifest: RunManifest) -> list[dict[str, Any]]:
         """Those of other data, or of other code of the user's source, count as absent."""

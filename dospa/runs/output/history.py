@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from dospa.grid import COUNT_GRID, Grid
+from dospa.grid import Grid
 from dospa.learners.base import Arrays
 from dospa.runs.scoring import Scores
 
@@ -15,20 +15,14 @@ SEEN, MISTAKES, UPDATES = range(3)
 class Trace:
     """What one learner did in one segment, up to each of its counting points."""
 
-    counts: np.ndarray  # (point, pair, 3), from the start of the segment
+    counts: np.ndarray  # (point, part, 3), from the start of the segment
     seconds: np.ndarray  # (point,), likewise
-    measures: np.ndarray  # (point, pair, measure)
+    measures: np.ndarray  # (point, part, measure)
     seen_classes: np.ndarray  # (class,), whether training has met each, from its very start
 
 
-def counting_points(start: int, stop: int, pass_length: int) -> np.ndarray:
-    """Those of the grid, the end of the first pass, and `stop`."""
-    inside = [pass_length] * (start < pass_length < stop)
-    return np.unique([*COUNT_GRID.between(start, stop), *inside, stop])
-
-
 def count_unseen(counts: np.ndarray, points: np.ndarray, first: int, last: int) -> np.ndarray:
-    """Cumulative counts (pair, point), of only the new examples from position `first` to `last`.
+    """Cumulative counts (part, point), of only the new examples from position `first` to `last`.
 
     A negative count is missing, and stays so.
 
@@ -46,12 +40,12 @@ def count_unseen(counts: np.ndarray, points: np.ndarray, first: int, last: int) 
 @dataclass(frozen=True)
 class History:
     count_at: np.ndarray  # (point,) stream positions; the last is where the learner stands
-    counts: np.ndarray  # (point, pair, 3), cumulative
+    counts: np.ndarray  # (point, part, 3), cumulative
     seconds: np.ndarray  # (point,), cumulative time in the learner's own steps and averages
-    measures: np.ndarray  # (point, pair, measure), the learner's own
+    measures: np.ndarray  # (point, part, measure), the learner's own
     test_at: np.ndarray  # (test point,)
     errors: np.ndarray  # (test point, model)
-    pair_errors: np.ndarray  # (test point, model, pair)
+    part_errors: np.ndarray  # (test point, model, part)
     worker_bytes: np.ndarray  # (test point,), the most that a worker held on the way there
     labels: np.ndarray  # (example,)
     predictions: np.ndarray  # (model, example), at the last test point
@@ -59,15 +53,15 @@ class History:
     validation_errors: np.ndarray  # (model,), of a final model in a run that scores on the test set
 
     @classmethod
-    def empty(cls, n_classes: int, n_pairs: int, n_models: int, n_measures: int) -> "History":
+    def empty(cls, n_classes: int, n_parts: int, n_models: int, n_measures: int) -> "History":
         return cls(
             count_at=np.zeros(0, np.int64),
-            counts=np.zeros((0, n_pairs, 3), np.int64),
+            counts=np.zeros((0, n_parts, 3), np.int64),
             seconds=np.zeros(0),
-            measures=np.zeros((0, n_pairs, n_measures)),
+            measures=np.zeros((0, n_parts, n_measures)),
             test_at=np.zeros(0, np.int64),
             errors=np.zeros((0, n_models), np.int64),
-            pair_errors=np.zeros((0, n_models, n_pairs), np.int64),
+            part_errors=np.zeros((0, n_models, n_parts), np.int64),
             worker_bytes=np.zeros(0, np.int64),
             labels=np.zeros(0, np.int16),
             predictions=np.zeros((n_models, 0), np.int16),
@@ -88,13 +82,12 @@ class History:
     def arrays(self) -> Arrays:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
-    def with_trace(self, points: np.ndarray, trace: Trace, pass_length: int) -> "History":
+    def with_trace(self, points: np.ndarray, trace: Trace, keeps_last: bool) -> "History":
+        """The last point so far is not worth keeping if only the end of a segment put it there."""
         counts, seconds = trace.counts, trace.seconds
         if self.position:
             counts, seconds = counts + self.counts[-1], seconds + self.seconds[-1]
-        # Any other point is there only because a segment ended at it.
-        is_wanted = self.position in COUNT_GRID or self.position == pass_length
-        keep = slice(None if is_wanted and self.position < points[0] else -1)
+        keep = slice(None if keeps_last and self.position < points[0] else -1)
         return replace(
             self,
             count_at=np.concatenate([self.count_at[keep], points]),
@@ -104,12 +97,12 @@ class History:
             seen_classes=self.seen_classes | trace.seen_classes,
         )
 
-    def with_scores(self, scores: Scores, worker_bytes: int) -> "History":
+    def with_scores(self, position: int, scores: Scores, worker_bytes: int) -> "History":
         return replace(
             self,
-            test_at=np.append(self.test_at, self.position),
+            test_at=np.append(self.test_at, position),
             errors=np.concatenate([self.errors, scores.errors[None]]),
-            pair_errors=np.concatenate([self.pair_errors, scores.pair_errors[None]]),
+            part_errors=np.concatenate([self.part_errors, scores.part_errors[None]]),
             worker_bytes=np.append(self.worker_bytes, worker_bytes),
             labels=scores.labels,
             predictions=scores.predictions,
@@ -118,6 +111,6 @@ class History:
     def to_continue(self, grid: Grid, length: int) -> "History":
         """Drop the scores that were taken only because a run was short, or that will be again."""
         stays = np.array([at in grid and at < length for at in self.test_at.tolist()], bool)
-        names = ("test_at", "errors", "pair_errors", "worker_bytes")
+        names = ("test_at", "errors", "part_errors", "worker_bytes")
         predictions = self.predictions if stays[-1:].all() else self.predictions[:, :0]
         return replace(self, predictions=predictions, **{n: getattr(self, n)[stays] for n in names})

@@ -14,10 +14,12 @@ from dospa.errors import DospaError
 from dospa.features.base import Features
 from dospa.features.registry import parse_features
 from dospa.learners.base import Arrays, Setup
-from dospa.learners.batch import Pair, Pairs
+from dospa.learners.multiclass import PROBLEMS
+from dospa.learners.problem import Problem
 from dospa.learners.registry import Entry
 from dospa.runs.output.history import MISTAKES, SEEN, History
-from dospa.runs.scoring import PartialVotes, Scores, count_votes, pieces, score_models
+from dospa.runs.output.pieces import Piece
+from dospa.runs.scoring import Scores, Tally, packed, tally_models
 from dospa.settings import suggest
 from dospa.storage import tensor_file
 
@@ -33,13 +35,15 @@ class LearnerFile:
 
     entry: Entry
     info: DataInfo
-    pairs: tuple[Pair, ...]
+    problem: Problem
     features: Features
     history: History
     fitted: Arrays = field(default_factory=dict)  # of the features
     prepared: Arrays = field(default_factory=dict)  # of the learner
-    arrays: Arrays = field(default_factory=dict)  # the first axis of each runs over pairs
+    arrays: Arrays = field(default_factory=dict)  # the first axis of each runs over parts
     run_settings: dict[str, Any] = field(default_factory=dict)  # see `RunManifest.run_settings`
+    pieces: dict[int, Piece] = field(default_factory=dict)  # of a checkpoint, by their numbers
+    file: str = ""  # its name in a run's folder
 
     @property
     def name(self) -> str:
@@ -57,12 +61,14 @@ class LearnerFile:
         header = {
             "learner": self.entry.model_dump(mode="json"),
             "data": self.info.model_dump(mode="json"),
-            "pairs": self.pairs,
+            "multiclass": self.problem.multiclass,
             "features": self.features.model_dump(mode="json"),
             "run_settings": self.run_settings,
         }
         sections = {"history": self.history.arrays(), "features": self.fitted}
         sections |= {"prepared": self.prepared, self.kind: self.arrays}
+        sections["pieces"] = {str(number): piece.parts for number, piece in self.pieces.items()}
+        sections["problem"] = {"sides": self.problem.array}
         return tensor_file.encode(self.kind, header, sections)
 
     @classmethod
@@ -71,27 +77,37 @@ class LearnerFile:
         return cls(
             entry=Entry.parse(header["learner"]),
             info=DataInfo.parse(header["data"]),
-            pairs=tuple((i, j) for i, j in header["pairs"]),
+            problem=PROBLEMS[header["multiclass"]](sections["problem"]["sides"]),
             features=parse_features(header["features"]),
             history=History(**sections["history"]),
             fitted=sections.get("features", {}),
             prepared=sections.get("prepared", {}),
-            arrays=sections[cls.kind],
+            arrays=sections.get(cls.kind, {}),
             run_settings=header["run_settings"],
+            pieces={int(k): Piece(parts) for k, parts in sections.get("pieces", {}).items()},
         )
 
 
 class Checkpoint(LearnerFile):
-    """Its `arrays` are the learner's exported state, from which training can go on."""
+    """Its `pieces`, or else its `arrays`, are the exported state from which training goes on."""
 
     kind = "checkpoint"
 
     @classmethod
     def blank(cls, plan: "Plan", entry: Entry) -> Self:
         """At position 0, and with no state yet."""
-        sizes = plan.info.classes, plan.pairs, entry.models, entry.measures
-        history = History.empty(*map(len, sizes))
-        return cls(entry, plan.info, plan.pairs, plan.spec.features, history)
+        sizes = len(plan.info.classes), len(plan.problem)
+        history = History.empty(*sizes, len(entry.models), len(entry.measures))
+        return cls(entry, plan.info, plan.problem, plan.spec.features, history)
+
+    @property
+    def state(self) -> list[Piece]:
+        whole = [Piece(np.arange(len(self.problem)), self.arrays)] if self.arrays else []
+        return list(self.pieces.values()) or whole
+
+    def finished(self, history: History, models: Arrays) -> "FittedModel":
+        changes: dict[str, Any] = {"history": history, "arrays": models, "pieces": {}, "file": ""}
+        return FittedModel(**vars(self) | changes)
 
 
 class FittedModel(LearnerFile):
@@ -105,7 +121,7 @@ class FittedModel(LearnerFile):
 
     @property
     def seen(self) -> np.ndarray:
-        """How many examples each pair has learned from."""
+        """How many examples each part has learned from."""
         return self.history.counts[-1, :, SEEN]
 
     @property
@@ -119,14 +135,17 @@ class FittedModel(LearnerFile):
         return self.arrays[model]
 
     def with_models(self, models: Arrays) -> "FittedModel":
-        """The same learner with other weights, or with only some of its own."""
+        """The same learner with other weights."""
         update = {"models": tuple(models), "default_model": None}
         return replace(self, entry=self.entry.model_copy(update=update), arrays=models)
 
+    def only(self, model: str) -> "FittedModel":
+        return self.with_models({model: self.weights(model)})
+
     def scorer(self) -> Callable[[Examples], Scores]:
         """Scores the models on examples whose labels are in this learner's own numbering."""
-        voters = self.models, Pairs(self.pairs), self.history.seen_classes
-        vote = partial(score_models, self.entry.learner, self.setup, *voters)
+        voters = self.models, self.problem, self.history.seen_classes
+        tally = partial(tally_models, self.entry.learner, self.setup, *voters)
         pack = self.features.packer(self.info, self.fitted)
         sparse, width = bool(self.info.sparsity), self.info.n_features
 
@@ -134,13 +153,12 @@ class FittedModel(LearnerFile):
             if (is_sparse(examples.x), examples.x.shape[1]) != (sparse, width):
                 x = converted(examples.in_order(), width, np.float32, sparse)
                 examples = replace(examples, x=x, row=np.arange(len(examples)))
-            parts = [vote(rows, labels) for rows, labels in pieces(examples, pack)]
-            return count_votes([PartialVotes.concatenate(parts)])
+            return Tally.concatenate([tally(*batch) for batch in packed(examples, pack)]).scores()
 
         return score
 
     def sha256(self) -> str:
-        """A digest of every pair's counts and of every model's final weights."""
+        """A digest of every part's counts and of every model's final weights."""
         digest = hashlib.sha256()
         for array in (self.history.counts[-1], *self.models.values()):
             digest.update(np.ascontiguousarray(array).data)

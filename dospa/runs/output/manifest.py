@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import re
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import field_serializer
@@ -13,7 +15,8 @@ from dospa.data.sources import open_source, reopen
 from dospa.data.stream import Stream
 from dospa.errors import DospaError
 from dospa.grid import Grid
-from dospa.learners.batch import Pair
+from dospa.learners.multiclass import make_problem
+from dospa.learners.problem import Problem
 from dospa.learners.registry import Entry
 from dospa.runs.spec import REVISION, Spec
 from dospa.settings import Settings
@@ -48,12 +51,14 @@ class RunManifest(RunUsage):
 
     spec: Spec
     data: DataInfo
-    pairs: tuple[Pair, ...]
     test_grid: Grid
     pass_length: int | None  # of a store that is read more than once, or reshuffled
     learners: tuple[Entry, ...]
     finished: bool = False  # whether the results are written
     failures: dict[str, str] = {}  # the cause, by learner
+    files: tuple[str, ...] = ()  # the checkpoints and models that count, besides `models/NAME`
+    # The digests that are assumed, by learner, for files which do not say what code made them.
+    assumed_code: dict[str, dict[str, str]] = {}
     # The manifest that finished before. It stays the folder's result until this one finishes.
     previous: "RunManifest | None" = None
 
@@ -67,11 +72,14 @@ class RunManifest(RunUsage):
         return cls(
             spec=plan.spec,
             data=plan.info,
-            pairs=plan.pairs,
             test_grid=plan.test_grid,
             pass_length=plan.stream.source.length("train") if has_passes else None,
             learners=tuple(plan.entries.values()),
         )
+
+    @cached_property
+    def problem(self) -> Problem:
+        return make_problem(self.spec.multiclass, self.data.classes, self.spec.pairs)
 
     @property
     def length(self) -> int:
@@ -82,9 +90,17 @@ class RunManifest(RunUsage):
         return self.finished and not self.failures
 
     @property
+    def is_published(self) -> bool:
+        """Whether no model of this length still waits to become `models/NAME`."""
+        return not any(re.match(rf"models/.*@{self.length}\b", name) for name in self.files)
+
+    @property
     def result(self) -> "RunManifest | None":
         """The last manifest that finished."""
-        return self if self.finished else self.previous
+        return self if self.finished else self.previous and self.previous.with_files_of(self)
+
+    def with_files_of(self, other: "RunManifest") -> Self:
+        return self.model_copy(update={"files": other.files, "assumed_code": other.assumed_code})
 
     @property
     def usage(self) -> dict[str, Any]:
@@ -101,7 +117,7 @@ class RunManifest(RunUsage):
 
     @property
     def run_settings(self) -> dict[str, Any]:
-        """What shapes a learner's file besides its entry, data, pairs and features."""
+        """What shapes a learner's file besides its entry, data, problem and features."""
         stream = self.spec.stream or StreamOptions()
         return {
             "stream": stream.model_dump(mode="json", exclude_defaults=True),
@@ -140,7 +156,11 @@ class RunManifest(RunUsage):
         ]
         if self.data.identity != new.data.identity:
             found.append(f"the data was {self.data.description} and is now {new.data.description}")
-        elif self.pairs != new.pairs:
+        elif self.problem.multiclass != new.problem.multiclass:
+            found.append(
+                f"multiclass was {self.problem.multiclass} and is now {new.problem.multiclass}"
+            )
+        elif self.problem != new.problem:
             old_pairs, new_pairs = (",".join(m.spec.pairs or ["all"]) for m in (self, new))
             found.append(f"pairs was {old_pairs} and is now {new_pairs}")
         elif self.pass_length != new.pass_length and not found:
@@ -149,13 +169,14 @@ class RunManifest(RunUsage):
             found.append(f"examples was {self.result.length} and can only grow")
         return found
 
-    def answers(self, new: "RunManifest") -> bool:
-        """Whether `new` asks for just what is here already."""
+    def is_finished_with(self, new: "RunManifest") -> bool:
+        """Whether this has finished, and `new` asks for the same."""
         revisable = Spec.keys_marked(REVISION)
         is_same = all(getattr(self.spec, k) == getattr(new.spec, k) for k in revisable)
         return self.succeeded and is_same and self.code == new.code
 
-    def followed_by(self, new: "RunManifest") -> "RunManifest":
-        return new.model_copy(
-            update=self.usage | {"previous": self.result, "failures": self.failures}
-        )
+    def revised_to(self, new: "RunManifest") -> "RunManifest":
+        """`new`, with the work and the last result of this one."""
+        previous = self.result and self.result.with_files_of(new)
+        kept = self.usage | {"previous": previous, "failures": self.failures}
+        return new.with_files_of(self).model_copy(update=kept)

@@ -6,12 +6,12 @@ import numpy as np
 import xarray as xr
 
 from dospa.runs.output.folder import REGRET
-from dospa.runs.output.results import text
+from dospa.runs.output.results import text, with_parts
 from dospa.storage import tensor_file
 from dospa.storage.folder import Folder
 
 EXPLANATION = (
-    "The comparator is a fixed model, with each pair's scores scaled to fit the whole stream in"
+    "The comparator is a fixed model, with each part's scores scaled to fit the whole stream in"
     " hindsight. The best fixed model can only do better, so each regret is a lower bound."
 )
 GROWTH_SPAN = 8
@@ -30,7 +30,7 @@ def write_regret(folder: Folder, regret: xr.Dataset) -> None:
 
 def read_regret(folder: Folder) -> xr.Dataset:
     header, sections = tensor_file.decode("regret", folder.read(REGRET), folder.path(REGRET))
-    values = sections["regret"] | {name: text(own) for name, own in header["texts"].items()}
+    values = sections["regret"] | {name: text(items) for name, items in header["texts"].items()}
     return xr.Dataset({name: (dims, values[name]) for name, dims in header["dims"].items()})
 
 
@@ -45,15 +45,15 @@ def regret_of(folder: Folder, results: xr.Dataset) -> xr.Dataset | None:
 
 
 def summarize_regret(regret: xr.Dataset) -> dict[str, Any]:
-    """Sums over the pairs. `growth` is the p in regret ∝ Tᵖ, since an eighth of the stream."""
+    """Sums over the parts. `growth` is the p in regret ∝ Tᵖ, since an eighth of the stream."""
     points, learners = regret.point.values, {}
     earlier = np.abs(np.log(points * GROWTH_SPAN / points[-1])).argmin()
     for name in regret.learner.values:
-        own = regret.sel(learner=name)
-        sums = {str(k): v.values.sum(axis=0) for k, v in own.items() if v.dims == ("pair", "point")}
+        one = with_parts(regret).sel(learner=name)
+        sums = {str(k): v.values.sum(axis=0) for k, v in one.items() if v.dims == ("part", "point")}
         final = {key: None if np.isnan(v[-1]) else v[-1].item() for key, v in sums.items()}
         before, growth = sums["regret"][earlier], None
         if min(before, sums["regret"][-1]) > 0 and points[earlier] < points[-1]:
             growth = float(np.log(final["regret"] / before) / np.log(points[-1] / points[earlier]))
-        learners[str(name)] = {"comparator": own.comparator.item(), **final, "growth": growth}
+        learners[str(name)] = {"comparator": one.comparator.item(), **final, "growth": growth}
     return {"examples": int(points[-1]), "explanation": EXPLANATION, "learners": learners}

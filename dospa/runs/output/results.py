@@ -1,15 +1,15 @@
 """A run's results as an xarray Dataset. docs/formats.md has the schema."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import tomli_w
 import xarray as xr
 
-from dospa.learners.batch import Pair, pair_name
+from dospa.learners.multiclass import PROBLEMS
+from dospa.learners.problem import Problem
 from dospa.learners.registry import Entry, family_of
-from dospa.learners.voting import is_vote, pair_sizes
 from dospa.runs.output.history import MISTAKES, SEEN, UPDATES, History, count_unseen
 from dospa.runs.output.learner_files import FittedModel, LearnerFile
 from dospa.runs.output.manifest import RunManifest, fingerprint
@@ -17,6 +17,26 @@ from dospa.runs.spec import Spec
 from dospa.storage import formats
 
 MISSING = -1  # a count that was not reached, or of a model that the learner does not have
+_PART_NAMES = "part", "part_test_size", "part_test_mistakes", "part_test_error", "factor_part"
+_PAIR_NAMES = {name: name.replace("part", "pair") for name in _PART_NAMES}
+
+
+def named_for(problem: Problem, dataset: xr.Dataset) -> xr.Dataset:
+    """The dataset as users get it: one-vs-one calls its parts pairs."""
+    names = _PAIR_NAMES if problem.noun == "pair" else {}
+    return dataset.rename({old: new for old, new in names.items() if old in dataset.variables})
+
+
+def with_parts(dataset: xr.Dataset) -> xr.Dataset:
+    """The inverse of `named_for`, for code that serves every problem."""
+    return dataset.rename(
+        {new: old for old, new in _PAIR_NAMES.items() if new in dataset.variables}
+    )
+
+
+def problem_of(results: xr.Dataset) -> Problem:
+    sides = np.column_stack([results.first_class.values, results.second_class.values])
+    return PROBLEMS["ovr" if sides.max() == results.sizes["class"] else "ovo"](sides)
 
 
 def text(values: Iterable[str]) -> np.ndarray:
@@ -30,16 +50,16 @@ def rate(count: np.ndarray, total: np.ndarray | int) -> np.ndarray:
 
 
 def online_counts(results: xr.Dataset, variable: str, learner: int) -> np.ndarray:
-    """`seen` or `mistakes` (pair, point), of only the examples that were new to the learner."""
+    """`seen` or `mistakes` (part, point), of only the examples that were new to the learner."""
     bounds = results.first_unseen.values[learner], results.attrs["pass_length"] or 2**62
     return count_unseen(results[variable].values[learner], results.point.values, *bounds)
 
 
 def cumulative_errors(results: xr.Dataset) -> tuple[tuple[str, str], np.ndarray]:
-    """The variable `cumulative_error`, from the counts of the pairs that the results have."""
+    """The variable `cumulative_error`, from the counts of the parts that the results have."""
     errors = np.empty((results.sizes["learner"], results.sizes["point"]))
-    for k, own in enumerate(errors):
-        own[:] = rate(*(online_counts(results, name, k).sum(0) for name in ("mistakes", "seen")))
+    for k, series in enumerate(errors):
+        series[:] = rate(*(online_counts(results, name, k).sum(0) for name in ("mistakes", "seen")))
     return ("learner", "point"), errors
 
 
@@ -47,38 +67,39 @@ def are_whole_results(value: object) -> bool:
     """Whether this is a run's results, and not a selection that its totals no longer fit."""
     if not (isinstance(value, xr.Dataset) and value.attrs.get("format") == "dospa results"):
         return False
-    dimensions = {"learner", "pair", "class", "point", "model", "test_point", "example"}
+    value = with_parts(value)
+    dimensions = {"learner", "part", "class", "point", "model", "test_point", "example"}
     variables = {"seen", "mistakes", "first_unseen", "cumulative_error", "test_error"}
     if not (dimensions <= set(value.dims) and variables <= set(value)):
         return False
-    over_pairs = cumulative_errors(value)[1]
-    has_all_pairs = np.array_equal(over_pairs, value.cumulative_error.values, equal_nan=True)
-    return has_all_pairs and value.sizes["class"] == len(value.attrs["data"]["classes"])
+    over_parts = cumulative_errors(value)[1]
+    has_all_parts = np.array_equal(over_parts, value.cumulative_error.values, equal_nan=True)
+    return has_all_parts and value.sizes["class"] == len(value.attrs["data"]["classes"])
 
 
 def _union(arrays: Iterable[np.ndarray]) -> np.ndarray:
     return np.unique(np.concatenate([np.zeros(0, np.int64), *arrays]))
 
 
-def _training_variables(histories: list[History], n_pairs: int) -> dict[str, Any]:
+def _training_variables(histories: list[History], n_parts: int) -> dict[str, Any]:
     points = _union(history.count_at for history in histories)
-    counts = np.full((3, len(histories), n_pairs, len(points)), MISSING)
+    counts = np.full((3, len(histories), n_parts, len(points)), MISSING)
     seconds = np.full((len(histories), len(points)), np.nan)
     for learner, history in enumerate(histories):
         at = points.searchsorted(history.count_at)
         counts[:, learner][..., at] = history.counts.T
         seconds[learner, at] = history.seconds
-    by_pair, by_learner = ("learner", "pair", "point"), ("learner", "point")
+    by_part, by_learner = ("learner", "part", "point"), ("learner", "point")
     return {
         "point": points,
-        "seen": (by_pair, counts[SEEN]),
-        "mistakes": (by_pair, counts[MISTAKES]),
-        "updates": (by_pair, counts[UPDATES]),
+        "seen": (by_part, counts[SEEN]),
+        "mistakes": (by_part, counts[MISTAKES]),
+        "updates": (by_part, counts[UPDATES]),
         "train_seconds": (by_learner, seconds),
     }
 
 
-def _test_variables(learners: list[LearnerFile | None], pairs: tuple[Pair, ...]) -> dict[str, Any]:
+def _test_variables(learners: list[LearnerFile | None], problem: Problem) -> dict[str, Any]:
     started = {number: saved for number, saved in enumerate(learners) if saved}
     models = list(dict.fromkeys(model for s in started.values() for model in s.entry.models))
     points = _union(saved.history.test_at for saved in started.values())
@@ -86,33 +107,33 @@ def _test_variables(learners: list[LearnerFile | None], pairs: tuple[Pair, ...])
         (s.history.labels for s in started.values()), key=len, default=np.zeros(0, np.int16)
     )
     wrong = np.full((len(learners), len(models), len(points)), MISSING)
-    pair_wrong = np.full((len(learners), len(pairs), len(models), len(points)), MISSING)
+    part_wrong = np.full((len(learners), len(problem), len(models), len(points)), MISSING)
     predictions = np.full((len(learners), len(models), len(labels)), MISSING, np.int16)
     memory = np.zeros(len(points), np.int64)
     for learner, saved in started.items():
         history, at = saved.history, points.searchsorted(saved.history.test_at)
         memory[at] = np.maximum(memory[at], history.worker_bytes)
-        for own, model in enumerate(map(models.index, saved.entry.models)):
-            wrong[learner, model, at] = history.errors[:, own]
-            pair_wrong[learner, :, model][:, at] = history.pair_errors[:, own].T
-            predictions[learner, model, : history.predictions.shape[1]] = history.predictions[own]
+        for k, model in enumerate(map(models.index, saved.entry.models)):
+            wrong[learner, model, at] = history.errors[:, k]
+            part_wrong[learner, :, model][:, at] = history.part_errors[:, k].T
+            predictions[learner, model, : history.predictions.shape[1]] = history.predictions[k]
 
-    pair_size = pair_sizes(pairs, labels)
-    size = len(labels)
-    if not is_vote(pairs):
-        wrong, size = np.maximum(pair_wrong.sum(1), MISSING), int(pair_size.sum())
+    part_size = problem.sizes(labels)
+    wrong, size = problem.test_mistakes(wrong, np.moveaxis(part_wrong, 1, -1), labels)
+    wrong = np.maximum(wrong, MISSING)
+    if not problem.can_predict:
         predictions[:] = MISSING
     by_model = "learner", "model", "test_point"
-    by_pair = "learner", "pair", "model", "test_point"
+    by_part = "learner", "part", "model", "test_point"
     return {
         "model": text(models),
         "test_point": points,
         "test_size": size,
         "test_mistakes": (by_model, wrong),
         "test_error": (by_model, rate(wrong, size)),
-        "pair_test_size": ("pair", pair_size),
-        "pair_test_mistakes": (by_pair, pair_wrong),
-        "pair_test_error": (by_pair, rate(pair_wrong, pair_size[:, None, None])),
+        "part_test_size": ("part", part_size),
+        "part_test_mistakes": (by_part, part_wrong),
+        "part_test_error": (by_part, rate(part_wrong, part_size[:, None, None])),
         "test_label": ("example", labels),
         "prediction": (("learner", "model", "example"), predictions),
         "worker_bytes": ("test_point", memory),
@@ -121,9 +142,9 @@ def _test_variables(learners: list[LearnerFile | None], pairs: tuple[Pair, ...])
 
 def _validated(files: list[LearnerFile | None], models: np.ndarray) -> np.ndarray:
     errors = np.full((len(files), len(models)), np.nan)
-    for own, file in zip(errors, files, strict=True):
+    for row, file in zip(errors, files, strict=True):
         if file and len(file.history.validation_errors):
-            own[[models.tolist().index(m) for m in file.entry.models]] = (
+            row[[models.tolist().index(m) for m in file.entry.models]] = (
                 file.history.validation_errors
             )
     return errors
@@ -144,13 +165,13 @@ def _measure_variables(files: list[LearnerFile | None], points: np.ndarray) -> d
     for learner, file in enumerate(files):
         if file is None:
             continue
-        shape = len(files), len(file.pairs), len(points)
+        shape = len(files), len(file.problem), len(points)
         at = points.searchsorted(file.history.count_at)
         for number, name in enumerate(file.entry.measures):
             if name not in values:
                 values[name] = np.full(shape, np.nan)
             values[name][learner][:, at] = file.history.measures[..., number].T
-    return {name: (("learner", "pair", "point"), own) for name, own in values.items()}
+    return {name: (("learner", "part", "point"), array) for name, array in values.items()}
 
 
 def _families(entries: Iterable[Entry], digests: list[str]) -> list[str]:
@@ -163,23 +184,23 @@ def _families(entries: Iterable[Entry], digests: list[str]) -> list[str]:
     return families
 
 
-def build_results(manifest: RunManifest, saved: dict[str, LearnerFile | None]) -> xr.Dataset:
-    """`saved` has the furthest file of each learner that is trained, or None if there is none."""
-    entries, classes, pairs = manifest.learners, manifest.data.classes, manifest.pairs
-    files = [saved[entry.same_as or entry.name] for entry in entries]
-    empty = History.empty(len(classes), len(pairs), 0, 0)
+def build_results(manifest: RunManifest, saved: Mapping[str, LearnerFile | None]) -> xr.Dataset:
+    """`saved` has the furthest file of each learner that has one."""
+    entries, classes, problem = manifest.learners, manifest.data.classes, manifest.problem
+    files = [saved.get(entry.name) or saved.get(entry.same_as or "") for entry in entries]
+    empty = History.empty(len(classes), len(problem), 0, 0)
 
     def of_finished(read: Callable[[FittedModel], Any], otherwise: Any) -> list[Any]:
         return [read(file) if isinstance(file, FittedModel) else otherwise for file in files]
 
-    first, second = np.array(pairs).T
+    first, second = problem.array.T
     digests, identity = of_finished(FittedModel.sha256, ""), manifest.data.identity
     variables = {
         "learner": text(entry.name for entry in entries),
-        "pair": text(pair_name(pair, classes) for pair in pairs),
+        "part": text(problem.names(classes)),
         "class": text(classes),
-        "first_class": ("pair", first),
-        "second_class": ("pair", second),
+        "first_class": ("part", first),
+        "second_class": ("part", second),
         "family": ("learner", text(_families(entries, digests))),
         "rank": ("learner", [entry.rank for entry in entries]),
         "default_model": ("learner", text(f.entry.main_model if f else "" for f in files)),
@@ -190,13 +211,13 @@ def build_results(manifest: RunManifest, saved: dict[str, LearnerFile | None]) -
             "learner",
             [f.entry.seen_before.get(identity, 0) if f else 0 for f in files],
         ),
-        **_training_variables([file.history if file else empty for file in files], len(pairs)),
-        **_test_variables(files, pairs),
+        **_training_variables([file.history if file else empty for file in files], len(problem)),
+        **_test_variables(files, problem),
     }
     if manifest.spec.validation and manifest.spec.scored_set == "test":
         variables["validation_error"] = ("learner", "model"), _validated(files, variables["model"])
     measures = _measure_variables(files, variables["point"])
-    taken = {*variables, "cumulative_error"}
+    taken = {*variables, *_PAIR_NAMES.values(), "cumulative_error"}
     measures = {f"{name}_measure" if name in taken else name: v for name, v in measures.items()}
     spec = manifest.spec.stored_keys()
     attributes = manifest.model_dump(mode="json", include={"data", "failures", *manifest.usage}) | {
@@ -209,10 +230,10 @@ def build_results(manifest: RunManifest, saved: dict[str, LearnerFile | None]) -
         "code": manifest.code,
         "measures": list(measures),
         "scored_on": manifest.spec.scored_set,
-        "scored_by": "vote" if is_vote(pairs) else "pairs",
+        "scored_by": "vote" if problem.can_predict else "pairs",
     }
     results = xr.Dataset(variables | measures, attrs=attributes)
-    return results.assign(cumulative_error=cumulative_errors(results))
+    return named_for(problem, results.assign(cumulative_error=cumulative_errors(results)))
 
 
 def fingerprint_of(results: xr.Dataset) -> str:

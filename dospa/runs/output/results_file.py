@@ -67,7 +67,9 @@ def write_results(run: RunFolder, results: xr.Dataset) -> None:
 
 def _decode(files: dict[str, bytes]) -> xr.Dataset:
     buffer = zarr.core.buffer.default_buffer_prototype().buffer
-    store = zarr.storage.MemoryStore({name: buffer.from_bytes(own) for name, own in files.items()})
+    store = zarr.storage.MemoryStore(
+        {name: buffer.from_bytes(content) for name, content in files.items()}
+    )
     results = xr.open_zarr(store, chunks=None).load()
     for name in results.attrs.pop(_CHUNKS, ()):
         if name not in files:
@@ -119,7 +121,7 @@ def load_results(run: PathLike, *, latest: bool = False) -> xr.Dataset:
             f"these are the last finished results of {folder.folder}; a later request, for"
             f" {manifest.length:,} examples, is unfinished (see --latest)"
         )
-        manifest = manifest.previous
+        manifest = manifest.previous.with_files_of(manifest)
     if manifest.finished and not folder.folder.can_list:
         warn("these results come from the models alone, without merged seeds and previews")
     return _stored_results(folder, manifest) or results_so_far(folder, manifest)

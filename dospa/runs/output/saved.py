@@ -1,45 +1,64 @@
 """The checkpoints and models in a run's folder. Only this module knows their names.
 
-A learner has one current checkpoint and one current model. Where that file must make way for one
-at another position, and still has a use, it is *set aside* as `NAME@POSITION.safetensors`.
+Each file gets a name that was never used, and counts once the manifest lists it. So a writer that
+has lost its lock can replace nothing. The exception is `models/NAME.safetensors`, which users
+refer to: it is replaced once, when a later result has finished.
 """
 
 import hashlib
 import re
-from collections.abc import Callable
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 from dospa.errors import DospaError
-from dospa.learners.registry import Entry, split_name
+from dospa.learners.registry import split_name
 from dospa.runs.output.learner_files import Checkpoint, FittedModel, LearnerFile
 from dospa.runs.output.manifest import RunManifest
+from dospa.runs.output.pieces import Piece
 from dospa.storage.folder import Folder
 
-_KEPT = "kept_models"
-_LONGEST_FILE_STEM = 150
+_SUFFIX = ".safetensors"
+_LONGEST_STEM = 150
+_NEW_NAME = re.compile(r"(.+@(\d+)-[0-9a-f]{16})(\.\d+)?\.safetensors")
+_REQUESTS_AT_ONCE = 16
 File = TypeVar("File", bound=LearnerFile)
 
 
-def file_name(kind: type[LearnerFile], learner: str, set_aside_at: int = 0) -> str:
+def file_name(kind: str, learner: str, tail: str = "") -> str:
     stem = quote(learner.replace("/", ","), safe=",=")
-    if len(stem) > _LONGEST_FILE_STEM:
-        stem = stem[: _LONGEST_FILE_STEM - 16] + hashlib.sha256(stem.encode()).hexdigest()[:16]
-    return f"{kind.kind}s/{stem}{f'@{set_aside_at}' if set_aside_at else ''}.safetensors"
+    if len(stem) > _LONGEST_STEM:
+        stem = stem[: _LONGEST_STEM - 16] + hashlib.sha256(stem.encode()).hexdigest()[:16]
+    return f"{kind}s/{stem}{tail}{_SUFFIX}"
 
 
-def list_files(folder: Folder, kind: type[LearnerFile]) -> list[str]:
-    names = (folder / f"{kind.kind}s").names()
-    return [f"{kind.kind}s/{name}" for name in names if name.endswith(".safetensors")]
+def new_file_name(kind: str, learner: str, position: int) -> str:
+    return file_name(kind, learner, f"@{position}-{uuid.uuid4().hex[:16]}")
 
 
-def read_file(folder: Folder, kind: type[File], learner: str, set_aside_at: int = 0) -> File | None:
-    name = file_name(kind, learner, set_aside_at)
+def piece_name(checkpoint: str, number: int) -> str:
+    return f"{checkpoint.removesuffix(_SUFFIX)}.{number}{_SUFFIX}"
+
+
+def list_files(folder: Folder) -> list[str]:
+    paths = (f"{kind}/{n}" for kind in ("checkpoints", "models") for n in (folder / kind).names())
+    return [path for path in paths if path.endswith(_SUFFIX)]
+
+
+def read_file(folder: Folder, kind: type[File], name: str) -> File | None:
     try:
-        return kind.decode(folder.read(name), folder.path(name))
+        return replace(kind.decode(folder.read(name), folder.path(name)), file=name)
     except FileNotFoundError:
         return None
+
+
+def side_by_side(request: Callable[[Any], object], items: Iterable[Any]) -> None:
+    """Storage takes about as long for several small requests as for one."""
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
+        list(threads.map(request, items))
 
 
 @dataclass(frozen=True)
@@ -52,104 +71,74 @@ class SavedLearners:
     folder: Folder
     manifest: RunManifest
 
-    def current(self, kind: type[File], learner: str) -> File | None:
-        return self._read(kind, learner, 0)
+    def names(self, kind: type[LearnerFile], learner: str) -> list[str]:
+        """Of the learner's files that may exist, the latest first."""
+        plain = file_name(kind.kind, learner)
+        listed = re.compile(re.escape(plain.removesuffix(_SUFFIX)) + r"@[\w-]+\.safetensors")
+        return [*filter(listed.fullmatch, self.manifest.files[::-1]), plain]
 
-    def furthest(self, kind: type[File], learner: str, fits: Callable[[int], bool]) -> File | None:
-        """Of the learner's files whose position fits, current or set aside, the furthest."""
-        current = self.current(kind, learner)
-        current = current if current and fits(current.position) else None
-        further = (
-            at for at in self._set_aside(kind, learner) if not current or at > current.position
-        )
-        files = (
-            self._read(kind, learner, at) for at in sorted(filter(fits, further), reverse=True)
-        )
-        return next(filter(None, files), current)
+    def read(self, kind: type[File], learner: str) -> Iterator[File]:
+        wanted = next((entry for entry in self.manifest.learners if entry.name == learner), None)
+        for name in self.names(kind, learner):
+            if file := read_file(self.folder, kind, name):
+                self._require_ours(file, learner)
+                code = self.manifest.assumed_code.get(learner, {}) | file.entry.code
+                entry = file.entry.model_copy(update={"code": code})
+                if not (wanted and entry.has_other_code_than(wanted)):
+                    yield replace(file, entry=entry)
+
+    def checkpoints(self, learner: str) -> Iterator[Checkpoint]:
+        """Those that have all their pieces, since users are told to remove a damaged one."""
+        for found in self.read(Checkpoint, learner):
+            pieces = {
+                number: Piece(
+                    piece.parts, file=(Folder(self.folder.url), piece_name(found.file, number))
+                )
+                for number, piece in found.pieces.items()
+            }
+            if all(self.folder.exists(piece_name(found.file, number)) for number in pieces):
+                yield replace(found, pieces=pieces)
 
     def final_model(self, learner: str) -> FittedModel | None:
-        return self.furthest(FittedModel, learner, lambda at: at == self.manifest.length)
+        models = self.read(FittedModel, learner)
+        return next((model for model in models if model.position == self.manifest.length), None)
 
-    def progress_of(self, learner: str, settled: int) -> LearnerFile | None:
-        """The final model, or else the furthest checkpoint up to `settled`."""
-        model = self.final_model(learner)
-        return model or self.furthest(Checkpoint, learner, lambda position: position <= settled)
+    def progress_of(self, learner: str, limit: int) -> LearnerFile | None:
+        """The final model, or else the furthest checkpoint up to a position."""
+        fitting = (found for found in self.checkpoints(learner) if found.position <= limit)
+        return self.final_model(learner) or max(fitting, key=lambda c: c.position, default=None)
 
     def has_files(self, learner: str) -> bool:
         """Whichever code made them."""
-        return any(self.folder.exists(file_name(k, learner)) for k in (Checkpoint, FittedModel))
+        names = self.names(Checkpoint, learner) + self.names(FittedModel, learner)
+        return any(map(self.folder.exists, names))
 
-    def save(self, file: LearnerFile) -> None:
-        if isinstance(file, FittedModel):  # the finished result may still need the old model
-            self.set_aside(FittedModel, file.name, lambda position: position != file.position)
-        self._write(file_name(type(file), file.name), file)
-
-    def keep(self, model: FittedModel) -> None:
-        """Write the models of one test point."""
-        name = file_name(FittedModel, model.name, model.position)
-        self._write(_KEPT + name.removeprefix("models"), model)
-
-    def set_aside(self, kind: type[File], learner: str, is_due: Callable[[int], bool]) -> None:
-        if (file := self.current(kind, learner)) and is_due(file.position):
-            self._write(file_name(kind, learner, file.position), file)
-
-    def make_current(self, model: FittedModel) -> None:
-        """Once a result is finished, its files are the current ones, and those behind it go."""
-        for kind in (FittedModel, Checkpoint):
-            behind = [at for at in self._set_aside(kind, model.name) if at <= model.position]
-            if behind and (
-                file := self.furthest(kind, model.name, lambda at: at <= model.position)
-            ):
-                self.save(file)
-            for position in behind:
-                self.folder.remove(file_name(kind, model.name, position))
-
-    def record_code(self, entry: Entry) -> None:
-        """Note the digests in files that have none, so that the next edit is noticed."""
-        for kind in (Checkpoint, FittedModel):
-            for position in (0, *self._set_aside(kind, entry.name)):
-                if file := self._read(kind, entry.name, position):
-                    noted = replace(file, entry=file.entry.model_copy(update={"code": entry.code}))
-                    self._write(file_name(kind, entry.name, position), noted)
-
-    def remove_checkpoints(self, learner: str) -> None:
-        for position in (0, *self._set_aside(Checkpoint, learner)):
-            self.folder.remove(file_name(Checkpoint, learner, position))
-
-    def _write(self, name: str, file: LearnerFile) -> None:
+    def write(self, file: LearnerFile, name: str) -> None:
         content = replace(file, run_settings=self.manifest.run_settings).encode()
         self.folder.write(name, content, durable=True)
 
-    def _read(self, kind: type[File], learner: str, set_aside_at: int) -> File | None:
-        file = read_file(self.folder, kind, learner, set_aside_at)
-        if file is None:
-            return None
-        if differing := self._differences(file, learner, set_aside_at):
-            raise DospaError(
-                f"{self.folder.path(file_name(kind, learner, set_aside_at))} is from another run:"
-                f" it differs in {', '.join(differing)}. Move it away to train {learner} again"
-            )
-        wanted = (entry for entry in self.manifest.learners if entry.name == learner)
-        return None if file.entry.has_other_code_than(next(wanted, file.entry)) else file
+    def remove_unlisted(self, up_to: float) -> None:
+        """Remove the files up to a position that no commit lists, and their pieces."""
+        listed = set(self.manifest.files)
+        matches = filter(None, map(_NEW_NAME.fullmatch, list_files(self.folder)))
+        stale = (m[0] for m in matches if m[1] + _SUFFIX not in listed and int(m[2]) <= up_to)
+        side_by_side(self.folder.remove, stale)
 
-    def _differences(self, file: LearnerFile, learner: str, set_aside_at: int) -> list[str]:
+    def _require_ours(self, file: LearnerFile, learner: str) -> None:
         manifest, settings = self.manifest, self.manifest.run_settings
         seed = manifest.spec.seed
         # A second name for a learner has the options of the first.
         has_own_seed = "seed" in split_name(learner)[1] or file.entry.same_as
         is_same = {
             "data": file.info.identity == manifest.data.identity,
-            "pairs": file.pairs == manifest.pairs,
+            f"{manifest.problem.noun}s": file.problem == manifest.problem,
             "features": file.features == manifest.spec.features,
             "learner": file.name == learner,
-            "position": set_aside_at in (0, file.position),
             "seed": has_own_seed or file.entry.options.get("seed", seed) == seed,
             **{key: value == settings.get(key) for key, value in file.run_settings.items()},
         }
-        return [key for key, same in is_same.items() if not same]
-
-    def _set_aside(self, kind: type[LearnerFile], learner: str) -> list[int]:
-        stem = re.escape(file_name(kind, learner).removesuffix(".safetensors"))
-        names = list_files(self.folder, kind)
-        matches = (re.fullmatch(rf"{stem}@(\d+)\.safetensors", name) for name in names)
-        return [int(match[1]) for match in matches if match]
+        if differing := [key for key, same in is_same.items() if not same]:
+            raise DospaError(
+                f"{self.folder.path(file.file)} is from another run: it differs in"
+                f" {', '.join(differing)}. Move it away to train {learner} again"
+            )

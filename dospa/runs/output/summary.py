@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from dospa.runs.output.best import choose_best
-from dospa.runs.output.results import fingerprint_of, last_value
+from dospa.runs.output.results import fingerprint_of, last_value, problem_of
 from dospa.storage import formats
 
 _UNEVEN_RATIO = 1.5  # of the largest class to the smallest
@@ -39,7 +39,7 @@ def summarize(results: xr.Dataset) -> dict[str, Any]:
     Args:
         results: What `run` or `load_results` returned.
     """
-    attributes = results.attrs
+    attributes, problem = results.attrs, problem_of(results)
     error_key = f"{attributes['scored_on']}_error"
     learners: dict[str, Any] = {}
     is_uneven = has_uneven_classes(results)
@@ -68,7 +68,8 @@ def summarize(results: xr.Dataset) -> dict[str, Any]:
         "planned_examples": attributes["examples"],
         "source": attributes["data"]["description"],
         "features": attributes["spec"]["features"],
-        "pairs": results.sizes["pair"],
+        "multiclass": problem.multiclass,
+        f"{problem.noun}s": len(problem),
         "scored_by": attributes["scored_by"],
         "learners": learners,
         "best": None,  # until a model has been scored

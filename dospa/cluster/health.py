@@ -1,7 +1,7 @@
 """Which workers a cluster has, and which of them can work.
 
 Dask keeps a paused worker for ever and a frozen one for five minutes. A task that is pinned to
-either would wait that long, so the census names them and sets them aside.
+either would wait that long, so such workers are named and avoided.
 """
 
 import time
@@ -74,7 +74,7 @@ class Worker:
             self.rest_seconds = min(2 * self.rest_seconds, _MAX_REST_SECONDS)
 
 
-class Census:
+class WorkerHealth:
     def __init__(self, client: Client, progress: Progress) -> None:
         self._client, self._progress = client, progress
         self.workers: dict[str, Worker] = {}

@@ -1,0 +1,75 @@
+"""One-vs-rest classification: a part for each class, which learns from every example.
+
+The largest score wins, and a tie goes to the lower class.
+"""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dospa.kernels.steps import Steps
+from dospa.learners.problem import Problem
+
+_CLASS_BITS = 16
+
+
+class OneVsRest(Problem):
+    """The sides of a part are `(i, n_classes)`: the rest has the number after the last class."""
+
+    multiclass = "ovr"
+
+    def __init__(self, sides: ArrayLike) -> None:
+        super().__init__(sides)
+        self.classes = np.arange(self.array[0, 1])
+
+    @classmethod
+    def of(cls, n_classes: int) -> Self:
+        return cls(np.column_stack([np.arange(n_classes), np.full(n_classes, n_classes)]))
+
+    def names(self, classes: Sequence[str]) -> list[str]:
+        return [f"{classes[first]}-rest" for first, _ in self]
+
+    def parts_of(self, label: int) -> tuple[np.ndarray, np.ndarray]:
+        return np.arange(len(self)), np.where(self.array[:, 0] == label, 1, -1)
+
+    def deal(self, labels: np.ndarray, first_row: int) -> Steps:
+        rows = np.arange(first_row, first_row + len(labels), dtype=np.int32)
+        y = np.where(self.array[:, :1].astype(np.int16) == labels, np.float32(1), np.float32(-1))
+        return Steps(np.arange(len(self) + 1) * len(labels), np.tile(rows, len(self)), y.ravel())
+
+    def sizes(self, labels: np.ndarray) -> np.ndarray:
+        return np.full(len(self), len(labels))
+
+    @property
+    def steps_per_row(self) -> int:
+        return len(self)
+
+    def part_errors(self, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        return np.count_nonzero((scores >= 0) != (labels[:, None] == self.array[:, 0]), axis=0)
+
+    def tally(self, scores: np.ndarray, seen_classes: np.ndarray) -> np.ndarray:
+        """The best score and its class in one integer, which is larger for a better score."""
+        scores = self.class_scores(scores, seen_classes).astype(np.float32, copy=False)
+        best = scores.argmax(axis=1)
+        bits = scores[np.arange(len(best)), best].view(np.int32).astype(np.int64)
+        ordered = np.where(bits < 0, -(bits & 0x7FFF_FFFF), bits)  # a float has a sign and a size
+        return (ordered << _CLASS_BITS) - self.array[best, 0]
+
+    def empty_tally(self, n_models: int, n_examples: int) -> np.ndarray:
+        return np.full((n_models, n_examples), np.iinfo(np.int64).min)
+
+    def add_tally(self, total: np.ndarray, group: Self, tally: np.ndarray) -> None:
+        np.maximum(total, tally, out=total)
+
+    def predict(self, tally: np.ndarray) -> np.ndarray:
+        return -tally % 2**_CLASS_BITS
+
+    def class_scores(self, scores: np.ndarray, seen_classes: np.ndarray) -> np.ndarray:
+        is_seen = seen_classes[self.array[:, 0]]
+        return scores if is_seen.all() else np.where(is_seen, scores, np.finfo(np.float32).min)
+
+    @property
+    def can_predict(self) -> bool:
+        return len(self) == len(self.classes)
