@@ -189,7 +189,7 @@ def write_report(
     )
     default = Folder.at(folders[0]).path(REPORT) if len(folders) == 1 else "comparison.html"
     parent, name = folder_and_name(out or default)
-    writer.write_report(selection, parent, name, inches, pdf)
+    writer.write_report(selection, parent, name, is_running=False, width=inches, pdf=pdf)
     for note in notes.notes(selection):
         warn(note, progress)
     return parent.path(name)

@@ -20,12 +20,11 @@ def kernel_shell() -> Any:
 
 
 def _as_html(lines: list[list[str]]) -> str:
-    def line(cells: list[str], tag: str) -> str:
-        return f"<tr>{''.join(f'<{tag}>{html.escape(cell)}</{tag}>' for cell in cells)}</tr>"
+    import pandas as pd  # too slow for `import dospa`
 
-    head, body = line(lines[0], "th"), "".join(line(cells, "td") for cells in lines[1:])
+    table = pd.DataFrame(lines[1:], columns=lines[0])
     # The class keeps MathJax from reading dollar signs in names.
-    return f'<table class="tex2jax_ignore"><thead>{head}</thead><tbody>{body}</tbody></table>'
+    return table.to_html(index=False, border=0, classes="tex2jax_ignore")
 
 
 class NotebookProgress:

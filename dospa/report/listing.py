@@ -10,7 +10,6 @@ from dospa.models.select import as_paths
 from dospa.progress import warn
 from dospa.report.results.run_settings import settings_of
 from dospa.runs.output.folder import MANIFEST, RunFolder
-from dospa.runs.output.manifest import RunManifest
 from dospa.runs.output.results_file import read_summary
 from dospa.settings import PathLike
 from dospa.storage.folder import Folder
@@ -52,36 +51,28 @@ def _run_folders(folder: Folder) -> list[Folder]:
     return [folder / name for name in sorted(folder.names()) if (folder / name).exists(MANIFEST)]
 
 
-def _state(manifest: RunManifest, learner: str) -> str:
-    if learner in manifest.failures:
-        return "failed"
-    return "finished" if manifest.finished else "unfinished"
-
-
 def _rows(run: RunFolder) -> Iterator[dict[str, Any]]:
     if (latest := run.manifest()) is None:  # another program's file of the same name
         return
     manifest = latest.previous or latest
     scored_on = manifest.spec.scored_set
+    state = "finished" if manifest.finished else "unfinished"
     summary = read_summary(run, manifest)
     for entry in manifest.learners:
         final = summary["learners"][entry.name]
         errors = final[f"{scored_on}_error"]
-        # A manifest of version 1 does not list its learners' models.
-        known = entry if entry.models else entry.model_copy(update={"models": tuple(errors)})
-        model = known.main_model if known.models else None
         yield {
             "run": run.folder.url.split("/")[-1],
             "name": manifest.spec.name,
             "learner": entry.name,
-            "state": _state(manifest, entry.name),
+            "state": "failed" if entry.name in manifest.failures else state,
             **settings_of(manifest.spec, manifest.data),
             "options": "/".join(f"{key}={value}" for key, value in entry.options.items()),
             "examples_reached": final["examples"],
             "cumulative_error": final["cumulative_error"],
             "scored_on": scored_on,
-            "model": model,
-            "error": errors.get(model),
+            "model": entry.main_model,
+            "error": errors.get(entry.main_model),
             **{f"error_{name}": error for name, error in errors.items()},
             "train_seconds": final["train_seconds"],
             "model_sha256": final["model_sha256"],

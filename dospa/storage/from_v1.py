@@ -11,8 +11,10 @@ import numpy as np
 
 Json = dict[str, Any]
 Tensors = tuple[Json, dict[str, dict[str, np.ndarray]]]  # a header, and sections of arrays
+SavedModel = Callable[[str], tuple[int, list[str]] | None]  # a learner's position and its models
 
 _SOFT_MARGIN_C = {"linear": 0.3, "dos": 0.01}
+_PA_MODELS = ["last", "naive", "average", "tail"]
 _SVM = {"kernel": "rbf", "gamma": 2.0, "degree": 3, "loss": "squared_hinge", "precondition": True}
 _SVM |= {"batch_size": 256, "memory": 10, "eta0": 0.1, "tau": 1e4, "damping": 1e-4}
 _AVERAGES = {"naive": "naive", "average": "average", "seen": "seen"}
@@ -72,7 +74,7 @@ def model(content: Tensors) -> Tensors:
     header, sections = content
     name, seed, models = (header.pop(key) for key in ("learner", "seed", "models"))
     header["learner"] = _entry(name, seed, header["features"], header["data"], models)
-    if models == ["last", "naive", "average", "tail"]:  # a subclass of PA
+    if models == _PA_MODELS:  # a subclass of PA
         header["learner"]["options"]["time_averages"] = True
     sections["history"]["measures"] = np.zeros((*sections["history"]["counts"].shape[:2], 0))
     return header, sections
@@ -102,24 +104,24 @@ def estimator(content: Tensors) -> Tensors:
     return header, sections
 
 
-def run(record: Json, length_of_model: Callable[[str], int | None], *_: Any) -> Json:
-    """Version 1 recorded only what was last asked for. The models show what had finished."""
+def run(record: Json, saved_model: SavedModel, *_: Any) -> Json:
+    """Version 1 recorded only what was last asked for. The model files show the rest."""
     spec, data = record["spec"], record["data"]
     del record["flags_suffice"]
     small = min(2**16, 1 << max(data["period"].bit_length() - 5, 0))
     shortest = spec["evaluation"].get("shortest", 2**16 if data["generator"] else small)
     record["test_grid"] = spec["evaluation"] | {"shortest": max(shortest, 16)}
-    record["learners"] = [
-        _entry(name, spec["seed"], spec["features"], data, []) for name in spec["learners"]
-    ]
+    record["learners"], lengths = [], {}
+    for name in spec["learners"]:
+        is_pa = name.partition("/")[0].partition("-")[0] in _SOFT_MARGIN_C
+        lengths[name], models = saved_model(name) or (None, _PA_MODELS if is_pa else ["last"])
+        record["learners"].append(_entry(name, spec["seed"], spec["features"], data, models))
     record["finished"] = record.pop("complete")
-    if not record["finished"]:
-        lengths = {name: length_of_model(name) for name in spec["learners"]}
-        if length := min(filter(None, lengths.values()), default=None):
-            entries = [entry for entry in record["learners"] if lengths[entry["name"]] == length]
-            reached = {"examples": length, "learners": [entry["name"] for entry in entries]}
-            finished = {"spec": spec | reached, "learners": entries, "finished": True}
-            record["previous"] = record | finished
+    if not record["finished"] and (length := min(filter(None, lengths.values()), default=None)):
+        entries = [entry for entry in record["learners"] if lengths[entry["name"]] == length]
+        reached = {"examples": length, "learners": [entry["name"] for entry in entries]}
+        finished = {"spec": spec | reached, "learners": entries, "finished": True}
+        record["previous"] = record | finished
     return record
 
 

@@ -6,18 +6,18 @@ import math
 import re
 import textwrap
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-import matplotlib
-from matplotlib.axes import Axes
+import matplotlib.style
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from dospa.errors import DospaError
 from dospa.report.escaping import frame_as_csv
-from dospa.report.figures.drawing import LIGHT, Drawing, plain, shorten
+from dospa.report.figures.drawing import LIGHT, Draw, Drawing, plain, shorten
+from dospa.report.results.selection import Selection
 
 WIDTH = 4.8  # inches, which is still legible on a phone
 _PER_INCH = {"in": 1.0, "cm": 2.54, "mm": 25.4, "pt": 72.27}  # the point is LaTeX's
@@ -55,20 +55,19 @@ def parse_width(width: float | str) -> float:
 
 @contextlib.contextmanager
 def house_style(width: float = WIDTH, embeds_fonts: bool = False) -> Iterator[None]:
-    with matplotlib.rc_context(), warnings.catch_warnings():
-        matplotlib.rcdefaults()
-        matplotlib.rcParams.update(_STYLE | {"font.size": 9 if width >= 4 else 8})
+    styles = ["default", _STYLE, {"font.size": 9 if width >= 4 else 8}]
+    with matplotlib.style.context(styles), warnings.catch_warnings():
         if not embeds_fonts:  # the reader's fonts draw the text of an SVG file
             warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
 
 
-def render(
-    draw: Callable[[Axes], Drawing], width: float, pdf: bool
+def render_figure(
+    draw: Draw, selection: Selection, width: float, pdf: bool
 ) -> tuple[Drawing, dict[str, bytes]]:
     """The drawing, and its files by their suffixes."""
     figure = FigureCanvasSVG(Figure(figsize=(width, width), dpi=72)).figure
-    drawing = draw(axes := figure.add_subplot())
+    drawing = draw(axes := figure.add_subplot(), selection)
     font = matplotlib.rcParams["font.size"] / 72  # in inches
     characters = int(width / (0.6 * font))
     title = textwrap.wrap(drawing.title, int(0.85 * characters))

@@ -96,7 +96,10 @@ def column_importance(axes: Axes, selection: Selection) -> Drawing:
 def strongest_features(axes: Axes, selection: Selection) -> Drawing:
     learner, model, effects = selection.kept("strongest_effect", "a finished run on a sparse store")
     run, is_positive = learner.run, effects.values >= 0
-    names, (first, second) = run.results.strongest_name.values, run.sides_of(effects.attrs[run.problem.noun])
+    names, (first, second) = (
+        run.results.strongest_name.values,
+        run.sides_of(effects.attrs[run.problem.noun]),
+    )
     shape = _bars(axes, names, effects.values, np.where(is_positive, _BLUE, _ORANGE))
     axes.set(xlabel="Change in the score", ylabel="Feature")
     caption = (

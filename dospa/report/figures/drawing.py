@@ -16,7 +16,7 @@ from matplotlib.ticker import Locator, LogLocator, MaxNLocator, NullLocator
 from dospa.report.escaping import escape_latex
 from dospa.report.results.palette import Style
 from dospa.report.results.runs import LearnerResults
-from dospa.report.results.selection import NothingToShowError
+from dospa.report.results.selection import NothingToShowError, Selection
 from dospa.settings import format_count
 
 GREY, LIGHT = "#555555", "#e4e4e4"
@@ -28,6 +28,9 @@ class Drawing:
     caption: str
     numbers: pd.DataFrame
     shape: float = 0.62  # the height that suits the axes, over their width
+
+
+Draw = Callable[[Axes, Selection], Drawing]
 
 
 def plain(text: str) -> str:
@@ -75,7 +78,8 @@ def log_ticks(low: float, high: float, about: int) -> np.ndarray:
 class _LogTicks(Locator):
     def __call__(self) -> Any:
         assert self.axis
-        return log_ticks(*np.sort(self.axis.get_view_interval()), about=3)
+        low, high = sorted(self.axis.get_view_interval())
+        return log_ticks(low, high, about=3)
 
 
 def log_axis(
@@ -109,7 +113,7 @@ class Curves:
             return
         x, seeds = x[measured], seeds[:, measured]
         mean, lowest, highest = seeds.mean(axis=0), seeds.min(axis=0), seeds.max(axis=0)
-        dot = {"marker": "o", "markersize": 4} if len(x) == 1 else {}
+        dot: Style = {"marker": "o", "markersize": 4} if len(x) == 1 else {}
         self._axes.plot(x, mean, **style | dot)
         if len(seeds) > 1:
             self._axes.fill_between(x, lowest, highest, color=style["color"], alpha=0.18, lw=0)

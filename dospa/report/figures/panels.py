@@ -74,19 +74,16 @@ def _panels(
     """All of a drawing but its title. `keys` name the curves and their `rates` (curve, part, x)."""
     learner, model = selection.require_leader()
     run, x = learner.run, selection.along_stream(learner.run, at)
+    part_names = run.results.part.values
     if run.has_many_classes:
         parts = learner.hardest_parts(model)[:_WIDE_PANELS]
         names = ["\n".join(shorten(side, 22) for side in run.sides_of(part)) for part in parts]
     else:
         parts = np.sort(np.argsort(-learner["mistakes"].max(axis=1), kind="stable")[:_MAX_PANELS])
-        names = [shorten(name, 13) for name in run.results.part.values[parts]]
+        names = [shorten(name, 13) for name in part_names[parts]]
     shape = _draw(axes, names, x, rates := np.array(rates)[:, parts], styles)
     axes.set(xlabel=selection.stream_label, ylabel=keys[1].replace("_", " ").capitalize())
-    levels = (
-        [style["label"].lstrip("\u200b") for style in styles],
-        run.results.part.values[parts],
-        x,
-    )
+    levels = [style["label"].removeprefix("\u200b") for style in styles], part_names[parts], x
     columns = [keys[0], run.problem.noun, selection.stream_key]
     numbers = pd.MultiIndex.from_product(levels, names=columns).to_frame(index=False)
     caption = "All panels share their logarithmic scales, and zero is drawn at the bottom."

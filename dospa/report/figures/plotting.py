@@ -11,12 +11,11 @@ from matplotlib.figure import Figure
 
 from dospa.errors import DospaError
 from dospa.report.figures import class_maps, curves, decisions, images, panels, trade_offs
-from dospa.report.figures.drawing import Drawing, plain
+from dospa.report.figures.drawing import Draw, Drawing, plain
 from dospa.report.results.loading import Runs, select
 from dospa.report.results.selection import Selection
 from dospa.settings import suggest
 
-Draw = Callable[[Axes, Selection], Drawing]
 FIGURES: dict[str, Draw] = {
     "cumulative_error": curves.cumulative_error,
     "recent_error": curves.recent_error,

@@ -36,9 +36,8 @@ def _mark(axes: Axes, selection: Selection, finals: pd.DataFrame, key: str) -> s
         axes.plot([x], [error], **family.dot, markersize=7)
     log_axis(axes, "y", selection.error_label, show_rate)
     whose = "chosen" if selection.choice.models else "default"
-    return (
-        f"Each learner's {whose} model at the end." + " Bars span the seeds." * selection.has_seeds
-    )
+    bars = " Bars span the seeds." * selection.has_seeds
+    return f"Each learner's {whose} model at the end.{bars}"
 
 
 def _but_for_rank(family: Family) -> str:

@@ -26,18 +26,15 @@ def notes(selection: Selection, is_running: bool = False) -> list[str]:
         sound = [learner for learner in learners if not learner.failure]
         reached = min(int(learner["examples"]) for learner in sound or learners)
         so_far = f"{reached:,} of {about['examples']:,} examples"
+        only_failures_remain = about["failures"] and all(s["model_sha256"] for s in sound)
         if is_running:
             notes.append(
                 f"This run is still going. At {datetime.now(UTC):%H:%M:%S UTC on %Y-%m-%d} it had"
                 f" saved {so_far}. The page reloads itself. If that time stays the same for long,"
                 " the run has stopped, and the same command resumes it."
             )
-        elif not (
-            about["complete"] or (about["failures"] and all(s["model_sha256"] for s in sound))
-        ):
-            notes.append(
-                f"{run.title} is unfinished ({so_far}). Its errors are the latest measured."
-            )
+        elif not (about["complete"] or only_failures_remain):
+            notes.append(f"{run.title} is unfinished ({so_far}), with the latest errors measured.")
         if altered := _alterations(run):
             notes.append(
                 f"{run.title} learned from an altered stream ({altered}). Its online errors are"
@@ -62,7 +59,9 @@ def notes(selection: Selection, is_running: bool = False) -> list[str]:
             )
     aspects = {
         "data": lambda run: run.results.attrs["data"]["description"],
-        "parts, so their online errors cannot be compared": lambda run: run.problem.multiclass,
+        "multiclass scheme, and so in what their online errors count": lambda run: (
+            run.problem.multiclass
+        ),
         "pairs": lambda run: ",".join(run.results.attrs["spec"].get("pairs", ["all"])),
         "held-out examples": lambda run: run.results.attrs["spec"].get("validation", "none"),
         "number of examples": lambda run: f"{run.results.attrs['examples']:,}",

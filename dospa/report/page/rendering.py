@@ -4,11 +4,10 @@ import base64
 import hashlib
 import re
 from contextlib import suppress
-from functools import partial
 
 import jinja2
 
-from dospa.report.figures import canvas
+from dospa.report.figures.canvas import WIDTH, house_style, render_figure
 from dospa.report.page import lead
 from dospa.report.page.notes import notes
 from dospa.report.page.provenance import repeat_command
@@ -32,17 +31,18 @@ def _file_stem(name: str) -> str:
 
 
 def render(
-    selection: Selection, assets: str, width: float, pdf: bool, is_running: bool
+    selection: Selection, assets: str, is_running: bool, width: float = WIDTH, pdf: bool = False
 ) -> tuple[str, dict[str, bytes]]:
     """The page, and the files that go in the folder `assets` beside it."""
-    files, shown = {}, []
-    with canvas.house_style(width, embeds_fonts=pdf):
+    files: dict[str, bytes] = {}
+    shown = []
+    with house_style(width, embeds_fonts=pdf):
         for section in sections(selection):
             drawings, table = {}, None
             for name, draw in section.figures.items():
                 with suppress(NothingToShowError):
-                    stem, bound = _file_stem(name), partial(draw, selection=selection)
-                    drawings[stem], contents = canvas.render(bound, width, pdf)
+                    stem = _file_stem(name)
+                    drawings[stem], contents = render_figure(draw, selection, width, pdf)
                     files |= {f"{stem}.{suffix}": contents[suffix] for suffix in contents}
             with suppress(NothingToShowError):
                 if section.table and len((found := section.table(selection)).records):

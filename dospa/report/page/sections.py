@@ -7,8 +7,8 @@ from functools import partial
 from matplotlib.axes import Axes
 
 from dospa.report.figures import curves
-from dospa.report.figures.drawing import Drawing
-from dospa.report.figures.plotting import FIGURES, Draw, measure_figures
+from dospa.report.figures.drawing import Draw, Drawing
+from dospa.report.figures.plotting import FIGURES, measure_figures
 from dospa.report.results.selection import Family, Selection
 from dospa.report.tables import learners, parts
 from dospa.report.tables.table import ReportTable

@@ -1,7 +1,8 @@
 """Putting a report on disk without touching anything that dospa did not make."""
 
+from typing import Any
+
 from dospa.errors import DospaError
-from dospa.report.figures.canvas import WIDTH
 from dospa.report.page.rendering import render
 from dospa.report.results.selection import Selection
 from dospa.storage import formats
@@ -11,20 +12,13 @@ _MARK = b'<meta name="generator" content="dospa">'
 _FILE_LIST = ".dospa-report.json"
 
 
-def write_report(
-    selection: Selection,
-    folder: Folder,
-    name: str,
-    width: float = WIDTH,
-    pdf: bool = False,
-    is_running: bool = False,
-) -> None:
-    """Write the page `name`, and its figures and tables to a folder named after it."""
+def write_report(selection: Selection, folder: Folder, name: str, **options: Any) -> None:
+    """Write the page `name`, and a folder of its files beside it. `options` go to `render`."""
     if not name.lower().endswith((".html", ".htm")):
         raise DospaError(f"a report's name must end in .html, and {name!r} does not")
     assets_name = f"{name.rpartition('.')[0]}_files"
     assets = folder / assets_name
-    page, files = render(selection, assets_name, width, pdf, is_running)
+    page, files = render(selection, assets_name, **options)
 
     ours = set((assets.read_json(_FILE_LIST) or {}).get("files", ()))
     present = set(assets.names())

@@ -14,7 +14,7 @@ from dospa.report.results.choice import Choice, only_pairs
 from dospa.report.results.palette import Palette
 from dospa.report.results.run_settings import settings_of
 from dospa.report.results.runs import Run
-from dospa.report.results.selection import Selection, families_of
+from dospa.report.results.selection import Family, Selection, families_of
 from dospa.runs.output.regret_file import regret_of
 from dospa.runs.output.results import are_whole_results, with_parts
 from dospa.runs.output.results_file import load_results
@@ -42,7 +42,7 @@ def select(runs: Runs, latest: bool = False, **chosen: Any) -> Selection:
         learners=[str(name) for r in loaded for name in (*r.family.values, *r.learner.values)],
         models=[str(model) for results in loaded for model in results.model.values],
     )
-    palette, families = Palette(loaded), []
+    palette, families = Palette(loaded), list[Family]()
     for title, results in zip(titles, loaded, strict=True):
         folder = results.attrs.get("folder")
         regret = with_parts(r) if folder and (r := regret_of(Folder.at(folder), results)) else None

@@ -37,9 +37,8 @@ class Palette:
     """
 
     def __init__(self, runs: list[xr.Dataset]) -> None:
-        families, all_ranks = (
-            np.hstack([r[key].values for r in runs]) for key in ("family", "rank")
-        )
+        families = np.hstack([results.family.values for results in runs])
+        all_ranks = np.hstack([results["rank"].values for results in runs])
         ranks = np.unique(all_ranks[all_ranks > 0])
         shades = np.linspace(0.82, 0.08, len(ranks)) if len(ranks) != 1 else np.array([0.45])
         scale = matplotlib.colormaps["plasma"]

@@ -4,6 +4,8 @@ from typing import Any
 
 from dospa.data.infimnist.generator import Generator
 from dospa.data.source import DataInfo
+from dospa.learners.multiclass import make_problem
+from dospa.learners.one_vs_one import Pairs
 from dospa.runs.spec import Spec
 from dospa.settings import Settings
 
@@ -17,6 +19,7 @@ def _changed(settings: Settings | None) -> list[str]:
 
 def settings_of(spec: Spec, data: DataInfo) -> dict[str, Any]:
     """Everything but the learners. Tables give only the options that are not at their defaults."""
+    problem = make_problem(spec.multiclass, data.classes, spec.pairs)
     generator = Generator.parse(data.generator) if data.generator else None
     return {
         "data": (spec.data or "infimnist").rstrip("/").split("/")[-1],
@@ -24,7 +27,8 @@ def settings_of(spec: Spec, data: DataInfo) -> dict[str, Any]:
         "examples": spec.examples,
         "passes": spec.passes,
         "features": "/".join([spec.features.kind, *_changed(spec.features)]),
-        "pairs": ",".join(spec.pairs or ["all"]),
+        "multiclass": problem.multiclass,
+        "pairs": ",".join(spec.pairs or ["all"]) if isinstance(problem, Pairs) else None,
         "seed": spec.seed,
         "validation": spec.validation,
         "stream": "/".join(_changed(spec.stream)) or None,

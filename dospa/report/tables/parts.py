@@ -49,13 +49,11 @@ def classes(selection: Selection) -> ReportTable:
     learner, model = selection.require_leader()
     if learner.wrong(model) is None:
         raise NothingToShowError("errors by class need predictions among all classes")
-    names, taken_for, rows = learner.run.class_names, {}, []
-    for (true, predicted), times in learner.confusion(model).most_common():
-        if true != predicted:
-            taken_for.setdefault(true, (names[predicted], times))
-    for k, (size, error) in learner.class_errors(model).items():
-        rows.append((names[k], error, *taken_for.get(k, (None, 0)), size))
-    rows.sort(key=lambda row: -row[1].low)
+    names, errors = learner.run.class_names, learner.class_errors(model)
+    counts = learner.confusion(model).most_common()[::-1]  # the largest of a class comes last
+    taken_for = {true: (names[said], times) for (true, said), times in counts if true != said}
+    order = sorted(errors, key=lambda k: -errors[k][1].low)
+    rows = [(names[k], errors[k][1], *taken_for.get(k, (None, 0)), errors[k][0]) for k in order]
     records = pd.DataFrame(rows, columns=["class", "error", "most_taken_for", "times", "examples"])
     caption = (
         f"The share of each class's {learner.run.results.scored_on} examples that"

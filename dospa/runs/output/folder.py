@@ -41,12 +41,12 @@ class RunFolder:
         if content is None or content.pop("format", None) != "dospa run":
             return None
 
-        def length_of_model(learner: str) -> int | None:
+        def saved_model(learner: str) -> tuple[int, list[str]] | None:
             model = read_file(self.folder, FittedModel, file_name("model", learner))
-            return model.position if model else None
+            return (model.position, list(model.entry.models)) if model else None
 
         version = content.pop("format_version", None)
-        helpers = length_of_model, partial(list_files, self.folder)
+        helpers = saved_model, partial(list_files, self.folder)
         content = formats.upgrade("run", version, self.folder, content, *helpers)
         return RunManifest.parse(content, self.folder.path(MANIFEST))
 
