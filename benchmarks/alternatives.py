@@ -67,7 +67,7 @@ def _mean_energies(fitted: Any) -> tuple[float, float]:
     """The last iterate's ‖Uz‖² + ‖Vz‖² over its pairs' digits, and that of their mean alone."""
     x, label = mnist.images("train")[:5000], mnist.labels("train")[:5000]
     Z = dospa.to_dense(fitted.features.packer(fitted.info, fitted.fitted)(x, np.arange(len(x))))
-    both = zip(fitted.pairs, fitted.models["last"], strict=True)
+    both = zip(fitted.problem, fitted.models["last"], strict=True)
     projections = [factors @ Z[np.isin(label, pair)].T for pair, factors in both]
     whole = np.mean([np.sum(p**2, axis=(0, 1)).mean() for p in projections])
     return whole, np.mean([np.sum(p.mean(axis=-1) ** 2) for p in projections])

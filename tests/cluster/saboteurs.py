@@ -4,13 +4,14 @@ import os
 import signal
 import threading
 import time
+from typing import ClassVar
 
 import numpy as np
 from distributed import get_worker
 from threadpoolctl import threadpool_info
 
 import dospa
-from dospa.learners.pa.linear import Linear
+from dospa.learners.pa import linear
 
 # Of this worker process.
 batch_starts = []
@@ -19,6 +20,10 @@ mended = False
 roll_call = None
 answered = set()
 pairs_by_worker = {}
+
+
+class Linear(linear.Linear):
+    releases_gil: ClassVar = False  # so that every worker gets tasks
 
 
 def name(kind):

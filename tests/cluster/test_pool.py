@@ -13,7 +13,6 @@ from distributed import Client
 
 import dospa
 from dospa.data.source import BLOCK
-from dospa.runs.engine import driver
 from tests.cluster import saboteurs
 from tests.cluster.harness import TINY, wait_until
 from tests.support import digests
@@ -70,8 +69,7 @@ with one_blas_thread():
 
 
 @pytest.mark.slow
-def test_what_the_cluster_holds_does_not_grow_with_the_run(run, client, monkeypatch):
-    monkeypatch.setattr(driver, "SEGMENT_SECONDS", 0)  # a block a segment
+def test_what_the_cluster_holds_does_not_grow_with_the_run(run, client):
     held, memory = {}, {}
 
     def count_tasks():
@@ -82,7 +80,7 @@ def test_what_the_cluster_holds_does_not_grow_with_the_run(run, client, monkeypa
         sizes = client.run(lambda: psutil.Process().memory_info().rss)
         memory[event.done // BLOCK] = sum(sizes.values())
 
-    run(progress=watch, **TINY | {"examples": 60 * BLOCK})
+    run(progress=watch, checkpoint_seconds=0, **TINY | {"examples": 60 * BLOCK})
     assert max(held[block] for block in range(40, 60)) <= 2 * max(held[b] for b in range(1, 20))
     assert memory[59] < memory[20] + 50e6  # the 39 blocks between hold 400 MB for this pair
     wait_until(lambda: count_tasks() == 0, "the scheduler to forget the run", 20)
@@ -91,7 +89,7 @@ def test_what_the_cluster_holds_does_not_grow_with_the_run(run, client, monkeypa
 def test_large_state_stays_out_of_the_graph(run, tmp_path):
     keys = {"learners": ["dos-64"], "pairs": ["0-1", "2-3", "4-9"], "out": tmp_path / "run"}
     run(examples=BLOCK, **keys)
-    size = (tmp_path / "run/checkpoints/dos-64.safetensors").stat().st_size
+    size = sum(file.stat().st_size for file in tmp_path.glob("run/checkpoints/*"))
     limit = {"distributed.admin.large-graph-warning-threshold": 50_000}
     with dask.config.set(limit), warnings.catch_warnings():
         warnings.filterwarnings("error", "Sending large graph")

@@ -19,7 +19,7 @@ import json, dospa, dospa.cli.commands
 for name in dospa.__all__:
     getattr(dospa, name)
 keys = dict(data="infimnist", out="run", workers=2, **{TINY})
-shared = dospa.dry_run(**keys)["shared_memory_bytes"]
+shared = dospa.dry_run(**keys)["shared_memory_bytes"] > 0
 dospa.run(**keys)
 print(json.dumps([shared, dospa.load_results("run").model_sha256.item()]))
 """
@@ -29,5 +29,5 @@ print(json.dumps([shared, dospa.load_results("run").model_sha256.item()]))
 def test_every_name_loads_and_a_run_works_without_the_modules_of_unix(start, run, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(LIKE_WINDOWS)
     driver = start(sys.executable, "-c", SCRIPT, cwd=tmp_path, env={"PYTHONPATH": tmp_path})
-    assert driver.result() == [0, digests(run(**TINY))["linear"]]
+    assert driver.result() == [True, digests(run(**TINY))["linear"]]
     assert not driver.stderr and (tmp_path / "run/report.html").exists()

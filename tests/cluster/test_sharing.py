@@ -7,7 +7,7 @@ import pytest
 from distributed import Client
 
 from dospa.cluster import leases
-from dospa.cluster.census import Census
+from dospa.cluster.health import WorkerHealth
 from dospa.cluster.leases import Leases
 from dospa.progress import ignore
 from tests.cluster import saboteurs
@@ -68,21 +68,21 @@ def test_a_run_makes_room_for_a_second_and_takes_it_back(three, run):
 def test_runs_that_start_together_part_and_a_dead_one_is_forgotten(three, monkeypatch):
     monkeypatch.setattr(leases, "POLL_SECONDS", -1)
     monkeypatch.setattr(leases, "_LEASE_SECONDS", 3)
-    census = Census(three, ignore)
-    census.take()
+    health = WorkerHealth(three, ignore)
+    health.take()
 
     def choose(own, wanted):
         return own.choose(own.fair_share(wanted), {})[0]
 
-    runs = [Leases(census), Leases(census)]
+    runs = [Leases(health), Leases(health)]
     for own, threads in zip(runs, [choose(own, 1) for own in runs], strict=True):
         own.hold(threads)
     (a,), (b,) = (choose(own, 1) for own in runs)
     assert a != b
 
     def third_gets_all():
-        census.take()
-        return len(choose(Leases(census), 45)) == 3
+        health.take()
+        return len(choose(Leases(health), 45)) == 3
 
     assert not third_gets_all()
     wait_until(third_gets_all, "the leases to end", 20)

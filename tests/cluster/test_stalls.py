@@ -12,7 +12,7 @@ import psutil
 import pytest
 from distributed import Client
 
-from dospa.cluster import census
+from dospa.cluster import health
 from tests.cluster import saboteurs
 from tests.cluster.harness import start_scheduler, start_worker
 from tests.support import ROOT, digests
@@ -111,7 +111,7 @@ def test_a_worker_that_is_frozen_as_the_work_moves_does_not_hang_the_run(three_w
 
 
 def test_a_worker_with_someone_elses_long_task_is_left_to_it(threads, run, monkeypatch):
-    monkeypatch.setattr(census, "_BUSY_SECONDS", 1)
+    monkeypatch.setattr(health, "_BUSY_SECONDS", 1)
     events, keys = [], KEYS | {"examples": 2000, "learners": ["linear"]}
     with threads(2, 1) as cluster, Client(cluster, set_as_default=False) as client:
         end, busy = distributed.Event(client=client), min(client.nthreads())
@@ -126,9 +126,9 @@ def test_a_worker_with_someone_elses_long_task_is_left_to_it(threads, run, monke
 def test_a_silence_that_ended_is_waited_out_next_time(monkeypatch):
     """As that of a task that holds the GIL for 20 seconds."""
     clock, events = SimpleNamespace(now=0.0), []
-    monkeypatch.setattr(census, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(health, "time", SimpleNamespace(monotonic=lambda: clock.now))
     report = {"name": 0, "status": "running", "nthreads": 1, "memory_limit": 0}
-    watch = census.Census(None, events.append)
+    watch = health.WorkerHealth(None, events.append)
     watch.ask = lambda _: {"workers": {"tcp://a": report | {"last_seen": clock.now // 20}}}
     for clock.now in range(20, 100):
         watch.take()

@@ -1,19 +1,18 @@
 import tracemalloc
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
 import pytest
 from distributed import Client
 
 import dospa
+from dospa.cluster import open_pool
 from dospa.data import holdout
 from dospa.data.infimnist import mnist
 from dospa.data.infimnist.generator import Infimnist
 from dospa.data.source import BLOCK
 from dospa.data.stream import Stream
-from dospa.runs.engine.context import TaskContext
-from dospa.runs.engine.training import TrainResult, prepare, train
+from dospa.models.select import load_models
 from dospa.runs.plan import make_plan
 
 DIGITS = np.arange(10)
@@ -38,19 +37,18 @@ def test_no_test_or_validation_digit_reaches_training_or_fitting(monkeypatch, tm
     keys = {"data": "infimnist", "examples": 130_000, "validation": 20_000, "pairs": "4-9"}
     plan = make_plan(dospa.Spec(learners=learners, features=features, out=tmp_path / "run", **keys))
 
+    monkeypatch.setattr(open_pool, "runs_here", lambda *_: True)  # where the digits are replaced
+
     def learn(images):
         monkeypatch.setattr(mnist, "images", images.get)
-        setups = dict.fromkeys(learners, plan.setup)
-        seen = dict.fromkeys(learners, np.zeros(10, bool))
-        shared = plan.stream, None, plan.pairs, plan.spec.features
-        fitted, prepared = prepare(
-            TaskContext(*shared, {}, plan.entries, setups, seen), learners[-1:]
-        )
-        setups = {n: replace(s, prepared=prepared.get(n, {})) for n, s in setups.items()}
-        context = TaskContext(*shared, fitted, plan.entries, setups, seen)
-        states = train(context, plan.partition(1)[0], TrainResult({}), 0, 130_000).states
+        out = tmp_path / f"run{len(list(tmp_path.iterdir()))}"
+        dospa.run(learners=learners, features=features, out=out, report=False, **keys)
+        models = load_models(out)
         return b"".join(
-            a.tobytes() for arrays in (fitted, *states.values()) for a in arrays.values()
+            array.tobytes()
+            for fitted in models
+            for arrays in (fitted.fitted, fitted.prepared, fitted.arrays)
+            for array in arrays.values()
         )
 
     held = plan.stream.read_evaluation(True, DIGITS, 0).position

@@ -26,7 +26,7 @@ def test_evaluating_on_several_blocks_agrees_with_numpy(run, store, client):
     data = xr.open_zarr(store, group="train").load()
     own, (saved,) = np.isin(data.label, (3, 5, 8)), load_models(folder)
     pair_scores = reference.scores(saved.models["tail"], reference.rows(data.x.values[own]))
-    wrong = np.sum(reference.vote(pair_scores, saved.pairs) != data.label.values[own])
+    wrong = np.sum(reference.vote(pair_scores, list(saved.problem)) != data.label.values[own])
     assert scores["size"] == own.sum()
     assert abs(scores.mistakes.sel(model="tail") - wrong) <= 1
 

@@ -29,10 +29,10 @@ def test_256_classes_get_right_errors_and_a_small_report_that_names_the_hardest(
     )
 
     (saved,) = load_models(out)
-    first, second = np.array(saved.pairs).T
+    first, second = np.array(list(saved.problem)).T
     for model, weights in saved.models.items():
         scores = reference.scores(weights, reference.rows(test_x, saved.setup.bias))
-        predicted = reference.vote(scores, saved.pairs)
+        predicted = reference.vote(scores, list(saved.problem))
         wrong = np.where(scores < 0, first, second) == test[:, None]
         final = results.sel(learner="linear", model=model).isel(test_point=-1)
         np.testing.assert_array_equal(final.prediction, predicted)

@@ -35,7 +35,7 @@ def table(folder, name):
 
 def wrong_answers(saved, model):
     scores = reference.scores(saved.models[model], reference.rows(mnist.images("test")))
-    return reference.vote(scores, saved.pairs) != mnist.labels("test")
+    return reference.vote(scores, list(saved.problem)) != mnist.labels("test")
 
 
 def test_the_headline_is_what_numpy_finds_from_the_saved_models(sweep):

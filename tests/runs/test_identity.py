@@ -1,5 +1,6 @@
 """A result belongs to its data, its settings and its code."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -162,8 +163,11 @@ def test_the_files_of_another_run_are_refused(run, tmp_path, other, what):
     ours, theirs = tmp_path / "ours", tmp_path / "theirs"
     run(out=ours, **KEYS)
     run(out=theirs, **KEYS | other)
-    checkpoint, model = "checkpoints/linear.safetensors", "models/linear.safetensors"
-    shutil.copy(theirs / checkpoint, ours / checkpoint)
+    (checkpoint,), (foreign,) = (
+        json.loads((f / "run.json").read_text())["files"] for f in (ours, theirs)
+    )
+    model = "models/linear.safetensors"
+    shutil.copy(theirs / foreign, ours / checkpoint)
     before = files_of(ours)
     with pytest.raises(dospa.DospaError, match=f"{checkpoint} is from another run.* {what}"):
         run(out=ours, **KEYS | {"examples": 67_000})

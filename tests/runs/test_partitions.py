@@ -4,7 +4,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from dospa.learners.batch import all_pairs
+from dospa.learners.one_vs_one import Pairs
 from dospa.runs.partitions import assign, useful_threads
 from tests.support import digests, first_is_quick
 
@@ -17,26 +17,26 @@ SAME_BITS = [
 
 
 def make_partitions(costs, pairs, threads, pairs_per_task=None):
-    return [partition for partition, _ in assign(costs, pairs, [1] * threads, pairs_per_task)]
+    return [p for share in assign(costs, pairs, [1] * threads, pairs_per_task) for p in share]
 
 
 def test_pairs_per_task_cuts_each_threads_share():
-    sizes = [len(part.pairs) for part in make_partitions(COSTS, all_pairs(10), 2, 10)]
+    sizes = [len(part.parts) for part in make_partitions(COSTS, Pairs.of(10), 2, 10)]
     assert sizes == [10, 10, 3, 10, 10, 2]
 
 
 @pytest.mark.parametrize("threads", [1, 2, 3, 7, 16, 44, 45, 90, 500])
 def test_partitions_cover_every_learner_and_pair_once(threads):
-    partitions = make_partitions(COSTS, all_pairs(10), threads)
-    covered = Counter(unit for part in partitions for unit in product(part.learners, part.pairs))
-    assert covered == Counter(product(COSTS, all_pairs(10)))
+    partitions = make_partitions(COSTS, Pairs.of(10), threads)
+    covered = Counter(unit for part in partitions for unit in product(part.learners, part.parts))
+    assert covered == Counter(product(COSTS, range(45)))
     assert len(partitions) <= threads
 
 
 def test_two_threads_get_even_partitions_that_have_classes_in_common():
-    small, large = sorted(make_partitions(COSTS, all_pairs(10), 2), key=lambda s: len(s.pairs))
-    assert len(large.pairs) - len(small.pairs) <= 3
-    assert min(len({c for pair in part.pairs for c in pair}) for part in (small, large)) <= 8
+    small, large = sorted(make_partitions(COSTS, Pairs.of(10), 2), key=lambda s: len(s.parts))
+    assert len(large.parts) - len(small.parts) <= 3
+    assert min(len(Pairs.of(10).take(part.parts).classes) for part in (small, large)) <= 8
     assert useful_threads(COSTS, 45) == 90
 
 
@@ -55,7 +55,17 @@ def test_results_do_not_depend_on_workers_grouping_or_storage(run, store, keys):
 
 @pytest.mark.parametrize("threads", [2, 45, 450])
 def test_many_classes_give_even_groups_with_few_classes_each(threads):
-    groups = [part.pairs for part in make_partitions({"linear": 1.0}, all_pairs(256), threads)]
+    groups = [
+        Pairs.of(256).array[part.parts]
+        for part in make_partitions({"linear": 1.0}, Pairs.of(256), threads)
+    ]
     assert max(map(len, groups)) - min(map(len, groups)) <= 1
     fewest = (2 * len(groups[0])) ** 0.5  # if they were all the pairs of their classes
     assert np.mean([len(np.unique(group)) for group in groups]) < 1.6 * fewest
+
+
+def test_many_learners_are_divided_whole_and_by_speed():
+    costs = {f"linear/seed={seed}": 1.0 for seed in range(90)}
+    (fast,), (slow,) = assign(costs, Pairs.of(10), [1, 0.5], None)
+    assert (len(fast.learners), len(slow.learners)) == (60, 30)
+    assert len(fast.parts) == len(slow.parts) == 45

@@ -145,11 +145,12 @@ def test_a_second_driver_is_refused(run, tmp_path):
     assert refusals
 
 
-def test_a_damaged_checkpoint_is_named_and_can_be_removed(run, tmp_path):
+@pytest.mark.parametrize("file", ["linear@*[0-9a-f][0-9a-f].safetensors", "linear@*.0.safetensors"])
+def test_a_damaged_checkpoint_is_named_and_can_be_removed(run, tmp_path, file):
     keys = {"learners": ["linear"], "pairs": PAIRS}
     run(examples=N, out=tmp_path / "run", **keys)
-    checkpoint = tmp_path / "run/checkpoints/linear.safetensors"
-    checkpoint.write_bytes(checkpoint.read_bytes()[:-1] + b"?")
+    (checkpoint,) = (tmp_path / "run/checkpoints").glob(file)
+    checkpoint.write_bytes(checkpoint.read_bytes()[:-4] + b"????")
     with pytest.raises(dospa.DospaError, match=f"{checkpoint} is damaged"):
         run(examples=N + 1, out=tmp_path / "run", **keys)
     checkpoint.unlink()

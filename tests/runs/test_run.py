@@ -75,11 +75,13 @@ def test_saved_models_give_the_reported_errors_in_plain_numpy(run):
             scores, final = reference.scores(weights, Z), results.isel(test_point=-1)
             final = final.sel(learner=saved.name, model=model)
             # Float32 may put a score that is all but zero on the other side.
-            assert np.sum(reference.vote(scores, saved.pairs) != final.prediction.values) <= 1
+            assert (
+                np.sum(reference.vote(scores, list(saved.problem)) != final.prediction.values) <= 1
+            )
             assert final.test_error == np.mean(final.prediction.values != labels)
             wrong = [
                 np.sum(s[labels == i] < 0) + np.sum(s[labels == j] >= 0)
-                for s, (i, j) in zip(scores.T, saved.pairs, strict=True)
+                for s, (i, j) in zip(scores.T, list(saved.problem), strict=True)
             ]
             assert np.abs(final.pair_test_mistakes - wrong).sum() <= 1
 

@@ -7,6 +7,7 @@ import pytest
 
 import dospa
 from dospa.data.source import BLOCK
+from dospa.runs.engine.pace import Pace
 from tests.cluster import saboteurs
 from tests.cluster.harness import LONG, summary_of, undisturbed, wait_until
 from tests.cluster.saboteurs import name
@@ -25,7 +26,10 @@ def linear_digest(run):
     return digests(run(learners=["linear"], **KEYS))["linear"]
 
 
-def test_a_task_that_keeps_failing_is_named_and_work_is_kept(run, client, tmp_path, linear_digest):
+def test_a_task_that_keeps_failing_is_named_and_work_is_kept(
+    run, client, tmp_path, linear_digest, monkeypatch
+):
+    monkeypatch.setattr(Pace, "observe", lambda *_: None)  # a block a segment
     learner, events = name(saboteurs.Failing), []
     keys = KEYS | {"learners": [learner], "out": tmp_path / "run"}
     with pytest.raises(dospa.DospaError, match="on pair 4-9 failed: KeyError: 'no such luck'"):
