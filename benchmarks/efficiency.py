@@ -1,12 +1,14 @@
 """How busy the driver keeps many threads. They only sleep, so two cores can play them all."""
 
+import multiprocessing
 import time
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from distributed import Client
+from distributed import Client, get_task_stream
 
 import dospa
 from benchmarks.common import Line, timed_run
@@ -46,16 +48,35 @@ class Sleeper(dospa.Learner):
         return np.zeros((rows.n_rows, len(pairs)), np.float32)
 
 
-def efficiency(scratch: Path, threads: int) -> Line:
+def _drive(scratch: Path, address: str, security: Any, keys: dict[str, Any]) -> tuple[float, float]:
+    with Client(address, security=security) as client:
+        return timed_run(scratch, client, **keys)[:2]
+
+
+def efficiency(scratch: Path, threads: int) -> Iterator[Line]:
+    """The scheduler is in this process, and the driver in another."""
     learners = [{"kind": f"{__name__}:Sleeper", "seed": list(range(threads // 45))}]
     keys = {"data": f"{__name__}:Blanks", "examples": EXAMPLES, "learners": learners}
     with (
         local_cluster(n_workers=5, threads_per_worker=threads // 5) as cluster,
-        Client(cluster) as client,
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as driver,
     ):
-        run = timed_run(scratch, client, **keys)
-    return Line(f"Sleeping, against the whole run, at {threads} threads", SECONDS, run.seconds, "s")
+        arguments, before = (cluster.scheduler_address, cluster.security, keys), time.process_time()
+        run, in_driver = driver.submit(_drive, scratch, *arguments).result()
+        in_scheduler = time.process_time() - before
+    yield Line(f"Sleeping, against the whole run, at {threads:,} threads", SECONDS, run, "s")
+    yield Line("— the driver's processor time, against the run", in_driver, run, "s")
+    yield Line("— the scheduler's, with the warm-up", in_scheduler, run, "s")
+
+
+def count_tasks(scratch: Path) -> Line:
+    with dospa.connect(useful_workers=2) as client, get_task_stream(client) as stream:
+        keys = {"data": "infimnist", "examples": "3M", "learners": "dos-8", "report": False}
+        dospa.run(cluster=client, out=scratch / "tasks", **keys)
+    return Line("Dask tasks of a `dos-8` run of 3M on two workers", len(stream.data), None, "")
 
 
 def measure(scratch: Path) -> Iterator[Line]:
-    return (efficiency(scratch, threads) for threads in (45, 450))
+    yield count_tasks(scratch)
+    for threads in (45, 450, 2025):
+        yield from efficiency(scratch, threads)

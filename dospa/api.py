@@ -6,6 +6,7 @@ from typing import Any
 import xarray as xr
 
 from dospa.cluster.connect import Cluster, Target
+from dospa.cluster.open_pool import runs_here
 from dospa.data.store.reader import Store
 from dospa.errors import DospaError, LearnerError
 from dospa.models.certificates import certify_pairs
@@ -76,7 +77,8 @@ def dry_run(spec: SpecLike = None, *, cluster: Cluster = None, **keys: Any) -> d
     with spec_with_store(spec, keys, ignore, is_trial=True) as loaded:
         plan, target, _ = _resolve(loaded, cluster, keys)
     RunFolder(plan.folder).admit(plan)
-    description = plan.describe(target.expected_threads(plan.threads_to_start(target.is_local)))
+    threads = target.expected_threads(plan.threads_to_start(target.is_local))
+    description = plan.describe(threads, not runs_here(target, plan.seconds))
     try:
         require_resources(plan, target)
     except DospaError as shortage:

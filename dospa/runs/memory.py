@@ -43,3 +43,7 @@ class Memory:
     @property
     def driver(self) -> int:
         return ceil(_DRIVER_BYTES + 2 * self.models + 3 * self.histories + self.prepared)
+
+    def alone(self, threads: int) -> int:
+        """Of a driver that does the training itself."""
+        return ceil(self.driver + self.in_tasks(threads, threads) - self.states)

@@ -193,7 +193,7 @@ class Plan:
         least = self.memory.worker(worker_threads, self.useful_threads)
         return least, self.memory.worker(worker_threads, threads)
 
-    def describe(self, threads: int) -> dict[str, Any]:
+    def describe(self, threads: int, has_workers: bool) -> dict[str, Any]:
         """What `--dry-run` shows. Sizes are estimates."""
         store, memory, together = (
             self.store_to_generate,
@@ -223,8 +223,8 @@ class Plan:
             "store_bytes": bytes_to_write(store) if store else 0,
             "run_bytes": memory.states
             + memory.models * (1 + self.n_test_points * self.spec.keep_models),
-            "driver_memory_bytes": memory.driver,
-            "worker_memory_bytes": memory.worker(together, threads),
+            "driver_memory_bytes": memory.driver if has_workers else memory.alone(threads),
+            "worker_memory_bytes": memory.worker(together, threads) if has_workers else None,
             "shared_memory_bytes": memory.blocks(together) * memory.block * (together > 1),
         }
 
