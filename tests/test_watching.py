@@ -6,14 +6,14 @@ from collections import Counter
 
 import nbformat
 import pytest
+from dospa.runs.engine.evaluating import SegmentResult
+from dospa.runs.engine.standings import Standings
 from nbclient import NotebookClient
 
 import dospa
 from dospa.cli import progress as displays
 from dospa.progress import Event, Standing
 from dospa.runs.engine.context import Usage
-from dospa.runs.engine.evaluating import SegmentResult
-from dospa.runs.engine.standings import Standings
 from dospa.runs.plan import make_plan
 from dospa.watching import Stage, Watch
 from tests.support import DOSPA, ROOT
@@ -116,6 +116,6 @@ def test_the_notebook_runs_and_shows_a_bar_and_tables(tmp_path):
     _, (bar,), (table,), (figure,), _, (runs,), (part,) = outputs
     assert '<progress value="200000" max="200000">' in bar.data["text/html"]
     error = dospa.inspect(tmp_path / "runs/notebook")["learners"]["dos-8"]["test_error"]["tail"]
-    assert f"<td>{error:.2%}</td></tr></tbody>" in table.data["text/html"]
+    assert f"<td>{error:.2%}</td></tr></tbody>" in "".join(table.data["text/html"].split())
     assert "image/png" in figure.data and "dos-8" in runs.data["text/html"]
     assert "xarray.Dataset" in part.data["text/html"] and "<td>" not in part.data["text/html"][:300]

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 # The escaping of pandas misses < > | [ and *.
 _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -30,7 +31,7 @@ def spreadsheet_safe(value: Any) -> Any:
     Args:
         value: Anything. Numbers, and text that is a plain number, stay as they are.
     """
-    if isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value):
+    if isinstance(value, str) and _FORMULA.match(value):
         return value if re.fullmatch(r"[+-]\d+(\.\d+)?", value) else "'" + value
     return value
 

@@ -1,8 +1,7 @@
 import pytest
 
 import dospa
-
-HOSTILE = "<script>alert(1)</script> 50%_a&b $x$"
+from tests.report.support import HOSTILE
 
 
 @pytest.fixture(scope="package")

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 import dospa
-from tests.report.test_report import browser_page, table
+from tests.report.support import browser_page, table
 from tests.support import interrupt_at
 
 KEYS = {"learners": "linear", "pairs": "4-9", "checkpoint_seconds": 0, "report": True}

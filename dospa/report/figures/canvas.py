@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import matplotlib.style
-from matplotlib.backends.backend_svg import FigureCanvasSVG
+from matplotlib.backends.backend_svg import FigureCanvasSVG, RendererSVG
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
@@ -36,6 +36,15 @@ _STYLE: dict[Any, Any] = {
     "svg.hashsalt": "dospa",
     "pdf.fonttype": 42,
 }
+
+
+class _Canvas(FigureCanvasSVG):
+    """A renderer remembers the sizes of texts, so all figures are laid out with the same one."""
+
+    _renderer = RendererSVG(1, 1, io.StringIO())
+
+    def get_renderer(self) -> RendererSVG:
+        return self._renderer
 
 
 def parse_width(width: float | str) -> float:
@@ -66,7 +75,7 @@ def render_figure(
     draw: Draw, selection: Selection, width: float, pdf: bool
 ) -> tuple[Drawing, dict[str, bytes]]:
     """The drawing, and its files by their suffixes."""
-    figure = FigureCanvasSVG(Figure(figsize=(width, width), dpi=72)).figure
+    figure = _Canvas(Figure(figsize=(width, width), dpi=72)).figure
     drawing = draw(axes := figure.add_subplot(), selection)
     font = matplotlib.rcParams["font.size"] / 72  # in inches
     characters = int(width / (0.6 * font))

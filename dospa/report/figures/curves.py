@@ -28,7 +28,8 @@ def shown_points(points: np.ndarray) -> np.ndarray:
 def points_per_doubling(run: Run) -> int:
     """Runs with many parts count less often, down to once in each doubling of the stream."""
     doublings = np.log2(run.results.point.values).astype(int)
-    return int(np.bincount(doublings[:-1]).max(initial=1))
+    # The second most, since the end of the first pass adds a point to one doubling.
+    return max(1, int(np.sort(np.bincount(doublings[:-1], minlength=2))[-2]))
 
 
 def _training_curves(axes: Axes, selection: Selection, key: str, values: _Values) -> Curves:

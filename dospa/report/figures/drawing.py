@@ -5,7 +5,8 @@ A figure labels its lines, but sets no title, legend or size: the report and `do
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from functools import lru_cache
+from typing import Literal
 
 import matplotlib
 import numpy as np
@@ -65,18 +66,18 @@ def show_number(number: float) -> str:
     return format_count(round(number)) if number >= 1000 else f"{number:g}"
 
 
-def log_ticks(low: float, high: float, about: int) -> np.ndarray:
+@lru_cache  # matplotlib asks for an axis's ticks many times as it lays out a figure
+def log_ticks(low: float, high: float, about: int) -> list[float]:
     """Round numbers between the two. Powers of ten alone would leave a short range bare."""
     locator: Locator = MaxNLocator(about + 1, steps=[1, 2, 5, 10], min_n_ticks=about)
     for multiples in (1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,):
         if len(multiples) * np.log10(high / low) >= about:
             locator = LogLocator(subs=multiples, numticks=8)
-    ticks = np.array(locator.tick_values(low, high))
-    return ticks[(low <= ticks) & (ticks <= high)]
+    return [tick for tick in locator.tick_values(low, high) if low <= tick <= high]
 
 
 class _LogTicks(Locator):
-    def __call__(self) -> Any:
+    def __call__(self) -> list[float]:
         assert self.axis
         low, high = sorted(self.axis.get_view_interval())
         return log_ticks(low, high, about=3)

@@ -26,7 +26,7 @@ def _log_scale(values: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray, 
     """The values' places from 0 to 1, at most `limit` ticks, and their places. Zero is at 0."""
     positive = values[values > 0]
     low, high = (positive.min() / 1.1, positive.max() * 1.1) if len(positive) else (0.01, 1.0)
-    ticks = drawing.log_ticks(low, high, about=2)
+    ticks = np.array(drawing.log_ticks(low, high, about=2))
     ticks = ticks[:: math.ceil(len(ticks) / limit)]
     at, ticks_at = (np.log(np.maximum(v, low) / low) / np.log(high / low) for v in (values, ticks))
     return at, ticks, ticks_at
@@ -44,8 +44,8 @@ def _draw(axes: Axes, names: list[str], x: np.ndarray, rates: Any, styles: list[
         with_gaps = np.pad(lines, ((0, 0), (0, 0), (0, 1)), constant_values=np.nan)
         axes.plot(*with_gaps.reshape(2, -1), **style)
 
-    xs, x_ticks, x_at = _log_scale(x, max(2, 8 // across))
-    ys, y_ticks, y_at = _log_scale(rates, 3)
+    xs, x_ticks, x_at = _log_scale(x, limit := max(2, 9 // across))
+    ys, y_ticks, y_at = _log_scale(rates, limit)
     for at in x_at:
         in_each_panel(at, np.arange(2), color=LIGHT, linewidth=0.6)
     for at in y_at:

@@ -26,7 +26,7 @@ class Run:
     def problem(self) -> Problem:
         return problem_of(self.results)
 
-    @property
+    @cached_property
     def class_names(self) -> np.ndarray:
         return self.results["class"].values
 
@@ -58,7 +58,7 @@ class LearnerResults:
     choice: Choice
 
     def __getitem__(self, variable: str) -> Any:
-        return self.run.results[variable].values[self.number]
+        return self.run.results.variables[variable].values[self.number]
 
     def final(self, variable: str) -> float | None:
         return last_value(self[variable])

@@ -17,7 +17,8 @@ from dospa.data.infimnist import mnist
 from dospa.data.ingest.permutation import permute
 from dospa.data.source import BLOCK
 from dospa.data.store.reader import Store
-from dospa.report import loading, tables
+from dospa.report.results.loading import select
+from dospa.report.tables.parts import all_parts
 from tests.data.files import blobs, idx, libsvm, stored, write
 from tests.support import PLAIN, digests, files_of
 
@@ -202,7 +203,7 @@ def test_a_run_and_its_report_work_on_other_data(tmp_path, run, classes):
         cells = [cell for row in csv.reader(lines) for cell in row if "=1+1" in cell]
         assert cells and not any(cell.startswith("=") for cell in cells)
         # No .tex file of a report names a class, so take the table that does.
-        latex = tables.pairs(loading.load_study(results)).latex()
+        latex = all_parts(select(results)).latex()
         latex += "".join(path.read_text() for path in folder.rglob("*.tex"))
         assert r"50\%\_a\&b" in latex and "50%_" not in latex
 

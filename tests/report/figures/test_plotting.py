@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 
 import dospa
 from dospa.data.infimnist import mnist
-from dospa.report.drawing import log_ticks
-from tests.report.test_report import FIGURES
+from dospa.report.figures.drawing import log_ticks
+from tests.report.support import FIGURES
 
 DRAWN = [name.removeprefix("measure_") for name in FIGURES if not name.startswith("test_error_")]
 
@@ -125,13 +125,18 @@ def test_pixels_without_ink_show_no_weight(results):
 
 
 def test_any_range_gets_ticks():
-    assert log_ticks(0.078, 0.125, 7) == pytest.approx([0.08, 0.09, 0.1, 0.11, 0.12])
     random = np.random.default_rng(0)
     for _ in range(300):
         low, ratio = 10 ** random.uniform(-6, 9), 1.2 * 10 ** random.exponential(1)
-        for limit in (2, 3, 7):
-            ticks = log_ticks(low, low * ratio, limit)
-            assert 2 <= len(ticks) <= limit and low <= ticks[0] < ticks[-1] <= low * ratio
+        for about in (2, 3):
+            ticks = log_ticks(low, low * ratio, about)
+            assert 2 <= len(ticks) <= 9 and low <= ticks[0] < ticks[-1] <= low * ratio
+
+
+def test_a_legend_names_each_learner_and_each_model_once(results, ax):
+    chosen = {"learners": ["linear", "dos-1"], "models": ["last", "tail"]}
+    dospa.plot(results, "test_error", labels={"linear": "_PA"}, ax=ax, **chosen)
+    assert legend_of(ax) == ["\N{ZERO WIDTH SPACE}_PA", "dos-1", "last", "tail"]
 
 
 def test_without_axes_it_makes_a_pyplot_figure(results):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from dospa.report.statistics import mcnemar, wilson
+from dospa.report.results.statistics import mcnemar, wilson
 
 
 @pytest.mark.parametrize(("mistakes", "size"), [(0, 1), (0, 70), (1, 2), (36, 10_000), (9, 9)])

@@ -1,5 +1,3 @@
-import contextlib
-import csv
 import html
 import re
 import shutil
@@ -15,22 +13,11 @@ import dospa
 from dospa.data.infimnist import mnist
 from dospa.models.select import load_models
 from dospa.progress import Event
-from dospa.report.loading import load_study
-from dospa.report.table import Column, Table
-from dospa.report.tables import paired_tests
+from dospa.report.results.loading import select
+from dospa.report.tables.learners import paired_tests
 from tests import reference
-from tests.report.conftest import HOSTILE
+from tests.report.support import FIGURES, HOSTILE, browser_page, table
 from tests.support import PLAIN, dospa_command, first_is_quick, interrupt_at
-
-FIGURES = """cumulative_error recent_error aggressive_updates test_error test_error_linear
-test_error_dos-1 test_error_dos-2 error_by_rank error_by_time pair_map confusion misread
-pair_cumulative_error pair_test_error samples factors measure_hinge_loss measure_step_size
-measure_weight_norm""".split()  # noqa: SIM905
-
-
-def table(folder, name):
-    with (folder / f"{name}.csv").open(newline="", encoding="utf-8") as file:
-        return list(csv.DictReader(file))
 
 
 def wrong_answers(saved, model):
@@ -71,8 +58,8 @@ def test_the_lead_is_chosen_without_the_test_errors(sweep):
 
     results = dospa.load_results(sweep)
     results.test_mistakes.loc[{"learner": "dos-1", "model": "last"}] = 0
-    row, model = load_study(results).leader
-    assert (row.name, model) == (first.name, "average")
+    drawn = dospa.figure_data(results, "confusion").astype(str).to_dict("records")
+    assert drawn == table(sweep / "report_files", "confusion")
 
 
 def test_one_pair_gets_figures_for_two_classes_and_a_plain_title(run, tmp_path):
@@ -81,9 +68,9 @@ def test_one_pair_gets_figures_for_two_classes_and_a_plain_title(run, tmp_path):
     page, files = (out / "report.html").read_text(), out / "report_files"
     assert "<h1>linear for 4 against 9, on 9k INFIMNIST digits</h1>" in page
     assert "0123abcd" not in page and not list(files.glob("pair_*")) + list(files.glob("conf*"))
-    own = np.isin(mnist.labels("train")[:9000], [4, 9]).sum()
+    count = np.isin(mnist.labels("train")[:9000], [4, 9]).sum()
     for figure in ("cumulative_error", "test_error"):
-        assert int(table(files, figure)[-1]["examples"]) == own
+        assert int(table(files, figure)[-1]["examples"]) == count
 
     (saved,), labels = load_models(out), mnist.labels("test")
     x, is_nine = mnist.images("test")[np.isin(labels, [4, 9])], labels[np.isin(labels, [4, 9])] == 9
@@ -121,8 +108,8 @@ def test_the_command_takes_choices_labels_and_a_width(sweep, tmp_path):
     rows = table(files := tmp_path / "part_files", "headline")
     assert [row["learner"] for row in rows[2:]] == ["k=2, $5/seed=2", "linear"]
     assert "average" not in rows[0]
-    own = dospa.load_results(sweep).sel(learner="linear", pair=["3-5", "4-9"], model="tail")
-    pooled = own.pair_test_mistakes[:, -1].sum() / own.pair_test_size.sum()
+    chosen = dospa.load_results(sweep).sel(learner="linear", pair=["3-5", "4-9"], model="tail")
+    pooled = chosen.pair_test_mistakes[:, -1].sum() / chosen.pair_test_size.sum()
     assert float(rows[-1]["tail"]) == pooled
     figure = ElementTree.parse(files / "test_error.svg").getroot()
     assert float(figure.get("width").removesuffix("pt")) == pytest.approx(84 / 25.4 * 72)
@@ -167,9 +154,17 @@ def test_a_comparison_tests_pairs_and_warns_of_other_data(sweep, run, tmp_path):
 def test_other_test_examples_with_the_same_labels_are_not_paired(sweep):
     results = dospa.load_results(sweep).isel(learner=[0])
     data = results.attrs["data"] | {"generator": None}
-    own, other = (results.assign_attrs(data=data | {"identity": name}) for name in "ab")
-    assert len(paired_tests(load_study([own, own])).rows) == 1
-    assert not paired_tests(load_study([own, other])).rows
+    one, other = (results.assign_attrs(data=data | {"identity": name}) for name in "ab")
+    assert len(paired_tests(select([one, one])).records) == 1
+    assert paired_tests(select([one, other])).records.empty
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_figures_of_the_least_width_can_be_laid_out(sweep, tmp_path):
+    labels = {"dos-1": "_a label that is far too long for so narrow a figure"}
+    dospa.write_report(sweep, tmp_path / "narrow.html", width=2, labels=labels, pdf=True)
+    assert "_a label" in (tmp_path / "narrow_files" / "cumulative_error.svg").read_text()
 
 
 @pytest.mark.parametrize("stop_at", [0, 131_072])
@@ -192,24 +187,6 @@ def test_a_report_replaces_only_its_own_files(run, tmp_path, mine):
     with pytest.raises(dospa.DospaError, match="is not from a dospa report"):
         dospa.write_report(folder, tmp_path / "page.html")
     assert (tmp_path / mine).read_text() == "mine"
-
-
-def test_names_stay_text_in_every_format():
-    names = ["<script>x</script>", "=1+1", "50%_a&b", "-3", "[a|b]"]
-    made = Table("t", "", [Column("name", "Name")], [[name] for name in names])
-    assert made.csv().split() == ["name", "<script>x</script>", "'=1+1", "50%_a&b", "-3", "[a|b]"]
-    assert r"50\%\_a\&b \\" in made.latex() and r"{[}a\textbar{}b] \\" in made.latex()
-    assert "&lt;script&gt;" in made.markdown() and r"| \[a\|b\] |" in made.markdown()
-
-
-@contextlib.contextmanager
-def browser_page(width):
-    from playwright.sync_api import sync_playwright
-
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
-        yield browser.new_page(viewport={"width": width, "height": 800})
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")

@@ -6,7 +6,7 @@ import pytest
 import dospa
 from dospa.models.select import load_models
 from tests import reference
-from tests.report.test_report import table
+from tests.report.support import table
 from tests.support import PLAIN
 
 
@@ -41,10 +41,10 @@ def test_256_classes_get_right_errors_and_a_small_report_that_names_the_hardest(
         assert list(dospa.predict(out, test_x, model=model)) == list(names[predicted])
 
     page, files = (out / "report.html").read_text(), out / "report_files"
-    assert len(page) < 1e6 and page.count("<tr>") < 50
+    assert len(page) < 1e6 and page.count("</tr>") < 50
     assert len(table(files, "pairs")) == 32_640 and len(table(files, "classes")) == 256
     for name in ("hardest_pairs", "classes"):
-        leading = re.findall("kind [0-9]+", page.partition(f'<table id="{name}">')[2])[:2]
+        leading = re.findall("kind [0-9]+", page.partition(f'id="{name}">')[2])[:2]
         assert sorted(leading) == ["kind 003", "kind 200"]
     for figure in ("pair_map", "confusion", "pair_test_error"):
         assert "kind 200" in (files / f"{figure}.svg").read_text()
