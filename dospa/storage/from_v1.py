@@ -111,10 +111,10 @@ def run(record: Json, saved_model: SavedModel, *_: Any) -> Json:
     small = min(2**16, 1 << max(data["period"].bit_length() - 5, 0))
     shortest = spec["evaluation"].get("shortest", 2**16 if data["generator"] else small)
     record["test_grid"] = spec["evaluation"] | {"shortest": max(shortest, 16)}
-    record["learners"], lengths = [], {}
+    record["learners"], lengths = [], dict[str, int]()
     for name in spec["learners"]:
         is_pa = name.partition("/")[0].partition("-")[0] in _SOFT_MARGIN_C
-        lengths[name], models = saved_model(name) or (None, _PA_MODELS if is_pa else ["last"])
+        lengths[name], models = saved_model(name) or (0, _PA_MODELS if is_pa else ["last"])
         record["learners"].append(_entry(name, spec["seed"], spec["features"], data, models))
     record["finished"] = record.pop("complete")
     if not record["finished"] and (length := min(filter(None, lengths.values()), default=None)):

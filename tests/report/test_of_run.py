@@ -1,9 +1,11 @@
 import re
 import shutil
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
 import dospa
+from dospa.report import of_run
 from tests.report.support import browser_page, table
 from tests.support import interrupt_at
 
@@ -12,8 +14,17 @@ KEYS |= {"report_seconds": 0, "evaluation": {"per_doubling": 1}}
 RELOADS = 'http-equiv="refresh"'
 
 
+class Waiting(ThreadPoolExecutor):
+    """Holds up training until each page is drawn, so that no checkpoint is skipped."""
+
+    def submit(self, *arguments):
+        wait([future := super().submit(*arguments)])
+        return future
+
+
 @pytest.mark.slow
-def test_the_report_follows_the_run_and_then_stands_still(run, tmp_path):
+def test_the_report_follows_the_run_and_then_stands_still(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(of_run, "ThreadPoolExecutor", Waiting)
     page, seen = tmp_path / "run" / "report.html", {}
 
     def look(event):
@@ -24,7 +35,7 @@ def test_the_report_follows_the_run_and_then_stands_still(run, tmp_path):
     results = run(examples=140_000, out=page.parent, progress=look, **KEYS)
     assert list(seen) == [f"{2**power:,}" for power in range(12, 18)]
     errors = results.test_error.sel(model="average").values[0, :-1].tolist()
-    assert [(own, float(row["test_error"])) for own, row in seen.values()] == [
+    assert [(reloads, float(row["test_error"])) for reloads, row in seen.values()] == [
         (True, error) for error in errors
     ]
     assert RELOADS not in page.read_text() and "still going" not in page.read_text()

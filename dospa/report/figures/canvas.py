@@ -28,7 +28,6 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.right": False,
     "axes.titley": 1.02,  # a fixed place saves measuring the axes for it
     "axes.axisbelow": True,
-    "figure.titlesize": 10,
     "grid.color": LIGHT,
     "legend.frameon": False,
     "legend.columnspacing": 1.2,
@@ -64,8 +63,9 @@ def parse_width(width: float | str) -> float:
 
 @contextlib.contextmanager
 def house_style(width: float = WIDTH, embeds_fonts: bool = False) -> Iterator[None]:
-    styles = ["default", _STYLE, {"font.size": 9 if width >= 4 else 8}]
-    with matplotlib.style.context(styles), warnings.catch_warnings():
+    font_size = 9 if width >= 4 else 8
+    style = _STYLE | {"font.size": font_size, "figure.titlesize": font_size + 1}
+    with matplotlib.style.context(style, after_reset=True), warnings.catch_warnings():
         if not embeds_fonts:  # the reader's fonts draw the text of an SVG file
             warnings.filterwarnings("ignore", "Glyph .* missing")
         yield

@@ -29,7 +29,7 @@ def _shade(axes: Axes, values: np.ndarray, edge: float, has_scale: bool) -> floa
 def _class_map(axes: Axes, run: Run, classes: np.ndarray, values: np.ndarray, digits: int) -> None:
     names = tick_labels(run.class_names[classes], 20 if run.has_many_classes else 9)
     top = _shade(axes, values, len(names) - 0.5, has_scale=len(names) > _MAX_LABELLED_CLASSES)
-    axes.tick_params(length=0)
+    axes.tick_params(left=False, bottom=False, pad=0)
     axes.set_xticks(range(len(names)), names, rotation=90 if max(map(len, names)) > 2 else 0)
     axes.set_yticks(range(len(names)), names)
     if len(names) <= _MAX_LABELLED_CLASSES:

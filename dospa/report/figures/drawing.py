@@ -3,6 +3,7 @@
 A figure labels its lines, but sets no title, legend or size: the report and `dospa.plot` do that.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -102,7 +103,7 @@ class Curves:
 
     def __init__(self, axes: Axes, x_key: str, y_key: str) -> None:
         self._axes, self._x_key, self._y_key = axes, x_key, y_key
-        self._numbers: list[pd.DataFrame] = []
+        self._numbers = defaultdict[str, list[float | str]](list)
 
     def add(self, x: np.ndarray, seeds: np.ndarray, style: Style, **names: str) -> None:
         """The mean over `seeds` (seed, x), where all were measured, in a band that spans them.
@@ -119,9 +120,10 @@ class Curves:
         if len(seeds) > 1:
             self._axes.fill_between(x, lowest, highest, color=style["color"], alpha=0.18, lw=0)
         values = {self._x_key: x, self._y_key: mean, "lowest": lowest, "highest": highest}
-        self._numbers.append(pd.DataFrame({**names, **values, "seeds": len(seeds)}))
+        for key, column in {**names, **values, "seeds": len(seeds)}.items():
+            self._numbers[key] += np.full(len(x), column).tolist()
 
     def drawing(self, title: str, caption: str) -> Drawing:
         if not self._numbers:
             raise NothingToShowError(f"these learners have no {self._y_key.replace('_', ' ')} yet")
-        return Drawing(title, caption, pd.concat(self._numbers, ignore_index=True))
+        return Drawing(title, caption, pd.DataFrame(self._numbers))

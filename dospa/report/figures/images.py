@@ -27,7 +27,7 @@ def _mosaic(
     options = {"extent": (0, across, down, 0), "aspect": (above + height) / (width + beside)}
     sheet = sheet.reshape(down * (above + height), -1)
     axes.imshow(sheet, interpolation="none", **options, **colours or {"cmap": "gray_r"})
-    axes.tick_params(length=0)
+    axes.tick_params(left=False, pad=0)
     axes.set(xticks=[], frame_on=False)
     axes.set_yticks(np.arange(len(labels)) + 0.55, map(plain, labels))
     axes.grid(False)

@@ -60,7 +60,7 @@ def _draw(axes: Axes, names: list[str], x: np.ndarray, rates: Any, styles: list[
         axes.text(*place, plain(name), ha="center", va="bottom", fontsize=size)
     x_labels = [drawing.show_number(tick) for tick in x_ticks] * across
     y_labels = [plain(drawing.show_rate(tick)) for tick in y_ticks] * down
-    axes.tick_params(labelsize=0.9 * size, length=2)
+    axes.tick_params(labelsize=0.9 * size, left=False, bottom=False, pad=0)
     axes.set_xticks(np.add.outer(np.arange(across), width * x_at).ravel(), x_labels)
     axes.set_yticks(np.add.outer(np.arange(-down, 0), height * y_at).ravel(), y_labels)
     axes.set(xlim=(0, across - 0.99 + width), ylim=(-down, 0), frame_on=False)
