@@ -84,16 +84,18 @@ class Tally:
 
     @classmethod
     def empty(cls, parts: Problem, n_models: int, labels: np.ndarray) -> "Tally":
-        part_errors = np.zeros((n_models, len(parts)), np.int64)
+        part_errors = np.zeros((n_models, len(parts)), np.int32)
         return cls(parts, labels, parts.empty_tally(n_models, len(labels)), part_errors)
 
     @classmethod
     def concatenate(cls, tallies: Sequence["Tally"]) -> "Tally":
         """Those of the same parts on consecutive examples."""
+        if len(tallies) == 1:
+            return tallies[0]
         labels = np.concatenate([tally.labels for tally in tallies])
         votes = np.concatenate([tally.votes for tally in tallies], axis=-1)
         return cls(
-            tallies[0].parts, labels, votes, np.sum([t.part_errors for t in tallies], axis=0)
+            tallies[0].parts, labels, votes, np.sum([t.part_errors for t in tallies], 0, np.int32)
         )
 
     def add(self, numbers: np.ndarray, other: "Tally") -> None:

@@ -1,8 +1,9 @@
 """What a segment gives the driver. The outcomes of threads, and then of tasks, are added up."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -25,13 +26,34 @@ class Timing(NamedTuple):
     in_copying: float
 
 
+class TallySum:
+    """Adds up one learner's tallies at one test point. With all parts, they become its scores."""
+
+    def __init__(self, problem: Problem, parts: np.ndarray) -> None:
+        self._problem, self._parts, self._missing = problem, parts, len(parts)
+        self._lock = threading.Lock()
+        self._total: Tally | None = None
+        self.result: Tally | Scores
+
+    def add(self, parts: np.ndarray, tally: Tally) -> None:
+        with self._lock:
+            if len(parts) < len(self._parts):
+                union, n_models = self._problem.take(self._parts), len(tally.part_errors)
+                total = self._total = self._total or Tally.empty(union, n_models, tally.labels)
+                total.add(self._parts.searchsorted(parts), tally)
+            self._missing -= len(parts)
+            if not self._missing:
+                total, self._total = self._total or tally, None
+                self.result = total.scores() if len(self._parts) == len(self._problem) else total
+
+
 @dataclass(frozen=True)
 class Learned:
-    """What one learner did with some parts. With all parts, its tallies have become scores."""
+    """What one learner did with some parts."""
 
     parts: np.ndarray
     trace: Trace
-    tests: list[Tally | Scores]  # at each test point
+    tests: list[Tally | Scores] = field(default_factory=list)  # at each test point
 
 
 @dataclass(frozen=True)
@@ -62,11 +84,8 @@ def _add(problem: Problem, shares: list[Learned]) -> Learned:
         join([(share.parts, share.trace.measures) for share in shares], axis=1),
         np.any([share.trace.seen_classes for share in shares], axis=0),
     )
-    union, tests = problem.take(parts), list[Tally | Scores]()
-    for tallies in zip(*(share.tests for share in shares), strict=True):
-        total = Tally.empty(union, len(tallies[0].part_errors), tallies[0].labels)
-        for share, tally in zip(shares, tallies, strict=True):
-            assert isinstance(tally, Tally)
-            total.add(parts.searchsorted(share.parts), tally)
-        tests.append(total.scores() if len(parts) == len(problem) else total)
-    return Learned(parts, trace, tests)
+    sums = [TallySum(problem, parts) for _ in shares[0].tests]
+    for k, total in enumerate(sums):
+        for share in shares:
+            total.add(share.parts, cast(Tally, share.tests[k]))
+    return Learned(parts, trace, [total.result for total in sums])

@@ -17,7 +17,7 @@ from dospa.learners.batch import Batch
 from dospa.learners.rows import AT_POSITION, numbered
 from dospa.runs.engine.blocks import BlockCache
 from dospa.runs.engine.context import Failures, TaskContext, Usage
-from dospa.runs.engine.outcome import Learned, Outcome, Timing, add_outcomes
+from dospa.runs.engine.outcome import Learned, Outcome, TallySum, Timing, add_outcomes
 from dospa.runs.engine.placement import Assignment
 from dospa.runs.output.history import MISTAKES, SEEN, Trace
 from dospa.runs.partitions import Partition
@@ -78,7 +78,12 @@ def prepare(context: TaskContext, learners: tuple[str, ...]) -> tuple[Arrays, di
 def train(context: TaskContext, work: Assignment, before: Trained, segment: Segment) -> Trained:
     """Take each partition through the segment on its own thread. `before` stays, for a retry."""
     failures = Failures(context)
-    trainers = [_Trainer(context, partition, segment, failures) for partition in work.partitions]
+    # Tallies are large, so each is added as soon as it is made.
+    sums = {
+        name: {position: TallySum(context.problem, parts) for position in segment.tests}
+        for name, parts in work.parts_by_learner.items()
+    }
+    trainers = [_Trainer(context, share, segment, failures, sums) for share in work.partitions]
     classes = np.unique(np.concatenate([trainer.parts.classes for trainer in trainers]))
 
     def run(thread: int) -> None:
@@ -96,6 +101,8 @@ def train(context: TaskContext, work: Assignment, before: Trained, segment: Segm
     failures.raise_any()
     outcomes = [trainer.outcome(work.worker) for trainer in trainers]
     outcome = add_outcomes(context.problem, outcomes + helping)
+    for name, learned in outcome.learned.items():
+        learned.tests.extend(total.result for total in sums[name].values())
     outcome.usage.cpus.add(cpu_name())
     outcome.usage.note_memory()
     return Trained([trainer.state for trainer in trainers], outcome)
@@ -110,10 +117,15 @@ class _Trainer:
     """One thread's way through a segment."""
 
     def __init__(
-        self, context: TaskContext, partition: Partition, segment: Segment, failures: Failures
+        self,
+        context: TaskContext,
+        partition: Partition,
+        segment: Segment,
+        failures: Failures,
+        sums: dict[str, dict[int, TallySum]],
     ) -> None:
         self._context, self._segment, self._failures = context, segment, failures
-        self._partition, self._usage = partition, Usage()
+        self._partition, self._sums, self._usage = partition, sums, Usage()
         self._cuts = sorted({*segment.points, *segment.tests})
         self._learned: dict[str, Learned] = {}
         self.parts, self.state = context.problem.take(partition.parts), State({}, {})
@@ -142,7 +154,7 @@ class _Trainer:
         shape = len(self._segment.points), len(self.parts)
         measures = np.zeros((*shape, len(self._context.entries[name].measures)))
         trace = Trace(np.zeros((*shape, 3), np.int64), np.zeros(shape[0]), measures, classes)
-        self._learned[name] = Learned(self._partition.parts, trace, [])
+        self._learned[name] = Learned(self._partition.parts, trace)
 
     def _stretches(self, batch: Batch) -> Iterator[Batch]:
         cuts = self._cuts
@@ -193,8 +205,7 @@ class _Trainer:
                     voters = models, parts, self.state.seen_classes[name]
                     tallies.append(tally_models(entry.learner, setup, *voters, rows, labels))
             if failures.survivors([name]):
-                tally, is_whole = Tally.concatenate(tallies), len(parts) == len(context.problem)
-                self._learned[name].tests.append(tally.scores() if is_whole else tally)
+                self._sums[name][position].add(self._partition.parts, Tally.concatenate(tallies))
 
     def outcome(self, worker: str) -> Outcome:
         steps, seconds = 0, self._usage.seconds

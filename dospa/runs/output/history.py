@@ -61,7 +61,7 @@ class History:
             measures=np.zeros((0, n_parts, n_measures)),
             test_at=np.zeros(0, np.int64),
             errors=np.zeros((0, n_models), np.int64),
-            part_errors=np.zeros((0, n_models, n_parts), np.int64),
+            part_errors=np.zeros((0, n_models, n_parts), np.int32),
             worker_bytes=np.zeros(0, np.int64),
             labels=np.zeros(0, np.int16),
             predictions=np.zeros((n_models, 0), np.int16),

@@ -46,7 +46,8 @@ def text(values: Iterable[str]) -> np.ndarray:
 
 def rate(count: np.ndarray, total: np.ndarray | int) -> np.ndarray:
     """NaN where the count is missing, or is out of nothing."""
-    return np.where((count >= 0) & (np.asarray(total) > 0), count / np.maximum(total, 1), np.nan)
+    is_known = (count >= 0) & (np.asarray(total) > 0)
+    return np.divide(count, total, out=np.full(is_known.shape, np.nan), where=is_known)
 
 
 def online_counts(results: xr.Dataset, variable: str, learner: int) -> np.ndarray:
@@ -107,7 +108,7 @@ def _test_variables(learners: list[LearnerFile | None], problem: Problem) -> dic
         (s.history.labels for s in started.values()), key=len, default=np.zeros(0, np.int16)
     )
     wrong = np.full((len(learners), len(models), len(points)), MISSING)
-    part_wrong = np.full((len(learners), len(problem), len(models), len(points)), MISSING)
+    part_wrong = np.full((len(learners), len(problem), len(models), len(points)), MISSING, np.int32)
     predictions = np.full((len(learners), len(models), len(labels)), MISSING, np.int16)
     memory = np.zeros(len(points), np.int64)
     for learner, saved in started.items():
