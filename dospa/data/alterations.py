@@ -3,6 +3,7 @@
 What happens to an example depends on the seed and on its place in the source, never on the run.
 """
 
+import textwrap
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Annotated, Literal
@@ -61,7 +62,7 @@ class StreamOptions(Distribution):
         for own in (self, self.after_change):
             for name in (*own.class_shares, *own.relabel, *own.relabel.values()):
                 if name not in classes:
-                    hint = suggest(name, list(classes))
+                    hint = textwrap.shorten(suggest(name, list(classes)), 300, placeholder=" …")
                     raise DospaError(f"stream: the data has no class {name!r}{hint}")
 
     def random(self, purpose: Purpose, *place: int) -> np.random.RandomState:
@@ -89,7 +90,8 @@ class AlteredBlock:
     def labels(self, label: np.ndarray, position: np.ndarray) -> np.ndarray:
         classes = self.info.classes
         if relabel := self.distribution.relabel:
-            label = np.array([classes.index(relabel.get(name, name)) for name in classes])[label]
+            numbers = {name: number for number, name in enumerate(classes)}
+            label = np.array([numbers[relabel.get(name, name)] for name in classes])[label]
         if noise := self.distribution.label_noise:
             shift = 1 + (self._chances(Purpose.WRONG_CLASS, position) * (len(classes) - 1))
             is_wrong = self._chances(Purpose.NOISE, position) < noise

@@ -16,7 +16,7 @@ from dospa.errors import DospaError
 from dospa.settings import Settings
 
 BLOCK, PART = 65_536, 1024
-MAX_CLASSES, MAX_FEATURES, MAX_SPARSE_FEATURES = 256, 16_384, 2**26
+MAX_CLASSES, MAX_FEATURES, MAX_SPARSE_FEATURES = 10_000, 16_384, 2**26
 Group = Literal["train", "test"]
 GROUPS: tuple[Group, ...] = ("train", "test")
 # Given the labels and positions of a block's rows, says which rows to keep.

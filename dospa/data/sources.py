@@ -41,7 +41,7 @@ def open_source(data: PathLike, generator: Generator | None = None) -> Source:
     is_sound = 2 <= len(source.info.classes) <= MAX_CLASSES and source.length("test")
     if not (is_sound and 1 <= source.info.n_features <= MAX_FEATURES):
         raise DospaError(
-            f"{data} must have 2 to {MAX_CLASSES} classes, 1 to {MAX_FEATURES:,} features,"
+            f"{data} must have 2 to {MAX_CLASSES:,} classes, 1 to {MAX_FEATURES:,} features,"
             " and a test set that ends"
         )
     return source

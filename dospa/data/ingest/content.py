@@ -164,8 +164,9 @@ def _split(
 def _deals(intakes: list[Intake], classes: Classes) -> Iterator[Deal]:
     first_row = 0
     for intake in intakes:
+        numbers = classes.numbers_of(intake.spellings)
         for name, length in intake.bundles.items():
-            yield Deal(name, first_row, classes.numbers_of(intake.spellings))
+            yield Deal(name, first_row, numbers)
             first_row += length
 
 

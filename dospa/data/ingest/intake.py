@@ -64,7 +64,7 @@ class Intake:
 
     @property
     def length(self) -> int:
-        return self.spellings.counts.total()
+        return int(self.spellings.counts.sum())
 
     def note(self, piece: Piece) -> pa.RecordBatch:
         assert piece.labels is not None and piece.schema

@@ -2,16 +2,19 @@
 
 import re
 import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from dospa.data.schema.cells import NUMBER
+from dospa.data.schema.cells import NUMBER, parse_numbers
 from dospa.data.source import MAX_CLASSES
 
+FEW_CLASSES = 256  # a label with more values must give more evidence that they are classes
+_LEAST_MEAN_ROWS = 5  # for each class, where there are more than a few
 _LONGEST_NAME = 200
 _NOT_A_LABEL = re.compile(r"|[+-]?(nan|inf)|<na>|#n/a", re.IGNORECASE)
 # Among words these may be classes, but not among numbers.
@@ -51,21 +54,23 @@ class Spellings:
     def __init__(self) -> None:
         self.codes: dict[str, int] = {}
         self.first_places: list[object] = []
-        self.counts: Counter[int] = Counter()
+        self.counts = np.zeros(0, np.int64)  # the rows of each code
         self.changes = 0  # from one row to the next
         self.is_text = False  # whether a format with types says so
         self._last = np.zeros(0, np.int32)
 
     def encode(self, labels: np.ndarray, place: Callable[[int], object]) -> np.ndarray:
         texts = [label if isinstance(label, bytes | None) else str(label) for label in labels]
-        known = {}
+        known, row = {}, 0
         for text in dict.fromkeys(texts):
             if (spelling := clean_text(text)) not in self.codes and not self.are_too_many:
                 self.codes[spelling] = len(self.codes)
-                self.first_places.append(place(texts.index(text)))
+                row = texts.index(text, row)  # new labels come in the order of their first rows
+                self.first_places.append(place(row))
             known[text] = self.codes.get(spelling, 0)
         codes = np.fromiter(map(known.__getitem__, texts), np.int32, len(texts))
-        self.counts.update(dict(enumerate(np.bincount(codes).tolist())))
+        earlier, self.counts = self.counts, np.bincount(codes, minlength=len(self.codes))
+        self.counts[: len(earlier)] += earlier
         self.changes += int(np.count_nonzero(np.diff(np.append(self._last, codes))))
         self._last = codes[-1:]
         return codes
@@ -75,34 +80,40 @@ class Spellings:
         return len(self.codes) > 4 * MAX_CLASSES  # a class may have several spellings
 
 
+def _spelled_twice(spellings: Spellings, usual: dict[str, str]) -> Iterator[str]:
+    """The names, in lower case, whose spellings must stay different classes.
+
+    `Cat` and `CAT` are one class, unless one file has both. The same holds for 250.1 and 250.10.
+    """
+    seen: dict[str, str] = {}
+    for text in spellings.codes:
+        name = usual[text]
+        is_fraction = "." in name and is_number(name) and "e" not in text.lower()
+        form = text.partition(".")[2] if is_fraction else name
+        if seen.setdefault(name.casefold(), form) != form:
+            yield name.casefold()
+
+
 class Classes:
     """The classes of all inputs: numbers by value, and then words."""
 
     def __init__(self, inputs: Sequence[Spellings]) -> None:
-        # Spellings such as `Cat` and `CAT` are one class, unless one file has both. So are 250.1
-        # and 250.10, which are then codes.
-        found, apart = defaultdict[tuple[int, str], set[str]](set), set()
-        for number, own in enumerate(inputs):
-            for text in own.codes:
-                name = class_name(text)
-                is_fraction = is_number(name) and "." in name and "e" not in text.lower()
-                both = found[number, name.casefold()]
-                both.add(text.partition(".")[2] if is_fraction else name)
-                apart |= {name.casefold()} if len(both) > 1 else set()
-        self._names: dict[str, str] = {}
+        usual = {text: class_name(text) for text in set().union(*(one.codes for one in inputs))}
+        apart = {key for spellings in inputs for key in _spelled_twice(spellings, usual)}
         self.first_places: dict[str, object] = {}
         self.counts: Counter[str] = Counter()
-        first: dict[str, str] = {}
-        for own in inputs:
-            for text, code in own.codes.items():
-                key = class_name(text).casefold()
-                name = text if key in apart else first.setdefault(key, class_name(text))
-                self._names[text] = name
-                self.first_places.setdefault(name, own.first_places[code])
-                self.counts[name] += own.counts[code]
+        names, first = dict[str, str](), dict[str, str]()
+        for spellings in inputs:
+            for text, code in spellings.codes.items():
+                key = usual[text].casefold()
+                name = names[text] = text if key in apart else first.setdefault(key, usual[text])
+                self.first_places.setdefault(name, spellings.first_places[code])
+                self.counts[name] += int(spellings.counts[code])
         self._numbers = sorted(sorted(filter(is_number, self.counts)), key=Decimal)
         self._words = sorted(self.counts.keys() - self._numbers)
         self.names = (*self._numbers, *self._words)
+        indices = {name: index for index, name in enumerate(self.names)}
+        self._indices = {text: indices[name] for text, name in names.items()}
         self._is_text = inputs[0].is_text
 
     @property
@@ -128,32 +139,59 @@ class Classes:
                     f" than {_LONGEST_NAME} characters; if that is the wrong column, see --label"
                 )
                 break
-        where, size = next(iter(places.values())), len(numbers)
-        if size > 20 and not (are_surely_classes and size <= MAX_CLASSES):
-            is_spread = float(numbers[-1]) - float(numbers[0]) > 2 * size or "." in "".join(numbers)
-            rare = sum(counts[name] == 1 for name in numbers)
-            if is_spread or rare >= size / 10 or size >= (100 if is_table else MAX_CLASSES + 1):
-                yield (
-                    f"from {where} on, the label has {size:,} or more different numbers, as a"
-                    " quantity has, and dospa learns classes; put them in groups, choose another"
-                    " --label, or pass --task classification if they are up to 256 classes"
-                )
-                return
-        if len(self.names) > MAX_CLASSES:
+        where, size = next(iter(places.values())), len(self.names)
+        advice = f"--label, or pass --task classification if they are up to {MAX_CLASSES:,} classes"
+        may_be_other = not (are_surely_classes and size <= MAX_CLASSES)
+        if may_be_other and self._is_like_quantity(is_table):
+            yield (
+                f"from {where} on, the label has {size:,} or more different numbers, as a quantity"
+                f" has, and dospa learns classes; put them in groups, choose another {advice}"
+            )
+        elif may_be_other and self._is_like_id():
+            yield (
+                f"from {where} on, the label has {size:,} or more different values with few rows"
+                f" each, as an ID has; choose another {advice}"
+            )
+        elif size > MAX_CLASSES:
             name = list(places)[MAX_CLASSES]
-            yield f"{places[name]}: {name[:40]!r} makes over {MAX_CLASSES} classes; see --label"
-        elif len(self.names) < 2:
+            yield f"{places[name]}: {name[:40]!r} makes over {MAX_CLASSES:,} classes; see --label"
+        elif size < 2:
             yield f"from {where} on, every label is {self.names[0]!r}; learning needs two classes"
+
+    def _is_like_quantity(self, is_table: bool) -> bool:
+        """Arrays and LIBSVM text number their classes, so they may have more numbers."""
+        if len(self.names) > FEW_CLASSES:
+            values = parse_numbers(pa.array(self.names), ".")  # prices and percentages too
+            values = values[np.isfinite(values)]
+            if len(values) < len(self.names) / 2:
+                return False
+            # Class numbers start at 0 or 1 and skip few, where counts thin out at the top.
+            is_numbering = values.min() in (0, 1) and len(values) >= 0.9 * values.max()
+            return is_table or not is_numbering or bool(np.any(values % 1))
+        numbers, size = self._numbers, len(self._numbers)
+        if size <= 20:
+            return False
+        is_spread = float(numbers[-1]) - float(numbers[0]) > 2 * size or "." in "".join(numbers)
+        rare = sum(self.counts[name] == 1 for name in numbers)
+        return is_spread or rare >= size / 10 or (is_table and size >= 100)
+
+    def _is_like_id(self) -> bool:
+        counts = np.array(list(self.counts.values()))
+        are_rare = counts.mean() < _LEAST_MEAN_ROWS or np.mean(counts == 1) >= 0.9
+        return bool(len(counts) > FEW_CLASSES and are_rare)
 
     def numbers_of(self, spellings: Spellings) -> np.ndarray:
         """The class of each of an input's codes."""
-        return np.array([self.names.index(self._names[text]) for text in spellings.codes], np.int16)
+        return np.array([self._indices[text] for text in spellings.codes], np.int16)
 
     def are_grouped(self, inputs: Sequence[Spellings]) -> bool:
         """Whether these inputs are sorted by class, or nearly so."""
         counts = np.zeros(len(self.names))
-        for own in inputs:
-            np.add.at(counts, self.numbers_of(own), [own.counts[k] for k in own.codes.values()])
+        for spellings in inputs:
+            np.add.at(counts, self.numbers_of(spellings), spellings.counts)
         if_shuffled = counts.sum() * (1 - np.square(counts / counts.sum()).sum())
-        changes, fewest = sum(own.changes for own in inputs), np.count_nonzero(counts) - 1
+        changes, fewest = (
+            sum(spellings.changes for spellings in inputs),
+            np.count_nonzero(counts) - 1,
+        )
         return bool(changes < _SORTED_RATIO * if_shuffled or changes <= fewest < if_shuffled / 2)

@@ -15,8 +15,7 @@ from dospa.data.ingest.readers.base import Piece, Request, Table, require_n_feat
 from dospa.data.matrices import is_sparse
 from dospa.data.schema.cells import NUMBER_GAPS, Cells, decimal_mark, is_among
 from dospa.data.schema.columns import Column, Schema
-from dospa.data.schema.labels import class_name
-from dospa.data.source import MAX_CLASSES
+from dospa.data.schema.labels import FEW_CLASSES, class_name
 from dospa.display import quoted
 from dospa.errors import DospaError
 from dospa.progress import Event
@@ -94,12 +93,16 @@ class _Columns:
         raise DospaError(f"{self.file} has no column {word!r}{hint}")
 
     def may_be_label(self, name: str) -> int:
-        """How many classes it would give, or 0."""
+        """How many classes the column would give in these rows, or 0 if it is no likely label."""
         cells = Cells(self.values[name])
         if vectors.is_vector(cells.values) or cells.is_a("map") or np.any(cells.numbers % 1 > 0):
             return 0
-        count = len(cells.words.words)
-        return count * (2 <= count <= min(MAX_CLASSES, len(cells.values) / 2))
+        count, rows = len(cells.words.words), len(cells.values)
+        if count <= FEW_CLASSES:
+            return count * (2 <= count <= rows / 2)
+        # These rows may be too few for most names to repeat. `Classes` judges them all later.
+        is_time = cells.may_be_times and np.isfinite(cells.times(None)).mean() > 0.5
+        return count * bool(count < rows and np.isnan(cells.numbers).mean() > 0.5 and not is_time)
 
     def label(self, request: Request) -> str | None:
         given, by_name = request.layout.label, {folded(name): name for name in self.values}
@@ -114,7 +117,8 @@ class _Columns:
         if named or request.labels != "inside":
             return named
         likely = {name: count for name in rest if (count := self.may_be_label(name))}
-        if list(likely) == rest[-1:] != []:
+        with_few = [name for name, count in likely.items() if count <= FEW_CLASSES]
+        if (with_few or list(likely)) == rest[-1:] != []:
             request.progress(Event(f"Taking the last column, {rest[-1]!r}, as the label"))
             return rest[-1]
         ends = sorted(likely, key=lambda name: (name not in rest[-1:] + rest[:1], likely[name]))

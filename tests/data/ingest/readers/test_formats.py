@@ -201,7 +201,7 @@ REFUSED = {
         None,
         "quantity",
     ),
-    "many classes": ("".join(f"c{k} 1:1\n" for k in range(300)), None, "line 257.*256 classes"),
+    "IDs": ("".join(f"c{k} 1:1\n" for k in range(300)), None, "line 1 on.*300.*an ID"),
     "several problems": (
         CLEAN.replace("4.25", "1e99") + ",1,2,3\n",
         None,
