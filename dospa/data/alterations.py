@@ -1,6 +1,6 @@
 """The `stream` table of a spec: seeded ways to make the training examples harder to learn from.
 
-What happens to an example depends on the seed and on its place in the source, never on the run.
+What happens to an example depends on the seed and on its position in the source, never on the run.
 """
 
 import textwrap
@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from dospa.data.source import BLOCK, DataInfo, Part
+from dospa.data.source import BLOCK, Chunk, DataInfo
 from dospa.errors import DospaError
 from dospa.settings import Count, Seed, Settings, suggest
 
@@ -20,7 +20,7 @@ ClassName = Annotated[str, BeforeValidator(str)]  # TOML reads 4 as a number
 
 
 class Purpose(IntEnum):
-    """Each use of the seed has its own random numbers."""
+    """Each use of the seed gets separate random numbers."""
 
     NOISE, WRONG_CLASS, IMBALANCE, FEATURES, BLOCK_ORDER, ROW_ORDER = range(6)
 
@@ -59,14 +59,18 @@ class StreamOptions(Distribution):
         return pass_number > 0 if self.reshuffle == "later" else bool(self.reshuffle)
 
     def require_classes(self, classes: tuple[str, ...]) -> None:
-        for own in (self, self.after_change):
-            for name in (*own.class_shares, *own.relabel, *own.relabel.values()):
+        for distribution in (self, self.after_change):
+            for name in (
+                *distribution.class_shares,
+                *distribution.relabel,
+                *distribution.relabel.values(),
+            ):
                 if name not in classes:
                     hint = textwrap.shorten(suggest(name, list(classes)), 300, placeholder=" …")
                     raise DospaError(f"stream: the data has no class {name!r}{hint}")
 
-    def random(self, purpose: Purpose, *place: int) -> np.random.RandomState:
-        return np.random.RandomState([self.seed, purpose, *place])
+    def random(self, purpose: Purpose, *keys: int) -> np.random.RandomState:
+        return np.random.RandomState([self.seed, purpose, *keys])
 
 
 @dataclass(frozen=True)
@@ -98,8 +102,8 @@ class AlteredBlock:
             label = (label + is_wrong * shift.astype(int)) % len(classes)
         return label.astype(np.int16, copy=False)
 
-    def part(self, part: Part) -> Part:
+    def chunk(self, chunk: Chunk) -> Chunk:
         if not self.distribution.permute_features:
-            return part
+            return chunk
         order = self.options.random(Purpose.FEATURES).permutation(self.info.n_features)
-        return Part(lambda: part.make()[part.row].take(order, axis=1), np.arange(len(part.row)))
+        return Chunk(lambda: chunk.make()[chunk.row].take(order, axis=1), np.arange(len(chunk.row)))

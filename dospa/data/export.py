@@ -16,7 +16,15 @@ from dospa.data.infimnist.generator import Generator
 from dospa.data.ingest.readers.base import rows_per_piece
 from dospa.data.ingest.readers.idx import TYPES
 from dospa.data.matrices import Matrix, converted, csr
-from dospa.data.source import MAX_FEATURES, PART, DataInfo, Group, Source, read_range, require_group
+from dospa.data.source import (
+    CHUNK,
+    MAX_FEATURES,
+    DataInfo,
+    Group,
+    Source,
+    read_range,
+    require_group,
+)
 from dospa.data.sources import open_source
 from dospa.errors import DospaError
 from dospa.progress import Event, Progress, ignore
@@ -67,14 +75,14 @@ def _labels(info: DataInfo, count: int) -> _Encoding:
 
 def _libsvm(info: DataInfo, count: int) -> _Encoding:
     _require_names(info.classes, r"[^\s:#,]+", "LIBSVM")
-    # Nine digits bring every float32 back.
+    # Nine significant digits are enough to read every float32 back exactly.
     entry = " {}:{}".format if info.dtype == "uint8" else " {}:{:.9g}".format
 
     def lines(x: Matrix, label: np.ndarray) -> bytes:
         x = csr(x)
         entries = list(map(entry, (x.indices + 1).tolist(), x.data.tolist()))
         rows = zip(label.tolist(), pairwise(x.indptr.tolist()), strict=True)
-        texts = (f"{info.classes[own]}{''.join(entries[a:b])}\n" for own, (a, b) in rows)
+        texts = (f"{info.classes[k]}{''.join(entries[a:b])}\n" for k, (a, b) in rows)
         return "".join(texts).encode()
 
     return _Encoding(b"", lines)
@@ -85,7 +93,7 @@ FORMATS = {"pat": _patterns, "lab": _labels, "svm": _libsvm}
 
 @contextlib.contextmanager
 def _new_file(out: PathLike) -> Iterator[Any]:
-    """A file that appears only once it is whole, and never in the place of another."""
+    """A file that appears only once it is complete, and never replaces another."""
     if "://" in os.fspath(out):
         raise DospaError(f"{out} is a URL; export writes local files")
     target = Path(out).expanduser()
@@ -156,15 +164,15 @@ def export(
     if class_numbers:
         info = info.model_copy(update={"classes": tuple(map(str, range(len(info.classes))))})
     encoding, done = FORMATS[format](info, count), 0
-    step = PART if info.sparsity else rows_per_piece(info.n_features)
+    step = CHUNK if info.sparsity else rows_per_piece(info.n_features)
     with (
         _new_file(out) if isinstance(out, str | os.PathLike) else contextlib.nullcontext(out)
     ) as file:
         file.write(encoding.header)
         for block in read_range(source, group, first, first + count):
             for k in range(0, len(block), step):
-                own = slice(k, k + step)
-                file.write(encoding.encode(block.x[block.row[own]], block.label[own]))
+                piece = block[k : k + step]
+                file.write(encoding.encode(piece.in_order(), piece.label))
             done += len(block)
             progress(Event("Exporting", done, count))
     return count

@@ -13,7 +13,7 @@ def mix(words: np.ndarray) -> np.ndarray:
 
 
 def hashes(words: Any) -> np.ndarray:
-    """Of an Arrow array of strings."""
+    """A 64-bit hash of each string in an Arrow array."""
     from dospa.kernels.hashing import hash_strings  # numba is slow to import
 
     _, offsets, data = words.buffers()

@@ -9,7 +9,7 @@ Matrix = Any
 
 
 class SparseRows(NamedTuple):
-    """The arrays of a CSR matrix. Training needs no more, and is spared SciPy and its checks."""
+    """The arrays of a CSR matrix. With these, training avoids importing SciPy and its checks."""
 
     data: np.ndarray
     indices: np.ndarray
@@ -40,10 +40,10 @@ def converted(x: Matrix, width: int, dtype: Any, sparse: bool) -> Matrix:
     return np.pad(x, ((0, 0), (0, width - x.shape[1]))) if x.shape[1] < width else x
 
 
-def stack(parts: Sequence[Matrix]) -> Matrix:
-    """The rows of matrices of one kind and width."""
-    if not is_sparse(parts[0]):
-        return np.concatenate(parts)
+def stack(matrices: Sequence[Matrix]) -> Matrix:
+    """Join the rows of matrices that are equally wide, and all dense or all sparse."""
+    if not is_sparse(matrices[0]):
+        return np.concatenate(matrices)
     from scipy.sparse import vstack
 
-    return vstack(parts, format="csr")
+    return vstack(matrices, format="csr")

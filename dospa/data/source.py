@@ -15,7 +15,7 @@ from dospa.data.schema.columns import Schema
 from dospa.errors import DospaError
 from dospa.settings import Settings
 
-BLOCK, PART = 65_536, 1024
+BLOCK, CHUNK = 65_536, 1024
 MAX_CLASSES, MAX_FEATURES, MAX_SPARSE_FEATURES = 10_000, 16_384, 2**26
 Group = Literal["train", "test"]
 GROUPS: tuple[Group, ...] = ("train", "test")
@@ -27,7 +27,7 @@ class Sparsity(Settings):
     """The sizes of a sparse store."""
 
     used_features: int  # how many are not zero in some training example
-    used_crc32c: int  # of their list
+    used_crc32c: int  # the checksum of their list
     block_entries: int  # the room that a block has for values that are not zero
 
 
@@ -94,15 +94,18 @@ class Examples:
         return self.x[self.row]
 
 
-class Part(NamedTuple):
-    """The examples `make()[row]`. They are used while in the cache, and may then be overwritten.
+class Chunk(NamedTuple):
+    """Up to 1,024 examples, `make()[row]`. For sparse data, `make` returns `SparseRows`.
 
-    Of sparse data, `make` gives `SparseRows`.
+    Chunks may share one buffer, which stays in the cache, so use each before making the next.
     """
 
     make: Callable[[], Matrix]
     row: np.ndarray
-    lz4: np.ndarray | None = None  # what `make` would decode, if it may be runs of zeros
+    lz4: np.ndarray | None = None  # the LZ4 stream that `make` decodes, for `pack_zero_runs`
+
+
+Part, PART = Chunk, CHUNK  # users' sources that override `fetch` import these names
 
 
 class Fetched(NamedTuple):
@@ -110,7 +113,7 @@ class Fetched(NamedTuple):
 
     label: np.ndarray  # int16
     position: np.ndarray  # int64
-    parts: Iterator[Part]  # in the same order
+    parts: Iterator[Chunk]  # the chunks with their values, in the same order
 
     def stream_order(self) -> np.ndarray:
         # NumPy sorts 16-bit numbers in linear time, and they hold a position within a block.
@@ -119,9 +122,8 @@ class Fetched(NamedTuple):
     def gather(self, info: DataInfo) -> Examples:
         if info.sparsity:
             nothing = csr((0, info.n_features), dtype=info.dtype)
-            x = stack(
-                [nothing, *(make().matrix(info.n_features)[row] for make, row, _ in self.parts)]
-            )
+            rows = (make().matrix(info.n_features)[row] for make, row, _ in self.parts)
+            x = stack([nothing, *rows])
         else:
             x, done = np.empty((len(self.label), info.n_features), info.dtype), 0
             for make, row, _ in self.parts:
@@ -168,7 +170,7 @@ class Source(Settings):
         raise DospaError(f"the source {type(self).__name__} does not define examples")
 
     def fetch(self, group: Group, block: int, keep: RowFilter | None = None) -> Fetched:
-        """Read a block from storage, and leave any decoding until its parts are used.
+        """Read a block from storage, and leave any decoding until its chunks are used.
 
         By default this calls `examples`. Override it instead of `examples` if some rows of a block
         can be made more cheaply than all.
@@ -184,16 +186,16 @@ class Source(Settings):
         info, position = self.info, self.positions(group, block)
         x, label = map(np.asarray, self.examples(group, block * BLOCK, int(position[-1]) + 1))
         # The kernels check no bounds.
-        is_sound = x.shape == (len(position), info.n_features) and label.shape == position.shape
-        if not (is_sound and np.isin(label, range(len(info.classes))).all()):
+        is_valid = x.shape == (len(position), info.n_features) and label.shape == position.shape
+        if not (is_valid and np.isin(label, range(len(info.classes))).all()):
             raise DospaError(
                 f"{group} block {block} of {info.description} must have {len(position):,} rows of"
                 f" {info.n_features:,} features, with labels from 0 to {len(info.classes) - 1}"
             )
         x, label = np.ascontiguousarray(x, info.dtype), label.astype(np.int16)
         row = np.flatnonzero(keep(label, position)) if keep else np.arange(len(x))
-        parts = (Part(lambda: x, row[first : first + PART]) for first in range(0, len(row), PART))
-        return Fetched(label[row], position[row], parts)
+        chunks = (Chunk(lambda: x, row[k : k + CHUNK]) for k in range(0, len(row), CHUNK))
+        return Fetched(label[row], position[row], chunks)
 
     def used_features(self) -> np.ndarray:
         """Return the features that are not zero in some training example of a sparse store."""

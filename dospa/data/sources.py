@@ -1,4 +1,4 @@
-"""Sources by name: a kind from the table, a user's `module:Class`, or the place of a store."""
+"""Sources by name: a kind from the table, a user's `module:Class`, or the location of a store."""
 
 import hashlib
 import os
@@ -38,8 +38,8 @@ def open_source(data: PathLike, generator: Generator | None = None) -> Source:
     UserCode.of(kind).load()
     options |= generator.model_dump(exclude_defaults=True) if generator else {}
     source = find_class(kind, KINDS, Source).parse(options, data)
-    is_sound = 2 <= len(source.info.classes) <= MAX_CLASSES and source.length("test")
-    if not (is_sound and 1 <= source.info.n_features <= MAX_FEATURES):
+    is_valid = 2 <= len(source.info.classes) <= MAX_CLASSES and source.length("test")
+    if not (is_valid and 1 <= source.info.n_features <= MAX_FEATURES):
         raise DospaError(
             f"{data} must have 2 to {MAX_CLASSES:,} classes, 1 to {MAX_FEATURES:,} features,"
             " and a test set that ends"
@@ -56,7 +56,7 @@ def code_of_source(data: str | None) -> str | None:
 
 
 def reopen(info: DataInfo, data: str | None, code: str | None = None) -> Source:
-    """The source of a run. Generated data is made again, so that its store may be gone."""
+    """The source of a run. Generated data is made again, so its store need not exist any more."""
     source = Infimnist.parse(info.generator) if info.generator else open_source(data or "")
     if source.info.identity != info.identity:
         raise DospaError(f"the data has changed: it was {info.description}")

@@ -16,9 +16,9 @@ _DRIFTING_WINDOW = 32
 
 @lru_cache(4)
 def _shuffled_blocks(seed: int, pass_number: int, count: int) -> tuple[np.ndarray, int]:
-    """The source's blocks in the order of one pass, and the place of its last among them."""
+    """The source's blocks in the order of one pass, and the index of its last block among them."""
     order = StreamOptions(seed=seed).random(Purpose.BLOCK_ORDER, pass_number).permutation(count)
-    if pass_number == 0 and order[0] == count - 1:  # it may be too short to fit features on
+    if pass_number == 0 and order[0] == count - 1:  # a short block is too little to fit features on
         order = np.roll(order, -1)
     return order, int(order.argmax())
 
@@ -38,7 +38,7 @@ class Stream:
 
     @property
     def source_length(self) -> int:
-        """An endless source has a length that no position reaches."""
+        """The source's length, or for an endless source one that no position reaches."""
         return self.source.length("train") or 2**62
 
     @property
@@ -48,7 +48,7 @@ class Stream:
 
     @cached_property
     def held_out(self) -> np.ndarray:
-        """The originals for validation, rising. Once chosen, they travel with the stream."""
+        """The originals for validation, rising. The cached value is pickled with the stream."""
         if not self.validation:
             return np.zeros(0, np.int64)
         return choose_held_out(self.period, self.validation)
@@ -56,8 +56,8 @@ class Stream:
     def block_at(self, position: int) -> tuple[int, int, int]:
         """The source's block that holds a stream position, and where it starts and stops."""
         number = self.number_at(position)
-        pass_number, place = divmod(number, self._blocks_a_pass)
-        block = int(self._order(pass_number)[0][place])
+        pass_number, index = divmod(number, self._blocks_a_pass)
+        block = int(self._order(pass_number)[0][index])
         return block, self.start_of(number), self.start_of(number + 1)
 
     @property
@@ -65,17 +65,17 @@ class Stream:
         return count_blocks(self.source_length)
 
     def _order(self, pass_number: int) -> tuple[np.ndarray | range, int]:
-        """A pass's blocks, and the place of the one that may be short."""
+        """A pass's blocks, and the index among them of the one that may be short."""
         if self.options.reshuffles(pass_number):
             return _shuffled_blocks(self.options.seed, pass_number, self._blocks_a_pass)
         return range(self._blocks_a_pass), self._blocks_a_pass - 1
 
     @property
     def settled(self) -> int:
-        """How far every longer run agrees with this one.
+        """The last block boundary, up to which every longer run agrees with this one.
 
-        A run that ends inside a block shuffles, and prepares on, only its part of that block. Its
-        last checkpoint is therefore at the start of the block, and a longer run goes on from there.
+        A run that ends inside a block shuffles, and prepares on, only the rows that it reaches. So
+        its last checkpoint is at the start of that block, and a longer run goes on from there.
         """
         if (
             self.source.can_grow
@@ -93,9 +93,9 @@ class Stream:
         return pass_number * self._blocks_a_pass + (within + shortfall * is_past_short) // BLOCK
 
     def start_of(self, number: int) -> int:
-        pass_number, place = divmod(number, self._blocks_a_pass)
-        shortfall = -self.source_length % BLOCK * (place > self._order(pass_number)[1])
-        return pass_number * self.source_length + place * BLOCK - shortfall
+        pass_number, index = divmod(number, self._blocks_a_pass)
+        shortfall = -self.source_length % BLOCK * (index > self._order(pass_number)[1])
+        return pass_number * self.source_length + index * BLOCK - shortfall
 
     def ranges(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
         """The positions from `start` to `stop`, cut where blocks end."""
@@ -117,13 +117,15 @@ class Stream:
             return after
         before = self._fetch(start, change.at, classes, self.options)
         label, position = (np.append(*both) for both in zip(before[:2], after[:2], strict=True))
-        # Packing from LZ4 takes whole chunks, and a block has no room for a chunk twice.
-        parts = (part._replace(lz4=None) for part in chain(before.parts, after.parts))
-        return Fetched(label, position, parts)
+        # A chunk is packed whole from LZ4, so one that both sides use would overflow the block.
+        chunks = (chunk._replace(lz4=None) for chunk in chain(before.parts, after.parts))
+        return Fetched(label, position, chunks)
 
-    def _fetch(self, start: int, stop: int, classes: np.ndarray, own: Distribution) -> Fetched:
+    def _fetch(
+        self, start: int, stop: int, classes: np.ndarray, distribution: Distribution
+    ) -> Fetched:
         info, (block, first, end) = self.source.info, self.block_at(start)
-        altered = AlteredBlock(self.options, own, info, block)
+        altered = AlteredBlock(self.options, distribution, info, block)
         is_wanted = np.bincount(classes, minlength=len(info.classes)) > 0
         shuffle = None
         if self.options.reshuffles(first // self.source_length):
@@ -141,8 +143,8 @@ class Stream:
                 kept &= (start <= in_stream) & (in_stream < stop)
             return kept & ~self._is_held(position) if self.validation else kept
 
-        label, position, parts = self.source.fetch("train", block, keep)
-        return Fetched(altered.labels(label, position), moved(position), map(altered.part, parts))
+        label, position, chunks = self.source.fetch("train", block, keep)
+        return Fetched(altered.labels(label, position), moved(position), map(altered.chunk, chunks))
 
     def read(
         self, start: int, stop: int, classes: np.ndarray
@@ -155,21 +157,21 @@ class Stream:
 
     @property
     def order_window(self) -> int:
-        """How many consecutive examples a learner's own order may mix.
+        """How many consecutive examples a learner's `order` option shuffles among each other.
 
-        Data that may drift keeps its course, as no example moves far.
+        The window is small for data that may drift, so that the shuffle preserves the drift.
         """
         is_steady = self.source.info.generator or self.options.reshuffles(0)
         return BLOCK if is_steady and not self.options.change else _DRIFTING_WINDOW
 
-    def places(self, position: int, seed: int, window: int) -> np.ndarray:
+    def shuffled_positions(self, position: int, seed: int, window: int) -> np.ndarray:
         """Where a shuffle within windows puts each example of this position's block."""
         _, first, end = self.block_at(position)
-        places = np.arange(first, min(end, self.length))
+        moved = np.arange(first, min(end, self.length))
         random = np.random.RandomState([seed, *divmod(first, 2**32)])
-        for start in range(0, len(places), window):
-            random.shuffle(places[start : start + window])
-        return places
+        for start in range(0, len(moved), window):
+            random.shuffle(moved[start : start + window])
+        return moved
 
     def _is_held(self, position: np.ndarray) -> np.ndarray:
         original = position % self.period

@@ -117,13 +117,13 @@ class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
             return X
         import pandas as pd
 
-        from dospa.data.ingest.new_rows import Layout, features_of  # Arrow is slow to import
+        from dospa.data.ingest.new_rows import ReadOptions, features_of  # Arrow is slow to import
 
         X = X.to_numpy() if isinstance(getattr(X, "columns", None), pd.RangeIndex) else X
         if not (sparse.issparse(X) or hasattr(X, "iloc")) and np.asarray(X).dtype.kind in "OU":
             X = pd.DataFrame(X)
         is_sparse = sparse.issparse(X) or self._schema.n_features > MAX_FEATURES
-        return stack(list(features_of(X, Layout(), self._schema, (), is_sparse, ignore)))
+        return stack(list(features_of(X, ReadOptions(), self._schema, (), is_sparse, ignore)))
 
     def _weighted(
         self, X: Any, labels: np.ndarray, sample_weight: Any, is_whole: bool

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dospa.data.source import BLOCK, PART, Fetched
+from dospa.data.source import BLOCK, CHUNK, Fetched
 from dospa.data.stream import Stream
 from dospa.features.base import Features, Packer
 from dospa.kernels.rows import Rows, aligned_empty, padded
@@ -26,7 +26,7 @@ _CACHE_LINE = 64
 
 def _layout(stream: Stream, features: Features) -> dict[str, tuple[Any, int]]:
     """Each array's type and bytes, with room for rows that have no zeros."""
-    info, rows = stream.source.info, min(BLOCK, -(-stream.source_length // PART) * PART)
+    info, rows = stream.source.info, min(BLOCK, -(-stream.source_length // CHUNK) * CHUNK)
     values = rows * padded(features.setup(info).width - 1)
     value, feature = features.row_types(info)
     if are_singles := feature is np.int32:
@@ -76,7 +76,7 @@ class PackedBlock:
 
     def fill(self, fetched: Fetched, pack: Packer) -> None:
         own, count, end = self._arrays, 0, 0
-        chunk = self._rows({name: np.empty(PART, dtype) for name, dtype in _PER_ROW.items()})
+        chunk = self._rows({name: np.empty(CHUNK, dtype) for name, dtype in _PER_ROW.items()})
         for make, chosen, lz4 in fetched.parts:
             if not len(chosen):
                 continue
@@ -84,7 +84,7 @@ class PackedBlock:
                 if lz4 is not None and self._features.pack_lz4(
                     lz4, chunk, end, int(chosen[-1]) + 1
                 ):
-                    rows = chunk if len(chosen) == PART else chunk.take(chosen)
+                    rows = chunk if len(chosen) == CHUNK else chunk.take(chosen)
                 elif isinstance(pack, UsedFeaturePacker):
                     rows = chunk.take(slice(len(chosen)))
                     pack.pack_into(make(), chosen, rows, end)
@@ -109,7 +109,7 @@ class PackedBlock:
         if shuffle is None:
             position = offset[row].astype(np.int64) + stream.block_at(start)[1]
         else:
-            places = stream.places(start, *shuffle)[offset[row]]
+            places = stream.shuffled_positions(start, *shuffle)[offset[row]]
             row, position = row[rising := np.argsort(places)], places[rising]
         low, high = position.searchsorted((start, stop))
         row, position = row[low:high], position[low:high]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dospa.data.ingest.new_rows import features_of
-from dospa.data.ingest.readers.base import Layout
+from dospa.data.ingest.readers.base import ReadOptions
 from dospa.data.schema.columns import Schema
 from dospa.data.source import Examples
 from dospa.learners.rows import rows_at_once
@@ -39,13 +39,13 @@ def iter_predictions(
     Yields:
         Arrays with the class names of consecutive examples.
     """
-    layout = Layout.load(**keys)
+    options = ReadOptions.load(**keys)
     fitted, model = select(run, learner, model)
     fitted, info = fitted.with_models({model: fitted.weights(model)}), fitted.info
     names, score = np.array(info.classes), fitted.scorer()
     step, is_first = rows_at_once(info.n_features, bool(info.sparsity)), True
     done, schema = 0, info.input_schema or Schema.of_array(info.n_features)
-    for piece in features_of(data, layout, schema, info.classes, bool(info.sparsity), progress):
+    for piece in features_of(data, options, schema, info.classes, bool(info.sparsity), progress):
         if is_first:
             _announce(fitted, progress)
             is_first = False

@@ -8,6 +8,7 @@ from math import ceil, comb, floor, log2
 from pathlib import PurePath
 from typing import Any
 
+from dospa.data.schema.columns import MOST_TABLE_NUMBERS
 from dospa.data.source import DataInfo, Source
 from dospa.features.registry import parse_features
 from dospa.learners.base import Setup
@@ -16,7 +17,6 @@ from dospa.runs.spec import Spec
 FOLLOWING_DATA = {"features", "learners", "passes", "stream", "validation", "evaluation"}
 _STEPS, _MOST_PASSES = 300_000, 30
 _VALIDATION_SHARE, _MOST_VALIDATION, _LEAST_VALIDATION = 0.1, 20_000, 5
-_MOST_HATTED = 200  # numbers; more are mostly embeddings or spectra
 _ROWS_PER_HAT, _LEAST_KNOTS, _MOST_KNOTS = 100, 6, 64
 _MOST_WEIGHTS = 2**22  # in the factor U of one DoS learner, over all pairs
 _SLOW_TO_SCORE = 2**14  # weights
@@ -33,7 +33,7 @@ def _features(info: DataInfo, kind: str, numbers: int, examples: int) -> dict[st
         return {"kind": "gradient"}
     if kind != "table":
         return {"kind": "pixels"}
-    if numbers > _MOST_HATTED and not info.sparsity:
+    if numbers > MOST_TABLE_NUMBERS and not info.sparsity:
         return {"kind": "standard"}
     knots = examples // (_ROWS_PER_HAT * max(1, numbers))
     return {"kind": "hats", "knots": min(max(knots, _LEAST_KNOTS), _MOST_KNOTS)}

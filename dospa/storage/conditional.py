@@ -1,7 +1,7 @@
 """Changing an object only if nobody else has since its ETag was read.
 
-A request may stall for any time, and the libraries repeat it. With the ETag read before the fence
-is passed, it still cannot touch what a later owner of the folder has written.
+A request may stall for any time, and the libraries repeat it. The ETag is read before the check of
+the lock, so even a late request cannot overwrite what a later owner of the folder has written.
 """
 
 import contextlib
@@ -14,7 +14,7 @@ from fsspec.asyn import sync
 
 from dospa.storage import failures, urls
 
-_PART_BYTES = 2**26
+_PART_BYTES = 2**26  # in each request of S3's multipart upload
 _ATTEMPTS = 10
 _NO_CONDITIONS = (
     "the service answers 501 to conditional writes (If-None-Match), which dospa needs to keep"
@@ -23,7 +23,7 @@ _NO_CONDITIONS = (
 
 
 class Object:
-    """A file of a service whose conditions dospa does not know. Only the fence guards it."""
+    """A file on a service where dospa makes no conditional requests. Only `fence` guards it."""
 
     def __init__(self, fs: Any, path: str) -> None:
         self._fs, self._path = fs, path
@@ -45,7 +45,7 @@ class Object:
         except Exception as error:
             if not _is_conflict(error):
                 raise
-            # An attempt whose answer was lost may have landed.
+            # An earlier attempt may have succeeded, though its answer was lost.
             if self._fs.cat_file(self._path) != content:
                 raise FileExistsError(self._path) from None
 
@@ -56,7 +56,7 @@ class Object:
         self._change(lambda etag: None if etag is None else self.delete(etag), fence)
 
     def _change(self, step: Callable[[str | None], None], fence: Callable[[], None]) -> None:
-        """A conflict that the fence lets pass is with an attempt of our own."""
+        """Retry after a conflict: while the lock holds, only our earlier attempt can cause one."""
         for attempts_left in reversed(range(_ATTEMPTS)):
             try:
                 etag = self.etag()
@@ -87,7 +87,7 @@ class _S3Object(Object):
         if len(content) <= _PART_BYTES:
             self._call_if(etag, "put_object", Body=content)
         else:
-            self._put_in_parts(content, etag)
+            self._upload_multipart(content, etag)
 
     def delete(self, etag: str) -> None:
         self._call_if(etag, "delete_object")
@@ -103,16 +103,16 @@ class _S3Object(Object):
                 raise OSError(errno.ENOTSUP, _NO_CONDITIONS) from None
             self._call(method, **arguments)  # the lock itself needs no If-Match
 
-    def _put_in_parts(self, content: bytes, etag: str | None) -> None:
+    def _upload_multipart(self, content: bytes, etag: str | None) -> None:
         """The condition belongs on the last request, where s3fs cannot put an If-Match."""
         upload = {"UploadId": self._call("create_multipart_upload")["UploadId"]}
         try:
-            parts = []
+            uploaded = []
             for number, start in enumerate(range(0, len(content), _PART_BYTES), 1):
                 body = content[start : start + _PART_BYTES]
                 sent = self._call("upload_part", PartNumber=number, Body=body, **upload)
-                parts.append({"PartNumber": number, "ETag": sent["ETag"]})
-            whole = upload | {"MultipartUpload": {"Parts": parts}}
+                uploaded.append({"PartNumber": number, "ETag": sent["ETag"]})
+            whole = upload | {"MultipartUpload": {"Parts": uploaded}}
             self._call_if(etag, "complete_multipart_upload", **whole)
         except BaseException:
             with contextlib.suppress(Exception):  # keep the first cause

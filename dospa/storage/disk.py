@@ -1,7 +1,7 @@
 """Writing a local file in one step, by way of a *partial* file beside it.
 
-A write calls `fence`, which may refuse, once its partial file exists. So whoever removes the
-partial files also stops every write that has passed its fence and then stalled.
+A write calls `fence`, which checks the lock, once its partial file exists. So removing the
+partial files also stops every write that has passed that check and then stalled.
 """
 
 import contextlib

@@ -1,6 +1,6 @@
 """What the errors of the storage libraries mean.
 
-They are known by their names and attributes, since each library is an optional extra.
+They are recognised by their names and attributes, since each library is an optional extra.
 """
 
 import http.client
@@ -50,7 +50,7 @@ def is_missing(error: Exception) -> bool:
 
 
 def is_busy(error: Exception) -> bool:
-    """Whether the service itself answered, with a refusal that may pass."""
+    """Whether the service itself answered, with a temporary refusal."""
     code = _s3_answer(error).get("Error", {}).get("Code")
     is_proxy = "ClientHttpProxyError" in _kinds(error)
     return code in _BUSY_S3_CODES or (status_of(error) in _BUSY_STATUSES and not is_proxy)
@@ -65,9 +65,9 @@ def is_unanswered(error: Exception) -> bool:
 
 
 def retry_after(error: Exception) -> int:
-    """The seconds that a web server asks to be left alone for."""
+    """The seconds that a web server asks its client to wait."""
     headers = (getattr(link, "headers", None) or {} for link in _chain(error))
-    return max(int(t) if (t := own.get("Retry-After", "")).isdecimal() else 0 for own in headers)
+    return max(int(t) if (t := h.get("Retry-After", "")).isdecimal() else 0 for h in headers)
 
 
 def status_line(error: Exception) -> str | None:

@@ -18,7 +18,7 @@ def open_url(url: str) -> tuple[Any, str]:
         return fsspec.filesystem("file"), url
     try:
         protocols = {link.split("://")[0] for link in url.split("::") if "://" in link}
-        fs, path = fsspec.core.url_to_fs(url, **{own: _options(own) for own in protocols})
+        fs, path = fsspec.core.url_to_fs(url, **{name: _options(name) for name in protocols})
     except (ImportError, ValueError) as error:
         raise DospaError(f"cannot open {url}: {error}") from None
     if not urls.is_chained(url) and urls.protocol_of(url) in urls.S3:
@@ -31,7 +31,7 @@ def open_url(url: str) -> tuple[Any, str]:
 
 
 def list_folder(fs: Any, path: str) -> list[dict[str, Any]]:
-    """fsspec's details of each entry, without the object by which a console marks the folder."""
+    """fsspec's details of each entry, without the empty object that may mark the folder itself."""
     entries = []
     for about in fs.ls(path, detail=True):
         name = about["name"].rstrip("/")

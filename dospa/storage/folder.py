@@ -22,14 +22,14 @@ from dospa.storage.file_systems import list_folder, open_url
 from dospa.storage.outages import request
 
 LOCK_FILE = re.compile(r"\.claim-(\d+)")
-# One of these can be read at the place of a store, of a run, or of a single file.
+# One of these names is readable if the URL is that of a store, of a run, or of a single file.
 _LANDMARKS = ("zarr.json", "run.json", "")
 Range = tuple[str, int, int | None]
 Result = TypeVar("Result")
 
 
 def folder_and_name(location: PathLike) -> tuple["Folder", str]:
-    """Where a single file is."""
+    """Split the location of a file into its folder and its name."""
     parent, name = urls.split(urls.resolve(location))
     return Folder(parent), name
 
@@ -61,7 +61,7 @@ class Folder:
         return urls.join(self.url, name)
 
     def fence(self) -> None:
-        """Comes before every change, and may refuse it. See `Lock.folder`."""
+        """Called before every change. A locked folder raises here if its lock has been lost."""
 
     def _open(self, *names: str) -> tuple[Any, ...]:
         """The file system, and the path in it of each name."""
@@ -92,7 +92,7 @@ class Folder:
 
     def _means_missing(self, error: Exception) -> bool:
         if failures.status_of(error) != 403 or self.can_list:
-            # A name may also be below a file, or not in an archive.
+            # A path through a file gives NotADirectoryError, and an archive gives KeyError.
             return failures.is_missing(error) or isinstance(error, NotADirectoryError | KeyError)
         # A web host that hides its listings answers 403 for what is not there.
         is_open = any(self._refusal(name) is None for name in _LANDMARKS)
@@ -125,38 +125,38 @@ class Folder:
     def read_ranges(self, ranges: Sequence[Range]) -> list[bytes | None]:
         """For each name, start and stop, the bytes that there are, or None for a missing file.
 
-        A negative start counts from the end. An object store gets the requests side by side.
+        A negative start counts from the end. An object store gets the requests in parallel.
         """
-        parts: dict[Range, bytes | None] = {}
+        contents: dict[Range, bytes | None] = {}
         errors: dict[Range, Exception] = {}
 
         def read_the_rest() -> None:
-            rest = [own for own in ranges if own not in parts]
+            rest = [span for span in ranges if span not in contents]
             names, starts, stops = map(list, zip(*rest, strict=True))
             fs, *paths = self._open(*names)
             if urls.protocol_of(self.url) in urls.AZURE:  # it cannot count from the end
                 starts = [_from_start(fs, *both) for both in zip(paths, starts, strict=True)]
-            for own, part in zip(rest, fs.cat_ranges(paths, starts, stops), strict=True):
-                if not isinstance(part, Exception):
-                    parts[own] = _cut(part, *own[1:])
-                elif failures.status_of(part) == 416:  # the range begins past the end
-                    parts[own] = b""
-                elif self._means_missing(part):
-                    parts[own] = None
+            for span, content in zip(rest, fs.cat_ranges(paths, starts, stops), strict=True):
+                if not isinstance(content, Exception):
+                    contents[span] = _cut(content, *span[1:])
+                elif failures.status_of(content) == 416:  # the range begins past the end
+                    contents[span] = b""
+                elif self._means_missing(content):
+                    contents[span] = None
                 else:
-                    errors[own] = part
+                    errors[span] = content
 
-        def require(own: Range) -> None:
-            """Each error is raised in its own request, so that the message names its file."""
-            if own not in errors:
+        def require(span: Range) -> None:
+            """Each error is raised in its span request, so that the message names its file."""
+            if span not in errors:
                 read_the_rest()
-            if own not in parts:
-                raise errors.pop(own)
+            if span not in contents:
+                raise errors.pop(span)
 
-        for own in ranges:
-            if own not in parts:
-                request("read", self.path(own[0]), partial(require, own))
-        return [parts[own] for own in ranges]
+        for span in ranges:
+            if span not in contents:
+                request("read", self.path(span[0]), partial(require, span))
+        return [contents[span] for span in ranges]
 
     def read_json(self, name: str) -> dict[str, Any] | None:
         """The file's object, or None if there is no such file."""
@@ -242,7 +242,7 @@ class Folder:
 
     def is_unused(self, but: str = "") -> bool:
         names = set(self.names()) - {but}
-        return all(disk.PARTIAL.fullmatch(own) or LOCK_FILE.fullmatch(own) for own in names)
+        return all(disk.PARTIAL.fullmatch(name) or LOCK_FILE.fullmatch(name) for name in names)
 
     def remove_partial_files(self) -> None:
         """Clear what killed writers left. Only the holder of the folder's lock may call this."""
@@ -257,7 +257,7 @@ def _from_start(fs: Any, path: str, start: int) -> int:
     return 0
 
 
-def _cut(part: bytes, start: int, stop: int | None) -> bytes:
+def _cut(content: bytes, start: int, stop: int | None) -> bytes:
     """A simple web server answers a request for a range with the whole file."""
-    is_whole = start < 0 or (stop is not None and len(part) > stop - start)
-    return part[start:stop] if is_whole else part
+    is_whole = start < 0 or (stop is not None and len(content) > stop - start)
+    return content[start:stop] if is_whole else content

@@ -22,7 +22,7 @@ Relay = Callable[[str, str], None]  # gets the service and the reason
 _PATIENCE_SECONDS = 600.0
 _NOTICE_SECONDS, _REMINDER_SECONDS = 2.0, 60.0
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.2, 5.0
-# Once a wait has ended in vain, other threads and the cleaning up must not wait again.
+# For this long after a wait has timed out, other threads and clean-up code fail without waiting.
 _CLEANUP_SECONDS = 60.0
 
 _answered: set[str] = set()
@@ -33,7 +33,7 @@ _is_patient = ContextVar("is_patient", default=True)
 
 
 def announce(service: str, reason: str) -> None:
-    """Many requests meet one outage, so the user hears of it only now and then."""
+    """Warn of an outage, at most once a minute, however many requests meet it."""
     if _is_past(_announced.get(service), _REMINDER_SECONDS):
         _announced[service] = time.monotonic()
         # Python would not show the same text for a second outage, so it has the time in it.
@@ -45,7 +45,7 @@ def announce(service: str, reason: str) -> None:
 
 @contextlib.contextmanager
 def relayed(relay: Relay) -> Iterator[None]:
-    """On a worker, which has no user: pass on the outages of every thread but the main one."""
+    """Send the outages of all but the main thread to `relay`. Nobody sees a worker's warnings."""
     _relays.append(relay)
     try:
         yield
@@ -59,7 +59,7 @@ def answered() -> frozenset[str]:
 
 
 def trust(services: Iterable[str]) -> None:
-    """Take another process's word that these services exist."""
+    """Treat these services as having answered, because they have answered another process."""
     _answered.update(services)
 
 

@@ -1,4 +1,4 @@
-"""Reading a file by URL as a stream, which goes on where it was after an outage."""
+"""Reading a file by URL as a stream, which resumes after an outage."""
 
 import io
 from collections.abc import Callable
@@ -59,7 +59,7 @@ class _RemoteFile(io.RawIOBase):
         def attempt() -> Any:
             try:
                 if self._stream is None:
-                    self._fs, path = open_url(self._url)  # an archive is open while this lives
+                    self._fs, path = open_url(self._url)  # this keeps an archive open
                     self._open(path)
                 return step()
             except Exception:

@@ -36,12 +36,12 @@ def _absolute(text: str) -> str:
 
 
 def _may_hold_secret(link: str) -> bool:
-    parts = urlsplit(link)
+    url = urlsplit(link)
     # A name before an `@` is a container on Azure and a user for SSH, but a token on the web.
-    has_token = parts.username and parts.scheme in WEB
+    has_token = url.username and url.scheme in WEB
     # A password with a slash in it would pass for a port and a path.
-    has_password = parts.password or ("@" in link and not re.fullmatch(_HOST, parts.netloc))
-    return bool(has_token or has_password or parts.query)
+    has_password = url.password or ("@" in link and not re.fullmatch(_HOST, url.netloc))
+    return bool(has_token or has_password or url.query)
 
 
 def is_chained(url: str) -> bool:
@@ -74,5 +74,5 @@ def protocol_of(url: str) -> str:
 
 def service_of(url: str) -> str | None:
     """The bucket or server that holds the file, as `s3://b` in `zip://a::s3://b/c.zip`."""
-    parts = urlsplit(_LINK.split(url)[-1]) if "://" in url else None
-    return f"{parts.scheme}://{parts.netloc}" if parts and parts.netloc else None
+    found = urlsplit(_LINK.split(url)[-1]) if "://" in url else None
+    return f"{found.scheme}://{found.netloc}" if found and found.netloc else None

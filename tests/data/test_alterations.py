@@ -43,10 +43,10 @@ class Counting(dospa.Source):
 def read(length=LENGTH, start=0, classes=range(4), validation=0, **options):
     """Each example's values, its place in the source, its label and its place in the stream."""
     stream = Stream(Counting(), length, validation, StreamOptions(**options))
-    parts = [part for *_, part in stream.read(start, length, np.array(classes))]
-    x = np.concatenate([part.in_order() for part in parts])
+    blocks = [block for *_, block in stream.read(start, length, np.array(classes))]
+    x = np.concatenate([block.in_order() for block in blocks])
     label, position = (
-        np.concatenate([getattr(p, k) for p in parts]) for k in ("label", "position")
+        np.concatenate([getattr(p, k) for p in blocks]) for k in ("label", "position")
     )
     return x, x[:, 0].astype(int), label, position
 
@@ -73,7 +73,7 @@ def test_a_change_comes_at_its_position_and_keeps_what_it_does_not_name():
     np.testing.assert_array_equal(
         label, np.where(is_after, np.take([1, 0, 2], origin % 4), origin % 4)
     )
-    (before,), (after,) = (np.unique(x[own] % 1, axis=0) * 8 for own in (~is_after, is_after))
+    (before,), (after,) = (np.unique(x[side] % 1, axis=0) * 8 for side in (~is_after, is_after))
     assert before.tolist() == sorted(after) != after.tolist()
 
 
@@ -84,7 +84,7 @@ def test_each_pass_has_every_example_once_in_a_fresh_order(seed):
     np.testing.assert_array_equal(label, origin % 4)
     passes = origin.reshape(4, LENGTH)
     assert (np.sort(passes) == np.arange(LENGTH)).all() and np.mean(np.diff(origin) == 1) < 0.001
-    assert len({tuple(dict.fromkeys(own // BLOCK)) for own in passes}) > 1
+    assert len({tuple(dict.fromkeys(order // BLOCK)) for order in passes}) > 1
     assert len(set(passes[0, :BLOCK] // BLOCK)) == 1  # features are fitted on a whole block
 
 
@@ -96,10 +96,10 @@ def test_a_reader_sees_the_same_stream_whatever_it_asks_for():
         "validation": 9000,
     }
     options["change"] = {"at": LENGTH + 5, "label_noise": 0, "permute_features": True}
-    whole, part = read(2 * LENGTH, **options), read(LENGTH + 70_000, 1234, [1, 3], **options)
-    own = np.isin(whole[2], [1, 3]) & (whole[3] >= 1234) & (whole[3] < LENGTH + 70_000)
-    for found, expected in zip(part, whole, strict=True):
-        np.testing.assert_array_equal(found, expected[own])
+    whole, some = read(2 * LENGTH, **options), read(LENGTH + 70_000, 1234, [1, 3], **options)
+    kept = np.isin(whole[2], [1, 3]) & (whole[3] >= 1234) & (whole[3] < LENGTH + 70_000)
+    for found, expected in zip(some, whole, strict=True):
+        np.testing.assert_array_equal(found, expected[kept])
     assert not np.isin(whole[1], Stream(Counting(), LENGTH, 9000).held_out).any()
 
 

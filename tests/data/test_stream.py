@@ -10,7 +10,7 @@ import dospa
 from dospa.data import holdout
 from dospa.data.infimnist import mnist
 from dospa.data.infimnist.generator import Infimnist
-from dospa.data.source import BLOCK
+from dospa.data.source import BLOCK, PART, DataInfo, Fetched, Part, Source
 from dospa.data.stream import Stream
 from dospa.runs.engine.context import TaskContext
 from dospa.runs.engine.training import TrainResult, prepare, train
@@ -118,3 +118,23 @@ def test_validation_reads_a_store_once_however_many_test_points(run, tmp_path, m
     predicted = dospa.predict(results.attrs["folder"], x[held], learner="dos-2").astype(int)
     final = results.test_error.sel(learner="dos-2", model="average")[-1]
     assert final == np.mean(predicted != y[held])
+
+
+def test_a_source_may_override_fetch_with_the_documented_names():
+    class Ramp(Source):
+        @property
+        def info(self):
+            sizes = {"classes": ("a", "b"), "n_features": 1, "dtype": "float32"}
+            return DataInfo(identity="ramp", description="ramp", **sizes)
+
+        def length(self, group):
+            return PART
+
+        def fetch(self, group, block, keep=None):
+            position = self.positions(group, block)
+            x, label = position[:, None].astype(np.float32), (position % 2).astype(np.int16)
+            row = np.flatnonzero(keep(label, position))
+            return Fetched(label[row], position[row], parts=iter([Part(lambda: x, row)]))
+
+    ((*_, examples),) = Stream(Ramp(), PART).read(0, PART, np.array([1]))
+    assert examples.in_order().ravel().tolist() == list(range(1, PART, 2))

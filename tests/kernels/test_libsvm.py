@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_svmlight_file
 
-from dospa.data.ingest.readers.base import Layout, Request
+from dospa.data.ingest.readers.base import ReadOptions, Request
 from dospa.data.ingest.readers.formats import read_examples
 from dospa.data.ingest.readers.listing import find_files
 from dospa.errors import DospaError
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.kernel
 
 def parse(tmp_path, text):
     (file,) = find_files(write(tmp_path / "text", text))
-    (piece,) = read_examples(file, None, Request(Layout(), "inside"))
+    (piece,) = read_examples(file, None, Request(ReadOptions(), "inside"))
     piece.x.data = piece.x.data.astype("f4")  # as a store holds it
     piece.x.eliminate_zeros()
     return piece

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import AfterValidator, Field, model_validator
 
 from dospa.data.infimnist import mnist
-from dospa.data.source import PART, DataInfo, Fetched, Group, Part, RowFilter, Source
+from dospa.data.source import CHUNK, Chunk, DataInfo, Fetched, Group, RowFilter, Source
 from dospa.errors import DospaError
 from dospa.kernels.infimnist import MARGIN, N_FIELDS, N_TEST, N_TRAIN, PIXELS, SIDE, make_digits
 from dospa.kernels.rows import aligned_empty
@@ -40,7 +40,7 @@ class Generator(Settings):
 
 @functools.lru_cache(maxsize=2)
 def deformations(generator: Generator) -> tuple[np.ndarray, np.ndarray]:
-    """The fields and the tangent images. Built-in tangents are derived later, and empty here."""
+    """The fields and the tangent images. Built-in tangents are empty: the kernel makes them."""
     if generator.official:
         fields, tangents = (_map_official(generator.official, name) for name in _OFFICIAL_FILES)
         return fields, tangents
@@ -112,13 +112,15 @@ class Infimnist(Generator, Source):
             kept = keep(label, position)
             position, label = position[kept], label[kept]
 
-        def part(own: np.ndarray) -> Part:
+        def chunk(chosen: np.ndarray) -> Chunk:
             if group == "test":
-                return Part(functools.partial(mnist.images, group), own)
-            return Part(functools.partial(self.digits, own, out[: len(own)]), np.arange(len(own)))
+                return Chunk(functools.partial(mnist.images, group), chosen)
+            return Chunk(
+                functools.partial(self.digits, chosen, out[: len(chosen)]), np.arange(len(chosen))
+            )
 
-        out, cuts = np.empty((PART, PIXELS), np.uint8), range(PART, len(position), PART)
-        return Fetched(label, position, map(part, np.split(position, cuts)))
+        out, cuts = np.empty((CHUNK, PIXELS), np.uint8), range(CHUNK, len(position), CHUNK)
+        return Fetched(label, position, map(chunk, np.split(position, cuts)))
 
     def digits(self, positions: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         """The training images at any positions."""

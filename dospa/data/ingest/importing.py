@@ -5,13 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 from dospa.cluster.connect import Cluster, Target
-from dospa.data.ingest.content import Blocks, Content, arrange, read_inputs
+from dospa.data.ingest.content import Content, arrange, parse_inputs
 from dospa.data.ingest.inputs import Input, describe_inputs, find_inputs
-from dospa.data.ingest.intake import Intake
+from dospa.data.ingest.parsing import ParsedInput
 from dospa.data.ingest.readers.base import Request
 from dospa.data.ingest.readers.libsvm import ZeroIndexError
 from dospa.data.ingest.recipe import ImportRecipe
 from dospa.data.ingest.scratch import scratch_folder
+from dospa.data.ingest.sorting import ScratchBlocks
 from dospa.data.ingest.survey import doubts, sparsity_of, survey
 from dospa.data.ingest.tasks import Tasks, open_tasks
 from dospa.data.schema.inference import infer_kind
@@ -55,7 +56,7 @@ def import_data(
         test_labels: Their labels, if `test` does not hold them.
         recipe: An `ImportRecipe`, or the path of a TOML file with its keys.
         cluster: A `distributed.Client`, a scheduler's address or file, or a `.toml` profile.
-        workers: How many local workers to start, in place of a `cluster`. With neither, local
+        workers: How many local workers to start, in block_id of a `cluster`. With neither, local
             workers are started only if the files are large.
         progress: A function that is called with each progress event.
         **keys: Any other fields of `ImportRecipe`.
@@ -83,11 +84,11 @@ def import_data(
         scratch_folder(lock, recipe.scratch, cluster is not None) as scratch,
         open_tasks(target, inputs, scratch, lock, progress) as tasks,
     ):
-        intakes, found_zero = _read(inputs, request, scratch, tasks)
-        content = arrange(intakes, recipe, scratch, tasks)
+        parsed, found_zero = _parse(inputs, request, scratch, tasks)
+        content = arrange(parsed, recipe, scratch, tasks)
         zero_based = found_zero or bool(recipe.zero_based)
         info = _describe(content, describe_inputs(given), zero_based, recipe, tasks)
-        split = content.blocks.dealer.split
+        split = content.blocks.split
         store = Store(
             folder=lock.folder,
             data=info,
@@ -99,22 +100,22 @@ def import_data(
     return folder.url
 
 
-def _read(
+def _parse(
     inputs: list[Input], request: Request, scratch: Folder, tasks: Tasks
-) -> tuple[list[Intake], bool]:
-    """The intakes, and whether the text turned out to count its indices from 0."""
+) -> tuple[list[ParsedInput], bool]:
+    """Also say whether LIBSVM indices turned out to count from 0, which takes a second parse."""
     try:
-        return read_inputs(inputs, request, scratch, tasks), False
+        return parse_inputs(inputs, request, scratch, tasks), False
     except ZeroIndexError as error:
-        if request.layout.zero_based is not None or not all(own.is_files for own in inputs):
+        if request.options.zero_based is not None or not all(i.is_files for i in inputs):
             raise
         request.progress(Event(f"All indices count from 0, as {error.args[0]} shows"))
-    layout = request.layout.model_copy(update={"zero_based": True})
-    return read_inputs(inputs, replace(request, layout=layout), scratch, tasks), True
+    options = request.options.model_copy(update={"zero_based": True})
+    return parse_inputs(inputs, replace(request, options=options), scratch, tasks), True
 
 
 def _replaceable(folder: Folder, identity: str | None = None) -> Store | None:
-    """The store that is there, if it is an unfinished import or may hold the same data."""
+    """The store in the folder, if any. Refuse one that is generated, or is complete and differs."""
     existing = Store.find(folder)
     if existing is None:
         if not folder.is_unused():
@@ -131,21 +132,21 @@ def _replaceable(folder: Folder, identity: str | None = None) -> Store | None:
 def _describe(
     content: Content, names: str, zero_based: bool, recipe: ImportRecipe, tasks: Tasks
 ) -> DataInfo:
-    dealer, sparsity = content.blocks.dealer, sparsity_of(content)
-    (digest, counts), split, schema = survey(content, tasks), dealer.split, dealer.schema
+    blocks, sparsity = content.blocks, sparsity_of(content)
+    (digest, counts), split, schema = survey(content, tasks), blocks.split, blocks.schema
     for warning in doubts(content.classes, counts):
         warn(warning, tasks.progress)
     notes = [f"{split.n_test:,} held out"] * bool(len(split.held))
     notes += ["shuffled"] * (split.shuffle_seed is not None)
     notes += [f"seed {recipe.seed}"] * bool(notes) + [f"content {digest[:12]}"]
-    kind = infer_kind(schema, content.image_shape, dealer.dtype, bool(sparsity))
+    kind = infer_kind(schema, content.image_shape, blocks.dtype, bool(sparsity))
     more = {"kind": kind, "zero_based": zero_based, "label_type": content.classes.label_type}
     return DataInfo(
         identity=f"imported {digest}",
         description=f"{names} ({', '.join(notes)})",
         classes=content.classes.names,
-        n_features=dealer.width,
-        dtype=dealer.dtype,
+        n_features=blocks.width,
+        dtype=blocks.dtype,
         image_shape=content.image_shape,
         period=split.n_train,
         sparsity=sparsity,
@@ -153,21 +154,21 @@ def _describe(
     )
 
 
-def _write_unless_sound(shared: tuple[Store, Blocks], number: int) -> None:
+def _write_unless_intact(shared: tuple[Store, ScratchBlocks], number: int) -> None:
     store, blocks = shared
-    place = store.places[number]
-    if not store.complete or store.damage(*place):
-        writer.write_block(store, *place, *blocks.read(number))
+    block_id = store.block_ids[number]
+    if not store.complete or store.damage(*block_id):
+        writer.write_block(store, *block_id, *blocks.read(number))
 
 
 def _write(store: Store, content: Content, tasks: Tasks, lock: Lock) -> None:
     existing = _replaceable(store.folder, store.info.identity)
     if existing and existing.complete:
-        # The same data: runs may be reading it, so it stays whole, and is only repaired.
+        # The store holds the same data. Runs may be reading it, so it is repaired in place.
         shape = store.info.image_shape or existing.info.image_shape
         schema, before = store.info.input_schema, existing.info.input_schema
         assert schema
-        schema = schema.model_copy(update={"kind": before and before.kind})  # its runs go on
+        schema = schema.model_copy(update={"kind": before and before.kind})  # for resumed runs
         known = {"image_shape": shape, "input_schema": schema}
         store = existing.model_copy(update={"data": existing.info.model_copy(update=known)})
         tasks.progress(Event(f"{store.folder} already holds this data"))
@@ -176,7 +177,7 @@ def _write(store: Store, content: Content, tasks: Tasks, lock: Lock) -> None:
             writer.remove_arrays(existing)
         writer.begin(store)
     numbers, shared = range(len(content.blocks)), (store, content.blocks)
-    deque(tasks.map("Writing", _write_unless_sound, shared, numbers, "writing block {}".format), 0)
+    deque(tasks.map("Writing", _write_unless_intact, shared, numbers, "writing block {}".format), 0)
     if not store.complete or store != existing or writer.metadata_damage(store):
         lock.check()
         if store.info.sparsity:

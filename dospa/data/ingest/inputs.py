@@ -19,7 +19,7 @@ from dospa.progress import warn
 class Input:
     group: Group
     data: Any
-    labels: Any = None  # if they are kept apart
+    labels: Any = None  # if they are in another file or array
 
     @property
     def name(self) -> str:
@@ -27,7 +27,7 @@ class Input:
 
     @property
     def is_files(self) -> bool:
-        """Whether any machine that sees the files can read it."""
+        """Whether it consists of files, which workers can read, and not of arrays in memory."""
         return isinstance(self.data, InputFile) and isinstance(self.labels, InputFile | None)
 
     def pieces(self, request: Request) -> Iterator[Piece]:
@@ -44,7 +44,7 @@ def are_label_files(data: Any, labels: Any) -> bool:
 def _inputs_of(group: Group, data: Any, labels: Any, out: str) -> list[Input]:
     found = find_files(data, out) if is_paths(data) else [data]
     if labels is None:
-        return [Input(group, own) for own in found]
+        return [Input(group, source) for source in found]
     found_labels = find_files(labels, out) if are_label_files(data, labels) else [labels]
     if len(found) != len(found_labels):
         raise DospaError(
@@ -60,24 +60,26 @@ def find_inputs(given: dict[str, Any], out: str, request: Request) -> list[Input
     if given["test"] is not None:
         test = _inputs_of("test", given["test"], given["test_labels"], out)
     else:
-        alone = (own for own in train if own.is_files and own.labels is None)
-        test = [replace(own, group="test") for own in alone if npz.has_test_set(own.data, request)]
-    shared = set.intersection(*({i.data.url for i in own if i.is_files} for own in (train, test)))
+        alone = (i for i in train if i.is_files and i.labels is None)
+        test = [replace(i, group="test") for i in alone if npz.has_test_set(i.data, request)]
+    shared = set.intersection(
+        *({i.data.url for i in group if i.is_files} for group in (train, test))
+    )
     if shared and given["test"] is not None and len(train) > 1:
         warn(f"{min(shared)} is among both the training and the test files", request.progress)
-    return [part for own in train + test for part in _ranges(own, request)]
+    return [span for source in train + test for span in _ranges(source, request)]
 
 
 def _ranges(whole: Input, request: Request) -> list[Input]:
     file = whole.data
     is_large = whole.is_files and whole.labels is None and file.stored_bytes > libsvm.RANGE_BYTES
     if is_large and format_of(file, request) is libsvm:
-        return [replace(whole, data=part) for part in libsvm.ranges(file, request)]
+        return [replace(whole, data=span) for span in libsvm.ranges(file, request)]
     return [whole]
 
 
 def describe_inputs(given: dict[str, Any]) -> str:
-    """The last parts of the names, since a store is copied and its description published."""
+    """The inputs' names without their folders, which a published store should not reveal."""
     names = []
     for key, value in given.items():
         data = given[key.removesuffix("_labels")]

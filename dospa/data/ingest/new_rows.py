@@ -1,16 +1,16 @@
-"""New examples with the features that the import of the training data would have given them."""
+"""Turning new examples into features, by the schema of the training data."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from dospa.data.ingest.readers.base import Layout, Piece, Request
+from dospa.data.ingest.readers.base import Piece, ReadOptions, Request
 from dospa.data.ingest.readers.formats import name_of, read_examples
 from dospa.data.ingest.readers.listing import find_files, is_paths
 from dospa.data.matrices import Matrix
 from dospa.data.schema.columns import Schema
-from dospa.data.schema.encoding import encode, places_among
+from dospa.data.schema.encoding import encode, indices_among
 from dospa.data.schema.misfits import Misfit, misfits
 from dospa.data.schema.profile import Profile
 from dospa.display import quoted
@@ -19,7 +19,7 @@ from dospa.progress import Event, Progress, relay
 
 
 def _misfits(piece: Piece, schema: Schema, name: str) -> Iterator[tuple[str, Misfit]]:
-    """Each with the name of its column."""
+    """What does not fit the schema, each with the name of its column."""
     surplus = 0
     for column in schema.used:
         if (cells := piece.cells.get(column.name)) is None:
@@ -27,12 +27,12 @@ def _misfits(piece: Piece, schema: Schema, name: str) -> Iterator[tuple[str, Mis
             yield column.name, Misfit(text, is_fatal=not piece.is_open_ended)
         elif column.role in ("number", "time"):
             (profile := Profile()).add(cells, piece.place)
-            yield from ((column.name, own) for own in misfits(column, profile, False))
+            yield from ((column.name, misfit) for misfit in misfits(column, profile, False))
             surplus += (profile.width - column.width) * (column.role == "number")
         elif (
-            column.indicators and min(places := places_among(column.values, cells.words.words)) < 0
+            column.indicators and min(found := indices_among(column.values, cells.words.words)) < 0
         ):
-            word = quoted(cells.words.words[places.argmin()])
+            word = quoted(cells.words.words[found.argmin()])
             text = (
                 f"the column {column.name!r} has new words, such as {word}, which have no feature"
             )
@@ -43,7 +43,7 @@ def _misfits(piece: Piece, schema: Schema, name: str) -> Iterator[tuple[str, Mis
 
 def features_of(
     data: Any,
-    layout: Layout,
+    options: ReadOptions,
     schema: Schema,
     classes: tuple[str, ...],
     sparse: bool,
@@ -56,12 +56,12 @@ def features_of(
             told.add(about or event)
             relay(event, progress)
 
-    if layout.zero_based is None:
-        layout = layout.model_copy(update={"zero_based": schema.zero_based})
-    if layout.day_first is not None:
-        columns = [c.model_copy(update={"day_first": layout.day_first}) for c in schema.columns]
+    if options.zero_based is None:
+        options = options.model_copy(update={"zero_based": schema.zero_based})
+    if options.day_first is not None:
+        columns = [c.model_copy(update={"day_first": options.day_first}) for c in schema.columns]
         schema = Schema.parse(schema.model_dump() | {"columns": columns})
-    request = Request(layout, "optional", "test", schema.n_features, classes, tell_once, schema)
+    request = Request(options, "optional", "test", schema.n_features, classes, tell_once, schema)
     sources, piece = find_files(data) if is_paths(data) else [data], None
     for source in sources:
         for piece in read_examples(source, None, request):

@@ -1,4 +1,4 @@
-"""A seeded permutation that is computed where it is needed, so that its length costs no memory."""
+"""A seeded permutation that is computed index by index, so that its length costs no memory."""
 
 import numpy as np
 
@@ -7,8 +7,8 @@ from dospa.data.hashes import mix
 _ROUNDS = 8
 
 
-def permute(places: np.ndarray, length: int, seed: list[int], inverse: bool = False) -> np.ndarray:
-    """Where a permutation of `range(length)` sends these places, or takes them from.
+def permute(indices: np.ndarray, length: int, seed: list[int], inverse: bool = False) -> np.ndarray:
+    """Where a permutation of `range(length)` sends these indices, or takes them from.
 
     A Feistel network permutes the next power of four, and is applied again to what lands outside.
     """
@@ -16,7 +16,7 @@ def permute(places: np.ndarray, length: int, seed: list[int], inverse: bool = Fa
     half, mask = np.uint64(bits), np.uint64(2**bits - 1)
     # RandomState, because NumPy promises never to change its stream.
     keys = np.random.RandomState(seed).randint(0, 2**64, _ROUNDS, np.uint64)
-    result, pending = places.astype(np.uint64), np.arange(len(places))
+    result, pending = indices.astype(np.uint64), np.arange(len(indices))
     while len(pending):
         left, right = result[pending] >> half, result[pending] & mask
         for key in keys[::-1] if inverse else keys:

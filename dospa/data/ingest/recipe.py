@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from dospa.data.ingest.readers.base import Layout, require_n_features
+from dospa.data.ingest.readers.base import ReadOptions, require_n_features
 from dospa.data.source import MAX_FEATURES, MAX_SPARSE_FEATURES
 from dospa.data.store.shards import DEFAULT_COMPRESSION, Compression
 from dospa.errors import DospaError
@@ -25,7 +25,7 @@ Locations = Location | Annotated[tuple[Location, ...], Field(min_length=1)]
 Side = Annotated[int, Field(ge=1, le=MAX_FEATURES)]
 
 
-class ImportRecipe(Layout):
+class ImportRecipe(ReadOptions):
     """What `import_data` reads, and how. A recipe in TOML has the same keys.
 
     A column is given by its name, by its number from 1, or as `"first"` or `"last"`.

@@ -16,15 +16,14 @@ from dospa.storage.outages import request
 def scratch_folder(lock: Lock, chosen: str | None, is_shared: bool) -> Iterator[Folder]:
     """Inside the locked store by default, since the system's temporary folder is often memory.
 
-    Its name follows from the store. So the next import of that store removes what a killed one
-    has left.
+    The name is derived from the store's, so the next import can remove what a killed one has left.
     """
     store = lock.folder
     is_private = chosen is None and bool(lock.refusal or not (store.is_local or is_shared))
     parent = Folder.at(chosen or tempfile.gettempdir()) if chosen or is_private else store
     if parent.is_local and not parent.exists():
         raise DospaError(f"cannot keep a temporary copy in {parent}: it does not exist")
-    # Other users have the same temporary folder.
+    # All users share the system's temporary folder, so there the name depends on the user too.
     owner = store.url + os.path.expanduser("~") * is_private
     scratch = parent / f".{hashlib.sha256(owner.encode()).hexdigest()[:32]}.partial"
     scratch = scratch if lock.refusal else lock.guard(scratch)

@@ -12,11 +12,11 @@ MAX_HELD_OUT = 100_000
 
 @dataclass(frozen=True)
 class Split:
-    """*Rows* count the examples as they were read, through all training and then all test files."""
+    """Rows are numbered in the order of reading: all training files, and then all test files."""
 
     n_train: int
     n_test: int
-    held: np.ndarray  # rising; empty if the test rows follow the training rows instead
+    held: np.ndarray  # the rows held out for testing, rising; empty if there are test files
     shuffle_seed: int | None
 
     @classmethod

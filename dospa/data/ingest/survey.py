@@ -1,4 +1,4 @@
-"""What an import says of its data: the identity, and doubts about the examples."""
+"""What an import finds out about its blocks: their identity, their sparsity, and odd classes."""
 
 import difflib
 import hashlib
@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from dospa.data.ingest.content import Blocks, Content
+from dospa.data.ingest.content import Content
+from dospa.data.ingest.sorting import ScratchBlocks
 from dospa.data.ingest.tasks import Tasks
 from dospa.data.schema.labels import Classes, is_number
 from dospa.data.source import Sparsity, count_blocks
@@ -18,7 +19,7 @@ from dospa.errors import DospaError
 MAX_BLOCK_ENTRIES = 2**28
 
 
-def _digest_sparse(blocks: Blocks, number: int) -> tuple[bytes, np.ndarray]:
+def _digest_sparse(blocks: ScratchBlocks, number: int) -> tuple[bytes, np.ndarray]:
     x, label = blocks.read(number)
     digest = hashlib.sha256(label.data)
     for array in (x.indptr.astype("<i4", copy=False), x.indices.astype("<i4", copy=False), x.data):
@@ -29,26 +30,25 @@ def _digest_sparse(blocks: Blocks, number: int) -> tuple[bytes, np.ndarray]:
 def survey(content: Content, tasks: Tasks) -> tuple[str, np.ndarray]:
     """The store's digest, and the size of each class in the training set.
 
-    A dense store's digest runs through all its blocks. A sparse one's is made of theirs.
+    A dense store's digest runs through its blocks in order, so the driver must compute it. A sparse
+    store's is the digest of its blocks' digests, which workers compute.
     """
-    blocks, names, split = content.blocks, content.classes.names, content.blocks.dealer.split
-    digest = hashlib.sha256(
-        repr((names, blocks.dealer.width, split.n_train, split.n_test)).encode()
-    )
+    blocks, names, split = content.blocks, content.classes.names, content.blocks.split
+    digest = hashlib.sha256(repr((names, blocks.width, split.n_train, split.n_test)).encode())
 
-    def add_dense(blocks: Blocks, number: int) -> tuple[bytes, np.ndarray]:
+    def add_dense(blocks: ScratchBlocks, number: int) -> tuple[bytes, np.ndarray]:
         x, label = blocks.read(number)
         digest.update(label.data)
         digest.update(x.data)
         return b"", label
 
     function, where = _digest_sparse, tasks
-    if not blocks.dealer.is_sparse_store:
+    if not blocks.is_sparse_store:
         function, where = add_dense, replace(tasks, pool=None)
     counts, digests = np.zeros(len(names), np.int64), [b""] * len(blocks)
     found = where.map("Checking", function, blocks, range(len(blocks)), "checking block {}".format)
-    for number, (own_digest, label) in found:
-        digests[number] = own_digest
+    for number, (block_digest, label) in found:
+        digests[number] = block_digest
         if number < count_blocks(split.n_train):
             counts += np.bincount(label, minlength=len(names))
     digest.update(b"".join(digests))
@@ -56,17 +56,17 @@ def survey(content: Content, tasks: Tasks) -> tuple[str, np.ndarray]:
 
 
 def sparsity_of(content: Content) -> Sparsity | None:
-    if not content.blocks.dealer.is_sparse_store:
+    if not content.blocks.is_sparse_store:
         return None
-    entries, used = content.blocks.entries(), content.used_features
+    entries, used = content.blocks.most_entries(), content.used_features
     if not len(used):
         raise DospaError("every training value is zero")
-    if entries.max() > MAX_BLOCK_ENTRIES:
+    if entries > MAX_BLOCK_ENTRIES:
         raise DospaError(
-            f"65,536 consecutive examples have {entries.max():,} values that are not zero,"
+            f"65,536 consecutive examples have {entries:,} values that are not zero,"
             f" and the limit is {MAX_BLOCK_ENTRIES:,}"
         )
-    room = -(-int(entries.max()) // CHUNKS_PER_BLOCK) * CHUNKS_PER_BLOCK
+    room = -(-entries // CHUNKS_PER_BLOCK) * CHUNKS_PER_BLOCK
     crc = shards.crc(used.astype("<i4").tobytes())
     return Sparsity(used_features=len(used), used_crc32c=crc, block_entries=room)
 
@@ -76,13 +76,13 @@ def doubts(classes: Classes, counts: np.ndarray) -> Iterator[str]:
     trained = {name.casefold(): name for name, count in by_name.items() if count}
     if absent := [name for name, count in by_name.items() if not count]:
 
-        def with_twin(name: str) -> str:
+        def with_guess(name: str) -> str:
             if is_number(name):
                 return repr(name)
-            twins = difflib.get_close_matches(name.casefold(), trained, 1, 0.7)
-            return repr(name) + "".join(f" (probably {trained[twin]!r})" for twin in twins)
+            similar = difflib.get_close_matches(name.casefold(), trained, 1, 0.7)
+            return repr(name) + "".join(f" (probably {trained[match]!r})" for match in similar)
 
-        listed = ", ".join(map(with_twin, absent[:10])) + " and more" * (len(absent) > 10)
+        listed = ", ".join(map(with_guess, absent[:10])) + " and more" * (len(absent) > 10)
         yield (
             f"the test set has classes that training lacks, which no model can get right: {listed}."
             f" The first is at {classes.first_places[absent[0]]}"

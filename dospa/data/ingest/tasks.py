@@ -16,7 +16,7 @@ from dospa.progress import Event, Progress
 from dospa.storage.folder import Folder
 from dospa.storage.lock import Lock
 
-# Less is imported in about the time that local workers take to start.
+# One process imports this much in about the time that local workers take to start.
 _WORTH_A_CLUSTER_BYTES = 2**28
 
 
@@ -45,7 +45,7 @@ class Tasks:
 def open_tasks(
     target: Target, inputs: list[Input], scratch: Folder, lock: Lock, progress: Progress
 ) -> Iterator[Tasks]:
-    size = sum(own.data.own_bytes for own in inputs if own.is_files)
+    size = sum(source.data.range_bytes for source in inputs if source.is_files)
     is_large = size >= _WORTH_A_CLUSTER_BYTES and not multiprocessing.current_process().daemon
     if target == Target() and not is_large:
         yield Tasks(None, progress)

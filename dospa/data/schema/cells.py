@@ -68,16 +68,16 @@ def parse_numbers(words: Any, decimal: str) -> np.ndarray:
 
 
 def decimal_mark(columns: list[Any], given: Any, known: Any, usual: str) -> tuple[str, str | None]:
-    """The mark to read with, and the same or None for whether it is certain.
+    """The decimal mark to read with, and the one that is `given` or that the cells prove, if any.
 
-    `1,234` and `1.234` could have either. Then the one `known` from training serves.
+    `1,234` and `1.234` prove neither. Then the mark that is `known` from training is used.
     """
-    texts = [own[:1000].drop_null() for own in columns if pa.types.is_string(own.type)]
+    texts = [column[:1000].drop_null() for column in columns if pa.types.is_string(column.type)]
     words, votes = pc.utf8_trim_whitespace(pa.concat_arrays([pa.array([""]), *texts])), {}
     for mark, other in (".,", ",."):
         has_mark = matches(words, rf"^\W*\d[\d{other} \x{{a0}}]*[{mark}]\d+(e[-+]\d+)?\W*$")
         votes[mark] = np.sum(has_mark & ~matches(words, _grouped(mark, other)))
-    if usual == "." and votes["."]:  # its commas are then between the items of lists
+    if usual == "." and votes["."]:  # any commas then separate the items of lists
         votes[","] = 0
     shown = given or (max(votes, key=votes.__getitem__) if any(votes.values()) else None)
     return shown or known or ("." if matches(words, _grouped(".", ",")).any() else usual), shown
@@ -115,7 +115,7 @@ class Cells:
 
     @cached_property
     def words(self) -> Entries:
-        """Each cell as one word. A gap is the empty one, and pandas' `7.0` is 7."""
+        """Each cell as one word. A gap is the empty word, and pandas' `7.0` becomes `7`."""
         values = self.values
         with contextlib.suppress(pa.ArrowInvalid):  # Arrow would write a long code as 1.2e+10
             values = values.cast("int64") if self.is_a("floating") else values
@@ -133,7 +133,7 @@ class Cells:
             return np.full(len(self.values), np.nan)
         if self.decimal == "." or not self.is_a("string"):
             with contextlib.suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
-                self.values[:20].cast("float64", safe=False)  # failing for every cell is slow
+                self.values[:20].cast("float64", safe=False)  # to fail early on a column of words
                 found = self.values.cast("float64", safe=False).to_numpy(zero_copy_only=False)
         if found is None:
             words, found = self.words.words, np.full(len(self.words.words), np.nan)
@@ -158,14 +158,14 @@ class Cells:
         return bool(matches(self.words.words[:200], r"\d[-/.: ].*\d\d|^\w{3,9}[ -]\d{4}$").any())
 
     def times(self, day_first: bool | None) -> np.ndarray:
-        """The `TIME_PARTS` of each cell. With None, the order is the one that fits more cells."""
+        """The `TIME_FIELDS` of each cell. With None, the order is the one that fits more cells."""
         orders = (False, True) if day_first is None else (day_first,)
         found = (parse_times(self.words.words, order) for order in orders)
-        days = min(found, key=lambda own: np.isnan(own).sum()) / 86_400
+        days = min(found, key=lambda seconds: np.isnan(seconds).sum()) / 86_400
         whole = np.floor(np.nan_to_num(days)).astype(np.int64)
         month = whole.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64) % 12 + 1
-        parts = np.column_stack([days, month, (whole + 3) % 7, (days - whole) * 24])
-        return np.where(np.isnan(days)[:, None], np.nan, parts)[self.words.codes]
+        fields = np.column_stack([days, month, (whole + 3) % 7, (days - whole) * 24])
+        return np.where(np.isnan(days)[:, None], np.nan, fields)[self.words.codes]
 
     @property
     def is_spaced(self) -> np.ndarray:
@@ -173,11 +173,14 @@ class Cells:
         return matches(self.words.words, rf"\s|{_UNSPACED}{{4}}")[self.words.codes]
 
     def tokens(self) -> Entries:
-        """The named values, or the words of a text in lower case, with a length of 1 a row."""
+        """The named values, or a text's words in lower case with values that give a norm of 1."""
         if self.is_a("map"):
             starts = self.values.offsets.to_numpy()
-            rows, own = np.arange(len(self.values)).repeat(np.diff(starts)), slice(*starts[[0, -1]])
-            names, values = self.values.keys[own].dictionary_encode(), self.values.items[own]
+            rows, span = (
+                np.arange(len(self.values)).repeat(np.diff(starts)),
+                slice(*starts[[0, -1]]),
+            )
+            names, values = self.values.keys[span].dictionary_encode(), self.values.items[span]
             values = np.nan_to_num(values.to_numpy(False), posinf=0, neginf=0).clip(-1e30, 1e30)
             return Entries(rows, names.indices.to_numpy(), names.dictionary, values)
         texts = pc.utf8_lower(self.words.words)

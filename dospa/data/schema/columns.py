@@ -13,7 +13,8 @@ import numpy as np
 from dospa.settings import Settings
 
 ARRAY = ""  # the name of the one column of data that is not a table
-TIME_PARTS = ("date", "month", "weekday", "hour")
+TIME_FIELDS = ("date", "month", "weekday", "hour")
+MOST_TABLE_NUMBERS = 200  # rows with more numbers are mostly embeddings or spectra
 # A column of "features" holds named values, as a line of Vowpal Wabbit's text does.
 Role = Literal["label", "number", "time", "category", "text", "features", "ignored"]
 _TITLES = {"number": "numbers", "time": "times", "category": "categories", "text": "texts"}
@@ -24,10 +25,11 @@ class Column(Settings):
     name: str
     role: Role = "number"
     width: int = 1  # the numbers that it gives: several for a time, a list or an image
-    # For a gap in each of those, in all, or in each of the whole table's. None refuses gaps.
+    # What fills a gap: one value, one for each of the column's numbers, or one for each of the
+    # whole table's. If this is empty, gaps are refused.
     fill: tuple[float, ...] = ()
-    flagged: tuple[int, ...] = ()  # those of the numbers whose gaps have an indicator
-    # Its categories or the names of its features. Of hashed words, the commonest, for reports.
+    flagged: tuple[int, ...] = ()  # which of its numbers have an indicator for gaps
+    # Its categories or the names of its features. If hashed, the commonest words, for reports.
     values: tuple[str, ...] = ()
     hashed: int = 0  # how many features its categories or words are hashed to
     day_first: bool | None = None  # None if training had no dates that show it
@@ -39,9 +41,9 @@ class Column(Settings):
         return self.values if self.role == "category" else ()
 
     def number_name(self, k: int) -> str:
-        parts = {"time": TIME_PARTS, "features": self.values}.get(self.role)
-        part = parts[k] if parts else k + 1 if self.width > 1 else ""
-        return f"{self.name} {part}".strip()
+        names = {"time": TIME_FIELDS, "features": self.values}.get(self.role)
+        suffix = names[k] if names else k + 1 if self.width > 1 else ""
+        return f"{self.name} {suffix}".strip()
 
 
 class Schema(Settings):
@@ -50,7 +52,7 @@ class Schema(Settings):
     label_type: Literal["str", "int", "float", "bool"] | None = None
     decimal: str | None = None  # the mark that training showed, for new files that show none
     zero_based: bool = False  # whether LIBSVM's indices count from 0
-    # What a run's defaults are made for. With None, they are those of the published experiment.
+    # This chooses a run's defaults. With None, they are those of the published experiment.
     kind: Literal["table", "images", "sparse"] | None = None
 
     @property
@@ -71,43 +73,43 @@ class Schema(Settings):
 
     @cached_property
     def first_hashed(self) -> int:
-        return self.n_numbers + sum(len(own.indicators) + len(own.flagged) for own in self.used)
+        return self.n_numbers + sum(len(c.indicators) + len(c.flagged) for c in self.used)
 
     @property
     def n_features(self) -> int:
-        return self.first_hashed + sum(own.hashed for own in self.used)
+        return self.first_hashed + sum(c.hashed for c in self.used)
 
     def first_hash_of(self, column: Column) -> int:
-        return self.first_hashed + sum(own.hashed for own in self.used[: self.used.index(column)])
+        return self.first_hashed + sum(c.hashed for c in self.used[: self.used.index(column)])
 
     def features(self) -> Iterator[tuple[Column, str]]:
         """The column and the name of each feature that is not hashed."""
-        yield from ((own, own.number_name(k)) for own in self.used for k in range(own.width))
-        yield from ((own, f"{own.name}={word}") for own in self.used for word in own.indicators)
-        for own in self.used:
-            yield from ((own, f"{own.number_name(k)} is missing") for k in own.flagged)
+        yield from ((c, c.number_name(k)) for c in self.used for k in range(c.width))
+        yield from ((c, f"{c.name}={word}") for c in self.used for word in c.indicators)
+        for column in self.used:
+            yield from ((column, f"{column.number_name(k)} is missing") for k in column.flagged)
 
     @classmethod
     def of_array(cls, width: int, fill: tuple[float, ...] = ()) -> Self:
         return cls(columns=(Column(name=ARRAY, width=width, fill=fill),))
 
     def as_array(self) -> Self:
-        """For a matrix that holds the features themselves."""
-        if any(own.hashed or (own.width and not own.fill) for own in self.used):
+        """The schema of a matrix that holds this schema's features, already encoded."""
+        if any(c.hashed or (c.width and not c.fill) for c in self.used):
             return self.of_array(self.n_features)
-        fill = np.concatenate([np.resize(own.fill, own.width) for own in self.used])
+        fill = np.concatenate([np.resize(c.fill, c.width) for c in self.used])
         return self.of_array(self.n_features, tuple(np.pad(fill, (0, self.n_features - len(fill)))))
 
     def difference(self, other: "Schema") -> str | None:
         """Why the features of a store with the `other` schema mean something else."""
         if not (self.is_table and other.is_table):
             return None
-        ours, theirs = ([column.name for column in own.used] for own in (self, other))
-        if any(name != own and name in ours for name, own in zip(theirs, ours, strict=False)):
+        ours, theirs = ([column.name for column in schema.used] for schema in (self, other))
+        if any(name != our and name in ours for name, our in zip(theirs, ours, strict=False)):
             return "columns in another order"
         ours_kinds, theirs_kinds = (
-            [(c.indicators, c.flagged, c.hashed, c.width and c.values) for c in own.used]
-            for own in (self, other)
+            [(c.indicators, c.flagged, c.hashed, c.width and c.values) for c in schema.used]
+            for schema in (self, other)
         )
         if len(ours) == len(theirs) and ours_kinds != theirs_kinds:
             return "other categories or gaps in its columns"
@@ -115,19 +117,25 @@ class Schema(Settings):
 
     def notices(self) -> Iterator[str]:
         """What was done to the data that its owner may not expect."""
-        left_out = [own for own in self.columns if own.role == "ignored" and own.note]
-        gaps = [own for own in self.used if own.note]
+        left_out = [c for c in self.columns if c.role == "ignored" and c.note]
+        gaps = [c for c in self.used if c.note]
         for what, columns in (("Leaving out", left_out), ("Filling gaps in", gaps)):
-            if named := [f"{own.name or 'the array'} ({own.note})" for own in columns]:
+            if named := [f"{c.name or 'the array'} ({c.note})" for c in columns]:
                 more = f" and {len(named) - 30:,} more" * (len(named) > 30)
                 yield f"{what} {', '.join(named[:30])}{more}"
 
     def describe(self) -> dict[str, list[str]]:
         """The columns by what they were taken for."""
         found: dict[str, list[str]] = {title: [] for title in ("label", *_TITLES.values())}
-        for own in self.columns:
-            size = "hashed" if own.hashed else len(own.indicators) or (own.width > 1 and own.width)
-            notes = [f"{size}"] * bool(size and own.role != "time") + [own.note] * bool(own.note)
-            text = (own.name or "values") + f" ({'; '.join(notes)})" * bool(notes)
-            found[_TITLES.get(own.role, "label")].append(text)
+        for column in self.columns:
+            size = (
+                "hashed"
+                if column.hashed
+                else len(column.indicators) or (column.width > 1 and column.width)
+            )
+            notes = [f"{size}"] * bool(size and column.role != "time") + [column.note] * bool(
+                column.note
+            )
+            text = (column.name or "values") + f" ({'; '.join(notes)})" * bool(notes)
+            found[_TITLES.get(column.role, "label")].append(text)
         return {title: names for title, names in found.items() if names}

@@ -12,15 +12,15 @@ from dospa.data.schema.cells import GAPS, Cells, is_among
 from dospa.data.schema.columns import Column, Schema
 
 
-def places_among(values: tuple[str, ...], words: Any) -> np.ndarray:
-    """The index of each word, or -1. pandas reads `02134` as 2134, and `None` as a gap."""
+def indices_among(values: tuple[str, ...], words: Any) -> np.ndarray:
+    """The index of each word, or -1, even if pandas has read `02134` as 2134 or `None` as a gap."""
     known, gap = pa.array(values, pa.string()), "" if "" in values else "None"
-    places = pc.index_in(words, known)
-    if places.null_count:
+    indices = pc.index_in(words, known)
+    if indices.null_count:
         as_gaps = pc.index_in(pc.if_else(is_among(words, GAPS), gap, words), known)
         as_numbers = pc.index_in(words, pc.replace_substring_regex(known, r"^0+(\d+)$", r"\1"))
-        places = pc.coalesce(places, as_gaps, as_numbers, -1)
-    return places.to_numpy()
+        indices = pc.coalesce(indices, as_gaps, as_numbers, -1)
+    return indices.to_numpy()
 
 
 def hashed_features(schema: Schema, column: Column, words: Any) -> np.ndarray:
@@ -60,7 +60,7 @@ def encode(
                 words = pc.if_else(is_among(words, GAPS), "", words) if not column.values else words
                 features = hashed_features(schema, column, words)
             else:
-                features = places_among(column.values, words)
+                features = indices_among(column.values, words)
                 start = first_number if column.width else first_indicator
                 features = np.where(features < 0, -1, start + features)
             is_known = features[codes] >= 0
@@ -68,7 +68,7 @@ def encode(
             numbers += [np.zeros((length, column.width), dtype)]
         first_number += numbers[-1].shape[1]
         first_indicator += len(column.indicators)
-    if any(own.size for own in flags):
+    if any(flag.size for flag in flags):
         rows, flag = np.hstack(flags).nonzero()
         entries.append((np.ones(len(rows)), rows, first_indicator + flag))
     return _assembled(numbers, entries, (length, schema.n_features), dtype, sparse)
@@ -77,18 +77,21 @@ def encode(
 def _assembled(
     numbers: list[Matrix], entries: list[Any], shape: Any, dtype: Any, sparse: bool
 ) -> Matrix:
-    parts = [part for part in numbers if part.shape[1]] or numbers[:1]
-    if len(parts) > 1 and any(map(is_sparse, parts)):
+    matrices = [x for x in numbers if x.shape[1]] or numbers[:1]
+    if len(matrices) > 1 and any(map(is_sparse, matrices)):
         from scipy.sparse import hstack
 
-        parts = [hstack(list(map(csr, parts)), format="csr")]
+        matrices = [hstack(list(map(csr, matrices)), format="csr")]
     x = converted(
-        np.hstack(parts) if len(parts) > 1 else parts[0], shape[1], dtype, sparse or bool(entries)
+        np.hstack(matrices) if len(matrices) > 1 else matrices[0],
+        shape[1],
+        dtype,
+        sparse or bool(entries),
     )
     if entries:
         values, rows, features = map(np.concatenate, zip(*entries, strict=True))
-        places = rows.astype(np.int32), features.astype(np.int32)
-        x = x + csr((values.astype(dtype), places), shape=shape)
+        indices = rows.astype(np.int32), features.astype(np.int32)
+        x = x + csr((values.astype(dtype), indices), shape=shape)
     if is_sparse(x) and not x.data.all():
         x = x.copy()
         x.eliminate_zeros()

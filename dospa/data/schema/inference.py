@@ -1,44 +1,39 @@
 """From the profiles of the whole training set's columns to its schema."""
 
 import re
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dospa.data.schema.cells import NUMBER_GAPS
-from dospa.data.schema.columns import TIME_PARTS, Column, Role, Schema
+from dospa.data.schema.columns import MOST_TABLE_NUMBERS, TIME_FIELDS, Column, Role, Schema
 from dospa.data.schema.profile import MAX_CATEGORIES, Profile
 from dospa.display import quoted
 
 _CODE_NAMES = ("id", "zip", "zipcode", "postcode")
 # These also name quantities, so the values must look like codes too.
-_LIKELY_CODE_NAMES, _LIKELY_ID_NAMES = (
-    ("code",),
-    ("index", "idx", "key", "row", "no", "nr", "number"),
-)
-_FEW = 8  # fewer rows than this say little, and so do fewer different numbers
+_LIKELY_CODE_NAMES = ("code",)
+_LIKELY_ID_NAMES = ("index", "idx", "key", "row", "no", "nr", "number")
+_FEW = 8  # fewer rows, or fewer different numbers, are too little evidence
 _WORDS_SHOWN, _MOST_HASHED = 3000, 2**18
 
 
-class Options(Protocol):
-    """The keys of an import's recipe that have a say."""
+class Options(NamedTuple):
+    """What an import's recipe says about the schema."""
 
-    @property
-    def ignore_columns(self) -> tuple[str, ...] | None: ...
-    @property
-    def day_first(self) -> bool | None: ...
-    @property
-    def missing(self) -> str | None: ...
+    keeps_ids: bool
+    day_first: bool | None
+    missing: str | None
 
 
 def _has_name(column: Column, names: tuple[str, ...]) -> bool:
-    """By its first or last word, as in `PassengerId` or `ID_customer`."""
+    """Whether the name ends in one of these words, as `PassengerId` does, or starts with `ID`."""
     words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", column.name) or [""]
     return words[-1].lower() in names or words[0].lower() == "id"
 
 
 def _are_numbers_with_strays(profile: Profile, present: int) -> bool:
-    """One word may stand for any gap. Several, in many cells, are categories beside the numbers."""
+    """Whether the words in a column of numbers are rare or alike enough to be taken for gaps."""
     words = sum(word.lower() not in NUMBER_GAPS for word in profile.unread)
     numbers, is_rare = profile.distinct - words, profile.counts["strays"] <= 0.02 * present
     return numbers >= _FEW and (is_rare or words == 1 or (words <= 5 and numbers > 100))
@@ -75,12 +70,12 @@ def _role(column: Column, profile: Profile, is_first: bool, has_names: bool) -> 
 
 
 def _with_fill(found: dict[str, Any], profile: Profile, options: Options) -> Column:
-    """A column of numbers or times."""
+    """Make a column of numbers or times, with the values that fill its gaps."""
     key, width, count = "numbers", profile.width, profile.counts
     if is_time := found["role"] == "time":
         shown = None if count["day"] == count["month"] else count["day"] > count["month"]
         found["day_first"] = shown if options.day_first is None else options.day_first
-        key, width = "day" if found["day_first"] else "month", len(TIME_PARTS)
+        key, width = "day" if found["day_first"] else "month", len(TIME_FIELDS)
     if count["sparse"] or key not in profile.sums:
         return Column(**found, width=width)
     total, known = profile.sums[key]
@@ -109,27 +104,27 @@ def _column(name: str, role: Role, note: str, profile: Profile, options: Options
 
 
 def infer_schema(first: Schema, profiles: dict[str, Profile], options: Options) -> Schema:
-    """`first` has the columns of the first rows, and the roles that flags and names settle."""
+    """`first` has the columns of the first rows, and the roles that flags and names give."""
     columns = {column.name: column for column in first.columns}
     for k, (name, profile) in enumerate(profiles.items()):
         column = columns.get(name, Column(name=name))
         role, note = column.role, ""
         if "role" not in column.model_fields_set:
             role, note = _role(column, profile, k == 0, first.has_names)
-        if note == "an ID" and options.ignore_columns == ():
+        if note == "an ID" and options.keeps_ids:
             role, note = "category" if profile.counts["strays"] else "number", ""
         columns[name] = _column(name, role, note, profile, options)
-    # Three or more hashed columns share as many features as two have.
-    size = 2 * _MOST_HASHED // max(1, sum(own.hashed > 0 for own in columns.values()))
-    shared = [own.model_copy(update={"hashed": min(own.hashed, size)}) for own in columns.values()]
+    # All hashed columns together get at most twice the features of one.
+    size = 2 * _MOST_HASHED // max(1, sum(c.hashed > 0 for c in columns.values()))
+    shared = [c.model_copy(update={"hashed": min(c.hashed, size)}) for c in columns.values()]
     return Schema(columns=tuple(shared), has_names=first.has_names, decimal=first.decimal)
 
 
 def infer_kind(schema: Schema, shape: tuple[int, int] | None, dtype: str, is_sparse: bool) -> str:
-    """What a run's defaults take the data for."""
+    """The kind of data, which chooses a run's defaults."""
     are_bytes = dtype == "uint8" and schema.n_features == schema.n_numbers >= 256 and not is_sparse
     if are_bytes or (shape and max(shape) <= 2 * min(shape)):
         return "images"
-    # Sparse rows have no value for gaps.
+    # Only the columns of a table have categories, or values to fill gaps with.
     has_cells = any(c.role == "category" or (c.fill and c.role != "features") for c in schema.used)
-    return "table" if has_cells or 0 < schema.n_numbers <= 200 else "sparse"
+    return "table" if has_cells or 0 < schema.n_numbers <= MOST_TABLE_NUMBERS else "sparse"

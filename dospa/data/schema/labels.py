@@ -17,7 +17,7 @@ FEW_CLASSES = 256  # a label with more values must give more evidence that they 
 _LEAST_MEAN_ROWS = 5  # for each class, where there are more than a few
 _LONGEST_NAME = 200
 _NOT_A_LABEL = re.compile(r"|[+-]?(nan|inf)|<na>|#n/a", re.IGNORECASE)
-# Among words these may be classes, but not among numbers.
+# Among numeric labels these mean a missing label. Among words they may be classes.
 _STAND_INS = ("na", "n/a", "null", "none", "?", "-")
 _SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
 # Data counts as sorted if its label changes this much less often than it would in a shuffle.
@@ -25,12 +25,12 @@ _SORTED_RATIO = 0.25
 
 
 def is_number(text: str) -> bool:
-    """A whole number with a leading zero is a code."""
+    """A whole number with a leading zero, such as a postcode, does not count."""
     return bool(re.fullmatch(rf"(?![+-]?0\d+$){NUMBER}", text, re.ASCII))
 
 
 def clean_text(label: object) -> str:
-    """Without padding, and with one spelling for each accent."""
+    """The label as text, trimmed and in Unicode's normal form."""
     if isinstance(label, bytes):
         label = label.decode(errors="backslashreplace")
     return "" if label is None else unicodedata.normalize("NFC", str(label).strip())
@@ -55,8 +55,8 @@ class Spellings:
         self.codes: dict[str, int] = {}
         self.first_places: list[object] = []
         self.counts = np.zeros(0, np.int64)  # the rows of each code
-        self.changes = 0  # from one row to the next
-        self.is_text = False  # whether a format with types says so
+        self.changes = 0  # how often the label differs from that of the row before
+        self.is_text = False  # whether a typed format, such as Parquet, declares them as text
         self._last = np.zeros(0, np.int32)
 
     def encode(self, labels: np.ndarray, place: Callable[[int], object]) -> np.ndarray:
@@ -98,7 +98,7 @@ class Classes:
     """The classes of all inputs: numbers by value, and then words."""
 
     def __init__(self, inputs: Sequence[Spellings]) -> None:
-        usual = {text: class_name(text) for text in set().union(*(one.codes for one in inputs))}
+        usual = {text: class_name(text) for text in set().union(*(i.codes for i in inputs))}
         apart = {key for spellings in inputs for key in _spelled_twice(spellings, usual)}
         self.first_places: dict[str, object] = {}
         self.counts: Counter[str] = Counter()

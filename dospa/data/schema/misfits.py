@@ -21,7 +21,7 @@ def _first_cell(column: Column, profile: Profile, fault: str) -> str:
 
 
 def misfits(column: Column, profile: Profile, is_training: bool) -> Iterator[Misfit]:
-    """A few cells that cannot be read become gaps. Many mean that the column is another."""
+    """A few cells that cannot be read become gaps. Many suggest the wrong column, and are fatal."""
     if column.role not in ("number", "time"):
         return
     count, first = profile.counts, profile.first
@@ -48,13 +48,9 @@ def misfits(column: Column, profile: Profile, is_training: bool) -> Iterator[Mis
         )
         return
     fault = fault if fault in first else "stray"
-    text, is_known = (
-        f"{_first_cell(column, profile, fault)} is not {what}",
-        first[fault].value in column.gaps,
-    )
-    if not (is_training or is_known) and (
-        unread > read or max(count["day"], count["month"]) > read
-    ):
+    text = f"{_first_cell(column, profile, fault)} is not {what}"
+    is_known = first[fault].value in column.gaps
+    if not (is_training or is_known) and max(unread, count["day"], count["month"]) > read:
         yield Misfit(f"{text}, unlike the training data; write it so, or leave the cell empty")
     elif is_training or not is_known:
         more = f", as are {unread - 1:,} more cells" * (unread > 1)

@@ -19,7 +19,7 @@ _SKETCH, _UNREAD_KEPT, _WORDS_KEPT = 1024, 30, 30_000
 
 class Cell(NamedTuple):
     place: object  # of its row
-    number: int  # within a column of several numbers
+    number: int  # which one, in a column of several numbers
     value: Any
 
 
@@ -32,14 +32,16 @@ class Profile:
     high: float = -np.inf
     width: int = 1
     values: set[str] | None = field(default_factory=set)  # None once there are too many
-    sketch: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))  # the least hashes
-    unread: Counter[str] = field(default_factory=Counter)  # the commonest cells of no number
-    words: Counter[str] = field(default_factory=Counter)  # the commonest in its texts
-    first: dict[str, Cell] = field(default_factory=dict)  # of each kind of fault
+    sketch: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))  # for `distinct`
+    unread: Counter[str] = field(
+        default_factory=Counter
+    )  # the commonest cells that are not numbers
+    words: Counter[str] = field(default_factory=Counter)  # the commonest words of its texts
+    first: dict[str, Cell] = field(default_factory=dict)  # the first cell with each kind of fault
 
     @property
     def distinct(self) -> int:
-        """How many different cells there are: exact up to 1,024, and then within a tenth."""
+        """Estimate the different cells from the least hashes: exact to 1,024, then within 10%."""
         size = len(self.sketch)
         return size if size < _SKETCH else int((size - 1) * 2**64 / self.sketch[-1])
 
@@ -52,8 +54,8 @@ class Profile:
         self.counts.update(other.counts)
         self.low, self.high = min(self.low, other.low), max(self.high, other.high)
         self.width, self.first = max(self.width, other.width), other.first | self.first
-        for key, own in other.sums.items():
-            self._add_totals(key, own)
+        for key, totals in other.sums.items():
+            self._add_totals(key, totals)
         self._add_values(other.values)
         self._add_hashes(other.sketch)
         self.unread = _commonest(self.unread + other.unread, _UNREAD_KEPT)
@@ -74,7 +76,9 @@ class Profile:
 
     def _add_totals(self, key: str, new: np.ndarray) -> None:
         old = self.sums.get(key, 0 * new)
-        self.sums[key] = old + new if old.shape == new.shape else old  # other widths are refused
+        self.sums[key] = (
+            old + new if old.shape == new.shape else old
+        )  # a change of width is reported later
 
     def add(self, cells: Cells, place: Callable[[int], object], is_text: bool = False) -> Any:
         """Note the cells, and return which of them are words where a number could be."""
@@ -144,10 +148,10 @@ class Profile:
         self.counts.update(gaps=int(counts[is_gap].sum()), strays=int(faults["stray"].sum()))
         if cells.may_be_times:
             orders = {order: cells.times(order == "day") for order in ("month", "day")}
-            for order, parts in orders.items():
-                self._add_sums(order, parts)
-                self.counts[order] += int(np.isfinite(parts[:, 0]).sum())
-                faults[order] = np.isnan(parts[:, 0]) & ~is_gap[codes]
+            for order, fields in orders.items():
+                self._add_sums(order, fields)
+                self.counts[order] += int(np.isfinite(fields[:, 0]).sum())
+                faults[order] = np.isnan(fields[:, 0]) & ~is_gap[codes]
             if faults["month"].sum() == faults["day"].sum():
                 faults["order"] = np.abs(orders["month"] - orders["day"])[:, 0] > 0
         for fault, is_faulty in faults.items():
@@ -168,12 +172,12 @@ class Profile:
         self.counts["tokens"] += len(codes)
 
 
-def merged(parts: Iterable[dict[str, Profile]], rows: int) -> dict[str, Profile]:
-    """The profiles of all the parts' `rows`. Where a part lacks a column, it has gaps."""
+def merged(inputs: Iterable[dict[str, Profile]], rows: int) -> dict[str, Profile]:
+    """Join the profiles of inputs with `rows` in all. A column that one lacks counts as gaps."""
     profiles: dict[str, Profile] = {}
-    for part in parts:
-        for name, own in part.items():
-            profiles.setdefault(name, Profile()).absorb(own)
+    for by_column in inputs:
+        for name, profile in by_column.items():
+            profiles.setdefault(name, Profile()).absorb(profile)
     for profile in profiles.values():
         absent = rows - profile.counts["rows"]
         profile.counts.update(rows=absent, gaps=absent, cells=absent)

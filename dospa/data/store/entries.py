@@ -1,6 +1,6 @@
 """The rows of a sparse block, from the chunks of its `data` and `indices`.
 
-Those chunks hold equally many *entries*, so a row may begin in one and end in another.
+Those chunks hold equally many values, so a row may begin in one and end in another.
 """
 
 from collections.abc import Iterator, Sequence
@@ -9,21 +9,21 @@ from functools import partial
 import numpy as np
 
 from dospa.data.matrices import SparseRows
-from dospa.data.source import Part
+from dospa.data.source import Chunk
 
-Chunks = Iterator[tuple[int, np.ndarray]]  # with their numbers, rising
+Decoded = Iterator[tuple[int, np.ndarray]]  # stored chunks with their numbers, rising
 
 
 def chunks_of_rows(indptr: np.ndarray, rows: Sequence[np.ndarray], size: int) -> list[int]:
-    """The chunks that hold some groups of rising rows, and the rows between those of a group."""
-    spans = ((indptr[own[0]] // size, -(-indptr[own[-1] + 1] // size)) for own in rows)
+    """The stored chunks that cover each group of rising rows, from its first row to its last."""
+    spans = ((indptr[group[0]] // size, -(-indptr[group[-1] + 1] // size)) for group in rows)
     return sorted({number for span in spans for number in range(*span)})
 
 
 class _Entries:
-    """Gives rising ranges of an array. Each chunk is taken only when needed, and so is in cache."""
+    """Reads rising ranges of an array. A chunk is decoded just before use, to be in the cache."""
 
-    def __init__(self, chunks: Chunks, size: int, dtype: str) -> None:
+    def __init__(self, chunks: Decoded, size: int, dtype: str) -> None:
         self._chunks, self._size, self._dtype = chunks, size, dtype
         self._number, self._chunk = -1, np.empty(0, dtype)
 
@@ -33,25 +33,25 @@ class _Entries:
             number, first = divmod(start + done, self._size)
             while self._number < number:
                 self._number, self._chunk = next(self._chunks)
-            own = self._chunk[first : first + len(entries) - done]
-            entries[done : done + len(own)], done = own, done + len(own)
+            taken = self._chunk[first : first + len(entries) - done]
+            entries[done : done + len(taken)], done = taken, done + len(taken)
         return entries
 
 
-def parts_of_rows(
+def sparse_chunks(
     indptr: np.ndarray,
     rows: Sequence[np.ndarray],
     size: int,
     dtype: str,
-    data: Chunks,
-    indices: Chunks,
-) -> Iterator[Part]:
-    """A part for each group of rows. Each can be made once, in their order."""
+    data: Decoded,
+    indices: Decoded,
+) -> Iterator[Chunk]:
+    """A `Chunk` for each group of rows. Each can be made only once, and they must go in order."""
     arrays = _Entries(data, size, dtype), _Entries(indices, size, "int32")
 
     def make(first: int, last: int) -> SparseRows:
-        own = indptr[first : last + 2]
-        values, columns = (array.between(int(own[0]), int(own[-1])) for array in arrays)
-        return SparseRows(values, columns, (own - own[0]).astype(np.int32))
+        starts = indptr[first : last + 2]
+        values, columns = (array.between(int(starts[0]), int(starts[-1])) for array in arrays)
+        return SparseRows(values, columns, (starts - starts[0]).astype(np.int32))
 
-    return (Part(partial(make, own[0], own[-1]), own - own[0]) for own in rows)
+    return (Chunk(partial(make, group[0], group[-1]), group - group[0]) for group in rows)

@@ -1,9 +1,8 @@
-"""Writing INFIMNIST into a store, a block a task."""
+"""Writing INFIMNIST into a store, with one task for each block."""
 
 import shutil
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from dospa.cluster.connect import Cluster, Target
 from dospa.cluster.interrupts import interrupts_deferred
@@ -13,7 +12,7 @@ from dospa.data.infimnist.generator import Generator, Infimnist
 from dospa.data.source import BLOCK, DataInfo, Source
 from dospa.data.sources import reopen
 from dospa.data.store import writer
-from dospa.data.store.reader import SHARING_ADVICE, Place, Store
+from dospa.data.store.reader import SHARING_ADVICE, BlockId, Store
 from dospa.data.store.shards import DEFAULT_COMPRESSION, Compression
 from dospa.errors import DospaError
 from dospa.kernels.infimnist import N_TEST
@@ -47,7 +46,7 @@ class Recipe(Settings):
 
 
 def _existing(folder: Folder, info: DataInfo | None) -> Store | None:
-    """The generated store in the folder, if it is not empty. Anything else there is refused."""
+    """The generated store in the folder, or None if the folder is empty. Refuse anything else."""
     store = Store.find(folder)
     if store is None and not folder.is_unused():
         raise DospaError(f"{folder} exists and is not a dospa store; choose another place")
@@ -57,18 +56,17 @@ def _existing(folder: Folder, info: DataInfo | None) -> Store | None:
 
 
 def plan_store(folder: Folder, recipe: Recipe) -> Store:
-    """The store that the recipe makes of this folder: never less than it had. Writes nothing."""
+    """The store that the recipe would make, never shorter than an existing one. Writes nothing."""
     generator = recipe.generator
     info = Infimnist(**generator.model_dump() if generator else {}).info
     existing = _existing(folder, info if generator else None)
     if existing is None:
         if recipe.examples is None:
             raise DospaError("say how many examples to generate, as in --examples 2M")
-        layout: dict[str, Any] = {
-            "n_test": N_TEST,
-            "compression": recipe.compression or DEFAULT_COMPRESSION,
-        }
-        store = Store(folder=folder, data=info, n_train=recipe.examples, **layout)
+        length, compression = recipe.examples, recipe.compression or DEFAULT_COMPRESSION
+        store = Store(
+            folder=folder, data=info, n_train=length, n_test=N_TEST, compression=compression
+        )
     else:
         info = info if generator else existing.info
         if recipe.compression not in (None, existing.compression):
@@ -114,8 +112,8 @@ def require_visible(folder: Folder, name: str) -> None:
         raise DospaError(f"it cannot see {folder}; {SHARING_ADVICE}")
 
 
-def _write_unless_sound(shared: tuple[Store, Source, bool], place: Place) -> bool:
-    (store, source, is_new), (group, block) = shared, place
+def _write_unless_intact(shared: tuple[Store, Source, bool], block_id: BlockId) -> bool:
+    (store, source, is_new), (group, block) = shared, block_id
     if not is_new and store.damage(group, block) is None:
         return False
     examples = source.read(group, block, lambda _, position: position < store.length(group))
@@ -126,21 +124,21 @@ def _write_unless_sound(shared: tuple[Store, Source, bool], place: Place) -> boo
 def fill_store(store: Store, pool: Pool, lock: Lock) -> None:
     """Write the blocks that are missing or damaged, and only those.
 
-    A store that is extended stays whole meanwhile. The new blocks lie past its end, and its last
+    A store stays readable while it is extended. The new blocks lie past its end, and its last
     block, if that has to grow, is rewritten only when they are all there.
     """
-    # The workers may have taken long to start, and other files may have come meanwhile.
-    existing, places, growing = _existing(store.folder, store.info), store.places, None
+    # Check the folder again, as it may have changed while the workers started.
+    existing, block_ids, growing = _existing(store.folder, store.info), store.block_ids, None
     store = store.model_copy(update={"folder": lock.guard(store.folder)})
     if not (existing and existing.complete):
         writer.begin(store)
     elif not store.complete and existing.n_train % BLOCK:
-        growing = places.pop(existing.n_train // BLOCK)
+        growing = block_ids.pop(existing.n_train // BLOCK)
     shared = store, reopen(store.info, None), existing is None
     done, written = store.block_length(*growing) if growing else 0, int(bool(growing))
     pool.progress(Event("Generating", 0, store.n_train))
     what = "generating {0[0]} block {0[1]}".format
-    for (group, block), wrote in pool.map(_write_unless_sound, shared, places, what):
+    for (group, block), wrote in pool.map(_write_unless_intact, shared, block_ids, what):
         done += store.block_length(group, block) * (group == "train")
         written += wrote
         pool.progress(Event("Generating", done, store.n_train))
@@ -149,10 +147,12 @@ def fill_store(store: Store, pool: Pool, lock: Lock) -> None:
         with interrupts_deferred():
             if growing:
                 writer.begin(store)
-                _write_unless_sound(shared, growing)
+                _write_unless_intact(shared, growing)
             writer.finish(store)
     if existing:
-        pool.progress(Event(f"Wrote {written} of {len(store.places)} blocks; the rest were sound"))
+        pool.progress(
+            Event(f"Wrote {written} of {len(store.block_ids)} blocks; the rest were sound")
+        )
 
 
 def generate(
@@ -193,6 +193,6 @@ def generate(
     with locked(folder, may_be_read_only=store.complete) as lock:
         store = plan_store(folder, recipe)
         needs = partial(checks_to_generate, store, lock)
-        with open_pool(target, len(store.places), needs, progress) as pool:
+        with open_pool(target, len(store.block_ids), needs, progress) as pool:
             fill_store(store, pool, lock)
     return folder.url

@@ -1,6 +1,6 @@
 """A Zarr store as a source. docs/formats.md describes the layout.
 
-Every block has a *block manifest*, written last: a stamp that ties it to its data set, place and
+Every block has a *block manifest*, written last: a stamp that ties it to its data set, number and
 length, the CRC of each of its columns, and for each shard those of its index and of its chunks.
 Nothing is decoded before it matches that manifest.
 """
@@ -16,12 +16,12 @@ from pydantic import NonNegativeInt
 
 from dospa.data.source import (
     BLOCK,
+    CHUNK,
     GROUPS,
-    PART,
+    Chunk,
     DataInfo,
     Fetched,
     Group,
-    Part,
     RowFilter,
     Source,
     count_blocks,
@@ -33,12 +33,11 @@ from dospa.settings import PathLike
 from dospa.storage import formats
 from dospa.storage.folder import Folder
 
-CHUNK = PART
 CHUNKS_PER_BLOCK = BLOCK // CHUNK
 USED_FEATURES = "used_features/c/0"
 _INDEX_BYTES = shards.index_size(CHUNKS_PER_BLOCK)
 SHARING_ADVICE = "use a shared folder, a store URL such as s3://bucket/name, or --data infimnist"
-Place = tuple[Group, int]  # of a block
+BlockId = tuple[Group, int]
 
 
 class DamageError(DospaError):
@@ -57,7 +56,7 @@ class Store(Source):
 
     @classmethod
     def find(cls, folder: Folder) -> "Store | None":
-        """The store in the folder, whole or not, or None if the folder holds no dospa store."""
+        """The store in the folder, complete or not, or None if the folder holds no dospa store."""
         root = folder.read_json("zarr.json")
         attributes = root.get("attributes", {}) if root else {}
         if attributes.get("format") != "dospa store":
@@ -85,13 +84,13 @@ class Store(Source):
 
     @property
     def columns(self) -> dict[str, str]:
-        """The type of each array that has one number an example."""
+        """The type of each array that has one number for each example."""
         sparse = {"row_end": "<i8"} if self.data.sparsity else {}
         return {"label": "<i2", "position": "<i8"} | sparse
 
     @property
     def sharded(self) -> dict[str, str]:
-        """The type of each array that has one shard a block."""
+        """The type of each array that has one shard for each block."""
         dtype = self.data.dtype
         index_type = "<u2" if self.data.n_features <= 2**16 else "<i4"
         return {"data": dtype, "indices": index_type} if self.data.sparsity else {"x": dtype}
@@ -162,7 +161,7 @@ class Store(Source):
         return self.n_train if group == "train" else self.n_test
 
     @property
-    def places(self) -> list[Place]:
+    def block_ids(self) -> list[BlockId]:
         return [
             (group, block) for group in GROUPS for block in range(count_blocks(self.length(group)))
         ]
@@ -171,8 +170,8 @@ class Store(Source):
         return min(BLOCK, self.length(group) - block * BLOCK)
 
     def stamp(self, group: Group, block: int) -> int:
-        place = f"{self.info.identity}/{group}/{block}/{self.block_length(group, block)}"
-        return shards.crc(place.encode())
+        text = f"{self.info.identity}/{group}/{block}/{self.block_length(group, block)}"
+        return shards.crc(text.encode())
 
     def fetch(self, group: Group, block: int, keep: RowFilter | None = None) -> Fetched:
         reader = BlockReader(self, group, block)
@@ -181,15 +180,15 @@ class Store(Source):
         cuts = stored.searchsorted(np.arange(0, BLOCK + 1, CHUNK))
         numbers = np.flatnonzero(np.diff(cuts)).tolist()
         rows = {number: stored[cuts[number] : cuts[number + 1]] for number in numbers}
-        parts = reader.sparse_parts(rows) if self.data.sparsity else reader.dense_parts(rows)
-        return Fetched(label[stored], position[stored], parts)
+        chunks = reader.sparse_chunks(rows) if self.data.sparsity else reader.dense_chunks(rows)
+        return Fetched(label[stored], position[stored], chunks)
 
     def damage(self, group: Group, block: int) -> str | None:
         """What is wrong with a block, if anything."""
         try:
             reader = BlockReader(self, group, block)
             for array in self.sharded:
-                deque(reader.chunks(list(range(reader.count_chunks(array))), array), 0)
+                deque(reader.compressed(array), 0)
         except DamageError as error:
             return str(error)
         return None
@@ -204,7 +203,7 @@ def file_name(group: Group, array: str, block: int) -> str:
 class BlockReader:
     """Fetches the files of one block and checks them against its manifest.
 
-    That takes two rounds of requests, each made side by side: the small files and the shards'
+    That takes two rounds of requests, each made in parallel: the small files and the shards'
     indices, and then each run of neighbouring chunks.
     """
 
@@ -220,9 +219,9 @@ class BlockReader:
             self._columns[array] = self._column(self._unseal(array, files[k], crcs[1 + k]), dtype)
         self.label, self.position = self._columns["label"], self._columns["position"]
         by_shard = crcs[1 + len(store.columns) :].reshape(len(store.sharded), -1).tolist()
-        for array, index, own in zip(store.sharded, files[k + 1 :], by_shard, strict=True):
-            self._indices[array] = shards.decode_index(self._unseal(array, index, own[0]))
-            self._chunk_crcs[array] = own[1:]
+        for array, index, shard_crcs in zip(store.sharded, files[k + 1 :], by_shard, strict=True):
+            self._indices[array] = shards.decode_index(self._unseal(array, index, shard_crcs[0]))
+            self._chunk_crcs[array] = shard_crcs[1:]
 
     def _damage(self, array: str, problem: str) -> DamageError:
         name = file_name(self._group, array, self._block)
@@ -231,11 +230,11 @@ class BlockReader:
 
     def _fetch(self, ranges: Sequence[tuple[str, int, int | None]]) -> list[bytes]:
         named = [(file_name(self._group, array, self._block), a, b) for array, a, b in ranges]
-        parts: list[Any] = self._store.folder.read_ranges(named)
-        for (array, _, _), part in zip(ranges, parts, strict=True):
-            if part is None:
+        contents: list[Any] = self._store.folder.read_ranges(named)
+        for (array, _, _), content in zip(ranges, contents, strict=True):
+            if content is None:
                 raise self._damage(array, "is missing")
-        return parts
+        return contents
 
     def _unseal(self, array: str, sealed: Buffer, crc: int | None = None) -> Buffer:
         content = shards.unseal(sealed, crc)
@@ -247,54 +246,50 @@ class BlockReader:
         column = shards.decode_chunk(content, np.empty(BLOCK, dtype), self._store.compression)
         return column[: self._store.block_length(self._group, self._block)]
 
-    def count_chunks(self, array: str) -> int:
-        return len(self._indices[array])
-
-    def chunks(self, numbers: list[int], array: str = "x") -> Iterator[tuple[Buffer, np.ndarray]]:
-        """Fetch these compressed chunks now. Each is checked as it is taken.
+    def compressed(
+        self, array: str, numbers: Sequence[int] | None = None
+    ) -> Iterator[tuple[Buffer, np.ndarray]]:
+        """Fetch these chunks now, by default all. Each is checked when the iterator reaches it.
 
         Each comes with a view that runs on past its end, which spares `lz4_stream` a copy.
         """
-        runs = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1) if numbers else []
         index, crcs = self._indices[array], self._chunk_crcs[array]
+        numbers = range(len(index)) if numbers is None else numbers
+        runs = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1) if numbers else []
         bounds = [(index[run[0]][0], sum(index[run[-1]]) + shards.SPARE_BYTES) for run in runs]
-        parts = self._fetch([(array, start, stop) for start, stop in bounds])
+        contents = self._fetch([(array, start, stop) for start, stop in bounds])
         return (
             (self._unseal(array, view[: index[number][1]], crcs[number]), view)
-            for run, part in zip(runs, parts, strict=True)
+            for run, content in zip(runs, contents, strict=True)
             for number in run.tolist()
-            for view in [np.frombuffer(part, np.uint8)[index[number][0] - index[run[0]][0] :]]
+            for view in [np.frombuffer(content, np.uint8)[index[number][0] - index[run[0]][0] :]]
         )
 
-    def dense_parts(self, rows: dict[int, np.ndarray]) -> Iterator[Part]:
-        """A part for each chunk. `rows` has the wanted rows of the block, by their chunk."""
+    def dense_chunks(self, rows: dict[int, np.ndarray]) -> Iterator[Chunk]:
+        """`rows` has the wanted rows of the block, by the number of their chunk."""
         store = self._store
         x = np.empty((CHUNK, store.info.n_features), store.info.dtype)
 
-        def part(number: int, chunk: tuple[Buffer, np.ndarray]) -> Part:
-            content, view = chunk
+        def chunk(number: int, compressed: tuple[Buffer, np.ndarray]) -> Chunk:
+            content, view = compressed
             make = partial(shards.decode_chunk, content, x, store.compression)
             stream = shards.lz4_stream(view, len(content), x.size)
-            return Part(make, rows[number] - number * CHUNK, stream)
+            return Chunk(make, rows[number] - number * CHUNK, stream)
 
-        return map(part, rows, self.chunks(list(rows)))
+        return map(chunk, rows, self.compressed("x", list(rows)))
 
-    def sparse_parts(self, rows: dict[int, np.ndarray]) -> Iterator[Part]:
+    def sparse_chunks(self, rows: dict[int, np.ndarray]) -> Iterator[Chunk]:
         store, groups = self._store, list(rows.values())
         size = store.block_entries // CHUNKS_PER_BLOCK
         indptr = np.append(0, self._columns["row_end"] - self._block * store.block_entries)
         numbers = entries.chunks_of_rows(indptr, groups, size)
 
         def decoded(array: str) -> Iterator[tuple[int, np.ndarray]]:
-            decode = partial(
-                shards.decode_entries,
-                size=size,
-                dtype=store.sharded[array],
-                compression=store.compression,
-            )
-            chunks = (decode(np.asarray(content)) for content, _ in self.chunks(numbers, array))
+            stored_as = size, store.sharded[array], store.compression
+            contents = (np.asarray(content) for content, _ in self.compressed(array, numbers))
+            chunks = (shards.decode_entries(content, *stored_as) for content in contents)
             return zip(numbers, chunks, strict=True)
 
-        return entries.parts_of_rows(
+        return entries.sparse_chunks(
             indptr, groups, size, store.info.dtype, *map(decoded, store.sharded)
         )

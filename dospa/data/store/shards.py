@@ -2,7 +2,7 @@
 
 Zarr's own reader turns a missing chunk into zeros and decodes on threads of its own. A task needs
 the opposite on both counts, and the format is small: a chunk is its compressed bytes and their
-CRC-32C; a shard is its chunks and then an index of (offset, size) pairs, with a CRC-32C too.
+CRC-32C; a shard is its chunks and then an index of their offsets and sizes, with a CRC-32C too.
 """
 
 import struct
@@ -15,10 +15,10 @@ from numcodecs import Blosc, Zstd
 from dospa.kernels.zero_runs import SPARE_BYTES, encode_zero_runs, max_encoded_size
 
 Compression = Literal["zstd", "lz4"]
-Buffer = bytes | np.ndarray  # a slice of an array is no copy
+Buffer = bytes | np.ndarray  # an array, so that slices need no copy
 DEFAULT_COMPRESSION: Compression = "lz4"
 _CODECS = {"zstd": Zstd(level=1), "lz4": Blosc("lz4", clevel=9, shuffle=Blosc.NOSHUFFLE)}
-# The high bytes of labels and positions repeat. A frame says itself whether it is shuffled.
+# The high bytes of labels and positions repeat, so they are shuffled. Each frame records that.
 _COLUMN_CODEC = Blosc("lz4", clevel=9, shuffle=Blosc.SHUFFLE)
 _BLOSC = struct.Struct("<4B5I")  # a frame's header, where its block starts, and that block's size
 _PLAIN = struct.Struct("<4B3I")
@@ -33,6 +33,7 @@ def crc(content: Buffer) -> int:
 
 
 def seal(content: bytes) -> bytes:
+    """The content followed by its CRC."""
     return content + crc(content).to_bytes(_CRC_BYTES, "little")
 
 
@@ -43,20 +44,15 @@ def seal_of(sealed: Buffer) -> int:
 def unseal(sealed: Buffer, expected: int | None = None) -> Buffer | None:
     """The content, or None unless it has the CRC that follows it and the one that is expected."""
     content, claimed = sealed[:-_CRC_BYTES], seal_of(sealed)
-    return (
-        content
-        if len(content) and crc(content) == claimed and expected in (None, claimed)
-        else None
-    )
+    is_intact = len(content) and crc(content) == claimed and expected in (None, claimed)
+    return content if is_intact else None
 
 
 def encode_chunk(rows: np.ndarray, chunk_rows: int, compression: Compression) -> bytes:
-    if len(rows) < chunk_rows:  # Zarr stores every chunk at its full size
-        rows = np.concatenate(
-            [rows, np.zeros((chunk_rows - len(rows), *rows.shape[1:]), rows.dtype)]
-        )
-    is_couples = rows.ndim == 2 and rows.dtype == np.uint8 and rows.shape[1] % 2 == 0
-    if compression == "lz4" and is_couples:
+    if missing := chunk_rows - len(rows):  # Zarr stores every chunk at its full size
+        rows = np.concatenate([rows, np.zeros((missing, *rows.shape[1:]), rows.dtype)])
+    has_even_byte_rows = rows.ndim == 2 and rows.dtype == np.uint8 and rows.shape[1] % 2 == 0
+    if compression == "lz4" and has_even_byte_rows:
         x, stream = rows.ravel(), np.empty(max_encoded_size(rows.size), np.uint8)
         size = encode_zero_runs(x, x.view(np.uint16), stream)
         if size <= _MAX_SPARSE_SHARE * rows.size:
@@ -68,11 +64,8 @@ def encode_chunk(rows: np.ndarray, chunk_rows: int, compression: Compression) ->
 def encode_entries(entries: np.ndarray, size: int, compression: Compression) -> bytes:
     """As `encode_chunk`, but entries that hardly shrink stay plain, and are read without a copy."""
     chunk = encode_chunk(entries, size, compression)
-    if (
-        compression == "lz4"
-        and len(entries) == size
-        and len(chunk) > _MAX_SHRUNK_SHARE * entries.nbytes
-    ):
+    hardly_shrinks = len(chunk) > _MAX_SHRUNK_SHARE * entries.nbytes
+    if compression == "lz4" and len(entries) == size and hardly_shrinks:
         return seal(_plain_header(entries.nbytes) + entries.tobytes())
     return chunk
 
@@ -98,11 +91,9 @@ def _blosc_header(size: int, stream_size: int) -> bytes:
 
 
 def lz4_stream(content: np.ndarray, length: int, size: int) -> np.ndarray | None:
-    """The stream with its spare bytes, if `content` starts with such a frame of that `length`."""
-    is_one_stream = content[: _BLOSC.size].tobytes() == _blosc_header(
-        size, max(0, length - _BLOSC.size)
-    )
-    if not (is_one_stream and len(content) >= length + SPARE_BYTES):
+    """The LZ4 stream and its spare bytes, if `content` starts with a one-stream Blosc frame."""
+    header = _blosc_header(size, max(0, length - _BLOSC.size))
+    if content[: _BLOSC.size].tobytes() != header or len(content) < length + SPARE_BYTES:
         return None
     return content[_BLOSC.size : length + SPARE_BYTES]
 
@@ -130,7 +121,7 @@ def index_size(chunks_per_shard: int) -> int:
 
 
 def zarr_codecs(compression: Compression, is_column: bool = False) -> list[Any]:
-    """What tells Zarr how to read these chunks."""
+    """The codecs with which Zarr reads these chunks."""
     from zarr import codecs  # workers never need Zarr
 
     if compression == "lz4":

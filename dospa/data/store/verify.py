@@ -6,13 +6,13 @@ from dospa.cluster.connect import Cluster, Target
 from dospa.cluster.pool import open_pool
 from dospa.data.sources import checks_to_read
 from dospa.data.store import writer
-from dospa.data.store.reader import Place, Store
+from dospa.data.store.reader import BlockId, Store
 from dospa.progress import Event, Progress, ignore
 from dospa.settings import PathLike
 
 
-def _damage(store: Store, place: Place) -> str | None:
-    return store.damage(*place)
+def _damage(store: Store, block_id: BlockId) -> str | None:
+    return store.damage(*block_id)
 
 
 def verify(
@@ -35,15 +35,15 @@ def verify(
         One message for each fault. The list is empty if the store is sound.
     """
     opened = Store.open(store, unfinished_too=True)
-    places = opened.places
+    block_ids = opened.block_ids
     faults, done = {}, 0
     with open_pool(
-        Target(cluster, workers), len(places), partial(checks_to_read, opened), progress
+        Target(cluster, workers), len(block_ids), partial(checks_to_read, opened), progress
     ) as pool:
-        results = pool.map(_damage, opened, places, "verifying {0[0]} block {0[1]}".format)
-        for place, fault in results:
-            faults[place], done = fault, done + opened.block_length(*place)
+        results = pool.map(_damage, opened, block_ids, "verifying {0[0]} block {0[1]}".format)
+        for block_id, fault in results:
+            faults[block_id], done = fault, done + opened.block_length(*block_id)
             progress(Event("Verifying", done, opened.n_train + opened.n_test))
     unfinished = [] if opened.complete else [f"{opened.folder} is unfinished; {opened.remedy}"]
-    blocks = [fault for place in places if (fault := faults[place])]
+    blocks = [fault for block_id in block_ids if (fault := faults[block_id])]
     return unfinished + writer.metadata_damage(opened) + blocks

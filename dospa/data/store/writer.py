@@ -44,16 +44,16 @@ def begin(store: Store) -> None:
 
 
 def remove_arrays(store: Store) -> None:
-    """Make way in an unfinished store for other data, which may have another layout."""
+    """Empty an unfinished store before other data is written, which may have another layout."""
     arrays = [*store.columns, *store.sharded]
-    names = [file_name(g, a, block) for g, block in store.places for a in ("manifest", *arrays)]
+    names = [file_name(g, a, block) for g, block in store.block_ids for a in ("manifest", *arrays)]
     names += [f"{group}/{array}/zarr.json" for group in GROUPS for array in arrays]
     for name in [*names, USED_FEATURES, "used_features/zarr.json"]:
         store.folder.remove(name)
 
 
 def finished_length(store: Store) -> int:
-    """The training examples that the store had when it was last whole, or 0."""
+    """The training examples that the store had when it was last complete, or 0."""
     if store.complete:
         return store.n_train
     labels = store.folder.read_json("train/label/zarr.json")  # `begin` leaves this file
@@ -61,7 +61,7 @@ def finished_length(store: Store) -> int:
 
 
 def write_block(store: Store, group: Group, block: int, x: Matrix, label: np.ndarray) -> None:
-    """Write one block, given in stream order. Sorted by label, a pair reads only its own rows."""
+    """Write one block, given in stream order. Sorting by label lets readers skip classes."""
     order, compression = np.argsort(label, kind="stable"), store.compression
     columns = {"label": label[order], "position": order + block * BLOCK}
     if store.info.sparsity:
@@ -69,15 +69,15 @@ def write_block(store: Store, group: Group, block: int, x: Matrix, label: np.nda
         columns["row_end"] = x.indptr[1:].astype(np.int64) + block * store.block_entries
         sharded = {
             array: [
-                shards.encode_entries(own[first : first + size], size, compression)
+                shards.encode_entries(values[first : first + size], size, compression)
                 for first in range(0, x.nnz, size)
             ]
             for array, dtype in store.sharded.items()
-            for own in [getattr(x, array).astype(dtype, copy=False)]
+            for values in [getattr(x, array).astype(dtype, copy=False)]
         }
     else:
-        parts = (x[order[first : first + CHUNK]] for first in range(0, len(order), CHUNK))
-        sharded = {"x": [shards.encode_chunk(rows, CHUNK, compression) for rows in parts]}
+        slices = (x[order[first : first + CHUNK]] for first in range(0, len(order), CHUNK))
+        sharded = {"x": [shards.encode_chunk(rows, CHUNK, compression) for rows in slices]}
 
     files = {
         array: shards.encode_chunk(columns[array].astype(dtype), BLOCK, compression)
@@ -98,7 +98,7 @@ def write_used_features(store: Store, used: np.ndarray) -> None:
 
 
 def finish(store: Store) -> None:
-    """Publish the arrays. One last write consolidates the metadata and marks the store whole."""
+    """Publish the arrays. One last write consolidates the metadata and marks it complete."""
     store = store.model_copy(update={"complete": True})
     files = zarr_files(lambda target: _describe_arrays(store, target))
     root = json.loads(files.pop("zarr.json"))

@@ -39,7 +39,7 @@ def stand_ins(tmp_path_factory):
 def indices(source, first, count):
     test = read_range(source, "test", first, 10_000) if first < 10_000 else []
     train = read_range(source, "train", max(0, first - 10_000), first + count - 10_000)
-    return np.concatenate([part.in_order() for part in (*test, *train)])
+    return np.concatenate([block.in_order() for block in (*test, *train)])
 
 
 @pytest.mark.parametrize("first", CHECK_VALUES)

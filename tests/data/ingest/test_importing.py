@@ -149,15 +149,15 @@ def test_memory_does_not_grow_with_the_rows(tmp_path):
 
 def test_only_the_same_data_or_an_unfinished_import_is_replaced(tmp_path, store, client):
     x, y = blobs(["a", "b"])
-    own = Path(dospa.import_data(tmp_path / "own", x, y))
+    first = Path(dospa.import_data(tmp_path / "first", x, y))
     (tmp_path / "mine").mkdir()
     write(tmp_path / "mine" / "notes.txt", "keep")
     before = files_of(tmp_path)
-    for out, cause in [(own, "other data"), (store, "other data"), (tmp_path / "mine", "not a")]:
+    for out, cause in [(first, "other data"), (store, "other data"), (tmp_path / "mine", "not a")]:
         with pytest.raises(dospa.DospaError, match=cause):
             dospa.import_data(out, -x, y)
-    (own / "train/x/c/0/0").unlink()
-    dospa.import_data(own, x, y)
+    (first / "train/x/c/0/0").unlink()
+    dospa.import_data(first, x, y)
     assert files_of(tmp_path) == before
 
     def interrupt(event):

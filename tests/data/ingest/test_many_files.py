@@ -13,7 +13,7 @@ from sklearn.datasets import dump_svmlight_file
 
 import dospa
 from dospa.cli.commands import dospa as commands
-from dospa.data.ingest import intake
+from dospa.data.ingest import parsing
 from dospa.data.ingest.readers import libsvm as libsvm_reader
 from dospa.data.store.reader import Store
 from tests.data.files import blobs, documents, idx, stored, stored_sparse, write
@@ -21,7 +21,7 @@ from tests.storage.test_urls import with_listings_and_no_ranges, with_ranges_and
 
 X, Y = blobs(["cat", "dog", "eel"], each=40, width=4)
 FRAME = pd.DataFrame(X, columns=list("abcd")).assign(label=Y)
-PARTS = [FRAME[first : first + 10] for first in range(0, 120, 10)]
+SLICES = [FRAME[first : first + 10] for first in range(0, 120, 10)]
 
 
 @pytest.fixture
@@ -38,9 +38,9 @@ def identity(tmp_path, monkeypatch):
 def days(tmp_path):
     """Twelve files, whose names sort otherwise as text, in three forms."""
     (folder := tmp_path / "days [all]").mkdir()
-    for day, part in enumerate(PARTS, 1):
-        text = part[part.columns[:: 1 if day % 2 else -1]].to_csv(index=False).encode()
-        write(folder / f"day{day}", [text, gzip.compress(text), part.to_parquet()][day % 3])
+    for day, rows in enumerate(SLICES, 1):
+        text = rows[rows.columns[:: 1 if day % 2 else -1]].to_csv(index=False).encode()
+        write(folder / f"day{day}", [text, gzip.compress(text), rows.to_parquet()][day % 3])
     for name, content in {
         "_SUCCESS": "",
         ".day1.crc": "x",
@@ -106,9 +106,9 @@ def test_only_the_first_part_may_have_a_header(identity, tmp_path):
 def test_folders_named_for_a_column_give_it_back(identity):
     FRAME.to_parquet("pets", partition_cols=["label"], index=False)
     assert identity("pets") == identity(FRAME.sort_values("label", kind="stable"))
-    for name, part in FRAME.groupby("label"):
+    for name, rows in FRAME.groupby("label"):
         (folder := Path(f"texts/label={name}")).mkdir(parents=True)
-        part.drop(columns="label").to_csv(folder / "part.csv", index=False)
+        rows.drop(columns="label").to_csv(folder / "rows.csv", index=False)
     assert identity("texts") == identity("pets")
 
 
@@ -123,7 +123,7 @@ def test_files_on_a_web_server(identity, days, serve):
 def test_chunks_and_dask_frames(identity):
     expected = identity(FRAME)
     assert identity((X[k : k + 7], Y[k : k + 7]) for k in range(0, 130, 7)) == expected
-    assert identity([(part.drop(columns="label"), part.label) for part in PARTS]) == expected
+    assert identity([(rows.drop(columns="label"), rows.label) for rows in SLICES]) == expected
     frame = dd.from_pandas(FRAME, npartitions=5)
     assert identity(frame) == identity(frame.drop(columns="label"), frame.label) == expected
     x, y = documents(500)
@@ -140,7 +140,7 @@ def test_one_file_is_parsed_in_ranges(identity, tmp_path, monkeypatch, client, e
     dump_svmlight_file(x, y, "text", zero_based=False)
     text = (tmp_path / "text").read_bytes().replace(b"\n", ending)
     expected = identity(x, y, shuffle=True)
-    monkeypatch.setattr(intake, "_BUNDLE_BYTES", 1)
+    monkeypatch.setattr(parsing, "_FILE_BYTES", 1)
     for size, cluster in ((text.index(ending) + len(ending), None), (9001, client)):
         monkeypatch.setattr(libsvm_reader, "RANGE_BYTES", max(size, 50))
         write(tmp_path / "text", text)

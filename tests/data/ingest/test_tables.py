@@ -32,7 +32,7 @@ def imported(tmp_path):
     def imported(content, test=None, **keys):
         name = next(names)
         files = [
-            write(tmp_path / f"{name}.{k}", own or content) for k, own in enumerate((None, test))
+            write(tmp_path / f"{name}.{k}", text or content) for k, text in enumerate((None, test))
         ]
         return dospa.import_data(tmp_path / f"{name}", files[0], test=files[1], **keys)
 

@@ -82,6 +82,6 @@ def test_one_schema_and_the_same_predictions(run, tmp_path, seed):
     expected = dospa.predict(folder, frame).tolist()
     assert len(set(expected)) > 1
     for name, file in saved_in_every_way(frame, tmp_path).items():
-        own = Store.open(dospa.import_data(tmp_path / f"{name}.zarr", file, label="outcome")).info
-        assert meaning(own) == meaning(info), name
+        found = Store.open(dospa.import_data(tmp_path / f"{name}.zarr", file, label="outcome")).info
+        assert meaning(found) == meaning(info), name
         assert dospa.predict(folder, file).tolist() == expected, name

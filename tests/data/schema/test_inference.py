@@ -33,7 +33,7 @@ def imported(tmp_path):
         if isinstance(content, dict):
             content = pd.DataFrame(content | {"label": LABEL}).to_csv(index=False)
         files = [
-            write(tmp_path / f"{name}.{k}", own or content) for k, own in enumerate((None, test))
+            write(tmp_path / f"{name}.{k}", text or content) for k, text in enumerate((None, test))
         ]
         return dospa.import_data(tmp_path / f"{name}", files[0], test=files[1], **keys)
 
@@ -181,7 +181,10 @@ def test_the_order_of_day_and_month_is_kept_or_asked_for(imported):
 )
 def test_classes(imported, train, test, classes, kind):
     store = imported(
-        *("a,label\n" + "".join(f"1,{name}\n" for name in own.split() * 2) for own in (train, test))
+        *(
+            "a,label\n" + "".join(f"1,{name}\n" for name in names.split() * 2)
+            for names in (train, test)
+        )
     )
     assert (dospa.inspect(store)["classes"], schema_of(store).label_type) == (classes, kind)
 
@@ -214,7 +217,7 @@ def test_folders_of_tables(tmp_path):
 def test_a_file_that_does_not_show_its_decimal_mark_has_that_of_training(imported):
     german = imported("c;label\n1.500;a\n12,5;b\n", "c;label\n1.500;a\n")
     english = imported("c;label\n1,500;a\n12.5;b\n", "c;label\n1,500;a\n")
-    assert [stored(own, "test")[0].item() for own in (german, english)] == [1500, 1500]
+    assert [stored(store, "test")[0].item() for store in (german, english)] == [1500, 1500]
 
 
 def test_categories_are_found_as_pandas_reads_them(imported, tmp_path):
@@ -229,7 +232,7 @@ def test_odd_types_of_a_frame(tmp_path):
     frame = pd.DataFrame({"wait": pd.to_timedelta(AMOUNT, "s"), "band": pd.cut(AMOUNT, 4)})
     frame["key"], frame["label"] = [uuid.UUID(int=k) for k in range(N)], LABEL
     store = dospa.import_data(tmp_path / "store", frame, test=frame)
-    assert [own.role for own in schema_of(store).columns[:3]] == ["number", "category", "ignored"]
+    assert [c.role for c in schema_of(store).columns[:3]] == ["number", "category", "ignored"]
     np.testing.assert_allclose(stored(store)[0][:, 0], AMOUNT, rtol=1e-6)
     numbered = pd.DataFrame({0: AMOUNT, 1: drawn(5, 6), 2: LABEL})
     assert dospa.inspect(dospa.import_data(tmp_path / "2", numbered, label=2))["classes"] == [*"01"]

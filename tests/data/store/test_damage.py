@@ -83,7 +83,7 @@ def test_verify_finds_all_damage_and_generate_repairs_only_that(client, copy, st
     flip(copy / "test/label/zarr.json", 20)
     faults = dospa.verify(copy, cluster=client)
     expected = ["test/label/zarr.json", "train/x/zarr.json", "train block 1", "test block 0"]
-    assert [part in fault for part, fault in zip(expected, faults, strict=True)] == [True] * 4
+    assert [text in fault for text, fault in zip(expected, faults, strict=True)] == [True] * 4
 
     before = write_times(copy)
     dospa.generate(copy, cluster=client)
@@ -192,9 +192,9 @@ def test_a_pair_fetches_its_own_chunks_once(store, monkeypatch):
     requests, real = [], Folder.read_ranges
 
     def counting(folder, ranges):
-        parts = real(folder, ranges)
-        requests.append([(name, len(part)) for (name, *_), part in zip(ranges, parts, strict=True)])
-        return parts
+        found = real(folder, ranges)
+        requests.append([(name, len(data)) for (name, *_), data in zip(ranges, found, strict=True)])
+        return found
 
     monkeypatch.setattr(Folder, "read_ranges", counting)
     list(Stream(Store.open(store), BLOCK).read(0, BLOCK, np.array([4, 9])))

@@ -93,8 +93,8 @@ def test_the_layout_follows_the_width_unless_it_is_given(tmp_path):
         dospa.inspect(dospa.import_data(tmp_path / "narrow", x[:, :2000], y))["layout"] == "dense"
     )
     asked = [
-        dospa.import_data(tmp_path / f"{k}", own, y, layout="sparse")
-        for k, own in enumerate((x, x.toarray()))
+        dospa.import_data(tmp_path / f"{k}", data, y, layout="sparse")
+        for k, data in enumerate((x, x.toarray()))
     ]
     assert dospa.inspect(asked[0])["source"] == dospa.inspect(asked[1])["source"]
     assert dospa.inspect(asked[0])["layout"] == "sparse"

@@ -47,7 +47,7 @@ def long_store(tmp_path_factory, client):
 def decodings(run, client, long_store):
     """A run's digests, and each worker's decodings of training chunks."""
     test_set = BlockReader(Store.open(long_store), "test", 0)
-    others = {hashlib.sha256(chunk).digest() for chunk, _ in test_set.chunks(list(range(10)))}
+    others = {hashlib.sha256(chunk).digest() for chunk, _ in test_set.compressed("x")}
 
     def decodings(**keys):
         client.run(count_decodings, True)

@@ -1,1 +1,1 @@
-"""Readers of people's own data: one format a file, listed in `formats.py`."""
+"""Readers of people's own data: one module for each format, listed in `formats.py`."""

@@ -22,19 +22,19 @@ Shape = tuple[int, ...]
 
 def _label_column(name: str, width: int, request: Request) -> int | None:
     """The label's column in an array of labels. QMNIST's, for one, has other columns too."""
-    given = request.layout.label
+    given = request.options.label
     if request.labels != "only" or (given is None and width > 1):
         return None
-    places = {"first": 0, "last": width - 1} | {str(k + 1): k for k in range(width)}
-    if width > 1 and given not in places:
+    columns = {"first": 0, "last": width - 1} | {str(k + 1): k for k in range(width)}
+    if width > 1 and given not in columns:
         raise DospaError(f"{name} has no column {given!r}; give a number, 1 to {width:,}")
-    return places.get(given or "", 0)
+    return columns.get(given or "", 0)
 
 
 def pieces_of(
-    name: str, shape: Shape, parts: Iterable[np.ndarray], request: Request
+    name: str, shape: Shape, slices: Iterable[np.ndarray], request: Request
 ) -> Iterator[Piece]:
-    """An array of this shape, given in consecutive parts. A single axis means labels."""
+    """An array of this shape, given in consecutive slices. A single axis means labels."""
     if not shape or min(shape) < 1 or shape[0] > MAX_EXAMPLES:
         raise DospaError(f"{name} has the shape {shape}, which cannot hold examples")
     width = math.prod(shape[1:])
@@ -43,9 +43,9 @@ def pieces_of(
     sides = shape[1:] if len(shape) == 3 else [side for side in shape[1:] if side > 1]
     image_shape = (sides[0], sides[1]) if len(sides) == 2 else None
     first, step = 0, rows_per_piece(width)
-    for part in parts:
-        for start in range(0, len(part), step):
-            rows, place = part[start : start + step].reshape(-1, width), counted_from(name, first)
+    for values in slices:
+        for start in range(0, len(values), step):
+            rows, place = values[start : start + step].reshape(-1, width), counted_from(name, first)
             if column is not None:
                 yield Piece(np.empty((len(rows), 0)), rows[:, column], place, shape[0])
             else:
@@ -63,7 +63,7 @@ def require_size(name: str, shape: Shape, dtype: np.dtype, found: int) -> None:
         )
 
 
-def parts_of_stream(
+def slices_of_stream(
     name: str, stream: IO[bytes], shape: Shape, dtype: np.dtype
 ) -> Iterator[np.ndarray]:
     """The rest of a stream, which must be exactly one array in row order."""
@@ -93,7 +93,7 @@ def read(name: str, array: Any, request: Request) -> Iterator[Piece]:
             array = np.asarray(array)
         except (ValueError, TypeError) as error:
             raise DospaError(f"{name} is not an array: {error}") from None
-    return pieces_of(name, tuple(array.shape), _parts_of_array(array), request)
+    return pieces_of(name, tuple(array.shape), _slices_of_array(array), request)
 
 
 def _sparse_pieces(name: str, x: Any) -> Iterator[Piece]:
@@ -109,13 +109,13 @@ def _sparse_pieces(name: str, x: Any) -> Iterator[Piece]:
         yield Piece(x[first : first + step], None, counted_from(name, first), x.shape[0])
 
 
-def _parts_of_array(array: Any) -> Iterator[np.ndarray]:
+def _slices_of_array(array: Any) -> Iterator[np.ndarray]:
     if hasattr(array, "dask"):  # by its own chunks, so that each is computed once
-        parts = (array.blocks[k].compute() for k in range(array.numblocks[0]))
+        slices = (array.blocks[k].compute() for k in range(array.numblocks[0]))
     else:
         step = rows_per_piece(math.prod(array.shape[1:]))
-        parts = (array[first : first + step] for first in range(0, array.shape[0], step))
-    for part in parts:
-        if np.ma.is_masked(part):
-            part = np.where(part.mask, np.nan, part.data)
-        yield part.toarray() if hasattr(part, "toarray") else np.asarray(part)
+        slices = (array[first : first + step] for first in range(0, array.shape[0], step))
+    for values in slices:
+        if np.ma.is_masked(values):
+            values = np.where(values.mask, np.nan, values.data)
+        yield values.toarray() if hasattr(values, "toarray") else np.asarray(values)

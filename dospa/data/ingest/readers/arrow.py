@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from dospa.data.ingest.readers.base import Request, Table, counted_from, rows_per_piece
+from dospa.data.ingest.readers.base import RawTable, Request, counted_from, rows_per_piece
 from dospa.data.ingest.readers.input_file import InputFile
 from dospa.errors import DospaError
 
@@ -17,7 +17,7 @@ def recognises(file: InputFile, request: Request) -> bool:
     return file.head.startswith((b"PAR1", b"ARROW1\0", b"\xff\xff\xff\xff"))
 
 
-def read(file: InputFile, request: Request) -> Iterator[Table]:
+def read(file: InputFile, request: Request) -> Iterator[RawTable]:
     from pyarrow import parquet  # slow to import
 
     with file.open(seekable=True) as stream:
@@ -46,25 +46,25 @@ def to_arrow(values: Any) -> Any:
     try:
         found = pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError):
-        found = pa.array([None if own is None else str(own) for own in values], pa.string())
+        found = pa.array([None if v is None else str(v) for v in values], pa.string())
     return found.combine_chunks() if isinstance(found, pa.ChunkedArray) else found
 
 
-def read_frames(name: str, frames: Iterable[Any], total: int | None) -> Iterator[Table]:
-    """Consecutive parts of one frame."""
+def read_frames(name: str, frames: Iterable[Any], total: int | None) -> Iterator[RawTable]:
+    """`frames` are consecutive slices of one frame or series."""
 
     def batches() -> Iterator[Any]:
-        for frame in (own if own.ndim == 2 else own.to_frame() for own in frames):
+        for frame in (data if data.ndim == 2 else data.to_frame() for data in frames):
             size = rows_per_piece(frame.shape[1] // 4)
             for first in range(0, len(frame), size):
-                columns = [to_arrow(own) for _, own in frame.iloc[first : first + size].items()]
+                columns = [to_arrow(c) for _, c in frame.iloc[first : first + size].items()]
                 yield pa.record_batch(columns, list(map(str, frame.columns)))
 
     return _tables(name, batches(), total)
 
 
-def _tables(name: str, batches: Iterable[Any], total: int | None = None) -> Iterator[Table]:
+def _tables(name: str, batches: Iterable[Any], total: int | None = None) -> Iterator[RawTable]:
     first = 0
     for batch in batches:
-        yield Table(batch.schema.names, batch.columns, counted_from(name, first), total)
+        yield RawTable(batch.schema.names, batch.columns, counted_from(name, first), total)
         first += len(batch)

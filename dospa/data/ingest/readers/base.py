@@ -50,8 +50,8 @@ def _encoding(value: str) -> str:
 Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
 
 
-class Layout(Settings):
-    """What a file may leave unsaid about itself. `ImportRecipe` describes every key."""
+class ReadOptions(Settings):
+    """How to read a file, where its content does not say. `ImportRecipe` describes every key."""
 
     label: Annotated[str, BeforeValidator(_column)] | None = None
     ignore_columns: Names | None = None
@@ -71,8 +71,8 @@ class Layout(Settings):
 
 @dataclass(frozen=True)
 class Request:
-    layout: Layout
-    # Whether the file holds labels beside its features, holds none, may do, or holds only labels.
+    options: ReadOptions
+    # Whether the file has labels beside its features, has none, may have some, or has only labels.
     labels: Literal["inside", "apart", "optional", "only"]
     group: Group = "train"
     n_features: int | None = None  # if it is known
@@ -87,14 +87,14 @@ class Request:
 
 @dataclass(frozen=True)
 class Piece:
-    """Consecutive examples as a file has them, not yet checked. Labels alone have no columns."""
+    """Consecutive examples as a file has them, not yet checked."""
 
-    x: Matrix  # of a table, a matrix without columns
+    x: Matrix  # it has no columns for a table, which uses `cells`, or for a file of labels
     labels: np.ndarray | None
-    place: Callable[[int], object]  # of a row, for messages
+    place: Callable[[int], object]  # where a row is in its file, for messages
     total: int | None = None  # the examples in the whole file, if it says
     image_shape: tuple[int, int] | None = None
-    is_open_ended: bool = False  # whether more features may follow, or be left out
+    is_open_ended: bool = False  # whether rows may omit features, as in LIBSVM and JSON Lines
     is_typed: bool = True  # whether the format tells the text "1" from the number
     schema: Schema | None = None
     cells: dict[str, Any] = field(default_factory=dict)  # the `Cells` of the schema's columns
@@ -104,7 +104,7 @@ class Piece:
 
 
 @dataclass(frozen=True)
-class Table:
+class RawTable:
     """Consecutive rows of a table, as Arrow's arrays. The other fields are as in a `Piece`."""
 
     names: list[str] | None

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.csv
 from pyarrow import compute as pc
 
-from dospa.data.ingest.readers.base import Request, Table, require_n_features
+from dospa.data.ingest.readers.base import RawTable, Request, require_n_features
 from dospa.data.ingest.readers.header import SAMPLE_ROWS, find_header
 from dospa.data.ingest.readers.input_file import LONGEST_LINE, InputFile, Place, places_of
 from dospa.display import quoted
@@ -24,11 +24,7 @@ from dospa.errors import DospaError
 
 Dialect = dict[str, Any]  # the options of `csv.reader`
 _SNIFF = "select Delimiter, Quote, Escape, len(Columns) from sniff_csv(?, null_padding = true{})"
-_NO_QUOTE = "\x1f"  # no text has it
-
-
-def recognises(file: InputFile, request: Request) -> bool:
-    return True
+_NO_QUOTE = "\x1f"  # turns quoting off, as this character never occurs in text
 
 
 def _sniff(text: str, delimiter: str | None, may_be_spaced: bool) -> Dialect:
@@ -57,27 +53,27 @@ def _sniff(text: str, delimiter: str | None, may_be_spaced: bool) -> Dialect:
 
 
 def _are_whole_rows(lines: list[str], dialect: Dialect) -> bool:
-    """Whether every line has the same delimiters, so that no quote can mean to join two."""
+    """Whether all lines have equally many delimiters. Then no quoted cell should span lines."""
     counts = {line.count(dialect["delimiter"]) for line in lines if line.strip() and line[0] != "#"}
     return (len(counts) == 1 and counts != {0}) or dialect["quotechar"] == "'"
 
 
 def _records(text: str, dialect: Dialect) -> Iterator[tuple[int, int, list[str] | None]]:
-    """Each row that holds something, with its range of lines. None is a row with an open quote."""
+    """Each row that is not blank, after its range of lines. None stands for an unclosed quote."""
     lines, start = text.split("\n")[:-1], 0
     lines = [line.strip() + "\n" if dialect["delimiter"] == " " else line + "\n" for line in lines]
     are_whole = _are_whole_rows(lines, dialect)
-    # The few lines of a document may have as many commas as a row by chance.
+    # A quoted text of a few lines may, by chance, have as many commas in each line as a row has.
     most = 4 if (dialect["delimiter"], dialect["quotechar"]) == (",", '"') else 1
     csv.field_size_limit(max(csv.field_size_limit(), 4 * LONGEST_LINE))
-    for row in (reader := csv.reader([*lines, ""], **dialect)):  # an open quote takes the last in
-        stop, own = reader.line_num, lines[start : reader.line_num]
-        if are_whole and len(own) > most:
-            plain = enumerate(csv.reader(own, **dialect, quoting=csv.QUOTE_NONE), start)
+    for row in (reader := csv.reader([*lines, ""], **dialect)):  # "" shows an unclosed quote
+        stop, spanned = reader.line_num, lines[start : reader.line_num]
+        if are_whole and len(spanned) > most:
+            plain = enumerate(csv.reader(spanned, **dialect, quoting=csv.QUOTE_NONE), start)
             yield from ((k, k + 1, cells) for k, cells in plain if cells)
-        elif own and own[0].strip() and not own[0].startswith("```"):
-            try:  # a stray quote is never closed, or in the middle of some later cell
-                list(csv.reader(own * (stop > start + 1), **dialect, strict=True))
+        elif spanned and spanned[0].strip() and not spanned[0].startswith("```"):
+            try:  # a stray quote is never closed, or is closed in the middle of a later cell
+                list(csv.reader(spanned * (stop > start + 1), **dialect, strict=True))
             except csv.Error:
                 yield start, stop, None
                 return
@@ -107,36 +103,34 @@ def _split(text: str, dialect: Dialect, width: int) -> list[Any] | None:
 
 def table_of(
     names: list[str] | None, columns: list[Any], lines: Any, file: InputFile, request: Request
-) -> Table:
-    """From columns of text. Spreadsheets save an empty row as delimiters, as pandas does gaps."""
-    columns = [pc.utf8_trim_whitespace(own) for own in columns]
-    columns = [pc.if_else(pc.equal(own, ""), None, own) for own in columns]
-    had_gaps = request.schema and any(
-        own.flagged or "" in own.values for own in request.schema.used
-    )
+) -> RawTable:
+    """Trim columns of text and drop empty rows, unless they may be examples with only gaps."""
+    columns = [pc.utf8_trim_whitespace(column) for column in columns]
+    columns = [pc.if_else(pc.equal(column, ""), None, column) for column in columns]
+    had_gaps = request.schema and any(c.flagged or "" in c.values for c in request.schema.used)
     keeps_gaps = request.labels == "apart" or (request.labels == "optional" and had_gaps)
     is_empty = np.full(len(lines), not keeps_gaps)
-    for own in columns:
+    for column in columns:
         if is_empty.any():
-            is_empty &= pc.equal(own, "-").fill_null(True).to_numpy(False)
+            is_empty &= pc.equal(column, "-").fill_null(True).to_numpy(False)
     if is_empty.any():
         if request.labels == "optional":
             request.warn(f"{Place(file, lines[is_empty.argmax()])} is empty, and gets no answer")
-        columns, lines = [own.filter(~is_empty) for own in columns], np.array(lines)[~is_empty]
-    return Table(names, columns, places_of(file, lines), is_typed=False)
+        columns, lines = [c.filter(~is_empty) for c in columns], np.array(lines)[~is_empty]
+    return RawTable(names, columns, places_of(file, lines), is_typed=False)
 
 
 def _start(
     file: InputFile, first: int, text: str, request: Request
 ) -> tuple[Dialect, int, Any, int]:
     """The dialect, the width, the names, and how many lines come before the first example."""
-    stated = re.match(r'"?sep=(.)"?\s*\n', text)  # as Excel has it
+    stated = re.match(r'"?sep=(.)"?\s*\n', text)  # Excel may name the delimiter in a first line
     if stated:
         text = "\n" + text[stated.end() :]
-    delimiter = request.layout.delimiter or (stated[1] if stated else None)
+    delimiter = request.options.delimiter or (stated[1] if stated else None)
     roles = [column.role for column in request.schema.used] if request.schema else []
     dialect = _sniff(text, delimiter, may_be_spaced=request.labels != "only" and roles != ["text"])
-    rows = [own for own in islice(_records(text, dialect), 5 * SAMPLE_ROWS) if own[2]]
+    rows = [record for record in islice(_records(text, dialect), 5 * SAMPLE_ROWS) if record[2]]
     plain = [row for *_, row in rows if row and not row[0].startswith("#")] or [[""]]
     widths = Counter(map(len, plain))
     width = max(widths, key=lambda length: (widths[length], length))
@@ -146,7 +140,7 @@ def _start(
         del top[0]  # numpy.savetxt's header, where spaces split the cells
     if len(top) == width - 1 and re.match('".*"\n"', text):
         top.insert(0, "")  # R's write.table gives its row names no title
-    rows = [own for own in rows if own[2] and any(own[2]) and not _is_comment(own[2], width)]
+    rows = [(a, b, row) for a, b, row in rows if row and any(row) and not _is_comment(row, width)]
     if not rows:
         return dialect, width, None, 0
     sample = [row or [] for *_, row in rows[:SAMPLE_ROWS]]
@@ -155,11 +149,11 @@ def _start(
 
 
 def _is_comment(row: list[str], width: int) -> bool:
-    """A `#` begins a comment, unless it is part of a full row, as in `#ff0000,1,2`."""
+    """A `#` begins a comment, unless the line is a full row, as in `#ff0000,1,2`."""
     return row[0].startswith("#") and len(row) != width
 
 
-def read(file: InputFile, request: Request) -> Iterator[Table]:
+def read(file: InputFile, request: Request) -> Iterator[RawTable]:
     blocks = file.blocks(request)
     first, text = next(blocks, (1, ""))
     dialect, width, names, skipped = _start(file, first, text, request)
@@ -182,8 +176,10 @@ def read(file: InputFile, request: Request) -> Iterator[Table]:
                         f"{Place(file, first + start)} has {len(row):,} columns, not {width:,}:"
                         f" {quoted(dialect['delimiter'].join(row))}"
                     )
-            columns = [pa.array(own, pa.string()) for own in zip(*rows, strict=True)]
-        table = table_of(names, columns, lines, file, request) if columns else Table(None, [], str)
+            columns = [pa.array(cells, pa.string()) for cells in zip(*rows, strict=True)]
+        table = (
+            table_of(names, columns, lines, file, request) if columns else RawTable(None, [], str)
+        )
         yield replace(table, decimal="," if dialect["delimiter"] == ";" else ".")
         first = following
         if len(waiting) > LONGEST_LINE:

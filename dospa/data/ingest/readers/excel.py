@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from dospa.data.ingest.readers.base import Request, Table
+from dospa.data.ingest.readers.base import RawTable, Request
 from dospa.data.ingest.readers.delimited import table_of
 from dospa.data.ingest.readers.header import SAMPLE_ROWS, find_header
 from dospa.data.ingest.readers.input_file import InputFile, Place
@@ -20,7 +20,7 @@ def recognises(file: InputFile, request: Request) -> bool:
     return bool(re.match(_START, file.head))
 
 
-def read(file: InputFile, request: Request) -> Iterator[Table]:
+def read(file: InputFile, request: Request) -> Iterator[RawTable]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
@@ -29,13 +29,13 @@ def read(file: InputFile, request: Request) -> Iterator[Table]:
         sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
     except CalamineError as error:
         raise DospaError(f"{file.name} is no workbook, or is damaged: {error}") from None
-    name = request.layout.sheet or max(sheets, key=lambda own: sheets[own].height)
+    name = request.options.sheet or max(sheets, key=lambda title: sheets[title].height)
     if name not in sheets:
         raise DospaError(f"{file.name} has no sheet {name!r}{suggest(name, list(sheets))}")
-    if not request.layout.sheet and sum(sheet.height > 0 for sheet in sheets.values()) > 1:
+    if not request.options.sheet and sum(sheet.height > 0 for sheet in sheets.values()) > 1:
         request.progress(Event(f"Reading {name!r}, the longest sheet of {file.name}; see --sheet"))
     cells = sheets[name].to_python(skip_empty_area=False)
-    numbered = list(enumerate(cells, 1))[request.layout.skip_rows :]
+    numbered = list(enumerate(cells, 1))[request.options.skip_rows :]
     found = {
         k: [str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell) for cell in row]
         for k, row in numbered
@@ -48,5 +48,5 @@ def read(file: InputFile, request: Request) -> Iterator[Table]:
         names, skipped = find_header(
             rows[:SAMPLE_ROWS], len(rows[0]), lambda k: Place(file, lines[k]), request
         )
-        if columns := [pa.array(own) for own in zip(*rows[skipped:], strict=True)]:
+        if columns := [pa.array(column) for column in zip(*rows[skipped:], strict=True)]:
             yield table_of(names, columns, lines[skipped:], file, request)

@@ -21,9 +21,9 @@ from dospa.data.ingest.readers import (
     vowpal,
     weka,
 )
-from dospa.data.ingest.readers.base import Piece, Request, Table
+from dospa.data.ingest.readers.base import Piece, RawTable, Request
 from dospa.data.ingest.readers.input_file import InputFile
-from dospa.data.ingest.readers.pairing import with_labels
+from dospa.data.ingest.readers.separate_labels import with_labels
 from dospa.data.matrices import converted
 from dospa.data.schema.cells import Cells
 from dospa.data.schema.columns import ARRAY, Schema
@@ -31,9 +31,9 @@ from dospa.errors import DospaError
 
 # Each has `recognises` and `read`. The first that recognises a file reads it.
 _BINARY_FORMATS = idx, npy, excel, npz, arrow
-_TEXT_FORMATS = json_lines, weka, libsvm, vowpal, delimited
+_TEXT_FORMATS = json_lines, weka, libsvm, vowpal  # any other text is `delimited`
 _ARRAY_FORMATS = idx, npy, npz, libsvm  # the others yield tables
-# Naming a format that dospa does not read beats taking it for a table.
+# These formats are refused by name, as they would otherwise be misread as CSV.
 _AS_PARQUET = "save it as Parquet, CSV or .npz"
 _AS_LIBSVM = "convert it to LIBSVM text, or pass its rows to dospa.import_data as sparse chunks"
 _FOREIGN = {
@@ -55,11 +55,11 @@ def format_of(file: InputFile, request: Request) -> Any:
         return binary
     if what := next((what for start, what in _FOREIGN.items() if re.match(start, file.head)), None):
         raise DospaError(f"{file.name} is {what}")
-    return next(form for form in _TEXT_FORMATS if form.recognises(file, request))
+    return next((form for form in _TEXT_FORMATS if form.recognises(file, request)), delimited)
 
 
 def is_chunks(data: Any) -> bool:
-    """Whether this yields `(X, y)` again and again, and is not itself an array."""
+    """Whether this is an iterable of `(X, y)` tuples, and not an array."""
     if isinstance(data, list | tuple):
         first = data[0] if data and isinstance(data[0], tuple) else ()
         return len(first) == 2 and len(getattr(first[0], "shape", ())) > 1
@@ -67,7 +67,7 @@ def is_chunks(data: Any) -> bool:
     return isinstance(data, Iterable) and not is_array
 
 
-def _with_partitions(table: Table, file: InputFile) -> Table:
+def _with_partitions(table: RawTable, file: InputFile) -> RawTable:
     """Folders such as `year=2020/` stand for columns."""
     new = {k: v for k, v in file.partitions.items() if k not in (table.names or ())}
     if not (new and table.columns):
@@ -86,7 +86,7 @@ def _read(data: Any, name: str, request: Request) -> Iterator[Piece]:
             return found
         found = (_with_partitions(table, data) for table in found)
     elif hasattr(data, "partitions") and hasattr(data, "divisions"):  # Dask's frame, or its series
-        found = arrow.read_frames(name, (part.compute() for part in data.partitions), None)
+        found = arrow.read_frames(name, (frame.compute() for frame in data.partitions), None)
     elif hasattr(data, "iloc"):
         found = arrow.read_frames(name, [data], len(data))
     else:
@@ -96,10 +96,14 @@ def _read(data: Any, name: str, request: Request) -> Iterator[Piece]:
 
 def _read_chunks(chunks: Iterable[Any], name: str, request: Request) -> Iterator[Piece]:
     for number, chunk in enumerate(chunks, 1):
-        own = f"chunk {number:,} of the {request.group} data"
+        where = f"chunk {number:,} of the {request.group} data"
         if not (isinstance(chunk, tuple) and len(chunk) == 2 and hasattr(chunk[1], "__len__")):
-            raise DospaError(f"{own} is a {type(chunk).__name__}, and not a tuple (X, y) of arrays")
-        for piece in _labelled(*chunk, own, f"the y of {own}", request) if len(chunk[1]) else ():
+            raise DospaError(
+                f"{where} is a {type(chunk).__name__}, and not a tuple (X, y) of arrays"
+            )
+        for piece in (
+            _labelled(*chunk, where, f"the y of {where}", request) if len(chunk[1]) else ()
+        ):
             request = replace(request, schema=request.schema or piece.schema)
             yield replace(piece, total=None)
 
@@ -132,11 +136,11 @@ def read_examples(data: Any, labels: Any, request: Request) -> Iterator[Piece]:
 
 
 def _with_cells(piece: Piece, name: str, request: Request) -> Piece:
-    """An array is one column, unless it stands for those of the training data's table."""
+    """Give an array's piece its cells: one column, or the columns of the training data's table."""
     x, width, expected, schema = piece.x, piece.x.shape[1], request.n_features, request.schema
     if x.dtype.kind not in "biuf":
         raise DospaError(f"{piece.place(0)} holds values of the type {x.dtype}, not real numbers")
-    if hasattr(x, "sum_duplicates") and not piece.is_open_ended:  # LIBSVM text has none
+    if hasattr(x, "sum_duplicates") and not piece.is_open_ended:  # LIBSVM has no duplicates
         x.sum_duplicates()
     if schema and schema.is_table:
         names, is_new = [column.name for column in schema.used], request.labels == "optional"
@@ -150,7 +154,9 @@ def _with_cells(piece: Piece, name: str, request: Request) -> Piece:
         fits = width == len(names) or (piece.is_open_ended and width < len(names))
         if fits and not (is_new and (piece.is_open_ended or width == expected)):
             columns = converted(x, len(names), float, sparse=False).T
-            cells = {name: Cells(pa.array(own)) for name, own in zip(names, columns, strict=True)}
+            cells = {
+                name: Cells(pa.array(values)) for name, values in zip(names, columns, strict=True)
+            }
             return replace(piece, schema=schema, cells=cells, is_open_ended=False)
         schema, expected = schema.as_array(), expected if is_new else len(names)
     if expected not in (None, width) and not piece.is_open_ended:

@@ -40,17 +40,19 @@ def _has_header(rows: list[list[str]]) -> bool | None:
 def find_header(
     rows: list[list[str]], width: int, place: Callable[[int], object], request: Request
 ) -> tuple[list[str] | None, int]:
-    """From a table's first rows, the names of its columns and how many rows hold no example."""
-    layout, schema = request.layout, request.schema
+    """From a table's first rows, the names of its columns and how many rows precede the data."""
+    options, schema = request.options, request.schema
     rows = [[cell.strip() for cell in row] for row in rows]
     rows[0][0] = rows[0][0].removeprefix("# ")  # as numpy.savetxt writes a header
-    wanted = set(LABEL_NAMES) if layout.label in (None, "first", "last") else {folded(layout.label)}
+    wanted = (
+        set(LABEL_NAMES) if options.label in (None, "first", "last") else {folded(options.label)}
+    )
     wanted |= {folded(column.name) for column in schema.columns} if schema else set()
     wanted = {name for name in wanted if name and not name.isdecimal()}
     named = [k for k, row in enumerate(rows) if len(row) == width and wanted & {*map(folded, row)}]
-    # Below other rows, such a word beside a number is more likely a class.
+    # Past the first row, a column's name in a row with numbers is more likely a cell than a header.
     named = [k for k in named if k == 0 or not any(map(is_number, rows[k]))]
-    has_header = None if request.labels == "only" else layout.header
+    has_header = None if request.labels == "only" else options.header
     if (
         has_header is not False
         and len({tuple(rows[k]) for k in named}) == 1

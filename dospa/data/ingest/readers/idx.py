@@ -26,5 +26,5 @@ def read(file: InputFile, request: Request) -> Iterator[Piece]:
         shape, dtype = struct.unpack(f">{axes}I", sizes), np.dtype(TYPES[code])
         if file.size is not None:
             arrays.require_size(file.name, shape, dtype, file.size - stream.tell())
-        parts = arrays.parts_of_stream(file.name, stream, shape, dtype)
-        yield from arrays.pieces_of(file.name, shape, parts, request)
+        slices = arrays.slices_of_stream(file.name, stream, shape, dtype)
+        yield from arrays.pieces_of(file.name, shape, slices, request)

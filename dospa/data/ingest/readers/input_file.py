@@ -61,7 +61,7 @@ class InputFile:
             return stream.read(_HEAD_BYTES)
 
     @property
-    def own_bytes(self) -> int:
+    def range_bytes(self) -> int:
         return (self.stop or self.stored_bytes) - self.start
 
     @property
@@ -87,7 +87,7 @@ class InputFile:
             stream.readline(2 * LONGEST_LINE)  # the earlier range refuses a longer line
         return stream.tell() if offset else 0
 
-    def _own_lines(self, stream: IO[bytes]) -> IO[bytes]:
+    def _lines_in_range(self, stream: IO[bytes]) -> IO[bytes]:
         if self.stop is None:
             return stream
         start, stop = (self._line_start(stream, offset) for offset in (self.start, self.stop))
@@ -102,7 +102,7 @@ class InputFile:
             size = self._line_start(stream, self.start)
             stream.seek(0)
             sizes = (min(_BLOCK_SIZE, size - done) for done in range(0, size, _BLOCK_SIZE))
-            return sum(stream.read(own).count(b"\n") for own in sizes)
+            return sum(stream.read(step).count(b"\n") for step in sizes)
 
     def first_text(self, request: Request) -> str:
         """Enough of the whole file's start to tell its format."""
@@ -117,8 +117,11 @@ class InputFile:
 
     def blocks(self, request: Request, size: int = _BLOCK_SIZE) -> Iterator[tuple[int, str]]:
         """The text in blocks of whole lines, each with the number of its first, from 1."""
-        encoding, number = request.layout.encoding, 1 + request.layout.skip_rows
-        with self.open() as stream, io.TextIOWrapper(self._own_lines(stream), encoding) as text:
+        encoding, number = request.options.encoding, 1 + request.options.skip_rows
+        with (
+            self.open() as stream,
+            io.TextIOWrapper(self._lines_in_range(stream), encoding) as text,
+        ):
             try:
                 for skipped in range(1, number):
                     self._require_short_lines(text.readline(LONGEST_LINE + 1), skipped)
@@ -139,7 +142,7 @@ class InputFile:
 
 
 class Place(NamedTuple):
-    """A line of a file."""
+    """A line of a file, for messages. Its number counts from the start of the file's range."""
 
     file: InputFile
     line: int
@@ -149,10 +152,10 @@ class Place(NamedTuple):
 
 
 def places_of(file: InputFile, lines: Sequence[int]) -> Callable[[int], Place]:
-    """For rows that stand on these lines."""
+    """A function from a row's number to its line, given the line of each row."""
     return lambda row: Place(file, int(lines[row]))
 
 
 def numbered_lines(block: tuple[int, str]) -> list[tuple[int, str]]:
-    """Those that hold something."""
+    """The lines of a block of text that are not blank, each with its number."""
     return [line for line in enumerate(block[1].split("\n"), block[0]) if line[1].strip()]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from dospa.data.ingest.readers.arrow import to_arrow
-from dospa.data.ingest.readers.base import Request, Table
+from dospa.data.ingest.readers.base import RawTable, Request
 from dospa.data.ingest.readers.input_file import InputFile, Place, numbered_lines, places_of
 from dospa.display import quoted
 from dospa.errors import DospaError
@@ -24,7 +24,7 @@ def _items(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]
             yield prefix + key, value
 
 
-def read(file: InputFile, request: Request) -> Iterator[Table]:
+def read(file: InputFile, request: Request) -> Iterator[RawTable]:
     for lines in map(numbered_lines, file.blocks(request)):
         records = []
         for number, text in lines:
@@ -36,4 +36,4 @@ def read(file: InputFile, request: Request) -> Iterator[Table]:
                 ) from None
         names = list(dict.fromkeys(key for record in records for key in record))
         columns = [to_arrow([record.get(name) for record in records]) for name in names]
-        yield Table(names, columns, places_of(file, [n for n, _ in lines]), is_open_ended=True)
+        yield RawTable(names, columns, places_of(file, [n for n, _ in lines]), is_open_ended=True)

@@ -35,13 +35,13 @@ def _first_lines(file: InputFile, request: Request) -> list[str]:
 def recognises(file: InputFile, request: Request) -> bool:
     lines = _first_lines(file, request)
     is_table = "\t" in lines[0] and ":" not in lines[0]  # its later lines may hold times of day
-    return not (request.layout.delimiter or is_table) and any(map(_START.match, lines))
+    return not (request.options.delimiter or is_table) and any(map(_START.match, lines))
 
 
 def ranges(file: InputFile, request: Request) -> list[InputFile]:
-    """The file in parts that can be parsed side by side, if its lines can be found by seeking."""
-    size, layout = file.size or 0, request.layout
-    if size <= RANGE_BYTES or layout.skip_rows or not layout.encoding.startswith("utf-8"):
+    """Cut the file into ranges that can be parsed in parallel, if seeking can find its lines."""
+    size, options = file.size or 0, request.options
+    if size <= RANGE_BYTES or options.skip_rows or not options.encoding.startswith("utf-8"):
         return [file]
     if b"\r" in file.head.replace(b"\r\n", b"")[:-1]:  # as old Macs end their lines
         return [file]
@@ -102,8 +102,8 @@ def _parse(file: InputFile, first_line: int, text: bytes, first_index: int) -> P
 
 def read(file: InputFile, request: Request) -> Iterator[Piece]:
     has_note = any(line.startswith(_ZERO_BASED_NOTE) for line in _first_lines(file, request))
-    if has_note and request.layout.zero_based is None and request.labels != "optional":
+    if has_note and request.options.zero_based is None and request.labels != "optional":
         raise ZeroIndexError(file.name)
-    first_index = int(not (request.layout.zero_based or has_note))
+    first_index = int(not (request.options.zero_based or has_note))
     pieces = (_parse(file, line, text.encode(), first_index) for line, text in file.blocks(request))
     return filter(len, pieces)

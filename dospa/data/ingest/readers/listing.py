@@ -35,8 +35,8 @@ def natural_order(name: str) -> tuple[list[Any], str]:
     >>> sorted(["day10", "day2", "day1"], key=natural_order)
     ['day1', 'day2', 'day10']
     """
-    parts = re.split(r"(\d+)", name)
-    return [int(part) if k % 2 else part for k, part in enumerate(parts)], name
+    runs = re.split(r"(\d+)", name)
+    return [int(run) if k % 2 else run for k, run in enumerate(runs)], name
 
 
 def find_files(paths: Any, but: str | None = None) -> list[InputFile]:
@@ -53,7 +53,7 @@ def find_files(paths: Any, but: str | None = None) -> list[InputFile]:
 
 
 def _about(url: str) -> dict[str, Any]:
-    """fsspec's details, if there is such a thing. Its `isfile` takes an outage for a no."""
+    """fsspec's details, or {} if nothing is there. Its `isfile` would hide an outage."""
     try:
         fs, path = open_url(url)
         return fs.info(path)
@@ -66,7 +66,7 @@ def _about(url: str) -> dict[str, Any]:
 def _sizes(fs: Any, folder: str, pattern: list[str]) -> Iterator[tuple[str, int]]:
     """Each file at or below a match, with its size. Links are followed, unless they lead back up.
 
-    fsspec's `glob` and `find` pass over a folder that they fail to list, without a word.
+    fsspec's `glob` and `find` would silently skip a folder that they fail to list.
     """
     step, rest = pattern[0] if pattern else "*", pattern[1:]
     if step == "**":  # any number of folders, or none
@@ -74,7 +74,7 @@ def _sizes(fs: Any, folder: str, pattern: list[str]) -> Iterator[tuple[str, int]
         step, rest = "*", pattern
     found = list_folder(fs, folder)
     if {"run.json", "spec.toml"} <= {posixpath.basename(about["name"]) for about in found}:
-        return  # a run beside its data
+        return  # a run's folder holds no input files
     for about in found:
         path, name = about["name"], posixpath.basename(about["name"])
         if kind := next((kind for end, kind in _VERSIONED.items() if name.endswith(end)), None):

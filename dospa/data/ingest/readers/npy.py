@@ -43,11 +43,11 @@ def read_stream(
         raise DospaError(f"{name} holds values of the type {dtype}, not plain numbers or text")
     if size is not None:
         arrays.require_size(name, shape, dtype, size - stream.tell())
-    parts_of = _parts_of_columns if by_column else arrays.parts_of_stream
-    return arrays.pieces_of(name, shape, parts_of(name, stream, shape, dtype), request)
+    slices_of = _slices_of_columns if by_column else arrays.slices_of_stream
+    return arrays.pieces_of(name, shape, slices_of(name, stream, shape, dtype), request)
 
 
-def _parts_of_columns(
+def _slices_of_columns(
     name: str, stream: IO[bytes], shape: arrays.Shape, dtype: np.dtype
 ) -> Iterator[np.ndarray]:
     """Fortran order, as pandas gives it. That needs seeks, which a compressed stream lacks."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 from dospa.data.ingest.readers import arrays, npy
 from dospa.data.ingest.readers.base import Piece, Request
 from dospa.data.ingest.readers.input_file import InputFile
-from dospa.data.ingest.readers.pairing import with_labels
+from dospa.data.ingest.readers.separate_labels import with_labels
 from dospa.data.source import Group
 from dospa.errors import DospaError
 from dospa.settings import suggest
@@ -15,7 +15,7 @@ from dospa.settings import suggest
 _FEATURES = ("x", "data", "images", "features", "arr_0")
 _LABELS = ("y", "target", "targets", "label", "labels", "arr_1")
 _SCIPY_ARRAYS = [
-    {"format", "shape", "data", *own} for own in (("indices", "indptr"), ("row", "col"))
+    {"format", "shape", "data", *more} for more in (("indices", "indptr"), ("row", "col"))
 ]
 
 
@@ -28,7 +28,7 @@ def _names(archive: zipfile.ZipFile) -> list[str]:
 
 
 def _called(names: list[str], usual: tuple[str, ...], group: Group) -> list[str]:
-    """Those with a usual name for this group, as `x_train` is, or else with a usual name."""
+    """The `usual` names that also name this group, such as `x_train`, or else the bare ones."""
     for forms in ((f"{{}}_{group}", f"{group}_{{}}"), ("{}",)):
         wanted = {form.format(word) for form in forms for word in usual}
         if found := [name for name in names if name.lower() in wanted]:
@@ -37,7 +37,7 @@ def _called(names: list[str], usual: tuple[str, ...], group: Group) -> list[str]
 
 
 def has_test_set(file: InputFile, request: Request) -> bool:
-    if request.layout.arrays or request.labels != "inside" or not recognises(file, request):
+    if request.options.arrays or request.labels != "inside" or not recognises(file, request):
         return False
     with file.open(seekable=True) as stream, zipfile.ZipFile(stream) as archive:
         names = _names(archive)
@@ -51,7 +51,7 @@ def _choose(file: InputFile, names: list[str], request: Request) -> list[str]:
         return names
     usual: list[tuple[str, ...]] = [_LABELS if request.labels == "only" else _FEATURES]
     usual += [_LABELS] * (request.labels == "inside")
-    if given := request.layout.arrays:
+    if given := request.options.arrays:
         for name in given:
             if name not in names:
                 raise DospaError(f"{file.name} has no array {name!r}{suggest(name, names)}")

@@ -1,4 +1,4 @@
-"""Which of a table's columns is the label, and which of the training data's the others are."""
+"""Finding a table's label, and matching its other columns to those of the training data."""
 
 import unicodedata
 from collections import Counter
@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyarrow import compute as pc
 
 from dospa.data.ingest.readers import vectors
-from dospa.data.ingest.readers.base import Piece, Request, Table, require_n_features
+from dospa.data.ingest.readers.base import Piece, RawTable, Request, require_n_features
 from dospa.data.matrices import is_sparse
 from dospa.data.schema.cells import NUMBER_GAPS, Cells, decimal_mark, is_among
 from dospa.data.schema.columns import Column, Schema
@@ -38,25 +38,25 @@ def _flat(name: str, values: Any) -> Iterator[tuple[str, Any]]:
     if vectors.is_vector(values):
         yield name, pc.binary_join(values.cast(pa.list_(pa.string())), " ") if is_words else values
     elif types.is_struct(kind):
-        for field, own in zip(kind, values.flatten(), strict=True):
-            yield from _flat(f"{name}.{field.name}", own)
+        for field, inner_values in zip(kind, values.flatten(), strict=True):
+            yield from _flat(f"{name}.{field.name}", inner_values)
     elif types.is_duration(kind):
         yield name, pa.array(values.to_numpy(False) / np.timedelta64(1, "s"))
     elif kind.key_type == "string" and is_plain if types.is_map(kind) else is_plain or is_words:
         yield name, values.cast("string") if is_words and kind == inner else values
     else:
-        yield name, pa.array([None if own is None else str(own) for own in values.to_pylist()])
+        yield name, pa.array([None if v is None else str(v) for v in values.to_pylist()])
 
 
-def _numbered(table: Table) -> list[str]:
+def _numbered(table: RawTable) -> list[str]:
     """What pandas calls columns that have no name."""
     return list(map(str, range(len(table.columns))))
 
 
 class _Columns:
-    """A table's columns under names that differ."""
+    """A table's columns, each under a unique name."""
 
-    def __init__(self, file: str, table: Table) -> None:
+    def __init__(self, file: str, table: RawTable) -> None:
         self.file, given = file, table.names or [""] * len(table.columns)
         self.is_numbered = given == _numbered(table)
         self.has_names = any(given) and not self.is_numbered
@@ -71,7 +71,7 @@ class _Columns:
             self.values.update(_flat(name + f".{repeats[name] - 1}" * (repeats[name] > 1), values))
 
     def is_blank(self, name: str) -> bool:
-        """As a delimiter at the end of each line leaves it."""
+        """Whether a column has no name and no values, as when a delimiter ends each line."""
         return name in self.unnamed and self.values[name].null_count == len(self.values[name])
 
     @property
@@ -105,7 +105,7 @@ class _Columns:
         return count * bool(count < rows and np.isnan(cells.numbers).mean() > 0.5 and not is_time)
 
     def label(self, request: Request) -> str | None:
-        given, by_name = request.layout.label, {folded(name): name for name in self.values}
+        given, by_name = request.options.label, {folded(name): name for name in self.values}
         rest = [name for name in self.filled if not (self.has_names and name in self.unnamed)]
         if request.labels == "apart":
             return None
@@ -129,12 +129,12 @@ class _Columns:
         )
 
     def first_schema(self, request: Request, decimal: str | None) -> Schema:
-        """The roles that flags and names settle. The others wait for the whole training set."""
-        layout, roles, problems = request.layout, dict[str, dict[str, str]](), []
-        if self.has_names and layout.ignore_columns != ():
+        """The roles that flags and names give. The others are inferred from all training rows."""
+        options, roles, problems = request.options, dict[str, dict[str, str]](), []
+        if self.has_names and options.ignore_columns != ():
             roles |= {name: {"role": "ignored", "note": "no name"} for name in self.unnamed}
-        flags = {"ignored": layout.ignore_columns or (), "category": layout.words}
-        flags |= {"number": layout.numbers, "text": layout.text, "label": ("",)}
+        flags = {"ignored": options.ignore_columns or (), "category": options.words}
+        flags |= {"number": options.numbers, "text": options.text, "label": ("",)}
         for role, words in flags.items():
             for word in words if role == "label" or request.labels != "only" else ():
                 try:
@@ -148,7 +148,7 @@ class _Columns:
         return Schema(columns=tuple(columns), has_names=self.has_names, decimal=decimal)
 
     def match(self, schema: Schema, request: Request, may_omit: bool) -> dict[str, str]:
-        """For each column of the schema that is here, its name here."""
+        """Map the names of the schema's columns to the names that they have in this table."""
         names = [column.name for column in schema.columns]
         if self.has_names and schema.has_names:
             by_name = {folded(name): name for name in self.values if name not in names}
@@ -156,9 +156,9 @@ class _Columns:
                 name: name if name in self.values else by_name.get(folded(name)) for name in names
             }
             if may_omit or any(found[column.name] for column in schema.used):
-                return {name: own for name, own in found.items() if own}
+                return {name: here for name, here in found.items() if here}
             request.warn(f"{self.file} has other names, so its columns are taken in order")
-        ignored = {self.find(word) for word in request.layout.ignore_columns or ()}
+        ignored = {self.find(word) for word in request.options.ignore_columns or ()}
         if (
             schema.label is None
             and request.labels == "optional"
@@ -172,45 +172,45 @@ class _Columns:
         for here, wanted in (
             (list(self.values), names),
             *(
-                ([n for n in self.filled if n not in ignored], own)
-                for own in (with_label, used)
+                ([n for n in self.filled if n not in ignored], subset)
+                for subset in (with_label, used)
                 if ignored
             ),
-            *((own, no_label) for own in (list(self.values), self.filled)),
-            *((self.filled, own) for own in (names, with_label, used)),
+            *((given, no_label) for given in (list(self.values), self.filled)),
+            *((self.filled, subset) for subset in (names, with_label, used)),
         ):
             if len(here) == len(wanted):
                 return dict(zip(wanted, here, strict=True))
         raise DospaError(f"{self.file} has {len(self.filled):,} columns, not {len(names):,}")
 
 
-def pieces_of(file: str, tables: Iterable[Table], request: Request) -> Iterator[Piece]:
-    """Consecutive parts of one table, with the columns of the request's schema."""
+def pieces_of(file: str, tables: Iterable[RawTable], request: Request) -> Iterator[Piece]:
+    """Turn consecutive slices of one table into pieces with the request's schema."""
     known, decimal = request.schema, ""
     schema = known if known and known.is_table else None
     for table in (table for table in tables if table.columns and len(table.columns[0])):
         if known and not known.has_names and {*(table.names or ())} == {*_numbered(table)}:
             by_number = dict(zip(table.names or (), table.columns, strict=True))
             table = replace(table, names=None, columns=[*map(by_number.get, _numbered(table))])
-        own, length = _Columns(file, table), len(table.columns[0])
-        require_n_features(len(own.values) - 2, file)  # less a label and an index
+        columns, length = _Columns(file, table), len(table.columns[0])
+        require_n_features(len(columns.values) - 2, file)  # less a label and an index
         if not decimal:
-            marks = request.layout.decimal, known and known.decimal, table.decimal
-            decimal, shown = decimal_mark(list(own.values.values()), *marks)
-        schema = schema or own.first_schema(_with_label_first(own, request), shown)
-        names = own.match(schema, request, table.is_open_ended)
+            marks = request.options.decimal, known and known.decimal, table.decimal
+            decimal, shown = decimal_mark(list(columns.values.values()), *marks)
+        schema = schema or columns.first_schema(_with_label_first(columns, request), shown)
+        names = columns.match(schema, request, table.is_open_ended)
         if table.is_open_ended and request.labels != "optional":
-            names |= {name: name for name in own.values if name not in names.values()}
+            names |= {name: name for name in columns.values if name not in names.values()}
         elif request.group == "train" and (
-            new := [n for n in own.filled if n not in {*names.values(), *own.unnamed}]
+            new := [n for n in columns.filled if n not in {*names.values(), *columns.unnamed}]
         ):
             request.warn(f"{file}: the column {quoted(new[0])} is new, and is left out")
         labels, label = None, names.pop(schema.label or "", None)
         if request.labels in ("inside", "only") and (label or table.is_open_ended):
-            labels = Cells(own.values[label] if label else pa.nulls(length), decimal).labels
+            labels = Cells(columns.values[label] if label else pa.nulls(length), decimal).labels
         cells, shape = {}, None
         for name in names.keys() - {c.name for c in schema.columns if c.role == "ignored"}:
-            values = own.values[names[name]]
+            values = columns.values[names[name]]
             if vectors.is_vector(values):
                 values = vectors.to_array(values, f"{file}, column {quoted(name)}", table.place)
                 shape = values.shape[1:] if values.ndim == 3 and len(schema.used) == 1 else None
@@ -224,16 +224,19 @@ def pieces_of(file: str, tables: Iterable[Table], request: Request) -> Iterator[
         yield _as_array(piece) if known and not known.is_table else piece
 
 
-def _with_label_first(own: _Columns, request: Request) -> Request:
-    """Where training had its labels apart, one more column is the label if it holds the classes."""
+def _with_label_first(columns: _Columns, request: Request) -> Request:
+    """With one column more than in training, the first is the label if it holds classes."""
     schema = request.schema
     width = schema and (len(schema.columns) if schema.is_table else schema.n_features)
-    if width and len(own.filled) == width + 1 and request.layout.label is None:
+    if width and len(columns.filled) == width + 1 and request.options.label is None:
         first = {
-            class_name(word) for word in Cells(own.values[own.filled[0]]).words.words.to_pylist()
+            class_name(word)
+            for word in Cells(columns.values[columns.filled[0]]).words.words.to_pylist()
         }
-        if first <= set(request.classes) and not any(folded(n) in LABEL_NAMES for n in own.values):
-            return replace(request, layout=request.layout.model_copy(update={"label": "first"}))
+        if first <= set(request.classes) and not any(
+            folded(n) in LABEL_NAMES for n in columns.values
+        ):
+            return replace(request, options=request.options.model_copy(update={"label": "first"}))
     return request
 
 
@@ -245,6 +248,6 @@ def _as_array(piece: Piece) -> Piece:
             if (wrong := ~is_among(words, NUMBER_GAPS)).any():
                 where, word = piece.place(unread[wrong.argmax()]), words[wrong.argmax()]
                 raise DospaError(f"{where}, column {quoted(name)}: {quoted(word)} is not a number")
-    parts = [cells.matrix for cells in piece.cells.values()]
-    x = parts[0] if len(parts) == 1 else np.hstack([piece.x, *parts])
+    matrices = [cells.matrix for cells in piece.cells.values()]
+    x = matrices[0] if len(matrices) == 1 else np.hstack([piece.x, *matrices])
     return replace(piece, x=x, cells={}, is_open_ended=False)

@@ -53,7 +53,7 @@ def from_matrix(x: Matrix) -> Any:
         values = whole if np.array_equal(whole, values) else values.astype(np.float32, copy=False)
     if not is_sparse(x):
         return pa.FixedSizeListArray.from_arrays(values, x.shape[1])
-    lists = (pa.ListArray.from_arrays(x.indptr, own) for own in (x.indices, values))
+    lists = (pa.ListArray.from_arrays(x.indptr, array) for array in (x.indices, values))
     kinds, sizes = np.zeros(x.shape[0], np.int8), np.full(x.shape[0], x.shape[1], np.int32)
     return pa.StructArray.from_arrays([kinds, sizes, *lists], _SPARK_FIELDS)
 
@@ -88,11 +88,11 @@ def _spark_vectors(vectors: Any, what: str) -> Matrix:
     require_n_features(int(widths[0]), what, sparse=True)
     starts = np.append(0, counts.cumsum()).astype(np.int32)
     try:
-        places = given = indices.filter(~is_dense).flatten().to_numpy()
+        features = given = indices.filter(~is_dense).flatten().to_numpy()
         if is_dense.any():
-            places = np.arange(starts[-1]) - starts[:-1].repeat(counts)
-            places[~is_dense.repeat(counts)] = given
-        x = csr((values.flatten().to_numpy(), places, starts), shape=(len(counts), widths[0]))
+            features = np.arange(starts[-1]) - starts[:-1].repeat(counts)
+            features[~is_dense.repeat(counts)] = given
+        x = csr((values.flatten().to_numpy(), features, starts), shape=(len(counts), widths[0]))
         x.check_format()  # the kernels check no bounds
     except ValueError as error:
         raise DospaError(f"{what} has a damaged vector: {error}") from None

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from dospa.data.ingest.readers.base import Request, Table
+from dospa.data.ingest.readers.base import RawTable, Request
 from dospa.data.ingest.readers.input_file import InputFile, Place, numbered_lines, places_of
 from dospa.data.schema.labels import is_number
 from dospa.display import quoted
@@ -24,7 +24,9 @@ def recognises(file: InputFile, request: Request) -> bool:
         and request.schema
         and request.schema.used[0].role == "features"
     )
-    return not request.layout.delimiter and bool(is_named or _START.match(file.first_text(request)))
+    return not request.options.delimiter and bool(
+        is_named or _START.match(file.first_text(request))
+    )
 
 
 def _named(item: str) -> tuple[str, float]:
@@ -32,7 +34,7 @@ def _named(item: str) -> tuple[str, float]:
     return (name, float(value)) if name and is_number(value) else (item, 1.0)
 
 
-def read(file: InputFile, request: Request) -> Iterator[Table]:
+def read(file: InputFile, request: Request) -> Iterator[RawTable]:
     for lines in map(numbered_lines, file.blocks(request)):
         labels, rows = [], []
         for number, text in lines:
@@ -56,6 +58,6 @@ def read(file: InputFile, request: Request) -> Iterator[Table]:
             pa.array(labels, pa.string()),
             pa.array(rows, pa.map_(pa.string(), pa.float64())),
         ]
-        yield Table(
+        yield RawTable(
             ["label", "features"], columns, places_of(file, [n for n, _ in lines]), is_typed=False
         )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from dospa.data.ingest.readers.arrow import to_arrow
-from dospa.data.ingest.readers.base import Request, Table, rows_per_piece
+from dospa.data.ingest.readers.base import RawTable, Request, rows_per_piece
 from dospa.data.ingest.readers.input_file import InputFile, Place, numbered_lines, places_of
 from dospa.errors import DospaError
 
@@ -16,7 +16,7 @@ def recognises(file: InputFile, request: Request) -> bool:
     return bool(re.match(r"(?i)(\s*+%.*+)*+\s*@relation\s", file.first_text(request)))
 
 
-def read(file: InputFile, request: Request) -> Iterator[Table]:
+def read(file: InputFile, request: Request) -> Iterator[RawTable]:
     import arff
 
     number = 0
@@ -32,11 +32,13 @@ def read(file: InputFile, request: Request) -> Iterator[Table]:
         content = arff.load(lines(), return_type=arff.DENSE_GEN)
         names, kinds = zip(*content["attributes"], strict=True)
         rows = ((number, row) for row in content["data"])
-        while part := list(islice(rows, rows_per_piece(len(names)))):
-            columns = list(map(to_arrow, zip(*(row for _, row in part), strict=True)))
+        while taken := list(islice(rows, rows_per_piece(len(names)))):
+            columns = list(map(to_arrow, zip(*(row for _, row in taken), strict=True)))
             is_nominal = (isinstance(kind, list) for kind in kinds)
             columns = [c.dictionary_encode() if next(is_nominal) else c for c in columns]
-            yield Table(list(names), columns, places_of(file, [n for n, _ in part]), is_typed=False)
+            yield RawTable(
+                list(names), columns, places_of(file, [n for n, _ in taken]), is_typed=False
+            )
     except (arff.ArffException, ValueError) as error:
         if isinstance(error, DospaError):
             raise

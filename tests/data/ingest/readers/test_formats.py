@@ -11,7 +11,7 @@ import pytest
 from scipy.io import savemat
 
 import dospa
-from dospa.data.ingest.readers.base import Layout, Request
+from dospa.data.ingest.readers.base import ReadOptions, Request
 from dospa.data.ingest.readers.formats import read_examples
 from dospa.data.ingest.readers.input_file import InputFile
 from dospa.data.ingest.readers.listing import find_files
@@ -275,7 +275,9 @@ def test_an_idx_file_past_four_gibibytes(tmp_path):
         file.seek(16 + (count - 1) * 784)  # leaves a hole, which takes no disk
         file.write(last.tobytes())
     seen = 0
-    for piece in read_examples(*find_files(tmp_path / "huge"), None, Request(Layout(), "optional")):
+    for piece in read_examples(
+        *find_files(tmp_path / "huge"), None, Request(ReadOptions(), "optional")
+    ):
         seen += len(piece.x)
         assert piece.x.nbytes < 2**22
     assert seen == count and not piece.x[-2].any()

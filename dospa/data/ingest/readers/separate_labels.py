@@ -1,4 +1,4 @@
-"""Features from one place with labels from another."""
+"""Joining features with labels that are in another file or array."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -34,7 +34,7 @@ def with_labels(
                 raise unequal(piece.total, more.total)
             waiting = np.concatenate([waiting, more.labels]) if len(waiting) else more.labels
             is_typed = more.is_typed
-        own, waiting, done = waiting[:size], waiting[size:], done + size
-        yield replace(piece, labels=own, is_typed=is_typed)
+        taken, waiting, done = waiting[:size], waiting[size:], done + size
+        yield replace(piece, labels=taken, is_typed=is_typed)
     if extra := len(waiting) + sum(map(len, labels)):
         raise unequal(done, done + extra)

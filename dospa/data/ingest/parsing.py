@@ -1,6 +1,6 @@
-"""The first step of an import: parse an input, profile its columns, and park its cells.
+"""The first step of an import: parse an input, profile its columns, and save its cells.
 
-They wait in *bundles*, files of a bounded size, until the schema and the classes are known.
+The cells wait in temporary files of a bounded size, until the schema and the classes are known.
 """
 
 import uuid
@@ -24,19 +24,19 @@ from dospa.errors import DospaError
 from dospa.progress import Event, Progress, ignore
 from dospa.storage.folder import Folder
 
-_BUNDLE_BYTES, _BYTES_PER_ROW = 2**25, 32  # a row costs this much even if it is narrow
+_FILE_BYTES, _BYTES_PER_ROW = 2**25, 32  # counted on top, for the memory that sorting takes
 _NOTICE_ROWS = 500_000
 
 
 def _as_batch(piece: Piece, labels: np.ndarray) -> pa.RecordBatch:
     cells = piece.cells.values()
-    columns = [vectors.from_matrix(own.values) if own.is_matrix else own.values for own in cells]
+    columns = [vectors.from_matrix(c.values) if c.is_matrix else c.values for c in cells]
     about = {"decimal": next(iter(cells)).decimal}
     return pa.record_batch([labels, *columns], ["label", *piece.cells], metadata=about)
 
 
-def read_bundle(content: bytes) -> Iterator[tuple[np.ndarray, dict[str, Cells]]]:
-    """The label codes and the cells of each piece."""
+def read_parsed(content: bytes) -> Iterator[tuple[np.ndarray, dict[str, Cells]]]:
+    """The label codes and the cells of each piece in a temporary file."""
     source = pa.BufferReader(content)
     while source.tell() < len(content):
         (batch,) = pa.ipc.open_stream(source)
@@ -47,18 +47,18 @@ def read_bundle(content: bytes) -> Iterator[tuple[np.ndarray, dict[str, Cells]]]
 
 
 @dataclass
-class Intake:
-    """All that the driver learns of one input."""
+class ParsedInput:
+    """What the driver learns about one input. `shapes` and `widths` say where each came first."""
 
     name: str
     group: Group
-    schema: Schema | None = None  # the names of the columns, and the roles that are settled
+    schema: Schema | None = None  # the names of the columns, and the roles that flags give
     profiles: dict[str, Profile] = field(default_factory=lambda: defaultdict(Profile))
     spellings: Spellings = field(default_factory=Spellings)
-    shapes: dict[tuple[int, int], object] = field(default_factory=dict)  # of images, with a place
+    shapes: dict[tuple[int, int], object] = field(default_factory=dict)  # of images
     widths: dict[int, object] = field(default_factory=dict)  # of rows that state theirs
     is_open_ended: bool = False
-    bundles: dict[str, int] = field(default_factory=dict)  # the examples in each file
+    files: dict[str, int] = field(default_factory=dict)  # the examples in each temporary file
     problems: list[str] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
 
@@ -89,37 +89,39 @@ class Intake:
         return _as_batch(piece, self.spellings.encode(piece.labels, piece.place))
 
 
-def take_in(shared: tuple[Request, Folder], source: Input, progress: Progress = ignore) -> Intake:
+def parse_input(
+    shared: tuple[Request, Folder], source: Input, progress: Progress = ignore
+) -> ParsedInput:
     """`progress` is only for an input that the driver reads itself."""
     request, scratch = shared
-    intake, sink, size, parked = Intake(source.name, source.group), pa.BufferOutputStream(), 0, 0
+    parsed = ParsedInput(source.name, source.group)
+    sink, size, saved = pa.BufferOutputStream(), 0, 0
 
-    def park() -> None:
+    def save() -> None:
         name = uuid.uuid4().hex  # a task may run twice at once
         write_scratch(scratch, name, sink.getvalue().to_pybytes())
-        intake.bundles[name] = intake.length - parked
+        parsed.files[name] = parsed.length - saved
 
     try:
-        for piece in source.pieces(replace(request, progress=intake.events.append)):
-            batch = intake.note(piece)
-            if intake.spellings.are_too_many:
-                return intake
-            codec = pa.ipc.IpcWriteOptions(
-                compression=None if piece.x.size else "lz4", use_threads=False
-            )
-            with pa.ipc.new_stream(sink, batch.schema, options=codec) as stream:
+        for piece in source.pieces(replace(request, progress=parsed.events.append)):
+            batch = parsed.note(piece)
+            if parsed.spellings.are_too_many:
+                return parsed
+            codec = None if piece.x.size else "lz4"
+            options = pa.ipc.IpcWriteOptions(compression=codec, use_threads=False)
+            with pa.ipc.new_stream(sink, batch.schema, options=options) as stream:
                 stream.write_batch(batch)
-            if (size := size + batch.nbytes + _BYTES_PER_ROW * len(piece)) >= _BUNDLE_BYTES:
-                park()
-                sink, size, parked = pa.BufferOutputStream(), 0, intake.length
+            if (size := size + batch.nbytes + _BYTES_PER_ROW * len(piece)) >= _FILE_BYTES:
+                save()
+                sink, size, saved = pa.BufferOutputStream(), 0, parsed.length
             if piece.total:
-                progress(Event("Reading", intake.length, piece.total))
-            elif intake.length % _NOTICE_ROWS < len(piece):
-                progress(Event(f"Read {intake.length:,} examples of {source.name}"))
-    except DospaError as problem:  # the other files may have more to mend
+                progress(Event("Reading", parsed.length, piece.total))
+            elif parsed.length % _NOTICE_ROWS < len(piece):
+                progress(Event(f"Read {parsed.length:,} examples of {source.name}"))
+    except DospaError as problem:  # go on, so that the problems of all files are reported at once
         if type(problem) is not DospaError:
             raise
-        intake.problems.append(str(problem))
-    if size and not intake.problems:
-        park()
-    return intake
+        parsed.problems.append(str(problem))
+    if size and not parsed.problems:
+        save()
+    return parsed
