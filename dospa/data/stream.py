@@ -121,11 +121,9 @@ class Stream:
         chunks = (chunk._replace(lz4=None) for chunk in chain(before.parts, after.parts))
         return Fetched(label, position, chunks)
 
-    def _fetch(
-        self, start: int, stop: int, classes: np.ndarray, distribution: Distribution
-    ) -> Fetched:
+    def _fetch(self, start: int, stop: int, classes: np.ndarray, now: Distribution) -> Fetched:
         info, (block, first, end) = self.source.info, self.block_at(start)
-        altered = AlteredBlock(self.options, distribution, info, block)
+        altered = AlteredBlock(self.options, now, info, block)
         is_wanted = np.bincount(classes, minlength=len(info.classes)) > 0
         shuffle = None
         if self.options.reshuffles(first // self.source_length):

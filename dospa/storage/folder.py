@@ -147,7 +147,7 @@ class Folder:
                     errors[span] = content
 
         def require(span: Range) -> None:
-            """Each error is raised in its span request, so that the message names its file."""
+            """Each error is raised in a separate request, so that the message names its file."""
             if span not in errors:
                 read_the_rest()
             if span not in contents:

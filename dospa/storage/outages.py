@@ -98,8 +98,8 @@ def _patiently(service: str, call: Callable[[], Result]) -> Result:
         except Exception as error:
             if failures.is_busy(error) or failures.is_missing(error):
                 _answered.add(service)
-            may_pass = failures.is_busy(error) or failures.is_unanswered(error)
-            if not (may_pass and service in _answered and _is_patient.get()):
+            is_temporary = failures.is_busy(error) or failures.is_unanswered(error)
+            if not (is_temporary and service in _answered and _is_patient.get()):
                 raise
             left = began + _PATIENCE_SECONDS - time.monotonic()
             if not _is_past(_given_up.get(service), _CLEANUP_SECONDS):

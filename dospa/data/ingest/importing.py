@@ -56,7 +56,7 @@ def import_data(
         test_labels: Their labels, if `test` does not hold them.
         recipe: An `ImportRecipe`, or the path of a TOML file with its keys.
         cluster: A `distributed.Client`, a scheduler's address or file, or a `.toml` profile.
-        workers: How many local workers to start, in block_id of a `cluster`. With neither, local
+        workers: How many local workers to start, in place of a `cluster`. With neither, local
             workers are started only if the files are large.
         progress: A function that is called with each progress event.
         **keys: Any other fields of `ImportRecipe`.

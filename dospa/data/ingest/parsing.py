@@ -24,7 +24,7 @@ from dospa.errors import DospaError
 from dospa.progress import Event, Progress, ignore
 from dospa.storage.folder import Folder
 
-_FILE_BYTES, _BYTES_PER_ROW = 2**25, 32  # counted on top, for the memory that sorting takes
+_FILE_BYTES, _BYTES_PER_ROW = 2**25, 32  # sorting takes this much more memory for each row
 _NOTICE_ROWS = 500_000
 
 
@@ -67,6 +67,7 @@ class ParsedInput:
         return int(self.spellings.counts.sum())
 
     def note(self, piece: Piece) -> pa.RecordBatch:
+        """Add the piece to the profiles and the labels, and return it in the form to be saved."""
         assert piece.labels is not None and piece.schema
         self.schema, self.is_open_ended = self.schema or piece.schema, piece.is_open_ended
         if piece.image_shape:

@@ -127,15 +127,9 @@ class Schema(Settings):
     def describe(self) -> dict[str, list[str]]:
         """The columns by what they were taken for."""
         found: dict[str, list[str]] = {title: [] for title in ("label", *_TITLES.values())}
-        for column in self.columns:
-            size = (
-                "hashed"
-                if column.hashed
-                else len(column.indicators) or (column.width > 1 and column.width)
-            )
-            notes = [f"{size}"] * bool(size and column.role != "time") + [column.note] * bool(
-                column.note
-            )
-            text = (column.name or "values") + f" ({'; '.join(notes)})" * bool(notes)
-            found[_TITLES.get(column.role, "label")].append(text)
+        for c in self.columns:
+            size = "hashed" if c.hashed else len(c.indicators) or (c.width > 1 and c.width)
+            notes = "; ".join(str(note) for note in (c.role != "time" and size, c.note) if note)
+            text = (c.name or "values") + f" ({notes})" * bool(notes)
+            found[_TITLES.get(c.role, "label")].append(text)
         return {title: names for title, names in found.items() if names}

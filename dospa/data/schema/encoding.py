@@ -53,9 +53,8 @@ def encode(
             x, is_gap = _numbers(column, cells, first_number)
             numbers, flags = [*numbers, x], [*flags, is_gap]
         else:
-            rows, codes, words, values = (
-                cells.words if column.role == "category" else cells.tokens()
-            )
+            found = cells.words if column.role == "category" else cells.tokens()
+            rows, codes, words, values = found
             if column.hashed:
                 words = pc.if_else(is_among(words, GAPS), "", words) if not column.values else words
                 features = hashed_features(schema, column, words)
@@ -82,12 +81,8 @@ def _assembled(
         from scipy.sparse import hstack
 
         matrices = [hstack(list(map(csr, matrices)), format="csr")]
-    x = converted(
-        np.hstack(matrices) if len(matrices) > 1 else matrices[0],
-        shape[1],
-        dtype,
-        sparse or bool(entries),
-    )
+    x = np.hstack(matrices) if len(matrices) > 1 else matrices[0]
+    x = converted(x, shape[1], dtype, sparse or bool(entries))
     if entries:
         values, rows, features = map(np.concatenate, zip(*entries, strict=True))
         indices = rows.astype(np.int32), features.astype(np.int32)

@@ -33,9 +33,7 @@ class Profile:
     width: int = 1
     values: set[str] | None = field(default_factory=set)  # None once there are too many
     sketch: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))  # for `distinct`
-    unread: Counter[str] = field(
-        default_factory=Counter
-    )  # the commonest cells that are not numbers
+    unread: Counter[str] = field(default_factory=Counter)  # the commonest non-numbers
     words: Counter[str] = field(default_factory=Counter)  # the commonest words of its texts
     first: dict[str, Cell] = field(default_factory=dict)  # the first cell with each kind of fault
 
@@ -76,9 +74,7 @@ class Profile:
 
     def _add_totals(self, key: str, new: np.ndarray) -> None:
         old = self.sums.get(key, 0 * new)
-        self.sums[key] = (
-            old + new if old.shape == new.shape else old
-        )  # a change of width is reported later
+        self.sums[key] = old + new if old.shape == new.shape else old  # else the import will fail
 
     def add(self, cells: Cells, place: Callable[[int], object], is_text: bool = False) -> Any:
         """Note the cells, and return which of them are words where a number could be."""

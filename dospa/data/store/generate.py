@@ -13,7 +13,7 @@ from dospa.data.source import BLOCK, DataInfo, Source
 from dospa.data.sources import reopen
 from dospa.data.store import writer
 from dospa.data.store.reader import SHARING_ADVICE, BlockId, Store
-from dospa.data.store.shards import DEFAULT_COMPRESSION, Compression
+from dospa.data.store.shards import Compression
 from dospa.errors import DospaError
 from dospa.kernels.infimnist import N_TEST
 from dospa.progress import Event, Progress, ignore
@@ -63,10 +63,8 @@ def plan_store(folder: Folder, recipe: Recipe) -> Store:
     if existing is None:
         if recipe.examples is None:
             raise DospaError("say how many examples to generate, as in --examples 2M")
-        length, compression = recipe.examples, recipe.compression or DEFAULT_COMPRESSION
-        store = Store(
-            folder=folder, data=info, n_train=length, n_test=N_TEST, compression=compression
-        )
+        store = Store(folder=folder, data=info, n_train=recipe.examples, n_test=N_TEST)
+        store = store.model_copy(update={"compression": recipe.compression or store.compression})
     else:
         info = info if generator else existing.info
         if recipe.compression not in (None, existing.compression):
@@ -150,9 +148,8 @@ def fill_store(store: Store, pool: Pool, lock: Lock) -> None:
                 _write_unless_intact(shared, growing)
             writer.finish(store)
     if existing:
-        pool.progress(
-            Event(f"Wrote {written} of {len(store.block_ids)} blocks; the rest were sound")
-        )
+        total = len(store.block_ids)
+        pool.progress(Event(f"Wrote {written} of {total} blocks; the rest were sound"))
 
 
 def generate(

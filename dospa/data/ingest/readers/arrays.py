@@ -84,9 +84,9 @@ def read(name: str, array: Any, request: Request) -> Iterator[Piece]:
         array = array.data  # the Dask array inside an xarray one
     if hasattr(array, "compute_chunk_sizes") and np.isnan(array.shape).any():
         array = array.copy().compute_chunk_sizes()
-    if hasattr(array, "tocsr") and request.labels != "only":
-        return _sparse_pieces(name, csr(array))
     if hasattr(array, "tocsr"):
+        if request.labels != "only":
+            return _sparse_pieces(name, csr(array))
         array = array.tocsr()
     if not hasattr(array, "shape"):
         try:

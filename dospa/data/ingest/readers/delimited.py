@@ -177,10 +177,9 @@ def read(file: InputFile, request: Request) -> Iterator[RawTable]:
                         f" {quoted(dialect['delimiter'].join(row))}"
                     )
             columns = [pa.array(cells, pa.string()) for cells in zip(*rows, strict=True)]
-        table = (
-            table_of(names, columns, lines, file, request) if columns else RawTable(None, [], str)
-        )
-        yield replace(table, decimal="," if dialect["delimiter"] == ";" else ".")
+        if columns:
+            table = table_of(names, columns, lines, file, request)
+            yield replace(table, decimal="," if dialect["delimiter"] == ";" else ".")
         first = following
         if len(waiting) > LONGEST_LINE:
             break
