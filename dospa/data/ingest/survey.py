@@ -13,7 +13,6 @@ from dospa.data.ingest.tasks import Tasks
 from dospa.data.schema.labels import Classes, is_number
 from dospa.data.source import Sparsity, count_blocks
 from dospa.data.store import shards
-from dospa.data.store.reader import CHUNKS_PER_BLOCK
 from dospa.errors import DospaError
 
 MAX_BLOCK_ENTRIES = 2**28
@@ -66,7 +65,7 @@ def sparsity_of(content: Content) -> Sparsity | None:
             f"65,536 consecutive examples have {entries:,} values that are not zero,"
             f" and the limit is {MAX_BLOCK_ENTRIES:,}"
         )
-    room = -(-entries // CHUNKS_PER_BLOCK) * CHUNKS_PER_BLOCK
+    room = -(-entries // shards.CHUNKS_PER_BLOCK) * shards.CHUNKS_PER_BLOCK
     crc = shards.crc(used.astype("<i4").tobytes())
     return Sparsity(used_features=len(used), used_crc32c=crc, block_entries=room)
 

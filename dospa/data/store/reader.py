@@ -27,15 +27,13 @@ from dospa.data.source import (
     count_blocks,
 )
 from dospa.data.store import entries, shards
-from dospa.data.store.shards import Buffer
+from dospa.data.store.shards import CHUNKS_PER_BLOCK, INDEX_BYTES, Buffer
 from dospa.errors import DospaError
 from dospa.settings import PathLike
 from dospa.storage import formats
 from dospa.storage.folder import Folder
 
-CHUNKS_PER_BLOCK = BLOCK // CHUNK
 USED_FEATURES = "used_features/c/0"
-_INDEX_BYTES = shards.index_size(CHUNKS_PER_BLOCK)
 SHARING_ADVICE = "use a shared folder, a store URL such as s3://bucket/name, or --data infimnist"
 BlockId = tuple[Group, int]
 
@@ -210,7 +208,7 @@ class BlockReader:
     def __init__(self, store: Store, group: Group, block: int) -> None:
         self._store, self._group, self._block = store, group, block
         small = [(array, 0, None) for array in ("manifest", *store.columns)]
-        manifest, *files = self._fetch(small + [(a, -_INDEX_BYTES, None) for a in store.sharded])
+        manifest, *files = self._fetch(small + [(a, -INDEX_BYTES, None) for a in store.sharded])
         crcs = np.frombuffer(self._unseal("manifest", manifest), "<u4")
         if len(crcs) != store.manifest_length or crcs[0] != store.stamp(group, block):
             raise self._damage("manifest", "belongs to other data")

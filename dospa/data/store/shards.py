@@ -12,6 +12,7 @@ import google_crc32c
 import numpy as np
 from numcodecs import Blosc, Zstd
 
+from dospa.data.source import BLOCK, CHUNK
 from dospa.kernels.zero_runs import SPARE_BYTES, encode_zero_runs, max_encoded_size
 
 Compression = Literal["zstd", "lz4"]
@@ -26,10 +27,9 @@ _MAX_SHRUNK_SHARE = 0.6
 _MAX_SPARSE_SHARE = 0.7  # denser bytes are left to the library, which finds other repeats too
 _ABSENT = 2**64 - 1
 _CRC_BYTES = 4
-
-
-def crc(content: Buffer) -> int:
-    return google_crc32c.value(content)
+CHUNKS_PER_BLOCK = BLOCK // CHUNK  # a shard holds one block
+INDEX_BYTES = 16 * CHUNKS_PER_BLOCK + _CRC_BYTES
+crc = google_crc32c.value
 
 
 def seal(content: bytes) -> bytes:
@@ -103,8 +103,8 @@ def decode_chunk(content: Buffer, out: np.ndarray, compression: Compression) -> 
     return out
 
 
-def encode_index(chunks: list[bytes], chunks_per_shard: int) -> bytes:
-    index = np.full((chunks_per_shard, 2), _ABSENT, "<u8")
+def encode_index(chunks: list[bytes]) -> bytes:
+    index = np.full((CHUNKS_PER_BLOCK, 2), _ABSENT, "<u8")
     sizes = np.array([len(chunk) for chunk in chunks])
     index[: len(chunks)] = np.column_stack([np.cumsum(sizes) - sizes, sizes])
     return seal(index.tobytes())
@@ -114,10 +114,6 @@ def decode_index(content: Buffer) -> list[list[int]]:
     """The offset and the size of each chunk, up to the last that is there."""
     index = np.frombuffer(content, "<u8").reshape(-1, 2)
     return index[index[:, 0] != _ABSENT].tolist()
-
-
-def index_size(chunks_per_shard: int) -> int:
-    return 16 * chunks_per_shard + _CRC_BYTES
 
 
 def zarr_codecs(compression: Compression, is_column: bool = False) -> list[Any]:

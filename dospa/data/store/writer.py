@@ -6,16 +6,10 @@ from typing import Any
 import numpy as np
 
 from dospa.data.matrices import Matrix
-from dospa.data.source import BLOCK, GROUPS, Group, count_blocks
+from dospa.data.source import BLOCK, CHUNK, GROUPS, Group, count_blocks
 from dospa.data.store import shards
-from dospa.data.store.reader import (
-    CHUNK,
-    CHUNKS_PER_BLOCK,
-    USED_FEATURES,
-    DamageError,
-    Store,
-    file_name,
-)
+from dospa.data.store.reader import USED_FEATURES, DamageError, Store, file_name
+from dospa.data.store.shards import CHUNKS_PER_BLOCK
 from dospa.storage import formats
 from dospa.storage.zarr_files import zarr_files
 
@@ -67,14 +61,11 @@ def write_block(store: Store, group: Group, block: int, x: Matrix, label: np.nda
     if store.info.sparsity:
         x, size = x[order], store.block_entries // CHUNKS_PER_BLOCK
         columns["row_end"] = x.indptr[1:].astype(np.int64) + block * store.block_entries
-        sharded = {
-            array: [
-                shards.encode_entries(values[first : first + size], size, compression)
-                for first in range(0, x.nnz, size)
-            ]
-            for array, dtype in store.sharded.items()
-            for values in [getattr(x, array).astype(dtype, copy=False)]
-        }
+        sharded = {}
+        for array, dtype in store.sharded.items():
+            values = getattr(x, array).astype(dtype, copy=False)
+            slices = (values[first : first + size] for first in range(0, x.nnz, size))
+            sharded[array] = [shards.encode_entries(run, size, compression) for run in slices]
     else:
         slices = (x[order[first : first + CHUNK]] for first in range(0, len(order), CHUNK))
         sharded = {"x": [shards.encode_chunk(rows, CHUNK, compression) for rows in slices]}
@@ -85,7 +76,7 @@ def write_block(store: Store, group: Group, block: int, x: Matrix, label: np.nda
     }
     crcs = [store.stamp(group, block), *map(shards.seal_of, files.values())]
     for array, chunks in sharded.items():
-        index = shards.encode_index(chunks, CHUNKS_PER_BLOCK)
+        index = shards.encode_index(chunks)
         files[array] = b"".join([*chunks, index])
         crcs += [*map(shards.seal_of, (index, *chunks)), *[0] * (CHUNKS_PER_BLOCK - len(chunks))]
     files["manifest"] = shards.seal(np.array(crcs, "<u4").tobytes())
