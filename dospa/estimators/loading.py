@@ -10,7 +10,7 @@ from dospa.estimators.base import PairwiseClassifier
 from dospa.estimators.passive_aggressive import DoSClassifier, LinearPAClassifier
 from dospa.estimators.run_classifier import RunClassifier
 from dospa.estimators.svc import KernelSVC
-from dospa.features.raw import Pixels
+from dospa.features.raw import Raw
 from dospa.models.select import select
 from dospa.runs.output.folder import RunFolder
 from dospa.runs.output.learner_files import FittedModel
@@ -65,7 +65,7 @@ def _from_run(fitted: FittedModel, model: str) -> PairwiseClassifier:
     }
     learner, features = fitted.entry.learner, fitted.features
     estimator = _FOR_LEARNER.get(type(learner))  # type: ignore[arg-type]
-    if estimator is None or type(features) is not Pixels or "last" not in fitted.models:
+    if estimator is None or type(features) is not Raw or "last" not in fitted.models:
         file = {"model_file": np.frombuffer(fitted.encode(), np.uint8)}
         return RunClassifier._from_file(header | {"parameters": {"model": model}}, file)
 

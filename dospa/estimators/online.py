@@ -11,7 +11,7 @@ from dospa.errors import DospaError
 from dospa.estimators.base import PairwiseClassifier, seed_of
 from dospa.estimators.lengths import RunningUnit, in_units, row_lengths
 from dospa.features.base import USED
-from dospa.features.raw import Pixels
+from dospa.features.raw import Raw
 from dospa.kernels.rows import Rows, aligned_copy
 from dospa.kernels.steps import Importance
 from dospa.learners.averaging import restore_state, trainer_of
@@ -65,7 +65,7 @@ class OnlineClassifier(PairwiseClassifier):
         """The learner's options that are fixed when training starts, from the parameters."""
         return {}
 
-    def _configure(self, options: dict[str, Any], features: Pixels) -> None:
+    def _configure(self, options: dict[str, Any], features: Raw) -> None:
         width = self.n_features_in_ if self._used is None else len(self._used)
         self._setup = Setup(
             width + 1, features.bias, len(self.classes_), sparse=self._used is not None
@@ -85,7 +85,7 @@ class OnlineClassifier(PairwiseClassifier):
         options = self._rule() | self._start()
         self._used = used_columns(X) if options.get("init") == "sparse" else None
         self._unit = RunningUnit(np.empty(0)) if self.normalize is None else None
-        self._configure(options, Pixels.load(normalize=self.normalize or False, bias=self.bias))
+        self._configure(options, Raw.load(normalize=self.normalize or False, bias=self.bias))
         self._state = self._trainer.start(self._setup, self._pairs)
         self._models = {}
         self.n_samples_seen_ = self.n_mistakes_ = 0
@@ -280,7 +280,7 @@ class OnlineClassifier(PairwiseClassifier):
         self._used = arrays.pop(USED, None)
         self._unit = RunningUnit(arrays.pop("lengths")) if "lengths" in arrays else None
         self._largest_weight = arrays.pop("largest_weight")
-        self._configure(resolved["learner"], Pixels.parse(resolved["features"]))
+        self._configure(resolved["learner"], Raw.parse(resolved["features"]))
         self.n_samples_seen_, self.n_mistakes_ = arrays.pop("counts").tolist()
         if "last" in arrays:
             self._seen, self._state, self._models = arrays.pop("seen"), {}, arrays

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from dospa.data.matrices import Matrix
-from dospa.data.source import MAX_FEATURES, DataInfo
+from dospa.data.source import MAX_FEATURES, Chunk, DataInfo
 from dospa.errors import DospaError
 from dospa.kernels.rows import Rows
 from dospa.learners.base import Arrays, Setup
@@ -21,10 +21,10 @@ Bias = Annotated[float, Field(ge=0, le=1e6)]
 
 
 class Features(Settings):
-    """Makes rows from examples. A row's bits depend on its own example, never on the others."""
+    """Makes rows from examples. A row's bits depend only on its example, never on the others."""
 
     needs_sample: ClassVar[bool] = False
-    keeps_layout: ClassVar[bool] = False  # whether weights can be drawn as the examples are
+    keeps_columns: ClassVar[bool] = False  # whether a row has the same columns as its example
     cost: ClassVar[float] = 0.5  # of an example, where a rank 8 step is 1; it guides the scheduling
 
     kind: str
@@ -48,9 +48,9 @@ class Features(Settings):
         """The most values that are not zero in a block of so many rows."""
         return info.sparsity.block_entries if info.sparsity else rows * info.n_features
 
-    def pack_lz4(self, stream: np.ndarray, out: Rows, end: int, needed: int) -> bool:
-        """Make rows straight from a stored chunk, if these features can. See `pack_zero_runs`."""
-        return False
+    def pack_in_place(self, pack: Packer, chunk: Chunk, out: Rows, end: int) -> Rows | None:
+        """Pack a chunk straight into `out`, with its values from `end` on, or return None."""
+        return None
 
     def fit(self, info: DataInfo, x: np.ndarray, chosen: np.ndarray) -> Arrays:
         """Learn what `packer` needs from the training examples `x[chosen]`."""

@@ -11,12 +11,11 @@ from dospa.errors import DospaError
 from dospa.features.base import USED, Bias, Features, Packer
 from dospa.features.standard import is_indicator
 from dospa.kernels.hats import add_hats
-from dospa.kernels.rows import Rows
 from dospa.learners.base import Arrays, Setup
 from dospa.learners.rows import UsedFeaturePacker
 
 _MAX_SAMPLE_VALUES = 2**24
-_WIDE = 2048  # most weights of a wider row belong to rare categories or words
+_WIDE = 2048  # with more indicators, most are rare, so learners treat the rows as sparse
 
 
 def _count_numbers(info: DataInfo) -> int:
@@ -24,9 +23,9 @@ def _count_numbers(info: DataInfo) -> int:
 
 
 def _knots(column: np.ndarray, most: int) -> np.ndarray:
-    """Quantiles. Where one value takes several, as zero may, the spare ones go to the others."""
+    """Quantiles. If several fall on one value, such as zero, the repeats go to the other values."""
     if len(values := np.unique(column)) <= most:
-        return values if len(values) > 2 else values[:0]  # a line through two says all
+        return values if len(values) > 2 else values[:0]  # two values need no hats
     found = np.zeros(0)
     while spare := most - len(found):
         rest, levels = column[~np.isin(column, found)], (np.arange(spare) + 0.5) / spare
@@ -69,9 +68,9 @@ class Hats(Features):
         sample = (sample.toarray() if info.sparsity else sample).astype(np.float64)
         stays = is_indicator(sample)
         knots = np.full((count, self.knots), np.inf)
-        for own, column in zip(knots, sample.T, strict=True):
+        for row, column in zip(knots, sample.T, strict=True):
             values = _knots(column, self.knots)
-            own[: len(values)] = values
+            row[: len(values)] = values
         deviation = np.where(stays | (np.ptp(sample, axis=0) == 0), 1, sample.std(axis=0))
         fitted = {"mean": np.where(stays, 0, sample.mean(axis=0)), "gain": 1 / deviation}
         fitted |= {"knots": knots, "scale": np.ones(1)}
@@ -85,21 +84,15 @@ class Hats(Features):
             row, feature = x.nonzero()
             starts = row.searchsorted(np.arange(len(chosen) + 1))
             x = SparseRows(x[row, feature], feature, starts)
-        given = (
-            x.data.astype(np.float32, copy=False),
-            x.indices.astype(np.int32),
-            x.indptr.astype(np.int64),
-        )
+        values = x.data.astype(np.float32, copy=False)
+        given = values, x.indices.astype(np.int32), x.indptr.astype(np.int64)
         size = int(np.sum(x.indptr[chosen + 1] - x.indptr[chosen]))
         size += 3 * len(chosen) * len(fitted["mean"]) + 1
-        out = (
-            np.empty(size, np.float32),
-            np.empty(size, np.int32),
-            np.empty(len(chosen) + 1, np.int32),
-        )
+        data, indices = np.empty(size, np.float32), np.empty(size, np.int32)
+        out = data, indices, (indptr := np.empty(len(chosen) + 1, np.int32))
         shape = fitted["mean"], fitted["gain"], fitted["knots"]
         add_hats(given, chosen, *shape, float(fitted["scale"][0]), info.n_features, out)
-        return SparseRows(out[0][: out[2][-1]], out[1][: out[2][-1]], out[2])
+        return SparseRows(data[: indptr[-1]], indices[: indptr[-1]], indptr)
 
     def packer(self, info: DataInfo, fitted: Arrays) -> Packer:
         count, width = _count_numbers(info), self.setup(info).width
@@ -110,8 +103,4 @@ class Hats(Features):
         pack = UsedFeaturePacker(
             self.normalize, self.bias, np.r_[used, info.n_features : end], end, width
         )
-
-        def with_hats(x: Matrix, chosen: np.ndarray) -> Rows:
-            return pack(self._expanded(info, fitted, x, chosen), np.arange(len(chosen)))
-
-        return with_hats
+        return lambda x, rows: pack(self._expanded(info, fitted, x, rows), np.arange(len(rows)))

@@ -6,20 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from dospa.data.source import BLOCK, CHUNK, Fetched
+from dospa.data.source import BLOCK, CHUNK, Chunk, Fetched
 from dospa.data.stream import Stream
 from dospa.features.base import Features, Packer
 from dospa.kernels.rows import Rows, aligned_empty, padded
 from dospa.kernels.simd.llvm import LANES
 from dospa.learners.batch import Batch
 from dospa.learners.problem import Problem
-from dospa.learners.rows import (
-    AT_POSITION,
-    UsedFeaturePacker,
-    numbered,
-    room_for_singles,
-    rows_at_once,
-)
+from dospa.learners.rows import AT_POSITION, numbered, room_for_values, rows_at_once
 
 _PER_ROW = {"start": np.int64, "stop": np.int64, "scale": np.float32, "squared_norm": np.float32}
 _MOST_STEPS = 2**21  # in a batch, whose list of steps takes 8 bytes for each
@@ -30,12 +24,12 @@ def _layout(stream: Stream, features: Features) -> dict[str, tuple[Any, int]]:
     info, rows = stream.source.info, min(BLOCK, -(-stream.source_length // CHUNK) * CHUNK)
     values = rows * padded(features.setup(info).width - 1)
     value, feature = features.row_types(info)
-    if are_singles := feature is np.int32:
-        values = room_for_singles(features.most_entries(info, rows), rows)
+    if is_csr := feature is np.int32:
+        values = room_for_values(features.most_entries(info, rows), rows)
     values += LANES  # packing writes whole vectors
     per_row = _PER_ROW | {"label": np.int16, "offset": np.uint16}
     arrays = {name: (dtype, rows) for name, dtype in per_row.items()}
-    indices = values if are_singles else values // 2
+    indices = values if is_csr else values // 2
     arrays |= {"value": (value, values)} | ({"feature": (feature, indices)} if feature else {})
     return arrays
 
@@ -73,20 +67,13 @@ class PackedBlock:
 
     def fill(self, fetched: Fetched, pack: Packer) -> None:
         arrays, count, end = self._arrays, 0, 0
-        chunk = self._rows({name: np.empty(CHUNK, dtype) for name, dtype in _PER_ROW.items()})
+        out = self._rows({name: np.empty(CHUNK, dtype) for name, dtype in _PER_ROW.items()})
         for make, chosen, lz4 in fetched.parts:
             if not len(chosen):
                 continue
             with numbered(fetched.position[count:], AT_POSITION):
-                if lz4 is not None and self._features.pack_lz4(
-                    lz4, chunk, end, int(chosen[-1]) + 1
-                ):
-                    rows = chunk if len(chosen) == CHUNK else chunk.take(chosen)
-                elif isinstance(pack, UsedFeaturePacker):
-                    rows = chunk.take(slice(len(chosen)))
-                    pack.pack_into(make(), chosen, rows, end)
-                else:
-                    rows = self._append(pack(make(), chosen), end)
+                rows = self._features.pack_in_place(pack, Chunk(make, chosen, lz4), out, end)
+                rows = rows or self._append(pack(make(), chosen), end)
             for name in _PER_ROW:
                 arrays[name][count : count + len(chosen)] = getattr(rows, name)
             count, end = count + len(chosen), int(rows.stop[-1])

@@ -14,7 +14,7 @@ from dospa.learners.base import Arrays, Setup
 from dospa.learners.rows import SparsePacker, as_tiles, dense_rows, numbered, products, to_dense
 
 _MAX_SAMPLE_VALUES = 2**26
-# Wide inputs are made and projected in parts that stay in the second-level cache.
+# Wide inputs are made and projected in slices that stay in the second-level cache.
 _ROWS_AT_ONCE = 256
 
 
@@ -34,7 +34,7 @@ class PCA(Features):
         return info.n_features
 
     def _inputs(self, info: DataInfo) -> Packer:
-        """What is projected. Its bias of 1 carries the subtraction of the mean."""
+        """The rows to project. Their bias of 1 lets the same product subtract the mean."""
         return SparsePacker(self.normalize, 1.0)
 
     def setup(self, info: DataInfo) -> Setup:
@@ -51,9 +51,9 @@ class PCA(Features):
         latest = np.arange(len(chosen))[-(_MAX_SAMPLE_VALUES // n_inputs) :]
         sample = np.empty((len(latest), n_inputs), np.float32)
         for first in range(0, len(latest), _ROWS_AT_ONCE):
-            part = slice(first, first + _ROWS_AT_ONCE)
-            with numbered(latest[part]):
-                sample[part] = to_dense(pack(x, chosen[latest[part]]))[:, :-1]
+            span = slice(first, first + _ROWS_AT_ONCE)
+            with numbered(latest[span]):
+                sample[span] = to_dense(pack(x, chosen[latest[span]]))[:, :-1]
         mean = sample.mean(axis=0, dtype=np.float64)
         sample -= mean
 
@@ -79,8 +79,8 @@ class PCA(Features):
             for first in range(0, len(chosen), _ROWS_AT_ONCE):
                 with numbered(range(first, len(chosen))):
                     rows = inputs(x, chosen[first : first + _ROWS_AT_ONCE])
-                for part, product in products(tiles, rows):
-                    z[first:][part] = product
+                for span, product in products(tiles, rows):
+                    z[first:][span] = product
             return dense_rows(z, count, normalize=False, bias=self.bias)
 
         return pack

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from dospa.data.source import DataInfo
+from dospa.data.source import CHUNK, Chunk, DataInfo
 from dospa.features.base import USED, Bias, Features, Packer
 from dospa.kernels.rows import Rows
 from dospa.kernels.zero_runs import pack_zero_runs
@@ -13,10 +13,10 @@ from dospa.learners.base import Arrays, Setup
 from dospa.learners.rows import SparsePacker, UsedFeaturePacker, index_type
 
 
-class Pixels(Features):
-    """`z = [x/‖x‖; bias]`, kept sparse. Despite the name, it serves any data."""
+class Raw(Features):
+    """`z = [x/‖x‖; bias]`, kept sparse, for any data. Specs and files call this kind `pixels`."""
 
-    keeps_layout: ClassVar = True
+    keeps_columns: ClassVar = True
 
     kind: str = "pixels"
     # A small bias suits unit rows. Beside raw ones it would take too long to learn.
@@ -33,9 +33,15 @@ class Pixels(Features):
             return np.float32, np.int32
         return info.dtype, index_type(info.n_features)
 
-    def pack_lz4(self, stream: np.ndarray, out: Rows, end: int, needed: int) -> bool:
-        is_couples = out.value.dtype == np.uint8 and out.width % 2 == 1
-        return is_couples and pack_zero_runs(stream, self.normalize, out, end, needed)
+    def pack_in_place(self, pack: Packer, chunk: Chunk, out: Rows, end: int) -> Rows | None:
+        make, chosen, lz4 = chunk
+        if isinstance(pack, UsedFeaturePacker):
+            return pack.pack_into(make(), chosen, out.take(slice(len(chosen))), end)
+        if lz4 is None or out.value.dtype != np.uint8 or out.width % 2 == 0:
+            return None
+        if not pack_zero_runs(lz4, self.normalize, out, end, int(chosen[-1]) + 1):
+            return None
+        return out if len(chosen) == CHUNK else out.take(chosen)
 
     def packer(self, info: DataInfo, fitted: Arrays) -> Packer:
         if info.sparsity:

@@ -7,12 +7,12 @@ from dospa.features.base import Features
 from dospa.features.gradient import Gradient
 from dospa.features.hats import Hats
 from dospa.features.pca import PCA
-from dospa.features.raw import Pixels
+from dospa.features.raw import Raw
 from dospa.features.standard import Standard
 from dospa.settings import as_table, suggest
 
 KINDS: dict[str, type[Features]] = {
-    "pixels": Pixels,
+    "pixels": Raw,
     "hats": Hats,
     "standard": Standard,
     "pca": PCA,

@@ -1,4 +1,4 @@
-"""Columns on one scale, for tables whose columns have units of their own."""
+"""Columns on one scale, for tables whose columns have different units."""
 
 from typing import ClassVar
 
@@ -12,11 +12,6 @@ from dospa.learners.rows import dense_rows
 
 _MAX_SAMPLE_VALUES = 2**26
 _MAX_DEVIATIONS = 1e6  # a value further out than this could overflow its row's norm
-
-
-def sample_rows(x: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    """As many of the chosen rows as can be held in float64, evenly spaced."""
-    return x[chosen[:: 1 + len(chosen) * x.shape[1] // _MAX_SAMPLE_VALUES]].astype(np.float64)
 
 
 def is_indicator(sample: np.ndarray) -> np.ndarray:
@@ -42,7 +37,7 @@ class Standard(Features):
         return Setup(info.n_features + 1, self.bias, len(info.classes), centred=True)
 
     def fit(self, info: DataInfo, x: np.ndarray, chosen: np.ndarray) -> Arrays:
-        sample = sample_rows(x, chosen)
+        sample = x[chosen[:: 1 + len(chosen) * x.shape[1] // _MAX_SAMPLE_VALUES]].astype(np.float64)
         mean, deviation, stays = sample.mean(axis=0), sample.std(axis=0), is_indicator(sample)
         # A column that is constant here may vary later, presumably in proportion to its size.
         deviation = np.where(np.ptp(sample, axis=0) > 0, deviation, np.abs(mean))

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dospa.kernels.jit import inline, kernel
+from dospa.kernels.quantized import Quantized, proves_passive, requantize, update_tile
 from dospa.kernels.rows import Rows, project
-from dospa.kernels.screen import Screen, proves_passive, renew_screen, update_tile
 from dospa.kernels.simd.llvm import HALF, LANES
 from dospa.kernels.simd.vectors import even_and_odd_sums, item, load, multiply_add, splat
 from dospa.kernels.steps import (
     Importance,
+    KernelState,
     Steps,
     note_loss,
     note_update,
@@ -78,7 +79,7 @@ def step_size(
     cap = 2 * pa1_c * squared_norm
     if cap < alpha:
         return cap, np.sqrt(a) / (1 - cap)
-    if alpha < 0.5:  # as exact, and it keeps a side that is zero at zero
+    if alpha < 0.5:  # this form is just as exact here, and keeps a zero side at zero
         return alpha, np.sqrt(a) / (1 - alpha)
     return alpha, np.sqrt(_target_energy(alpha, b, kappa))
 
@@ -125,42 +126,39 @@ def _weighted_rule(
 
 @inline
 def _take_first_axis(projection: np.ndarray, y: float) -> None:
-    """Give the label's side a direction to grow in, when it has none and all are equally good."""
+    """If the label's side projects to zero, let it grow along its first axis: any would do."""
     projection[int(y < 0)] = projection[HALF + int(y < 0)] = 1
 
 
 @inline
-def _by_side(y: float, own: float, other: float) -> Any:
-    """A vector with `own` in the lanes of the label's side, and `other` in the rest."""
-    is_own = load(_ALTERNATE, int(y < 0))
-    return is_own * splat(own) + (splat(1) - is_own) * splat(other)
+def _by_side(y: float, for_label: float, for_other: float) -> Any:
+    """A vector with `for_label` in the lanes of the label's side, and `for_other` in the rest."""
+    is_label = load(_ALTERNATE, int(y < 0))
+    return is_label * splat(for_label) + (splat(1) - is_label) * splat(for_other)
 
 
 @kernel
 def train_dos(
-    weights: np.ndarray,
-    lag: np.ndarray,
-    age: np.ndarray,
-    totals: np.ndarray,
-    counts: np.ndarray,
+    arrays: KernelState,
     rows: Rows,
     steps: Steps,
     rule: Rule,
     projection: np.ndarray,
-    screen: Screen | None,
+    quantized: Quantized | None,
     importance: Importance | None,
 ) -> None:
     """As `train_linear`, for weights of shape (part, tile, padded width, 8).
 
-    `projection` is scratch space for one vector a tile. A `screen` only saves time.
+    `projection` is scratch space for one vector a tile. `quantized` only saves time.
     """
+    weights, lag, age, totals, counts = arrays
     for part in range(len(weights)):
         tiles, first, stop = weights[part], steps.offsets[part], steps.offsets[part + 1]
         for step in range(first, stop):
             row, y, upcoming = step_at(steps, step, stop)
             weight, share = weigh_row(importance, part, row)
-            renew_screen(screen, tiles, rows, step - first, stop - step)
-            if proves_passive(screen, rows, row, y, upcoming):
+            requantize(quantized, tiles, rows, step - first, stop - step)
+            if proves_passive(quantized, rows, row, y, upcoming):
                 continue
             project(tiles, rows, row, upcoming, projection)  # Uz and Vz
             a, b = _energies(projection, y)
@@ -181,7 +179,7 @@ def train_dos(
             now = age[part] + step - first
             for tile in range(len(tiles)):  # W += g·(Wz)zᵀ/‖z‖²
                 change = load(projection, tile * LANES) * gains
-                update_tile(screen, tiles, lag[part], tile, now, change, rows, row)
+                update_tile(quantized, tiles, lag[part], tile, now, change, rows, row)
         age[part] += stop - first
 
 

@@ -90,11 +90,8 @@ def pool_gradients(
         _frame(x[chosen[row]], width, scratch.framed)
         _split_gradients(scratch.framed, planes)
         for grid_row in range(grid):
-            weights, first, stop = (
-                pooling.down[grid_row],
-                pooling.reach[grid_row, 0],
-                pooling.reach[grid_row, 1],
-            )
+            weights = pooling.down[grid_row]
+            first, stop = pooling.reach[grid_row, 0], pooling.reach[grid_row, 1]
             for at in range(0, pooled.size, 4 * LANES):
                 a = b = c = d = splat(0)
                 for y in range(first, stop):
@@ -108,10 +105,8 @@ def pool_gradients(
             for direction in range(0, DIRECTIONS, 4):
                 a = b = c = d = splat(0)
                 for column in range(width):
-                    weight, source = (
-                        load(pooling.across, column * LANES),
-                        direction * columns + column,
-                    )
+                    weight = load(pooling.across, column * LANES)
+                    source = direction * columns + column
                     a = multiply_add(weight, splat(item(pooled, source)), a)
                     b = multiply_add(weight, splat(item(pooled, source + columns)), b)
                     c = multiply_add(weight, splat(item(pooled, source + 2 * columns)), c)

@@ -22,7 +22,7 @@ from numba.core.compiler_lock import global_compiler_lock
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Without numba's runtime (`_nrt`) a kernel cannot allocate, and pays no atomic reference count
-# each time it hands an array to a helper.
+# each time it passes an array to a helper.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
 _CONFIG: Any = numba.config  # it makes its attributes at run time
 
@@ -35,12 +35,12 @@ def _cache_folder() -> str:
 
 
 _CACHE_FOLDER = _cache_folder()
-# numba takes the folder from a global, and a worker's threads may import kernels side by side.
+# numba takes the folder from a global, and a worker's threads may import kernels at the same time.
 _SETTING_FOLDER = threading.Lock()
 
 
 class _Compiling(threading.local):
-    """Of each thread: the time that it has spent in numba's compiler, and whom to tell."""
+    """For each thread, its time in numba's compiler, and what to call when it starts compiling."""
 
     seconds = 0.0
     announce: Callable[[], object] = staticmethod(lambda: None)
@@ -50,7 +50,7 @@ compiling = _Compiling()
 
 
 class _CompilerClock(event.Listener):
-    """numba holds one lock while it compiles a function or loads it, a user's too."""
+    """Times the lock that numba holds while it compiles or loads any function, a user's too."""
 
     _thread = threading.local()
 
@@ -100,7 +100,7 @@ class _SharedCache(FunctionCache):
             return None
 
     def _remove_files(self) -> None:
-        """The code goes with the index, since a new index would give its names to other code."""
+        """Remove the index and the code, since a new index would reuse the names of the files."""
         start = f"{self._impl.filename_base}."
         with contextlib.suppress(OSError):
             for file in Path(self.cache_path).iterdir():
@@ -108,7 +108,7 @@ class _SharedCache(FunctionCache):
                     file.unlink()
 
     def save_overload(self, sig: Any, data: Any) -> None:
-        with contextlib.suppress(Exception):  # a full disk, or a damaged index that cannot go
+        with contextlib.suppress(Exception):  # the disk is full, or a damaged index is read-only
             super().save_overload(sig, data)
 
 

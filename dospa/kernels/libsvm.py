@@ -1,4 +1,4 @@
-"""Parsing LIBSVM text. Any line that is not plainly right is left to Python, which explains it."""
+"""Parsing LIBSVM text. An unusual line is left to Python, which parses it or reports the error."""
 
 from typing import Any, NamedTuple
 
@@ -37,7 +37,7 @@ def _ends_word(byte: int) -> bool:
 
 @inline
 def _digits(text: np.ndarray, at: int, number: Any) -> tuple[int, int, int]:
-    """Append digits to a number. Returns it, where they stop, and how many it had no room for."""
+    """Append digits to a number. Returns it, where they stop, and how many did not fit."""
     dropped = 0
     while _ZERO <= item(text, at) <= _ZERO + 9:
         if number < _MAX_MANTISSA:

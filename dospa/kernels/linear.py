@@ -1,11 +1,10 @@
 """Linear passive-aggressive learning (Crammer et al., 2006)."""
 
-import numpy as np
-
 from dospa.kernels.jit import inline, kernel
 from dospa.kernels.rows import Rows, add_row, dot
 from dospa.kernels.steps import (
     Importance,
+    KernelState,
     Steps,
     note_loss,
     note_update,
@@ -23,22 +22,15 @@ def step_size(loss: float, squared_norm: float, pa1_c: float, pa2_c: float) -> f
 
 @kernel
 def train_linear(
-    weights: np.ndarray,
-    lag: np.ndarray,
-    age: np.ndarray,
-    totals: np.ndarray,
-    counts: np.ndarray,
+    arrays: KernelState,
     rows: Rows,
     steps: Steps,
     pa1_c: float,
     pa2_c: float,
     importance: Importance | None,
 ) -> None:
-    """Take each part's steps, adding to `counts[part]` and `totals[part]`.
-
-    `weights` and `lag` are (part, padded width). `age[part]` counts the steps of the current
-    averaging window, whose mean iterate is `weights - lag / age`. `importance` weights rows.
-    """
+    """Take each part's steps. `weights` and `lag` have the shape (part, padded width)."""
+    weights, lag, age, totals, counts = arrays
     for part in range(len(weights)):
         w = weights[part]
         first, stop = steps.offsets[part], steps.offsets[part + 1]

@@ -7,7 +7,7 @@ import numpy as np
 
 from dospa.kernels.jit import inline, kernel
 from dospa.kernels.rows import STRIDE, Rows
-from dospa.kernels.simd.couples import add_squared_bytes, keep_couples
+from dospa.kernels.simd.by_twos import add_squared_bytes, keep_by_twos
 from dospa.kernels.simd.llvm import HALF, LANES
 from dospa.kernels.simd.vectors import item, prefetch, splat, store, whole_sum, whole_zeros
 
@@ -40,9 +40,9 @@ def _append(out: Rows, row: int, end: int, feature: int, value: float) -> int:
     """Add one value to `row`, which stops at `end`. Returns its new end."""
     if value == 0:
         return end
-    couple = (feature & ~1) * STRIDE
-    if end == out.start[row] or out.feature[end // 2 - 1] != couple:
-        out.feature[end // 2], out.value[end], out.value[end + 1] = couple, 0, 0
+    index = (feature & ~1) * STRIDE
+    if end == out.start[row] or out.feature[end // 2 - 1] != index:
+        out.feature[end // 2], out.value[end], out.value[end + 1] = index, 0, 0
         end += 2
     out.value[end - 2 + (feature & 1)] = value
     return end
@@ -65,13 +65,13 @@ def _scale_row(out: Rows, row: int, squares: float, normalize: bool) -> None:
 
 @inline
 def finish_row(out: Rows, row: int, end: int, normalize: bool) -> int:
-    """Pad the couples of `row`, which stop at `end`, and work out its scale and its norm.
+    """Pad the values of `row`, which stop at `end`, and work out its scale and its norm.
 
     Returns where the next row starts.
     """
     start = out.start[row]
     store(out.value, end, splat(0))
-    for k in range(HALF):  # each its own, or an update's loads would wait for its stores
+    for k in range(HALF):  # distinct indices, or an update's loads would wait for its stores
         out.feature[np.uint64(end // 2 + k)] = 2 * STRIDE * k
     stop = out.stop[row] = start + (end - start + LANES - 1) // LANES * LANES
     _scale_row(out, row, _sum_of_squares(out.value, start, stop), normalize)
@@ -89,7 +89,7 @@ def pack_dense(x: np.ndarray, chosen: np.ndarray, normalize: bool, out: Rows) ->
         out.start[row] = end
         for feature in range(0, whole, LANES):
             prefetch(x, upcoming + feature)
-            end += keep_couples(
+            end += keep_by_twos(
                 x, source + feature, LANES, out.value, out.feature, end, feature * STRIDE
             )
         for feature in range(whole, n_features):
@@ -112,7 +112,7 @@ def pack_csr(
 
 @inline
 def _sum_in_fours(values: np.ndarray, start: int, stop: int) -> float:
-    """Of squares. Four sums at once hide the latency."""
+    """The sum of squares. Four sums at once hide the latency."""
     a = b = c = d = 0.0
     whole = stop - (stop - start) % 4
     for k in range(start, whole, 4):
@@ -122,7 +122,7 @@ def _sum_in_fours(values: np.ndarray, start: int, stop: int) -> float:
 
 
 @kernel
-def pack_singles(
+def pack_used_features(
     indptr: np.ndarray,
     indices: np.ndarray,
     data: np.ndarray,
@@ -132,9 +132,10 @@ def pack_singles(
     out: Rows,
     end: int,
 ) -> None:
-    """Pack some rows of a CSR matrix from `end` on. Feature `i` goes `before_bias[i]` places back.
+    """Pack some rows of a CSR matrix into `out`, with their values from `end` on.
 
-    Where that is 0, the value counts only towards the norm.
+    Feature `i` gets the index of the bias minus `before_bias[i]`. That is 0 for an unused feature,
+    whose value counts only towards the norm.
     """
     bias = out.width - 1
     for row in range(len(chosen)):
@@ -142,10 +143,10 @@ def pack_singles(
         feature, value, given = out.feature[end:], out.value[end:], data[start:stop]
         for k in range(len(given)):
             feature[k] = bias - item(before_bias, item(indices, start + k))
-        for k in range(len(given)):  # apart from the loop above, this one takes vectors
+        for k in range(len(given)):  # a separate loop, so that LLVM vectorizes it
             value[k] = given[k] if feature[k] < bias else 0
         store(value, len(given), splat(0))
-        for k in range(LANES):  # each its own, as in `finish_row`
+        for k in range(LANES):  # distinct indices, as in `finish_row`
             feature[np.uint64(len(given) + k)] = k
         out.start[row], end = end, end + (len(given) + LANES - 1) // LANES * LANES
         out.stop[row] = end

@@ -1,9 +1,9 @@
 """The rows `z` that learners see, and their products with weights.
 
-Ink comes in strokes, so a sparse row keeps *couples* of neighbouring features, 2k and 2k + 1, and
-pays for one index where it would pay for two. In a sparse store neighbours are rare, so its rows
-keep *singles*, and any two of them stand in for a couple. A weight matrix is cut into *tiles* of
-shape (padded width, 8), so that one vector holds eight columns' weights for a couple.
+Neighbouring pixels tend to be zero together, so rows from a dense store keep values *by twos*: the
+features 2k and 2k + 1 share one index. Rows from a sparse store have an index for each value, as in
+CSR. A weight matrix is cut into *tiles* of shape (padded width, 8), so that one vector of 16 lanes
+holds the weights of two features for eight columns.
 """
 
 import math
@@ -12,15 +12,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dospa.kernels.jit import inline, kernel
-from dospa.kernels.simd.couples import (
-    add_to_couples,
-    gather_couples,
-    load_couples,
+from dospa.kernels.simd.by_twos import (
+    gather_by_twos,
+    load_by_twos,
+    scatter_add_by_twos,
     spread,
     store_low_bits,
 )
+from dospa.kernels.simd.gather import gather, if_csr, scatter_add
 from dospa.kernels.simd.llvm import HALF, LANES
-from dospa.kernels.simd.singles import add_to_singles, gather_singles, if_singles
 from dospa.kernels.simd.vectors import (
     even_and_odd_sums,
     fold,
@@ -33,13 +33,13 @@ from dospa.kernels.simd.vectors import (
     store,
 )
 
-# Features are stored as byte offsets into a float32 vector. An address in a tile is then a multiple
-# that the processor works out for free.
+# Indices by twos are byte offsets into a float32 vector. An offset in a tile is eight times that,
+# a factor that x86 addressing applies for free.
 STRIDE = 4
 _ONE_HALF = np.repeat(np.array([1, 0, 1], np.float32), HALF)
 # Floats of this size are whole numbers, so a number added to it is rounded into the low bits.
 ROUNDER = 1.5 * 2**23
-# Where a tile is copied as int16: a panel, which of its two sides, and the factor to apply first.
+# Where a tile is quantized to: an int16 tile, which half of it, and the factor to apply first.
 RoundedCopy = tuple[np.ndarray, int, Any]
 
 
@@ -52,8 +52,8 @@ class Rows(NamedTuple):
     Args:
         start: Where each row's values begin, as int64.
         stop: Where they end.
-        feature: If unsigned, STRIDE times the first feature of each couple of values. If int32,
-            the feature of each single value. None if the rows are dense.
+        feature: If unsigned, STRIDE times the first feature of every two values. If int32,
+            the feature of each value. None if the rows are dense.
         value: The values of all rows, as uint8 or float32.
         scale: The factor of each row, as float32.
         squared_norm: ‖z‖² of each row, as float32.
@@ -104,7 +104,7 @@ def _aligned(allocate: Any, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
 
 
 def padded(count: int) -> int:
-    """The least whole number of vectors' lanes that holds `count` items."""
+    """`count`, rounded up to whole vectors."""
     return -(-count // LANES) * LANES
 
 
@@ -119,7 +119,7 @@ def bounds_of(rows: Rows, row: int) -> tuple[int, int]:
     return start_of(rows, row), item(rows.stop, row) & -LANES
 
 
-# Numba compiles sparse and dense rows apart, so these tests of `feature` cost nothing.
+# Numba compiles sparse and dense rows separately, so these tests of `feature` cost nothing.
 
 
 @inline
@@ -134,26 +134,26 @@ def weights_at(w: np.ndarray, feature: Any, start: int, k: int) -> Any:
     """The weights of the 16 values from `k` on, in the row that begins at `start`."""
     if feature is None:
         return load(w, k - start)
-    if if_singles(feature, True, False):
-        return gather_singles(w, feature, k)
-    return gather_couples(w, feature, k >> 1)
+    if if_csr(feature, True, False):
+        return gather(w, feature, k)
+    return gather_by_twos(w, feature, k >> 1)
 
 
 @inline
 def add_at(w: np.ndarray, feature: Any, start: int, k: int, change: Any) -> None:
     if feature is None:
         store(w, k - start, load(w, k - start) + change)
-    elif if_singles(feature, True, False):
-        add_to_singles(w, feature, k, change)
+    elif if_csr(feature, True, False):
+        scatter_add(w, feature, k, change)
     else:
-        add_to_couples(w, feature, k >> 1, change)
+        scatter_add_by_twos(w, feature, k >> 1, change)
 
 
 @inline
 def fetch(feature: Any, value: np.ndarray, k: int) -> None:
     prefetch(value, k)
     if feature is not None:
-        prefetch(feature, if_singles(feature, k, k >> 1))
+        prefetch(feature, if_csr(feature, k, k >> 1))
 
 
 @inline
@@ -183,7 +183,7 @@ def add_row(w: np.ndarray, lag: np.ndarray, age: float, step: float, rows: Rows,
 
 
 @inline
-def _places_of_singles(feature: Any, k: int) -> tuple[int, int]:
+def _places_in_csr(feature: Any, k: int) -> tuple[int, int]:
     if feature is None:
         return 0, 0
     return item(feature, k) * HALF, item(feature, k + 1) * HALF
@@ -191,14 +191,14 @@ def _places_of_singles(feature: Any, k: int) -> tuple[int, int]:
 
 @inline
 def place_in_tile(rows: Rows, start: int, first: int, lane: int) -> Any:
-    """Where the weights of the couple at `first + lane` are, in the row that begins at `start`."""
-    of_couple = _feature_at(rows.feature, start, first, lane) * (HALF // STRIDE)
-    return if_singles(rows.feature, _places_of_singles(rows.feature, first + lane), of_couple)
+    """The offset of the weights for the two values at `first + lane`, in the row from `start`."""
+    by_twos = _feature_at(rows.feature, start, first, lane) * (HALF // STRIDE)
+    return if_csr(rows.feature, _places_in_csr(rows.feature, first + lane), by_twos)
 
 
 @inline
 def _places_in_tile(rows: Rows, start: int, first: int) -> Any:
-    """Those of eight couples. Read between stores, each would have to wait for the one before."""
+    """The offsets for 16 values, all read before any store, which each read would wait for."""
     at = place_in_tile
     low = at(rows, start, first, 0), at(rows, start, first, 2), at(rows, start, first, 4)
     high = at(rows, start, first, 10), at(rows, start, first, 12), at(rows, start, first, 14)
@@ -206,7 +206,7 @@ def _places_in_tile(rows: Rows, start: int, first: int) -> Any:
 
 
 @inline
-def _bias_couple(rows: Rows) -> tuple[int, Any]:
+def _bias_vector(rows: Rows) -> tuple[int, Any]:
     feature = rows.width - 1
     return (feature & ~1) * HALF, load(_ONE_HALF, (feature & 1) * HALF) * splat(rows.bias)
 
@@ -214,7 +214,7 @@ def _bias_couple(rows: Rows) -> tuple[int, Any]:
 @inline
 def bias_term(tile: np.ndarray, rows: Rows) -> Any:
     """What the bias adds to `zᵀ·tile`, still to be folded."""
-    at, bias = _bias_couple(rows)
+    at, bias = _bias_vector(rows)
     return load(tile, at) * bias
 
 
@@ -231,7 +231,7 @@ def _project_two(left: np.ndarray, right: np.ndarray, rows: Rows, row: int, upco
     a = b = c = d = splat(0)
     for first in range(start, stop, LANES):
         fetch(rows.feature, rows.value, first + ahead)
-        values = load_couples(rows.value, first)
+        values = load_by_twos(rows.value, first)
         for lane in range(0, LANES, 4):
             at, z = place_in_tile(rows, start, first, lane), spread(values, lane)
             a, b = multiply_add(load(left, at), z, a), multiply_add(load(right, at), z, b)
@@ -249,7 +249,7 @@ def project(tiles: np.ndarray, rows: Rows, row: int, upcoming: int, out: np.ndar
         store(out, (number + 1) * LANES, fold(right, right))
     if len(tiles) % 2:
         tile = tiles[len(tiles) - 1]
-        total, _ = _project_two(tile, tile, rows, row, upcoming)  # the compiler drops the twin
+        total, _ = _project_two(tile, tile, rows, row, upcoming)  # the compiler drops the repeat
         store(out, (len(tiles) - 1) * LANES, fold(total, total))
 
 
@@ -265,23 +265,23 @@ def add_outer(
     change = low_half_twice(step * splat(item(rows.scale, row)))
     lag_change = low_half_twice(change * splat(age))
     for first in range(start, stop, LANES):
-        values, places = load_couples(rows.value, first), _places_in_tile(rows, start, first)
+        values, places = load_by_twos(rows.value, first), _places_in_tile(rows, start, first)
         for lane in range(0, LANES, 2):
             at, x = places[lane >> 1], spread(values, lane)
             weights = multiply_add(x, change, load(tile, at))
             store(lag, at, multiply_add(x, lag_change, load(lag, at)))
             store(tile, at, weights)
             if copy is not None:
-                round_couple(copy, at, weights)
-    at, bias = _bias_couple(rows)
+                store_rounded(copy, at, weights)
+    at, bias = _bias_vector(rows)
     store(tile, at, multiply_add(bias, step, load(tile, at)))
     store(lag, at, multiply_add(bias, step * splat(age), load(lag, at)))
 
 
 @inline
-def round_couple(copy: RoundedCopy, at: int, weights: Any) -> None:
-    panel, side, gain = copy
-    store_low_bits(panel, 2 * at + side * LANES, multiply_add(weights, gain, splat(ROUNDER)))
+def store_rounded(copy: RoundedCopy, at: int, weights: Any) -> None:
+    tile, half, gain = copy
+    store_low_bits(tile, 2 * at + half * LANES, multiply_add(weights, gain, splat(ROUNDER)))
 
 
 @kernel

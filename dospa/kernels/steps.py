@@ -11,6 +11,10 @@ from dospa.kernels.simd.vectors import item
 MISTAKE, UPDATE = range(2)
 # The columns of a learner's running totals: its hinge loss, its step sizes, and how many those are.
 LOSS, STEP_SIZE, STEP_COUNT = range(3)
+# What every training kernel updates, each with a first axis over parts: the weights, their lag and
+# its age, the totals and the counts. `age` counts the steps of the current averaging window, whose
+# mean iterate is `weights - lag / age`.
+KernelState = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 class Steps(NamedTuple):
@@ -29,7 +33,7 @@ def step_at(steps: Steps, step: int, stop: int) -> tuple[int, float, int]:
 
 @inline
 def note_loss(counts: np.ndarray, totals: np.ndarray, part: int, margin: float) -> None:
-    """Book a step whose margin is below 1."""
+    """Count a step whose margin is below 1."""
     counts[part, MISTAKE] += margin <= 0
     totals[part, LOSS] += 1.0 - margin
 
@@ -42,7 +46,7 @@ def note_update(counts: np.ndarray, totals: np.ndarray, part: int, step_size: fl
 
 
 class Importance(NamedTuple):
-    """Weights above 0, as float64."""
+    """The examples' weights, which are above 0, as float64."""
 
     of_row: np.ndarray
     largest: np.ndarray  # among each part's rows so far
@@ -50,9 +54,9 @@ class Importance(NamedTuple):
 
 @inline
 def weigh_row(importance: Importance | None, part: int, row: int) -> tuple[float, float]:
-    """The row's weight, and its share of the part's largest, which it may raise.
+    """The row's weight, and its ratio to the part's largest so far, this one included.
 
-    Numba compiles the case without weights apart, and then drops the factors of 1.
+    Numba compiles the case without weights separately, and then drops the factors of 1.
     """
     if importance is None:
         return 1.0, 1.0

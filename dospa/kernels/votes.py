@@ -12,7 +12,7 @@ MAX_CLASSES = VOTE // CONFIDENCE // 2
 
 
 @kernel
-def deal_steps(
+def list_steps(
     labels: np.ndarray,
     first_row: int,
     pairs_of_class: np.ndarray,
@@ -20,7 +20,7 @@ def deal_steps(
     cursor: np.ndarray,
     out: Steps,
 ) -> None:
-    """Hand consecutive rows to the pairs that hold their classes.
+    """Append each row to the steps of every pair that has its class.
 
     `pairs_of_class[c]` lists the pairs of class `c`, padded with -1, and `y_of_class[c]` its sign
     in each. `cursor` starts as `out.offsets[:-1]`.

@@ -1,6 +1,6 @@
 """LZ4 in which every match is a run of zeros. This use of the format is dospa's own.
 
-Any LZ4 decoder reads it. But its literals are just the couples that sparse rows keep, so dospa goes
+Any LZ4 decoder reads it. But its literals are just the values that sparse rows keep, so dospa goes
 from the stored bytes straight to rows, and never writes the zeros.
 
 A *sequence* is a token, whose halves start the two lengths; the rest of the literals' length; the
@@ -14,7 +14,7 @@ import numpy as np
 from dospa.kernels.jit import inline, kernel
 from dospa.kernels.packing import finish_row
 from dospa.kernels.rows import STRIDE, Rows
-from dospa.kernels.simd.couples import keep_couples
+from dospa.kernels.simd.by_twos import keep_by_twos
 from dospa.kernels.simd.llvm import LANES
 from dospa.kernels.simd.vectors import item
 
@@ -52,15 +52,15 @@ def _write_sequence(
 
 
 @kernel
-def encode_zero_runs(x: np.ndarray, couples: np.ndarray, out: np.ndarray) -> int:
-    """Write the bytes `x`, which `couples` views as uint16, to `out`. Returns the size."""
+def encode_zero_runs(x: np.ndarray, twos: np.ndarray, out: np.ndarray) -> int:
+    """Write the bytes `x`, which `twos` views as uint16, to `out`. Returns the size."""
     start = at = k = 0
-    last = len(couples) - _LAST_LITERALS // 2
+    last = len(twos) - _LAST_LITERALS // 2
     while k < last:
-        while k < last and item(couples, k):
+        while k < last and item(twos, k):
             k += 1
         stop = 2 * k
-        while k < last and not item(couples, k):
+        while k < last and not item(twos, k):
             k += 1
         stop += stop == start or item(x, stop - 1) != 0  # the match needs a zero to repeat
         if 2 * k - stop >= _MIN_MATCH:
@@ -101,7 +101,7 @@ def _read_match(stream: np.ndarray, stop: int, token: int) -> tuple[int, int, in
 def _pack_short_sequences(stream: np.ndarray, at: int, out: Rows, end: int, column: int) -> Any:
     """Go on while the literals fit in two vectors and one row, as nearly all do.
 
-    Returns the new `at`, `end` and `column`, and whether any match was of another kind.
+    Returns the new `at`, `end` and `column`, and whether any match was not a run of zeros.
     """
     is_foreign = 0
     while True:
@@ -113,11 +113,11 @@ def _pack_short_sequences(stream: np.ndarray, at: int, out: Rows, end: int, colu
             break
         if column + length >= out.width or stop >= len(stream) - SPARE_BYTES:
             break
-        # An odd last literal is the zero that the match repeats, and `keep_couples` leaves it out.
-        end += keep_couples(stream, first, length, out.value, out.feature, end, column * STRIDE)
+        # An odd last literal is the zero that the match repeats, and is left out.
+        end += keep_by_twos(stream, first, length, out.value, out.feature, end, column * STRIDE)
         if length > LANES:
             rest, feature = length - LANES, (column + LANES) * STRIDE
-            end += keep_couples(stream, first + LANES, rest, out.value, out.feature, end, feature)
+            end += keep_by_twos(stream, first + LANES, rest, out.value, out.feature, end, feature)
         match, at, is_other = _read_match(stream, stop, token)
         column += length + match
         is_foreign |= is_other | column & 1
@@ -149,7 +149,7 @@ def pack_zero_runs(stream: np.ndarray, normalize: bool, out: Rows, end: int, nee
                 if row == needed:
                     return True
             count = min(stop - at, LANES, n_features - column)
-            end += keep_couples(stream, at, count, out.value, out.feature, end, column * STRIDE)
+            end += keep_by_twos(stream, at, count, out.value, out.feature, end, column * STRIDE)
             at, column = at + count, column + count
         if stop == size:
             finish_row(out, row, end, normalize)

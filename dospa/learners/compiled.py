@@ -6,22 +6,16 @@ from typing import ClassVar
 import numpy as np
 
 from dospa.kernels.rows import Rows, aligned_zeros, dot_rows, padded
-from dospa.kernels.steps import LOSS, STEP_COUNT, STEP_SIZE
+from dospa.kernels.steps import LOSS, STEP_COUNT, STEP_SIZE, KernelState
 from dospa.learners.averaging import per_part
 from dospa.learners.base import Arrays, Learner, Setup
 from dospa.learners.batch import Batch
 from dospa.learners.problem import Problem
 from dospa.learners.rows import as_tiles, products
 
-# The first arguments of every kernel: weights, lag, age, totals and counts.
-Kept = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
-
 
 class CompiledLearner(Learner):
-    """Its kernel keeps `weights`, `lag` and `age`: the window's mean is `weights − lag/age`.
-
-    It also keeps the `totals` behind the measures.
-    """
+    """A learner whose training kernel updates a `KernelState`."""
 
     measures: ClassVar[tuple[str, ...]] = ("hinge_loss", "step_size", "weight_norm")
     overflow_advice: ClassVar[str] = "scale the features down, or normalize them"
@@ -41,7 +35,8 @@ class CompiledLearner(Learner):
     def from_kernel_layout(self, setup: Setup, weights: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
-    def call_kernel(self, setup: Setup, state: Arrays, batch: Batch, kept: Kept) -> None: ...
+    def call_kernel(self, setup: Setup, state: Arrays, batch: Batch, arrays: KernelState) -> None:
+        """Train on the batch. `state` also has the arrays in `per_weight`."""
 
     def start(self, setup: Setup, parts: Problem) -> Arrays:
         return self.start_from(setup, parts, self.first_weights(setup, parts))
@@ -55,8 +50,8 @@ class CompiledLearner(Learner):
 
     def train(self, setup: Setup, state: Arrays, batch: Batch) -> np.ndarray:
         counts = np.zeros((len(batch.pairs), 2), np.int64)
-        kept = state["weights"], state["lag"], state["age"], state["totals"], counts
-        self.call_kernel(setup, state, batch, kept)
+        arrays = state["weights"], state["lag"], state["age"], state["totals"], counts
+        self.call_kernel(setup, state, batch, arrays)
         return counts
 
     def snapshot(self, setup: Setup, state: Arrays, parts: Problem, position: int) -> Arrays:

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from dospa.errors import DospaError
 from dospa.kernels.steps import Steps
-from dospa.kernels.votes import VOTE, cast_votes, deal_steps
+from dospa.kernels.votes import VOTE, cast_votes, list_steps
 from dospa.learners.problem import Problem
 
 
@@ -76,7 +76,7 @@ class Pairs(Problem):
         offsets = np.zeros(len(self) + 1, np.int64)
         np.cumsum(self.sizes(labels), out=offsets[1:])
         steps = Steps(offsets, np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.float32))
-        deal_steps(labels, first_row, *self._by_class, offsets[:-1].copy(), steps)
+        list_steps(labels, first_row, *self._by_class, offsets[:-1].copy(), steps)
         return steps
 
     def sizes(self, labels: np.ndarray) -> np.ndarray:

@@ -7,7 +7,13 @@ from typing import Any
 import numpy as np
 
 from dospa.errors import DospaError
-from dospa.kernels.packing import BLANK_SQUARES, SAFE_SQUARES, pack_csr, pack_dense, pack_singles
+from dospa.kernels.packing import (
+    BLANK_SQUARES,
+    SAFE_SQUARES,
+    pack_csr,
+    pack_dense,
+    pack_used_features,
+)
 from dospa.kernels.rows import STRIDE, Rows, aligned_empty, aligned_zeros, padded, project_rows
 from dospa.kernels.simd.llvm import HALF, LANES
 
@@ -19,7 +25,7 @@ AT_POSITION = "the example at position {}"
 
 
 class LongRowError(DospaError):
-    """A row is longer than `MAX_LENGTH`. `name` has a place for its `number`."""
+    """A row is longer than `MAX_LENGTH`. `name` is a template for its `number`."""
 
     def __init__(self, number: int, name: str = "row {}") -> None:
         super().__init__(number, name)
@@ -34,7 +40,7 @@ class LongRowError(DospaError):
 
 @contextlib.contextmanager
 def numbered(numbers: Sequence[int] | np.ndarray, name: str = "row {}") -> Iterator[None]:
-    """A packer counts its rows from 0. Inside this, an error gives them these `numbers`."""
+    """A packer counts its rows from 0. In this context, its errors use these `numbers` instead."""
     try:
         yield
     except LongRowError as error:
@@ -58,7 +64,7 @@ def _squared_norms(squares: np.ndarray, bias: float) -> np.ndarray:
 
 
 def rows_at_once(n_features: int, sparse: bool = False) -> int:
-    """How many rows to pack together: they stay in the cache while every pair passes over them."""
+    """How many rows to pack together: they stay in the cache while every part passes over them."""
     if sparse:
         return MAX_ROWS_AT_ONCE
     return max(1, min(MAX_ROWS_AT_ONCE, _MAX_VALUES_AT_ONCE // n_features))
@@ -97,8 +103,8 @@ class SparsePacker:
         return _checked(rows)
 
 
-def room_for_singles(entries: int, count: int) -> int:
-    """The most values that `count` rows take, if so many of their features are not zero."""
+def room_for_values(entries: int, count: int) -> int:
+    """The room for `count` CSR rows with this many `entries`, each row padded to whole vectors."""
     return entries + (count + 1) * LANES
 
 
@@ -118,19 +124,18 @@ class UsedFeaturePacker:
 
     def __call__(self, x: Any, chosen: np.ndarray) -> Rows:
         assert x.indices.max(initial=0) < len(self._before_bias)  # the kernel checks no bounds
-        size = room_for_singles(int(np.sum(x.indptr[chosen + 1] - x.indptr[chosen])), len(chosen))
+        size = room_for_values(int(np.sum(x.indptr[chosen + 1] - x.indptr[chosen])), len(chosen))
         values = aligned_empty((size,), np.int32), aligned_empty((size,))
         start, stop = np.empty((2, len(chosen)), np.int64)
         scale, squared_norm = np.empty((2, len(chosen)), np.float32)
         rows = Rows(start, stop, *values, scale, squared_norm, self._bias, self._width)
-        self.pack_into(x, chosen, rows, 0)
-        return rows
+        return self.pack_into(x, chosen, rows, 0)
 
-    def pack_into(self, x: Any, chosen: np.ndarray, out: Rows, end: int) -> None:
+    def pack_into(self, x: Any, chosen: np.ndarray, out: Rows, end: int) -> Rows:
         """Write the rows after the first `end` values of `out`, which must have room."""
         entries = x.indptr, x.indices, x.data.astype(np.float32, copy=False)
-        pack_singles(*entries, chosen, self._before_bias, self._normalize, out, end)
-        _checked(out)
+        pack_used_features(*entries, chosen, self._before_bias, self._normalize, out, end)
+        return _checked(out)
 
 
 def into_safe_range(x: np.ndarray) -> None:
@@ -143,7 +148,7 @@ def into_safe_range(x: np.ndarray) -> None:
 
 
 def dense_rows(x: np.ndarray, n_features: int, normalize: bool, bias: float) -> Rows:
-    """Rows that take over `x`, a float32 matrix with zeros from `n_features` up to a vector."""
+    """Rows that use the memory of `x`, a float32 matrix padded with zeros to whole vectors."""
     if normalize:
         into_safe_range(x)
     with np.errstate(over="ignore"):  # it is refused below
@@ -152,8 +157,8 @@ def dense_rows(x: np.ndarray, n_features: int, normalize: bool, bias: float) -> 
         np.divide(1, np.sqrt(squares), out=scale, where=squares > 0)
         squares = np.sign(squares)
     offsets, squares = np.arange(len(x) + 1) * x.shape[1], _squared_norms(squares, bias)
-    layout = offsets[:-1], offsets[1:], None, x.ravel()
-    return _checked(Rows(*layout, scale, squares, np.float32(bias), n_features + 1))
+    values = offsets[:-1], offsets[1:], None, x.ravel()
+    return _checked(Rows(*values, scale, squares, np.float32(bias), n_features + 1))
 
 
 def with_lengths(rows: Rows, lengths: np.ndarray) -> Rows:

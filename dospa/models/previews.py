@@ -52,7 +52,7 @@ def _factors(run: TrainedRun) -> dict[str, Any]:
     model = "tail" if "tail" in fitted.models else fitted.entry.main_model
     hardest = np.argsort(-fitted.history.counts[-1, :, MISTAKES], kind="stable")[:_PARTS_SHOWN]
     factors = fitted.entry.learner.leading_factors(fitted.weights(model)[hardest])
-    if factors is None or not fitted.features.keeps_layout:
+    if factors is None or not fitted.features.keeps_columns:
         return {}
     rows = factors[:, :, :_ROWS_SHOWN, :-1].astype(np.float32)
     about = {"learner": fitted.name, "model": model}

@@ -15,7 +15,7 @@ from dospa.data.alterations import StreamOptions
 from dospa.data.infimnist.generator import Generator
 from dospa.errors import DospaError
 from dospa.features.base import Features
-from dospa.features.raw import Pixels
+from dospa.features.raw import Raw
 from dospa.features.registry import parse_features
 from dospa.learners.registry import expand
 from dospa.settings import Count, Location, Seed, Settings, parse_count
@@ -121,7 +121,7 @@ class Spec(Settings):
     passes: Annotated[int, Field(ge=1, le=10**6)] = 1
     stream: StreamOptions | None = None
     learners: Annotated[Learners, REVISION] = ("linear", "dos-2", "dos-4", "dos-8")
-    features: Annotated[SerializeAsAny[Features], BeforeValidator(parse_features)] = Pixels()
+    features: Annotated[SerializeAsAny[Features], BeforeValidator(parse_features)] = Raw()
     seed: Seed = 0
     multiclass: Annotated[Literal["ovo", "ovr"] | None, RESOLVED] = None
     pairs: Annotated[Names | None, RESOLVED] = None

@@ -67,14 +67,16 @@ def test_pca_follows_the_equations():
 def test_the_dense_path_follows_the_equations_and_is_saved(run, store, client, kind, transformer):
     results = run(examples=3000, features=kind, learners="linear,dos-12", pairs="4-9")
     x, label = mnist.images("train")[:3000], mnist.labels("train")[:3000]
-    own = np.isin(label, (4, 9))
-    Z = reference.rows(getattr(dospa, transformer)().fit(x).transform(x[own]), 0.3, normalize=False)
+    chosen = np.isin(label, (4, 9))
+    Z = reference.rows(
+        getattr(dospa, transformer)().fit(x).transform(x[chosen]), 0.3, normalize=False
+    )
     start = np.random.RandomState([0, 4, 9, 12]).normal(
         0, 0.5 / np.sqrt(12 * 1.09), (2, 12, Z.shape[1])
     )
     folder = results.attrs["folder"]
     for saved, first in zip(load_models(folder), (np.zeros(Z.shape[1]), start), strict=True):
-        models, _ = reference.iterates(first, Z, np.where(label[own] == 4, 1, -1))
+        models, _ = reference.iterates(first, Z, np.where(label[chosen] == 4, 1, -1))
         np.testing.assert_allclose(saved.models["naive"][0], models.mean(axis=0), atol=5e-3)
     scores = dospa.evaluate(folder, store, cluster=client)
     np.testing.assert_array_equal(scores.error, results.test_error.isel(test_point=-1))

@@ -24,8 +24,8 @@ def test_hats_are_b_splines_of_degree_one(tmp_path, layout):
 
     knots = np.quantile(x[:, 0], [0.1, 0.3, 0.5, 0.7, 0.9], method="nearest"), np.arange(3.0)
     hats = [
-        BSpline.design_matrix(np.clip(own, q[0], q[-1]), np.r_[q[0], q, q[-1]], 1).toarray()
-        for own, q in zip(x.T, knots, strict=False)
+        BSpline.design_matrix(np.clip(column, q[0], q[-1]), np.r_[q[0], q, q[-1]], 1).toarray()
+        for column, q in zip(x.T, knots, strict=False)
     ]
     standard = np.clip((x[:, :2] - x[:, :2].mean(0)) / x[:, :2].std(0), -5, 5)
     expected = np.column_stack([standard, x[:, 2], *hats])

@@ -9,7 +9,7 @@ from dospa.data.source import BLOCK
 from dospa.data.store.reader import Store
 from dospa.data.stream import Stream
 from dospa.features.packed_block import PackedBlock
-from dospa.features.raw import Pixels
+from dospa.features.raw import Raw
 from dospa.learners.one_vs_one import Pairs
 from tests import reference
 
@@ -18,8 +18,8 @@ LENGTH = 70_001
 
 def rows_and_labels(source, cuts, pairs, order):
     stream, parts = Stream(source, LENGTH), []
-    block, fetched = PackedBlock(stream, Pixels()), stream.fetch(BLOCK, LENGTH, np.arange(10))
-    block.fill(fetched, Pixels().packer(source.info, {}))
+    block, fetched = PackedBlock(stream, Raw()), stream.fetch(BLOCK, LENGTH, np.arange(10))
+    block.fill(fetched, Raw().packer(source.info, {}))
     for start, stop in pairwise(cuts):
         batches = block.batches(start, stop, Pairs(pairs), order)
         parts += [(dospa.to_dense(b.rows), b.labels, b.positions) for b in batches]
@@ -45,5 +45,5 @@ def test_a_shuffle_is_a_permutation_however_it_is_read():
     plain, *_ = rows_and_labels(Infimnist(), [BLOCK, LENGTH], Pairs.of(10).array, None)
     assert sorted(map(bytes, z)) == sorted(map(bytes, plain)) and (z != plain).any()
     assert position.tolist() == list(range(BLOCK, LENGTH))
-    own, *_ = rows_and_labels(Infimnist(), [BLOCK, 66_000, LENGTH], ((4, 9),), (3, BLOCK))
-    np.testing.assert_array_equal(own, z[np.isin(label, (4, 9))])
+    chosen, *_ = rows_and_labels(Infimnist(), [BLOCK, 66_000, LENGTH], ((4, 9),), (3, BLOCK))
+    np.testing.assert_array_equal(chosen, z[np.isin(label, (4, 9))])

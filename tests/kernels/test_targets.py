@@ -94,17 +94,19 @@ def use_the_kernels(folder):
     # Only a run hands dense rows to the learners. Its worker is a thread of this process.
     with (
         local_cluster(processes=False, n_workers=1, protocol="tcp://") as cluster,
-        Client(cluster) as own,
+        Client(cluster) as client,
     ):
         job = {"examples": 100, "features": "pca", "learners": LEARNERS, "pairs": "4-9"}
-        dospa.run(data="infimnist", out=folder / "run", cluster=own, report=False, **job)
-        dospa.run(out=folder / "stored", cluster=own, report=False, **job | {"features": "pixels"})
+        dospa.run(data="infimnist", out=folder / "run", cluster=client, report=False, **job)
+        dospa.run(
+            out=folder / "stored", cluster=client, report=False, **job | {"features": "pixels"}
+        )
         text = write(folder / "text", "4 1:1 99999:0.5\n9 2:1\n" * 50)
         job |= {"features": "pixels", "data": dospa.import_data(folder / "sparse", text)}
-        dospa.run(out=folder / "wide", cluster=own, report=False, **job | {"examples": 50})
+        dospa.run(out=folder / "wide", cluster=client, report=False, **job | {"examples": 50})
         table = pd.DataFrame({"size": images[:, 0], "note": "a few words", "label": labels})
         job = {"data": table, "text": "note", "learners": "linear", "passes": 1}
-        dospa.run(out=folder / "table", cluster=own, report=False, **job)
+        dospa.run(out=folder / "table", cluster=client, report=False, **job)
 
 
 def write_ir(folder):

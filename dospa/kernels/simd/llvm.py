@@ -1,4 +1,4 @@
-"""Vector types for numba, and the pieces of LLVM code that `vectors` and `couples` are made of.
+"""Vector types for numba, and the pieces of LLVM code that the vector operations are made of.
 
 The vectors are generic: LLVM maps one to an AVX-512 register, two AVX2 ones or four NEON ones.
 """
@@ -64,5 +64,5 @@ def shuffle(builder: Any, first: Any, lanes: Iterable[int], second: Any = None) 
 
 
 def repeat(builder: Any, scalar: Any, count: int = LANES) -> Any:
-    single = builder.insert_element(ir.VectorType(scalar.type, count)(None), scalar, INT(0))
-    return shuffle(builder, single, [0] * count)
+    first = builder.insert_element(ir.VectorType(scalar.type, count)(None), scalar, INT(0))
+    return shuffle(builder, first, [0] * count)

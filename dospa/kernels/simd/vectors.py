@@ -1,4 +1,4 @@
-"""Arithmetic on vectors of 16 lanes, which are float32 unless they are called whole.
+"""Arithmetic on vectors with 16 lanes of float32, or of int32 where a name says `whole`.
 
 They support `+`, `-`, `*` and `/`, which are never fused or reordered. Arrays must be C-contiguous
 and are addressed by flat offset, without bounds checks.

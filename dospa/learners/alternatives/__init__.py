@@ -1,1 +1,1 @@
-"""Published methods to set DoS against. Each file holds one learner and its kernel."""
+"""Published methods to compare DoS with. Each file holds one learner and its kernel."""

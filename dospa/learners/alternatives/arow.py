@@ -14,10 +14,10 @@ from dospa.kernels.jit import inline, kernel
 from dospa.kernels.rows import Rows, add_at, bounds_of, dot, weights_at
 from dospa.kernels.simd.llvm import LANES
 from dospa.kernels.simd.vectors import even_and_odd_sums, item, load, maximum, multiply_add, splat
-from dospa.kernels.steps import Steps, note_loss, note_update, step_at
+from dospa.kernels.steps import KernelState, Steps, note_loss, note_update, step_at
 from dospa.learners.base import Arrays, Setup
 from dospa.learners.batch import Batch
-from dospa.learners.compiled import Kept, LinearLearner
+from dospa.learners.compiled import LinearLearner
 
 # On large features, float32 would round a variance to zero and so freeze its weight for good.
 _MAX_SHRINK = 0.9999
@@ -47,11 +47,11 @@ def _update(
 ) -> None:
     (start, stop), scale = bounds_of(rows, row), splat(item(rows.scale, row))
     for k in range(start, stop, LANES):
-        own = weights_at(variance, rows.feature, start, k)
-        direction = own * load(rows.value, k) * scale
+        sigma = weights_at(variance, rows.feature, start, k)
+        direction = sigma * load(rows.value, k) * scale
         add_at(w, rows.feature, start, k, splat(step) * direction)
         add_at(lag, rows.feature, start, k, splat(age * step) * direction)
-        shrink = maximum(splat(-beta) * direction * direction, splat(-_MAX_SHRINK) * own)
+        shrink = maximum(splat(-beta) * direction * direction, splat(-_MAX_SHRINK) * sigma)
         add_at(variance, rows.feature, start, k, shrink)
     bias, along_bias = rows.width - 1, variance[rows.width - 1] * rows.bias
     w[bias] += step * along_bias
@@ -61,17 +61,10 @@ def _update(
 
 @kernel
 def train_arow(
-    weights: np.ndarray,
-    lag: np.ndarray,
-    age: np.ndarray,
-    totals: np.ndarray,
-    counts: np.ndarray,
-    rows: Rows,
-    steps: Steps,
-    variance: np.ndarray,
-    r: float,
+    arrays: KernelState, rows: Rows, steps: Steps, variance: np.ndarray, r: float
 ) -> None:
     """As `train_linear`. `variance` is the diagonal of Σ, in the shape of `weights`."""
+    weights, lag, age, totals, counts = arrays
     for part in range(len(weights)):
         w, first, stop = weights[part], steps.offsets[part], steps.offsets[part + 1]
         for step in range(first, stop):
@@ -96,5 +89,5 @@ class AROW(LinearLearner):
     def step_cost(self, setup: Setup) -> float:
         return 1.0
 
-    def call_kernel(self, setup: Setup, state: Arrays, batch: Batch, kept: Kept) -> None:
-        train_arow(*kept, batch.rows, batch.steps, state["variance"], self.r)
+    def call_kernel(self, setup: Setup, state: Arrays, batch: Batch, arrays: KernelState) -> None:
+        train_arow(arrays, batch.rows, batch.steps, state["variance"], self.r)

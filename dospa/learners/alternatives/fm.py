@@ -23,7 +23,7 @@ from dospa.kernels.rows import (
     place_in_tile,
     weights_at,
 )
-from dospa.kernels.simd.couples import load_couples, spread
+from dospa.kernels.simd.by_twos import load_by_twos, spread
 from dospa.kernels.simd.llvm import HALF, LANES
 from dospa.kernels.simd.vectors import (
     even_and_odd_sums,
@@ -35,10 +35,10 @@ from dospa.kernels.simd.vectors import (
     square_root,
     store,
 )
-from dospa.kernels.steps import UPDATE, Steps, note_loss, step_at
+from dospa.kernels.steps import UPDATE, KernelState, Steps, note_loss, step_at
 from dospa.learners.base import Arrays, Setup
 from dospa.learners.batch import Batch
-from dospa.learners.compiled import CompiledLearner, Kept
+from dospa.learners.compiled import CompiledLearner
 from dospa.learners.problem import Problem
 from dospa.learners.rows import as_tiles
 
@@ -54,15 +54,13 @@ def _score(tiles: np.ndarray, rows: Rows, row: int, upcoming: int, sums: np.ndar
         tile = tiles[number]
         total = other_total = squares = other_squares = splat(0)  # two of each hide the latency
         for first in range(start, stop, LANES):
-            x = load_couples(rows.value, first)
+            x = load_by_twos(rows.value, first)
             for lane in range(0, LANES, 4):
                 term = load(tile, place_in_tile(rows, start, first, lane)) * spread(x, lane)
                 total, squares = total + term, multiply_add(term, term, squares)
                 term = load(tile, place_in_tile(rows, start, first, lane + 2)) * spread(x, lane + 2)
-                other_total, other_squares = (
-                    other_total + term,
-                    multiply_add(term, term, other_squares),
-                )
+                other_total = other_total + term
+                other_squares = multiply_add(term, term, other_squares)
         total = fold(total + other_total, total + other_total) * scale  # both halves hold it
         store(sums, number * LANES, total)
         squares = (squares + other_squares) * scale * scale
@@ -92,7 +90,7 @@ def _update_factors(
     """The score's gradient in `v_fi` is `z_i·(Σ_j v_fj z_j − v_fi z_i)`."""
     (start, stop), scale = bounds_of(rows, row), splat(item(rows.scale, row))
     for first in range(start, stop, LANES):
-        x = load_couples(rows.value, first)
+        x = load_by_twos(rows.value, first)
         for lane in range(0, LANES, 2):
             at, z = place_in_tile(rows, start, first, lane), spread(x, lane) * scale
             gradient = z * (sums - load(tile, at) * z)
@@ -128,11 +126,7 @@ def _update_linear(
 
 @kernel
 def train_fm(
-    weights: np.ndarray,
-    lag: np.ndarray,
-    age: np.ndarray,
-    totals: np.ndarray,
-    counts: np.ndarray,
+    arrays: KernelState,
     rows: Rows,
     steps: Steps,
     squares: np.ndarray,
@@ -140,6 +134,7 @@ def train_fm(
     sums: np.ndarray,
 ) -> None:
     """As `train_linear`. `squares` has the shape of `weights`, and `sums` is scratch space."""
+    weights, lag, age, totals, counts = arrays
     for part in range(len(weights)):
         tiles, first, stop = weights[part], steps.offsets[part], steps.offsets[part + 1]
         for step in range(first, stop):
@@ -151,13 +146,13 @@ def train_fm(
             if rows.squared_norm[row] == 0:
                 continue
             counts[part, UPDATE] += 1
-            now, last = age[part] + step - first, len(tiles) - 1
-            for k in range(last):
-                own = tiles[k], lag[part, k], squares[part, k]
-                _update_factors(*own, now, y * rate, load(sums, k * LANES), rows, row)
-            _update_linear(
-                tiles[last], lag[part, last], squares[part, last], now, y * rate, rows, row
-            )
+            now = age[part] + step - first
+            for k in range(len(tiles)):
+                tile = tiles[k], lag[part, k], squares[part, k]
+                if k < len(tiles) - 1:
+                    _update_factors(*tile, now, y * rate, load(sums, k * LANES), rows, row)
+                else:
+                    _update_linear(*tile, now, y * rate, rows, row)
         age[part] += stop - first
 
 
@@ -170,7 +165,7 @@ def score_fm(weights: np.ndarray, rows: Rows, sums: np.ndarray, out: np.ndarray)
 
 
 class FactorizationMachine(CompiledLearner):
-    measures: ClassVar = ("hinge_loss", "weight_norm")  # each weight has its own step size
+    measures: ClassVar = ("hinge_loss", "weight_norm")  # there is no one step size
     overflow_advice: ClassVar = "lower the rate, or normalize the features"
     per_weight: ClassVar = {"squared_gradients": 0.0}
 
@@ -192,9 +187,9 @@ class FactorizationMachine(CompiledLearner):
     def to_kernel_layout(self, weights: np.ndarray) -> np.ndarray:
         count, _, width = weights.shape
         by_part = aligned_zeros((count, -(-self.rank // HALF) + 1, padded(width), HALF))
-        for tiles, own in zip(by_part, weights, strict=True):
-            tiles[:-1] = as_tiles(own[1:])[: len(tiles) - 1]
-            tiles[-1].flat[:width] = own[0]
+        for tiles, model in zip(by_part, weights, strict=True):
+            tiles[:-1] = as_tiles(model[1:])[: len(tiles) - 1]
+            tiles[-1].flat[:width] = model[0]
         return by_part
 
     def from_kernel_layout(self, setup: Setup, weights: np.ndarray) -> np.ndarray:
@@ -203,9 +198,9 @@ class FactorizationMachine(CompiledLearner):
         factors = weights[:, :-1].mT.reshape(count, -1, width)[:, : self.rank]
         return np.concatenate([w, factors], axis=1)[..., : setup.width]
 
-    def call_kernel(self, setup: Setup, state: Arrays, batch: Batch, kept: Kept) -> None:
+    def call_kernel(self, setup: Setup, state: Arrays, batch: Batch, arrays: KernelState) -> None:
         sums = aligned_empty((state["weights"].shape[1] * LANES,))
-        train_fm(*kept, batch.rows, batch.steps, state["squared_gradients"], self.rate, sums)
+        train_fm(arrays, batch.rows, batch.steps, state["squared_gradients"], self.rate, sums)
 
     def score(self, setup: Setup, weights: np.ndarray, parts: Problem, rows: Rows) -> np.ndarray:
         tiles, scores = self.to_kernel_layout(weights), np.empty((rows.n_rows, len(weights)), "f4")

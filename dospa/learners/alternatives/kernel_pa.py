@@ -17,9 +17,9 @@ from dospa.kernels.linear import train_linear
 from dospa.kernels.rows import ROUNDER, Rows, aligned_empty
 from dospa.kernels.simd.llvm import LANES
 from dospa.kernels.simd.vectors import load, multiply_add, splat, store
+from dospa.kernels.steps import KernelState
 from dospa.learners.base import Arrays, Setup
 from dospa.learners.batch import Batch
-from dospa.learners.compiled import Kept
 from dospa.learners.pa.linear import Linear
 from dospa.learners.problem import Problem
 from dospa.learners.rows import as_tiles, products
@@ -52,7 +52,7 @@ def cosines_and_sines(turns: np.ndarray, out: np.ndarray) -> None:
 
 
 class KernelPA(Linear):
-    needs_sample: ClassVar = True  # only so that files keep the map
+    needs_sample: ClassVar = True  # it needs no sample, but this makes files keep the map
     model_options: ClassVar = ("budget", "gamma")
     merge_methods: ClassVar = ()  # each seed has its own map
 
@@ -85,18 +85,18 @@ class KernelPA(Linear):
             setup.cache["tiles"] = as_tiles(setup.prepared["frequencies"] / (2 * np.pi))
         for span, turns in products(setup.cache["tiles"], rows, first, stop):
             count = len(turns)
-            values, offsets = aligned_empty((count * self.budget,)), np.arange(count + 1)
+            values = aligned_empty((count * self.budget,))
             cosines_and_sines(turns, values)
             scale = np.full(count, np.sqrt(2 / self.budget), np.float32)
-            squared_norm, offsets = np.full(count, 1 + rows.bias**2), offsets * self.budget
-            layout = offsets[:-1], offsets[1:], None, values
-            yield span, Rows(*layout, scale, squared_norm, rows.bias, self.budget + 1)
+            squares, offsets = np.full(count, 1 + rows.bias**2), np.arange(count + 1) * self.budget
+            dense = offsets[:-1], offsets[1:], None, values
+            yield span, Rows(*dense, scale, squares, rows.bias, self.budget + 1)
 
-    def call_kernel(self, setup: Setup, state: Arrays, batch: Batch, kept: Kept) -> None:
+    def call_kernel(self, setup: Setup, state: Arrays, batch: Batch, arrays: KernelState) -> None:
         first = batch.first_row
         for span, rows in self._mapped(setup, batch.rows, first, first + len(batch.labels)):
             steps = batch.pairs.deal(batch.labels[span.start - first : span.stop - first], 0)
-            train_linear(*kept, rows, steps, *self.aggressiveness, None)
+            train_linear(arrays, rows, steps, *self.aggressiveness, None)
 
     def score(self, setup: Setup, weights: np.ndarray, parts: Problem, rows: Rows) -> np.ndarray:
         scores = np.empty((rows.n_rows, len(weights)), np.float32)

@@ -1,26 +1,16 @@
 """The perceptron, averaged as by Freund and Schapire (1999): after a mistake, `w += y·z`."""
 
-import numpy as np
-
 from dospa.kernels.jit import kernel
 from dospa.kernels.rows import Rows, add_row, dot
-from dospa.kernels.steps import Steps, note_loss, note_update, step_at
+from dospa.kernels.steps import KernelState, Steps, note_loss, note_update, step_at
 from dospa.learners.base import Arrays, Setup
 from dospa.learners.batch import Batch
-from dospa.learners.compiled import Kept, LinearLearner
+from dospa.learners.compiled import LinearLearner
 
 
 @kernel
-def train_perceptron(
-    weights: np.ndarray,
-    lag: np.ndarray,
-    age: np.ndarray,
-    totals: np.ndarray,
-    counts: np.ndarray,
-    rows: Rows,
-    steps: Steps,
-) -> None:
-    """The arguments are those of `train_linear`."""
+def train_perceptron(arrays: KernelState, rows: Rows, steps: Steps) -> None:
+    weights, lag, age, totals, counts = arrays
     for part in range(len(weights)):
         w, first, stop = weights[part], steps.offsets[part], steps.offsets[part + 1]
         for step in range(first, stop):
@@ -36,5 +26,5 @@ def train_perceptron(
 
 
 class Perceptron(LinearLearner):
-    def call_kernel(self, setup: Setup, state: Arrays, batch: Batch, kept: Kept) -> None:
-        train_perceptron(*kept, batch.rows, batch.steps)
+    def call_kernel(self, setup: Setup, state: Arrays, batch: Batch, arrays: KernelState) -> None:
+        train_perceptron(arrays, batch.rows, batch.steps)

@@ -7,12 +7,13 @@ from pydantic import Field, model_validator
 
 from dospa.errors import DospaError
 from dospa.kernels.dos import FLOW, PA, POLYAK, SGD, Rule, subtract_energies, train_dos
+from dospa.kernels.quantized import quantized_for
 from dospa.kernels.rows import Rows, aligned_empty, aligned_zeros, padded
-from dospa.kernels.screen import screen_for
 from dospa.kernels.simd.llvm import HALF, LANES
+from dospa.kernels.steps import KernelState
 from dospa.learners.base import Arrays, Setup
 from dospa.learners.batch import Batch
-from dospa.learners.compiled import Kept, LinearLearner
+from dospa.learners.compiled import LinearLearner
 from dospa.learners.pa import symmetry
 from dospa.learners.pa.base import PassiveAggressive
 from dospa.learners.problem import Problem
@@ -20,7 +21,7 @@ from dospa.learners.rows import as_tiles, products
 
 MAX_RANK = 1024
 DEFAULT_RATE = 0.15  # chosen on validation: see docs/alternatives.md
-# The sparse start, relative to the dense one: the features' weights, and the bias's part of ‖Uz‖.
+# The sparse start, relative to the dense one: the features' weights, and the bias's share of ‖Uz‖.
 _SPARSE_FEATURE_SIZE, _SPARSE_BIAS_SIZE = 0.01, 3.0  # chosen on validation: see docs/sparse.md
 _RULES = {"sgd": SGD, "polyak": POLYAK, "flow": FLOW}
 
@@ -53,10 +54,10 @@ class DoS(PassiveAggressive):
         return 0.3 + 0.35 * _count_tiles(self.rank)
 
     def default_options(self, setup: Setup) -> dict[str, Any]:
-        own: dict[str, Any] = {"scale": 0.5 if setup.centred else 1.0}
-        own |= {"init": "sparse" if setup.sparse else "dense"}
-        own |= {"rate": DEFAULT_RATE} if self.variant == "sgd" else {}
-        return super().default_options(setup) | own
+        options: dict[str, Any] = {"scale": 0.5 if setup.centred else 1.0}
+        options |= {"init": "sparse" if setup.sparse else "dense"}
+        options |= {"rate": DEFAULT_RATE} if self.variant == "sgd" else {}
+        return super().default_options(setup) | options
 
     def first_weights(self, setup: Setup, parts: Problem) -> np.ndarray:
         options = self.resolved(setup)
@@ -64,9 +65,9 @@ class DoS(PassiveAggressive):
         factors = np.empty((len(parts), 2, self.rank, setup.width), np.float32)
         # RandomState, because NumPy promises never to change its stream.
         random = np.random.RandomState(0)
-        for own, part in zip(factors, parts, strict=True):
+        for model, part in zip(factors, parts, strict=True):
             random.seed([self.seed, *part, self.rank])  # far cheaper than a new generator
-            own[:] = random.normal(0, deviation, own.shape)
+            model[:] = random.normal(0, deviation, model.shape)
         if options.init == "sparse":  # Uz and Vz begin nearly constant, so the score nearly linear
             along_bias = factors[..., -1].copy()
             factors *= _SPARSE_FEATURE_SIZE
@@ -76,11 +77,11 @@ class DoS(PassiveAggressive):
         return factors
 
     def to_kernel_layout(self, weights: np.ndarray) -> np.ndarray:
-        """Each part's tiles, in which the rows of U and of V take turns."""
+        """Each part's tiles, whose columns are the rows of U and of V in turn."""
         count, _, rank, width = weights.shape
         by_part = aligned_zeros((count, _count_tiles(rank), padded(width), HALF))
-        for tiles, own in zip(by_part, weights, strict=True):
-            tiles[:] = as_tiles(own.transpose(1, 0, 2).reshape(2 * rank, width))[: len(tiles)]
+        for tiles, model in zip(by_part, weights, strict=True):
+            tiles[:] = as_tiles(model.transpose(1, 0, 2).reshape(2 * rank, width))[: len(tiles)]
         return by_part
 
     def from_kernel_layout(self, setup: Setup, weights: np.ndarray) -> np.ndarray:
@@ -88,11 +89,11 @@ class DoS(PassiveAggressive):
         by_side = columns.reshape(len(weights), -1, 2, setup.width)
         return by_side[:, : self.rank].transpose(0, 2, 1, 3)
 
-    def call_kernel(self, setup: Setup, state: Arrays, batch: Batch, kept: Kept) -> None:
+    def call_kernel(self, setup: Setup, state: Arrays, batch: Batch, arrays: KernelState) -> None:
         _, n_tiles, width, _ = state["weights"].shape
-        scratch = aligned_empty((n_tiles * LANES,)), screen_for(batch.rows, n_tiles, width)
+        scratch = aligned_empty((n_tiles * LANES,)), quantized_for(batch.rows, n_tiles, width)
         rule = Rule(_RULES.get(self.variant, PA), *self.aggressiveness, self.rate or DEFAULT_RATE)
-        train_dos(*kept, batch.rows, batch.steps, rule, *scratch, batch.importance)
+        train_dos(arrays, batch.rows, batch.steps, rule, *scratch, batch.importance)
 
     def canonical_form(self, weights: np.ndarray) -> np.ndarray:
         return symmetry.canonical_of_wide(weights)

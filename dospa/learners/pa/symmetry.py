@@ -57,8 +57,8 @@ def canonical_of_wide(factors: np.ndarray) -> np.ndarray:
     stacked = factors.reshape(*models, 2 * rank, width)
     gram = np.zeros((*models, 2 * rank, 2 * rank))
     for first in range(0, width, _COLUMNS_AT_ONCE):
-        part = stacked[..., first : first + _COLUMNS_AT_ONCE].astype(np.float64)
-        gram += part @ part.mT
+        columns = stacked[..., first : first + _COLUMNS_AT_ONCE].astype(np.float64)
+        gram += columns @ columns.mT
     squares, axes = np.linalg.eigh(gram)
     is_real = squares > _NEGLIGIBLE * squares[..., -1:]
     lengths = np.sqrt(np.where(is_real, squares, 1))[..., None, :]

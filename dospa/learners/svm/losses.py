@@ -17,7 +17,7 @@ class Loss(NamedTuple):
 
 
 def _into_bend(margin: np.ndarray) -> np.ndarray:
-    """How far a margin lies inside the quadratic part of the Huber hinge, from 1 + h to 1 − h."""
+    """How far a margin lies inside the quadratic piece of the Huber hinge, from 1 + h to 1 − h."""
     return np.clip(1 + HUBER_WIDTH - margin, 0, 2 * HUBER_WIDTH)
 
 

@@ -97,12 +97,8 @@ class Machine:
             watch(w)
 
         if options.solver == "olbfgs":
-            solvers.olbfgs(
-                options.optimizer,
-                self._online_state,
-                self.mini_batches(x, y, random, importance),
-                count,
-            )
+            batches = self.mini_batches(x, y, random, importance)
+            solvers.olbfgs(options.optimizer, self._online_state, batches, count)
             self.sigma = self.to_sigma(self._online_state["w"])
             return
         if options.solver == "newton":
@@ -128,15 +124,15 @@ class Machine:
         for _ in range(self.options.max_iter or max(_MIN_PASSES, -(-_MIN_STEPS // steps))):
             for chosen in np.array_split(random.permutation(len(y)), steps):
                 c = self.options.c * len(chosen) / len(y)
-                yield whole.batch(chosen) if whole else self._part(x, y, importance, chosen, c)
+                yield whole.batch(chosen) if whole else self._batch(x, y, importance, chosen, c)
 
-    def _part(self, x: Any, y: np.ndarray, importance: Any, own: np.ndarray, c: float) -> Objective:
-        return self.objective(x[own], y[own], c, None if importance is None else importance[own])
+    def _batch(self, x: Any, y: np.ndarray, importance: Any, k: np.ndarray, c: float) -> Objective:
+        return self.objective(x[k], y[k], c, None if importance is None else importance[k])
 
     def partial_fit(self, x: Any, y: np.ndarray, seen: int, importance: Any = None) -> None:
-        """One oLBFGS pass, as a part of J over all the `seen` examples."""
-        parts = np.array_split(np.arange(len(y)), -(-len(y) // self.options.batch_size))
-        batches = (self._part(x, y, importance, p, self.options.c * len(p) / seen) for p in parts)
+        """One oLBFGS pass on these examples' share of J, which is over all `seen` examples."""
+        groups = np.array_split(np.arange(len(y)), -(-len(y) // self.options.batch_size))
+        batches = (self._batch(x, y, importance, k, self.options.c * len(k) / seen) for k in groups)
         solvers.olbfgs(self.options.optimizer, self._online_state, batches, id)
         self.sigma = self.to_sigma(self._online_state["w"])
-        self.iterations += len(parts)
+        self.iterations += len(groups)

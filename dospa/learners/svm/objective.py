@@ -34,21 +34,28 @@ class Objective:
             self.design @ (w if self.factor is None else solve_lower(self.factor, w, True))
         )
 
-    def _pull(self, w: np.ndarray) -> np.ndarray:
+    def _penalty_gradient(self, w: np.ndarray) -> np.ndarray:
         return self.c * (w if self.gram is None else self.gram @ w)
 
     def value(self, w: np.ndarray) -> float:
-        return float(w @ self._pull(w) / 2 + self.weighted(self.loss.value(self.margins(w))).sum())
+        return float(
+            w @ self._penalty_gradient(w) / 2
+            + self.weighted(self.loss.value(self.margins(w))).sum()
+        )
 
     def value_and_gradient(self, w: np.ndarray) -> tuple[float, np.ndarray]:
-        margins, pull = self.margins(w), self._pull(w)
-        push = (self.y * self.weighted(self.loss.slope(margins))) @ self.design
+        margins, penalty = self.margins(w), self._penalty_gradient(w)
+        of_loss = (self.y * self.weighted(self.loss.slope(margins))) @ self.design
         if self.factor is not None:
-            push = solve_lower(self.factor, push)
-        return float(w @ pull / 2 + self.weighted(self.loss.value(margins)).sum()), pull + push
+            of_loss = solve_lower(self.factor, of_loss)
+        return float(
+            w @ penalty / 2 + self.weighted(self.loss.value(margins)).sum()
+        ), penalty + of_loss
 
     def batch(self, chosen: np.ndarray) -> "Objective":
         """The chosen examples' share of J."""
         share = len(chosen) / len(self.y)
-        own = replace(self, design=self.design[chosen], y=self.y[chosen], c=self.c * share)
-        return own if self.importance is None else replace(own, importance=self.importance[chosen])
+        batch = replace(self, design=self.design[chosen], y=self.y[chosen], c=self.c * share)
+        return (
+            batch if self.importance is None else replace(batch, importance=self.importance[chosen])
+        )

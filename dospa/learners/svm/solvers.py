@@ -10,7 +10,7 @@ from dospa.learners.svm.objective import Objective
 from dospa.learners.svm.olbfgs import OnlineLBFGS, State
 
 Watch = Callable[[np.ndarray], object]
-# Every loss starts near 1 an example, so no sound run comes anywhere near this.
+# Every loss starts near 1 for each example, so only a diverging run reaches this.
 _DIVERGED = 1e6
 
 
@@ -19,7 +19,7 @@ class DivergedError(DospaError):
 
 
 def online_step(optimizer: OnlineLBFGS, state: State, batch: Objective) -> None:
-    """One oLBFGS step on a mini-batch's J for each example."""
+    """One oLBFGS step on a mini-batch's J, divided by its size."""
 
     def gradient_at(w: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):

@@ -53,11 +53,11 @@ class SVM(Learner, SVMOptions):
         return 4 * size * (self.batch_size + 4 * self.memory + size // 3)  # a worker has one factor
 
     def prepared_bytes(self, setup: Setup) -> int:
-        """The basis and its tiles, and a part's part of it in float64."""
+        """The basis and its tiles, and one part's share of it in float64."""
         return 4 * self._basis_size(setup) * setup.width * (3 * setup.n_classes + 6)
 
     def prepare(self, setup: Setup, sample: Batch) -> Arrays:
-        """Draw each class's basis. A class with too few examples leaves places unused."""
+        """Draw each class's basis. A class with too few examples leaves some of it unused."""
         counts = np.bincount(sample.labels, minlength=setup.n_classes)
         if not counts[sample.pairs.classes].all():
             raise DospaError(
@@ -134,11 +134,11 @@ class SVM(Learner, SVMOptions):
         for span, values in self._kernel_rows(setup, sides, batch.rows, *bounds):
             for number, part in enumerate(parts.array):
                 rows, signs = batch.of_pair(number)
-                own = slice(*rows.searchsorted((span.start, span.stop)))
-                kernel_rows = values[rows[own, None] - span.start, columns[number]]
-                own_state = {name: array[number] for name, array in state.items()}
+                steps = slice(*rows.searchsorted((span.start, span.stop)))
+                kernel_rows = values[rows[steps, None] - span.start, columns[number]]
+                arrays = {name: array[number] for name, array in state.items()}
                 try:
-                    counts[number] += self._learn(setup, part, own_state, kernel_rows, signs[own])
+                    counts[number] += self._learn(setup, part, arrays, kernel_rows, signs[steps])
                 except DivergedError as error:
                     raise NotFiniteError(number, str(error)) from None
         return counts
@@ -146,7 +146,7 @@ class SVM(Learner, SVMOptions):
     def _learn(
         self, setup: Setup, part: np.ndarray, state: Arrays, kernel_rows: np.ndarray, y: np.ndarray
     ) -> tuple[int, int]:
-        """Judge and queue one part's examples, with a step whenever a mini-batch is full."""
+        """Score and queue one part's examples, with a step whenever a mini-batch is full."""
         kernel_rows = kernel_rows.reshape(len(y), len(state["sigma"]))
         margins, done = np.empty(len(y), np.float32), 0
         while done < len(y):

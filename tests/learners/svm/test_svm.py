@@ -114,10 +114,10 @@ def test_the_streaming_svm_is_olbfgs_on_the_stream(run, precondition):
     results = run(examples=3000, learners=[name], pairs="4-9")
     (saved,) = load_models(results.attrs["folder"])
     basis = saved.prepared["basis"][[4, 9]].reshape(60, -1)[:, :-1].astype(float)
-    own = np.flatnonzero(np.isin(mnist.labels("train")[:3000], (4, 9)))
+    chosen = np.flatnonzero(np.isin(mnist.labels("train")[:3000], (4, 9)))
     x, y = (
-        reference.rows(mnist.images("train")[own])[:, :-1],
-        np.where(mnist.labels("train")[own] == 4, 1, -1),
+        reference.rows(mnist.images("train")[chosen])[:, :-1],
+        np.where(mnist.labels("train")[chosen] == 4, 1, -1),
     )
     rows, K = (
         pairwise_kernels(x, basis, "rbf", gamma=2.0),

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numba import njit
 
-from dospa.kernels import screen as screening
+from dospa.kernels import quantized
 from dospa.learners.averaging import trainer_of
 from dospa.learners.base import Setup
 from dospa.learners.batch import Batch
@@ -16,9 +16,9 @@ PAIR = Pairs(((0, 1),))
 
 
 @njit
-def least_margins(screen, tiles, rows, y):
-    screening.renew_screen(screen, tiles, rows, 0, 2**20)
-    return [screening._least_margin(screen, rows, row, y, row) for row in range(len(rows.scale))]
+def least_margins(copy, tiles, rows, y):
+    quantized.requantize(copy, tiles, rows, 0, 2**20)
+    return [quantized._least_margin(copy, rows, row, y, row) for row in range(len(rows.scale))]
 
 
 def bounds_and_margins(factors, x, y, normalize=True):
@@ -26,7 +26,7 @@ def bounds_and_margins(factors, x, y, normalize=True):
         SparsePacker(normalize, 0.1)(x, np.arange(len(x))),
         DoS().to_kernel_layout(factors),
     )
-    bounds = least_margins(screening.screen_for(rows, *tiles.shape[:2]), tiles, rows, y)
+    bounds = least_margins(quantized.quantized_for(rows, *tiles.shape[:2]), tiles, rows, y)
     margins = y * reference.scores(factors, reference.rows(x, normalize=normalize))[:, 0]
     return np.array(bounds), margins
 
@@ -64,8 +64,8 @@ def test_the_bound_holds_when_every_rounding_flatters(n_features, normalize):
 @pytest.mark.parametrize(
     "options", [{"rank": 3}, {"rank": 8}, {"rank": 12, "scale": 1e-3}, {"rank": 20, "scale": 0}]
 )
-def test_the_screen_changes_no_bit(options, normalize):
-    """Rows of floats have no screen. A small start makes the weights outgrow their unit."""
+def test_the_int16_copy_changes_no_bit(options, normalize):
+    """Rows of floats have no int16 copy. A small start makes the weights outgrow their unit."""
     random = np.random.default_rng(0)
     x, positions = sparse_bytes(random, 20_000, 41), np.arange(20_000)
     label = (x[:, 0] > x[:, 1]).astype(np.int16)
@@ -75,5 +75,5 @@ def test_the_screen_changes_no_bit(options, normalize):
         counts = learner.train(setup, state, Batch(rows, label, positions, PAIR, 0, len(x)))
         results.append([counts, *state.values()])
     assert 100 < counts[0, 1] < len(x) / 4
-    for screened, full in zip(*results, strict=True):
-        np.testing.assert_array_equal(screened, full)
+    for quick, full in zip(*results, strict=True):
+        np.testing.assert_array_equal(quick, full)

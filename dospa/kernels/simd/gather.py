@@ -1,4 +1,4 @@
-"""Vector operations on *singles*: values that each have an index of their own, an int32."""
+"""Vector operations on rows that have an int32 index for each value, as in CSR."""
 
 from typing import Any
 
@@ -9,10 +9,10 @@ from dospa.kernels.simd.llvm import FLOATS, INT, LANES, VECTOR, address, intrins
 
 
 @intrinsic
-def if_singles(_: Any, index: Any, for_singles: Any, otherwise: Any) -> Any:
-    """One of two values, of any types. The compiler drops the work that went into the other."""
+def if_csr(_: Any, index: Any, for_csr: Any, otherwise: Any) -> Any:
+    """Choose by the type of `index`, at compile time. The work for the other value is dropped."""
     chosen = 1 if getattr(index, "dtype", None) == types.int32 else 2
-    given = index, types.unliteral(for_singles), types.unliteral(otherwise)
+    given = index, types.unliteral(for_csr), types.unliteral(otherwise)
     return given[chosen](*given), lambda _, __, ___, arguments: arguments[chosen]
 
 
@@ -26,7 +26,7 @@ def _places(context: Any, builder: Any, signature: Any, arguments: Any) -> list[
 
 
 @intrinsic
-def gather_singles(_: Any, array: Any, index: Any, offset: Any) -> Any:
+def gather(_: Any, array: Any, index: Any, offset: Any) -> Any:
     """`array[index[offset:offset + 16]]`."""
 
     def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -39,8 +39,8 @@ def gather_singles(_: Any, array: Any, index: Any, offset: Any) -> Any:
 
 
 @intrinsic
-def add_to_singles(_: Any, array: Any, index: Any, offset: Any, vector: Any) -> Any:
-    """Add to the floats that `gather_singles` reads. An index may repeat."""
+def scatter_add(_: Any, array: Any, index: Any, offset: Any, vector: Any) -> Any:
+    """Add to the floats that `gather` reads. An index may repeat."""
 
     def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         for k, place in enumerate(_places(context, builder, signature, arguments)):

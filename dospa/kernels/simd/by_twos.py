@@ -1,4 +1,4 @@
-"""Vector operations on *couples*: the values of two neighbouring features, which share an index."""
+"""Vector operations on rows that keep values by twos: neighbouring features share an index."""
 
 from typing import Any
 
@@ -26,7 +26,7 @@ from dospa.kernels.simd.llvm import (
 )
 
 _SHORTS = ir.VectorType(ir.IntType(16), 2 * LANES)
-# For each set of eight couples to keep, as bits, the lanes that they come from.
+# For each mask, with a bit for every two lanes, the lanes that it keeps.
 _KEPT_LANES = b"".join(
     bytes(lane for lane in range(LANES) if mask >> lane // 2 & 1).ljust(LANES, b"\0")
     for mask in range(2**HALF)
@@ -39,30 +39,30 @@ def _fence(builder: Any, vector: Any) -> Any:
 
 
 def _pick(builder: Any, groups: list[Any], lane: Any) -> Any:
-    """Fill each quarter of a vector with its own item for the couple that began at `lane`.
+    """Fill each quarter of a vector with its item for the two values that began at `lane`.
 
-    Each quarter of the two groups holds an item for four couples. A shuffle within quarters needs
-    no table, and `lane` is a constant once its loop is unrolled.
+    Each quarter of the two groups has four such items. A shuffle within quarters needs no table,
+    and `lane` is a constant once its loop is unrolled.
     """
     result = FLOATS(None)
     for first, group in zip((0, HALF), groups, strict=True):
         fenced = _fence(builder, group)
-        for couple in range(4):
-            filled = shuffle(builder, fenced, [k // 4 * 4 + couple for k in range(LANES)])
-            is_wanted = builder.icmp_signed("==", lane, lane.type(first + 2 * couple))
+        for item in range(4):
+            filled = shuffle(builder, fenced, [k // 4 * 4 + item for k in range(LANES)])
+            is_wanted = builder.icmp_signed("==", lane, lane.type(first + 2 * item))
             result = builder.select(is_wanted, filled, result)
     return result
 
 
 def _in_every_quarter(builder: Any, sixteen_bytes: Any) -> Any:
-    """The load itself makes the copies. After that, no shuffle has to cross between quarters."""
+    """Repeat 16 bytes four times, which costs only a load. Shuffles can then stay in a quarter."""
     copies = _fence(builder, shuffle(builder, sixteen_bytes, 4 * list(range(LANES))))
     return builder.bitcast(copies, ir.VectorType(ir.IntType(8), 4 * LANES))
 
 
 @intrinsic
-def load_couples(_: Any, values: Any, first: Any) -> Any:
-    """Eight couples of bytes or floats from `first` on, as two groups for `spread`."""
+def load_by_twos(_: Any, values: Any, first: Any) -> Any:
+    """Sixteen bytes or floats from `first` on, as two groups for `spread`."""
 
     def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         place, groups = address(context, builder, values, *arguments), []
@@ -81,17 +81,17 @@ def load_couples(_: Any, values: Any, first: Any) -> Any:
 
 
 @intrinsic
-def spread(_: Any, couples: Any, lane: Any) -> Any:
+def spread(_: Any, groups: Any, lane: Any) -> Any:
     """The value in an even `lane` across the low half, and the next one across the high half."""
 
     def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return _pick(builder, cgutils.unpack_tuple(builder, arguments[0]), arguments[1])
 
-    return VECTOR(couples, types.int64), codegen
+    return VECTOR(groups, types.int64), codegen
 
 
 def _places(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
-    """The addresses of eight couples, for a call that begins with `array, index, offset`."""
+    """The addresses at eight indices, for a call that begins with `array, index, offset`."""
     array, index = signature.args[:2]
     base = address(context, builder, array, arguments[0], INT(0))
     base = builder.bitcast(base, cgutils.voidptr_t)
@@ -101,21 +101,21 @@ def _places(context: Any, builder: Any, signature: Any, arguments: Any) -> list[
 
 
 @intrinsic
-def gather_couples(_: Any, array: Any, index: Any, offset: Any) -> Any:
+def gather_by_twos(_: Any, array: Any, index: Any, offset: Any) -> Any:
     """The two floats at each byte offset in `index[offset:offset + 8]`."""
 
     def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        couples = ir.VectorType(ir.DoubleType(), HALF)(None)
+        twos = ir.VectorType(ir.DoubleType(), HALF)(None)
         for k, place in enumerate(_places(context, builder, signature, arguments)):
-            couples = builder.insert_element(couples, read(builder, place, ir.DoubleType()), INT(k))
-        return builder.bitcast(couples, FLOATS)
+            twos = builder.insert_element(twos, read(builder, place, ir.DoubleType()), INT(k))
+        return builder.bitcast(twos, FLOATS)
 
     return VECTOR(array, index, types.int64), codegen
 
 
 @intrinsic
-def add_to_couples(_: Any, array: Any, index: Any, offset: Any, vector: Any) -> Any:
-    """Add to the floats that `gather_couples` reads. An offset may repeat."""
+def scatter_add_by_twos(_: Any, array: Any, index: Any, offset: Any, vector: Any) -> Any:
+    """Add to the floats that `gather_by_twos` reads. An offset may repeat."""
 
     def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         for k, place in enumerate(_places(context, builder, signature, arguments)):
@@ -136,7 +136,7 @@ def _look_up(builder: Any, table: Any, lanes: Any) -> Any:
 
 @intrinsic
 def add_squared_bytes(_: Any, array: Any, offset: Any, total: Any) -> Any:
-    """Add the squares of 16 bytes to the low half of a whole vector, a couple a lane."""
+    """Add the squares of 16 bytes to the low half of an int32 vector, two to each lane."""
 
     def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         x = read(builder, address(context, builder, array, *arguments[:2]), BYTES)
@@ -148,33 +148,33 @@ def add_squared_bytes(_: Any, array: Any, offset: Any, total: Any) -> Any:
 
 
 @intrinsic
-def keep_couples(
+def keep_by_twos(
     _: Any, x: Any, start: Any, count: Any, value: Any, index: Any, end: Any, first: Any
 ) -> Any:
-    """Of the 16 values in `x` from `start` on, keep the couples that are not zero. For bytes,
-    `count` may be less than 16.
+    """Copy `count` values of `x` from `start` on, by twos, dropping the twos that are all zero.
 
-    They go to `value` at `end`. Their byte offsets as floats, counted from `first`, go to `index`
-    at half of `end`. There must be room for eight couples. Returns how many values were kept.
+    They go to `value` at `end`, which needs room for 16. Their byte offsets as floats, counted from
+    `first`, go to `index` at half of `end`. `count` is 16, or for bytes up to 16. Returns how many
+    values were kept.
     """
 
     def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         source, source_at, size, values, indices, at, first_index = arguments
-        couple_type = ir.VectorType(ir.IntType(2 * x.dtype.bitwidth), HALF)
-        couples = read(builder, address(context, builder, x, source, source_at), couple_type)
+        twos_type = ir.VectorType(ir.IntType(2 * x.dtype.bitwidth), HALF)
+        twos = read(builder, address(context, builder, x, source, source_at), twos_type)
         all_but_signs = 0x7FFFFFFF7FFFFFFF if x.dtype == types.float32 else 0xFFFF
-        sizes = builder.and_(couples, couple_type([all_but_signs] * HALF))
-        keep = builder.icmp_unsigned("!=", sizes, couple_type(None))
+        sizes = builder.and_(twos, twos_type([all_but_signs] * HALF))
+        keep = builder.icmp_unsigned("!=", sizes, twos_type(None))
         mask = builder.zext(builder.bitcast(keep, ir.IntType(HALF)), at.type)
         wanted = builder.shl(at.type(1), builder.lshr(size, at.type(1)))
         mask = builder.and_(mask, builder.sub(wanted, at.type(1)))
         table = context.insert_const_bytes(builder.module, _KEPT_LANES, "kept_lanes")
         lanes = read(builder, builder.gep(table, [builder.mul(mask, mask.type(LANES))]), BYTES)
         if x.dtype == types.uint8:
-            kept = _look_up(builder, builder.bitcast(couples, BYTES), lanes)
+            kept = _look_up(builder, builder.bitcast(twos, BYTES), lanes)
         else:
             name = "llvm.experimental.vector.compress.v8i64"
-            kept = call(builder, name, couple_type, couples, keep, couple_type(ir.Undefined))
+            kept = call(builder, name, twos_type, twos, keep, twos_type(ir.Undefined))
         write(builder, address(context, builder, value, values, at), kept)
 
         index_type = ir.VectorType(ir.IntType(index.dtype.bitwidth), HALF)
@@ -190,14 +190,14 @@ def keep_couples(
 
 @intrinsic
 def store_low_bits(_: Any, array: Any, offset: Any, vector: Any) -> Any:
-    """Store the low 16 bits of 16 floats. Lanes k and k + 8 become a couple."""
+    """Store the low 16 bits of 16 floats. Lanes k and k + 8 become neighbours."""
 
     def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         bits = builder.bitcast(arguments[2], INTS)
         low, high = (shuffle(builder, bits, half) for half in (LOW, HIGH))
         low = builder.and_(low, low.type([0xFFFF] * HALF))
-        couples = builder.or_(low, builder.shl(high, high.type([16] * HALF)))
-        write(builder, address(context, builder, array, *arguments[:2]), couples)
+        twos = builder.or_(low, builder.shl(high, high.type([16] * HALF)))
+        write(builder, address(context, builder, array, *arguments[:2]), twos)
 
     return types.void(array, types.int64, vector), codegen
 
@@ -210,23 +210,23 @@ def _widen(builder: Any, x: Any, half: range) -> Any:
 
 
 @intrinsic
-def multiply_add_couple(
+def multiply_add_int16(
     _: Any, weights: Any, at: Any, values: Any, first: Any, lane: Any, total: Any
 ) -> Any:
-    """Add to `total` sixteen dot products: each int16 couple from `at` on with one of bytes.
+    """Add to `total` sixteen dot products, of every two int16 from `at` on with two bytes.
 
-    The bytes are those at `first + lane`. The couples of one `first` share most of the work.
+    The bytes are those at `first + lane`. Calls with the same `first` share most of the work.
     """
 
     def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         x = read(builder, address(context, builder, values, *arguments[2:4]), BYTES)
         x = _in_every_quarter(builder, x)
         widened = [_widen(builder, x, half) for half in (LOW, HIGH)]
-        couple = builder.bitcast(_pick(builder, widened, arguments[4]), _SHORTS)
+        two_bytes = builder.bitcast(_pick(builder, widened, arguments[4]), _SHORTS)
         shorts = read(builder, address(context, builder, weights, *arguments[:2]), _SHORTS)
         # LLVM finds one instruction for all of this, where there is one.
         wide = ir.VectorType(INT, 2 * LANES)
-        products = builder.mul(builder.sext(shorts, wide), builder.sext(couple, wide))
+        products = builder.mul(builder.sext(shorts, wide), builder.sext(two_bytes, wide))
         even, odd = (shuffle(builder, products, range(k, 2 * LANES, 2)) for k in (0, 1))
         return builder.add(arguments[5], builder.add(even, odd))
 

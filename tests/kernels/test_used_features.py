@@ -38,11 +38,11 @@ def test_features_without_a_place_count_only_towards_the_norm(normalize):
         pytest.param("fm-2", marks=pytest.mark.slow),
     ],
 )
-def test_singles_train_as_couples_do(name):
-    singles = UsedFeaturePacker(True, 0.1, USED, X.shape[1])(X, EVERY)
-    couples = SparsePacker(True, 0.1).from_csr(sparse.csr_array(X[:, USED]))
+def test_csr_rows_train_as_rows_by_twos_do(name):
+    csr = UsedFeaturePacker(True, 0.1, USED, X.shape[1])(X, EVERY)
+    by_twos = SparsePacker(True, 0.1).from_csr(sparse.csr_array(X[:, USED]))
     learner, found = make_entry(name, 0, Setup(len(USED) + 1, 0.1)).learner, []
-    for rows, is_sparse in ((singles, True), (couples, False)):
+    for rows, is_sparse in ((csr, True), (by_twos, False)):
         setup = Setup(len(USED) + 1, 0.1, sparse=is_sparse)
         state = learner.start(setup, ONE_PAIR)
         learner.train(
