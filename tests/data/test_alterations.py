@@ -12,7 +12,7 @@ from dospa.data.alterations import StreamOptions
 from dospa.data.source import BLOCK
 from dospa.data.store.reader import Store
 from dospa.data.stream import Stream
-from dospa.features.packed_block import PackedBlock, packed_bytes
+from dospa.features.packed_block import PackedBlock
 from dospa.features.raw import Raw
 from dospa.learners.one_vs_one import Pairs
 from dospa.report.provenance import repeat_command
@@ -109,8 +109,7 @@ def test_a_block_with_a_change_fits_its_memory(tmp_path):
     x[:, 460:] = 0
     options = StreamOptions(reshuffle=True, change={"at": 1000, "label_noise": 0.1})
     stream = Stream(Store.open(dospa.import_data(tmp_path / "s", x, y, x, y)), 2048, 0, options)
-    size, fetched = packed_bytes(stream, Raw()), stream.fetch(0, 2048, np.arange(10))
-    block = PackedBlock(stream, Raw(), np.zeros(2 * size, np.uint8))
+    block, fetched = PackedBlock(stream, Raw()), stream.fetch(0, 2048, np.arange(10))
     block.fill(fetched, Raw().packer(stream.source.info, {}))
     (batch,) = block.batches(0, 2048, Pairs.of(10), None)
     assert batch.rows.stop.max() <= len(batch.rows.value)

@@ -1,6 +1,5 @@
 import tracemalloc
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,11 +11,18 @@ from dospa.data.infimnist import mnist
 from dospa.data.infimnist.generator import Infimnist
 from dospa.data.source import BLOCK, PART, DataInfo, Fetched, Part, Source
 from dospa.data.stream import Stream
-from dospa.runs.engine.context import TaskContext
-from dospa.runs.engine.training import TrainResult, prepare, train
-from dospa.runs.plan import make_plan
+from dospa.models.select import load_models
 
 DIGITS = np.arange(10)
+
+
+@pytest.fixture
+def threads():
+    """A cluster in this process, whose worker sees what a test patches."""
+    quiet = {"dashboard_address": "127.0.0.1:0", "host": "127.0.0.1", "set_as_default": False}
+    size = {"n_workers": 1, "threads_per_worker": 1}
+    with Client(processes=False, protocol="tcp://", **size, **quiet) as client:
+        yield client
 
 
 def test_validation_holds_out_originals_with_all_their_deformations():
@@ -32,28 +38,23 @@ def test_validation_holds_out_originals_with_all_their_deformations():
 
 @pytest.mark.parametrize("features", ["pca", "gradient"])
 @pytest.mark.slow
-def test_no_test_or_validation_digit_reaches_training_or_fitting(monkeypatch, tmp_path, features):
+def test_no_test_or_validation_digit_reaches_training_or_fitting(
+    monkeypatch, tmp_path, threads, features
+):
     """Replace those digits with noise: not one bit of what is learned may change."""
     learners = ("dos-2", "linear/order=1", "svm/basis=16")
     keys = {"data": "infimnist", "examples": 130_000, "validation": 20_000, "pairs": "4-9"}
-    plan = make_plan(dospa.Spec(learners=learners, features=features, out=tmp_path / "run", **keys))
+    folders = (tmp_path / f"run{k}" for k in range(3))
 
     def learn(images):
         monkeypatch.setattr(mnist, "images", images.get)
-        setups = dict.fromkeys(learners, plan.setup)
-        seen = dict.fromkeys(learners, np.zeros(10, bool))
-        shared = plan.stream, None, plan.pairs, plan.spec.features
-        fitted, prepared = prepare(
-            TaskContext(*shared, {}, plan.entries, setups, seen), learners[-1:]
+        out = next(folders)
+        dospa.run(
+            learners=learners, features=features, out=out, report=False, cluster=threads, **keys
         )
-        setups = {n: replace(s, prepared=prepared.get(n, {})) for n, s in setups.items()}
-        context = TaskContext(*shared, fitted, plan.entries, setups, seen)
-        states = train(context, plan.partition(1)[0], TrainResult({}), 0, 130_000).states
-        return b"".join(
-            a.tobytes() for arrays in (fitted, *states.values()) for a in arrays.values()
-        )
+        return [(m.sha256(), [a.tobytes() for a in m.fitted.values()]) for m in load_models(out)]
 
-    held = plan.stream.read_evaluation(True, DIGITS, 0).position
+    held = Stream(Infimnist(), 130_000, 20_000).held_out
     images = {group: mnist.images(group).copy() for group in ("train", "test")}
     kept = np.setdiff1d(np.flatnonzero(mnist.labels("train") == 4), held)[0]
     expected, random = learn(images), np.random.default_rng(0)
@@ -94,7 +95,9 @@ def test_choosing_them_takes_no_memory_for_each_row(monkeypatch):
     assert peaks[1] - peaks[0] < 2**20 / 4  # a permutation takes 8 bytes a row
 
 
-def test_validation_reads_a_store_once_however_many_test_points(run, tmp_path, monkeypatch):
+def test_validation_reads_a_store_once_however_many_test_points(
+    run, tmp_path, monkeypatch, threads
+):
     x = np.random.default_rng(0).normal(size=(3 * BLOCK, 2)).astype(np.float32)
     y = (x[:, 0] > x[:, 1] ** 2).astype(int)
     store, reads, real = (
@@ -108,11 +111,7 @@ def test_validation_reads_a_store_once_however_many_test_points(run, tmp_path, m
         return real(stream, on_validation, classes, block)
 
     monkeypatch.setattr(Stream, "read_evaluation", read_evaluation)
-    quiet = {"dashboard_address": "127.0.0.1:0", "host": "127.0.0.1", "set_as_default": False}
-    with Client(
-        processes=False, protocol="tcp://", n_workers=1, threads_per_worker=1, **quiet
-    ) as threads:
-        results = run(data=store, validation=500, learners="dos-2,dos-2/seed=1", cluster=threads)
+    results = run(data=store, validation=500, learners="dos-2,dos-2/seed=1", cluster=threads)
     assert results.sizes["test_point"] > 5 and reads == {0: 1, 1: 1, 2: 1}
     held = np.sort(np.random.RandomState(0).permutation(len(x))[:500])
     predicted = dospa.predict(results.attrs["folder"], x[held], learner="dos-2").astype(int)
