@@ -6,23 +6,16 @@ import pytest
 from distributed import Client
 
 import dospa
+from dospa.cluster import open_pool
 from dospa.data import holdout
 from dospa.data.infimnist import mnist
 from dospa.data.infimnist.generator import Infimnist
 from dospa.data.source import BLOCK, PART, DataInfo, Fetched, Part, Source
 from dospa.data.stream import Stream
 from dospa.models.select import load_models
+from dospa.runs.plan import make_plan
 
 DIGITS = np.arange(10)
-
-
-@pytest.fixture
-def threads():
-    """A cluster in this process, whose worker sees what a test patches."""
-    quiet = {"dashboard_address": "127.0.0.1:0", "host": "127.0.0.1", "set_as_default": False}
-    size = {"n_workers": 1, "threads_per_worker": 1}
-    with Client(processes=False, protocol="tcp://", **size, **quiet) as client:
-        yield client
 
 
 def test_validation_holds_out_originals_with_all_their_deformations():
@@ -38,23 +31,27 @@ def test_validation_holds_out_originals_with_all_their_deformations():
 
 @pytest.mark.parametrize("features", ["pca", "gradient"])
 @pytest.mark.slow
-def test_no_test_or_validation_digit_reaches_training_or_fitting(
-    monkeypatch, tmp_path, threads, features
-):
+def test_no_test_or_validation_digit_reaches_training_or_fitting(monkeypatch, tmp_path, features):
     """Replace those digits with noise: not one bit of what is learned may change."""
     learners = ("dos-2", "linear/order=1", "svm/basis=16")
     keys = {"data": "infimnist", "examples": 130_000, "validation": 20_000, "pairs": "4-9"}
-    folders = (tmp_path / f"run{k}" for k in range(3))
+    plan = make_plan(dospa.Spec(learners=learners, features=features, out=tmp_path / "run", **keys))
+
+    monkeypatch.setattr(open_pool, "runs_here", lambda *_: True)  # where the digits are replaced
 
     def learn(images):
         monkeypatch.setattr(mnist, "images", images.get)
-        out = next(folders)
-        dospa.run(
-            learners=learners, features=features, out=out, report=False, cluster=threads, **keys
+        out = tmp_path / f"run{len(list(tmp_path.iterdir()))}"
+        dospa.run(learners=learners, features=features, out=out, report=False, **keys)
+        models = load_models(out)
+        return b"".join(
+            array.tobytes()
+            for fitted in models
+            for arrays in (fitted.fitted, fitted.prepared, fitted.arrays)
+            for array in arrays.values()
         )
-        return [(m.sha256(), [a.tobytes() for a in m.fitted.values()]) for m in load_models(out)]
 
-    held = Stream(Infimnist(), 130_000, 20_000).held_out
+    held = plan.stream.read_evaluation(True, DIGITS, 0).position
     images = {group: mnist.images(group).copy() for group in ("train", "test")}
     kept = np.setdiff1d(np.flatnonzero(mnist.labels("train") == 4), held)[0]
     expected, random = learn(images), np.random.default_rng(0)
@@ -95,9 +92,7 @@ def test_choosing_them_takes_no_memory_for_each_row(monkeypatch):
     assert peaks[1] - peaks[0] < 2**20 / 4  # a permutation takes 8 bytes a row
 
 
-def test_validation_reads_a_store_once_however_many_test_points(
-    run, tmp_path, monkeypatch, threads
-):
+def test_validation_reads_a_store_once_however_many_test_points(run, tmp_path, monkeypatch):
     x = np.random.default_rng(0).normal(size=(3 * BLOCK, 2)).astype(np.float32)
     y = (x[:, 0] > x[:, 1] ** 2).astype(int)
     store, reads, real = (
@@ -111,7 +106,11 @@ def test_validation_reads_a_store_once_however_many_test_points(
         return real(stream, on_validation, classes, block)
 
     monkeypatch.setattr(Stream, "read_evaluation", read_evaluation)
-    results = run(data=store, validation=500, learners="dos-2,dos-2/seed=1", cluster=threads)
+    quiet = {"dashboard_address": "127.0.0.1:0", "host": "127.0.0.1", "set_as_default": False}
+    with Client(
+        processes=False, protocol="tcp://", n_workers=1, threads_per_worker=1, **quiet
+    ) as threads:
+        results = run(data=store, validation=500, learners="dos-2,dos-2/seed=1", cluster=threads)
     assert results.sizes["test_point"] > 5 and reads == {0: 1, 1: 1, 2: 1}
     held = np.sort(np.random.RandomState(0).permutation(len(x))[:500])
     predicted = dospa.predict(results.attrs["folder"], x[held], learner="dos-2").astype(int)
