@@ -6,16 +6,10 @@ from typing import Any
 import numpy as np
 
 from dospa.data.matrices import Matrix
-from dospa.data.source import BLOCK, GROUPS, Group, count_blocks
+from dospa.data.source import BLOCK, CHUNK, GROUPS, Group, count_blocks
 from dospa.data.store import shards
-from dospa.data.store.reader import (
-    CHUNK,
-    CHUNKS_PER_BLOCK,
-    USED_FEATURES,
-    DamageError,
-    Store,
-    file_name,
-)
+from dospa.data.store.reader import USED_FEATURES, DamageError, Store, file_name
+from dospa.data.store.shards import CHUNKS_PER_BLOCK
 from dospa.storage import formats
 from dospa.storage.zarr_files import zarr_files
 
@@ -44,16 +38,16 @@ def begin(store: Store) -> None:
 
 
 def remove_arrays(store: Store) -> None:
-    """Make way in an unfinished store for other data, which may have another layout."""
+    """Empty an unfinished store before other data is written, which may have another layout."""
     arrays = [*store.columns, *store.sharded]
-    names = [file_name(g, a, block) for g, block in store.places for a in ("manifest", *arrays)]
+    names = [file_name(g, a, block) for g, block in store.block_ids for a in ("manifest", *arrays)]
     names += [f"{group}/{array}/zarr.json" for group in GROUPS for array in arrays]
     for name in [*names, USED_FEATURES, "used_features/zarr.json"]:
         store.folder.remove(name)
 
 
 def finished_length(store: Store) -> int:
-    """The training examples that the store had when it was last whole, or 0."""
+    """The training examples that the store had when it was last complete, or 0."""
     if store.complete:
         return store.n_train
     labels = store.folder.read_json("train/label/zarr.json")  # `begin` leaves this file
@@ -61,23 +55,20 @@ def finished_length(store: Store) -> int:
 
 
 def write_block(store: Store, group: Group, block: int, x: Matrix, label: np.ndarray) -> None:
-    """Write one block, given in stream order. Sorted by label, a pair reads only its own rows."""
+    """Write one block, given in stream order. Sorting by label lets readers skip classes."""
     order, compression = np.argsort(label, kind="stable"), store.compression
     columns = {"label": label[order], "position": order + block * BLOCK}
     if store.info.sparsity:
         x, size = x[order], store.block_entries // CHUNKS_PER_BLOCK
         columns["row_end"] = x.indptr[1:].astype(np.int64) + block * store.block_entries
-        sharded = {
-            array: [
-                shards.encode_entries(own[first : first + size], size, compression)
-                for first in range(0, x.nnz, size)
-            ]
-            for array, dtype in store.sharded.items()
-            for own in [getattr(x, array).astype(dtype, copy=False)]
-        }
+        sharded = {}
+        for array, dtype in store.sharded.items():
+            values = getattr(x, array).astype(dtype, copy=False)
+            slices = (values[first : first + size] for first in range(0, x.nnz, size))
+            sharded[array] = [shards.encode_entries(run, size, compression) for run in slices]
     else:
-        parts = (x[order[first : first + CHUNK]] for first in range(0, len(order), CHUNK))
-        sharded = {"x": [shards.encode_chunk(rows, CHUNK, compression) for rows in parts]}
+        slices = (x[order[first : first + CHUNK]] for first in range(0, len(order), CHUNK))
+        sharded = {"x": [shards.encode_chunk(rows, CHUNK, compression) for rows in slices]}
 
     files = {
         array: shards.encode_chunk(columns[array].astype(dtype), BLOCK, compression)
@@ -85,7 +76,7 @@ def write_block(store: Store, group: Group, block: int, x: Matrix, label: np.nda
     }
     crcs = [store.stamp(group, block), *map(shards.seal_of, files.values())]
     for array, chunks in sharded.items():
-        index = shards.encode_index(chunks, CHUNKS_PER_BLOCK)
+        index = shards.encode_index(chunks)
         files[array] = b"".join([*chunks, index])
         crcs += [*map(shards.seal_of, (index, *chunks)), *[0] * (CHUNKS_PER_BLOCK - len(chunks))]
     files["manifest"] = shards.seal(np.array(crcs, "<u4").tobytes())
@@ -98,7 +89,7 @@ def write_used_features(store: Store, used: np.ndarray) -> None:
 
 
 def finish(store: Store) -> None:
-    """Publish the arrays. One last write consolidates the metadata and marks the store whole."""
+    """Publish the arrays. One last write consolidates the metadata and marks it complete."""
     store = store.model_copy(update={"complete": True})
     files = zarr_files(lambda target: _describe_arrays(store, target))
     root = json.loads(files.pop("zarr.json"))

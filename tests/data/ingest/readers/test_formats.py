@@ -11,7 +11,7 @@ import pytest
 from scipy.io import savemat
 
 import dospa
-from dospa.data.ingest.readers.base import Layout, Request
+from dospa.data.ingest.readers.base import ReadOptions, Request
 from dospa.data.ingest.readers.formats import read_examples
 from dospa.data.ingest.readers.input_file import InputFile
 from dospa.data.ingest.readers.listing import find_files
@@ -201,7 +201,7 @@ REFUSED = {
         None,
         "quantity",
     ),
-    "many classes": ("".join(f"c{k} 1:1\n" for k in range(300)), None, "line 257.*256 classes"),
+    "IDs": ("".join(f"c{k} 1:1\n" for k in range(300)), None, "line 1 on.*300.*an ID"),
     "several problems": (
         CLEAN.replace("4.25", "1e99") + ",1,2,3\n",
         None,
@@ -275,7 +275,9 @@ def test_an_idx_file_past_four_gibibytes(tmp_path):
         file.seek(16 + (count - 1) * 784)  # leaves a hole, which takes no disk
         file.write(last.tobytes())
     seen = 0
-    for piece in read_examples(*find_files(tmp_path / "huge"), None, Request(Layout(), "optional")):
+    for piece in read_examples(
+        *find_files(tmp_path / "huge"), None, Request(ReadOptions(), "optional")
+    ):
         seen += len(piece.x)
         assert piece.x.nbytes < 2**22
     assert seen == count and not piece.x[-2].any()
