@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from dospa.data.source import BLOCK, Chunk, DataInfo
+from dospa.data.source import BLOCK, DataInfo, Part
 from dospa.errors import DospaError
 from dospa.settings import Count, Seed, Settings, suggest
 
@@ -102,8 +102,8 @@ class AlteredBlock:
             label = (label + is_wrong * shift.astype(int)) % len(classes)
         return label.astype(np.int16, copy=False)
 
-    def chunk(self, chunk: Chunk) -> Chunk:
+    def chunk(self, chunk: Part) -> Part:
         if not self.distribution.permute_features:
             return chunk
         order = self.options.random(Purpose.FEATURES).permutation(self.info.n_features)
-        return Chunk(lambda: chunk.make()[chunk.row].take(order, axis=1), np.arange(len(chunk.row)))
+        return Part(lambda: chunk.make()[chunk.row].take(order, axis=1), np.arange(len(chunk.row)))

@@ -94,10 +94,11 @@ class Examples:
         return self.x[self.row]
 
 
-class Chunk(NamedTuple):
-    """Up to 1,024 examples, `make()[row]`. For sparse data, `make` returns `SparseRows`.
+class Part(NamedTuple):
+    """A chunk of `Fetched`: up to 1,024 examples, `make()[row]`.
 
-    Chunks may share one buffer, which stays in the cache, so use each before making the next.
+    For sparse data, `make` returns `SparseRows`. Chunks may share one buffer, which stays in the
+    cache, so use each before making the next.
     """
 
     make: Callable[[], Matrix]
@@ -105,15 +106,12 @@ class Chunk(NamedTuple):
     lz4: np.ndarray | None = None  # the LZ4 stream that `make` decodes, for `pack_zero_runs`
 
 
-Part, PART = Chunk, CHUNK  # users' sources that override `fetch` import these names
-
-
 class Fetched(NamedTuple):
     """Some rows of a block, in any order. They have been read, but are decoded only on demand."""
 
     label: np.ndarray  # int16
     position: np.ndarray  # int64
-    parts: Iterator[Chunk]  # the chunks with their values, in the same order
+    parts: Iterator[Part]  # the chunks with their values, in the same order
 
     def stream_order(self) -> np.ndarray:
         # NumPy sorts 16-bit numbers in linear time, and they hold a position within a block.
@@ -194,7 +192,7 @@ class Source(Settings):
             )
         x, label = np.ascontiguousarray(x, info.dtype), label.astype(np.int16)
         row = np.flatnonzero(keep(label, position)) if keep else np.arange(len(x))
-        chunks = (Chunk(lambda: x, row[k : k + CHUNK]) for k in range(0, len(row), CHUNK))
+        chunks = (Part(lambda: x, row[k : k + CHUNK]) for k in range(0, len(row), CHUNK))
         return Fetched(label[row], position[row], chunks)
 
     def used_features(self) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from dospa.data.matrices import Matrix
-from dospa.data.source import MAX_FEATURES, Chunk, DataInfo
+from dospa.data.source import MAX_FEATURES, DataInfo, Part
 from dospa.errors import DospaError
 from dospa.kernels.rows import Rows
 from dospa.learners.base import Arrays, Setup
@@ -48,7 +48,7 @@ class Features(Settings):
         """The most values that are not zero in a block of so many rows."""
         return info.sparsity.block_entries if info.sparsity else rows * info.n_features
 
-    def pack_in_place(self, pack: Packer, chunk: Chunk, out: Rows, end: int) -> Rows | None:
+    def pack_in_place(self, pack: Packer, chunk: Part, out: Rows, end: int) -> Rows | None:
         """Pack a chunk straight into `out`, with its values from `end` on, or return None."""
         return None
 

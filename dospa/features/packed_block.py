@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dospa.data.source import BLOCK, CHUNK, Chunk, Fetched
+from dospa.data.source import BLOCK, CHUNK, Fetched, Part
 from dospa.data.stream import Stream
 from dospa.features.base import Features, Packer
 from dospa.kernels.rows import Rows, aligned_empty, padded
@@ -72,7 +72,7 @@ class PackedBlock:
             if not len(chosen):
                 continue
             with numbered(fetched.position[count:], AT_POSITION):
-                rows = self._features.pack_in_place(pack, Chunk(make, chosen, lz4), out, end)
+                rows = self._features.pack_in_place(pack, Part(make, chosen, lz4), out, end)
                 rows = rows or self._append(pack(make(), chosen), end)
             for name in _PER_ROW:
                 arrays[name][count : count + len(chosen)] = getattr(rows, name)

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from dospa.data.source import CHUNK, Chunk, DataInfo
+from dospa.data.source import CHUNK, DataInfo, Part
 from dospa.features.base import USED, Bias, Features, Packer
 from dospa.kernels.rows import Rows
 from dospa.kernels.zero_runs import pack_zero_runs
@@ -33,7 +33,7 @@ class Raw(Features):
             return np.float32, np.int32
         return info.dtype, index_type(info.n_features)
 
-    def pack_in_place(self, pack: Packer, chunk: Chunk, out: Rows, end: int) -> Rows | None:
+    def pack_in_place(self, pack: Packer, chunk: Part, out: Rows, end: int) -> Rows | None:
         make, chosen, lz4 = chunk
         if isinstance(pack, UsedFeaturePacker):
             return pack.pack_into(make(), chosen, out.take(slice(len(chosen))), end)

@@ -1,4 +1,4 @@
-"""What a learner trains on: a stretch of the stream, dealt out to the parts of a problem."""
+"""What a learner trains on: a stretch of the stream, with its rows for each part."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

@@ -53,7 +53,9 @@ def with_defaults(spec: Spec, source: Source) -> Spec:
         return spec
     features = parse_features(_features(info, kind, schema.n_numbers, examples))
     setup = (spec.features if "features" in given else features).setup(info)
-    n_weights = setup.width * len(make_problem(spec.multiclass, info.classes))  # of a linear model
+    n_weights = setup.width * len(
+        make_problem(None if spec.pairs else spec.multiclass, info.classes)
+    )  # of a linear model
     keys: dict[str, Any] = {"features": features, "learners": _learners(kind, n_weights)}
     keys["passes"] = min(_MOST_PASSES, ceil(_STEPS / examples))
     if n_weights > _SLOW_TO_SCORE:

@@ -95,7 +95,10 @@ class Tally:
         labels = np.concatenate([tally.labels for tally in tallies])
         votes = np.concatenate([tally.votes for tally in tallies], axis=-1)
         return cls(
-            tallies[0].parts, labels, votes, np.sum([t.part_errors for t in tallies], 0, np.int32)
+            tallies[0].parts,
+            labels,
+            votes,
+            np.sum([t.part_errors for t in tallies], axis=0).astype(np.int32),
         )
 
     def add(self, numbers: np.ndarray, other: "Tally") -> None:

@@ -10,7 +10,7 @@ from dospa.cluster import open_pool
 from dospa.data import holdout
 from dospa.data.infimnist import mnist
 from dospa.data.infimnist.generator import Infimnist
-from dospa.data.source import BLOCK, PART, DataInfo, Fetched, Part, Source
+from dospa.data.source import BLOCK, CHUNK, DataInfo, Fetched, Part, Source
 from dospa.data.stream import Stream
 from dospa.models.select import load_models
 from dospa.runs.plan import make_plan
@@ -126,7 +126,7 @@ def test_a_source_may_override_fetch_with_the_documented_names():
             return DataInfo(identity="ramp", description="ramp", **sizes)
 
         def length(self, group):
-            return PART
+            return CHUNK
 
         def fetch(self, group, block, keep=None):
             position = self.positions(group, block)
@@ -134,5 +134,5 @@ def test_a_source_may_override_fetch_with_the_documented_names():
             row = np.flatnonzero(keep(label, position))
             return Fetched(label[row], position[row], parts=iter([Part(lambda: x, row)]))
 
-    ((*_, examples),) = Stream(Ramp(), PART).read(0, PART, np.array([1]))
-    assert examples.in_order().ravel().tolist() == list(range(1, PART, 2))
+    ((*_, examples),) = Stream(Ramp(), CHUNK).read(0, CHUNK, np.array([1]))
+    assert examples.in_order().ravel().tolist() == list(range(1, CHUNK, 2))

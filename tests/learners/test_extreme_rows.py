@@ -82,7 +82,7 @@ def test_a_run_names_a_row_that_is_too_long(run, tmp_path, layout, kind):
     store = dospa.import_data(tmp_path / "long", with_row(1e20), Y, layout=layout)
     x = sparse.csr_array(Store.open(store).read("train", 0).in_order())
     with pytest.raises(dospa.DospaError, match=f"position {x.sum(axis=1).argmax()} is longer"):
-        run(data=store, **raw)
+        run(data=store, **raw | {"passes": 5})  # later ones are shuffled, and read ahead
     results = run(data=dospa.import_data(tmp_path / "plain", X, Y, layout=layout), **raw)
     with pytest.raises(dospa.DospaError, match=f"position {ROW} of those to be scored is longer"):
         dospa.predict(results.attrs["folder"], with_row(1e20))

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import AfterValidator, Field, model_validator
 
 from dospa.data.infimnist import mnist
-from dospa.data.source import CHUNK, Chunk, DataInfo, Fetched, Group, RowFilter, Source
+from dospa.data.source import CHUNK, DataInfo, Fetched, Group, Part, RowFilter, Source
 from dospa.errors import DospaError
 from dospa.kernels.infimnist import MARGIN, N_FIELDS, N_TEST, N_TRAIN, PIXELS, SIDE, make_digits
 from dospa.kernels.rows import aligned_empty
@@ -112,10 +112,10 @@ class Infimnist(Generator, Source):
             kept = keep(label, position)
             position, label = position[kept], label[kept]
 
-        def chunk(chosen: np.ndarray) -> Chunk:
+        def chunk(chosen: np.ndarray) -> Part:
             if group == "test":
-                return Chunk(functools.partial(mnist.images, group), chosen)
-            return Chunk(
+                return Part(functools.partial(mnist.images, group), chosen)
+            return Part(
                 functools.partial(self.digits, chosen, out[: len(chosen)]), np.arange(len(chosen))
             )
 

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from dospa.data.matrices import SparseRows
-from dospa.data.source import Chunk
+from dospa.data.source import Part
 
 Decoded = Iterator[tuple[int, np.ndarray]]  # stored chunks with their numbers, rising
 
@@ -45,8 +45,8 @@ def sparse_chunks(
     dtype: str,
     data: Decoded,
     indices: Decoded,
-) -> Iterator[Chunk]:
-    """A `Chunk` for each group of rows. Each can be made only once, and they must go in order."""
+) -> Iterator[Part]:
+    """A `Part` for each group of rows. Each can be made only once, and they must go in order."""
     arrays = _Entries(data, size, dtype), _Entries(indices, size, "int32")
 
     def make(first: int, last: int) -> SparseRows:
@@ -54,4 +54,4 @@ def sparse_chunks(
         values, columns = (array.between(int(starts[0]), int(starts[-1])) for array in arrays)
         return SparseRows(values, columns, (starts - starts[0]).astype(np.int32))
 
-    return (Chunk(partial(make, group[0], group[-1]), group - group[0]) for group in rows)
+    return (Part(partial(make, group[0], group[-1]), group - group[0]) for group in rows)

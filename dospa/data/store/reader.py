@@ -18,10 +18,10 @@ from dospa.data.source import (
     BLOCK,
     CHUNK,
     GROUPS,
-    Chunk,
     DataInfo,
     Fetched,
     Group,
+    Part,
     RowFilter,
     Source,
     count_blocks,
@@ -263,20 +263,20 @@ class BlockReader:
             for view in [np.frombuffer(content, np.uint8)[index[number][0] - index[run[0]][0] :]]
         )
 
-    def dense_chunks(self, rows: dict[int, np.ndarray]) -> Iterator[Chunk]:
+    def dense_chunks(self, rows: dict[int, np.ndarray]) -> Iterator[Part]:
         """`rows` has the wanted rows of the block, by the number of their chunk."""
         store = self._store
         x = np.empty((CHUNK, store.info.n_features), store.info.dtype)
 
-        def chunk(number: int, compressed: tuple[Buffer, np.ndarray]) -> Chunk:
+        def chunk(number: int, compressed: tuple[Buffer, np.ndarray]) -> Part:
             content, view = compressed
             make = partial(shards.decode_chunk, content, x, store.compression)
             stream = shards.lz4_stream(view, len(content), x.size)
-            return Chunk(make, rows[number] - number * CHUNK, stream)
+            return Part(make, rows[number] - number * CHUNK, stream)
 
         return map(chunk, rows, self.compressed("x", list(rows)))
 
-    def sparse_chunks(self, rows: dict[int, np.ndarray]) -> Iterator[Chunk]:
+    def sparse_chunks(self, rows: dict[int, np.ndarray]) -> Iterator[Part]:
         store, groups = self._store, list(rows.values())
         size = store.block_entries // CHUNKS_PER_BLOCK
         indptr = np.append(0, self._columns["row_end"] - self._block * store.block_entries)

@@ -8,12 +8,14 @@ import threading
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
 from typing import Self
 
 import numpy as np
 
 from dospa.data.source import Fetched
 from dospa.errors import DospaError
+from dospa.features.base import Packer
 from dospa.features.packed_block import PackedBlock
 from dospa.runs.engine.context import TaskContext, Usage
 
@@ -34,7 +36,7 @@ class BlockCache:
         self._ranges = list(self._stream.ranges(start, stop))
         self._readers_left = [readers] * len(self._ranges)
         self._room = room  # for so many more blocks
-        self._ready: dict[int, PackedBlock] = {}
+        self._ready: dict[int, PackedBlock | DospaError] = {}
         self._fetches: deque[Future[Fetched]] = deque()
         self._n_claimed, self._is_closed = 0, False
         self._changed = threading.Condition()
@@ -75,26 +77,36 @@ class BlockCache:
                 self._changed.wait()
         raise DospaError("the task was stopped")
 
+    def _make(self, fetch: Future[Fetched], pack: Packer) -> PackedBlock | DospaError:
+        """An error waits for its turn, so that the run names the first fault in the stream."""
+        try:
+            block = self._spare.pop()
+        except IndexError:
+            block = PackedBlock(self._stream, self._context.features)
+        try:
+            block.fill(fetch.result(), pack)
+        except DospaError as error:
+            return error
+        return block
+
     def blocks(self, usage: Usage) -> Iterator[tuple[int, int, PackedBlock]]:
         """Yield each range of positions with its block, which is valid until the next."""
-        context, pack = self._context, None
+        packer = cache(self._context.packer)
         for needed, (low, high) in enumerate(self._ranges):
             with usage.timing("wait"):
                 while claim := self._claim(needed):
                     with usage.timing("read"):
-                        try:
-                            block = self._spare.pop()
-                        except IndexError:
-                            block = PackedBlock(self._stream, context.features)
-                        pack = pack or context.packer()
-                        block.fill(claim[1].result(), pack)
+                        made = self._make(claim[1], packer())
                     with self._changed:
-                        self._ready[claim[0]] = block
+                        self._ready[claim[0]] = made
                         self._changed.notify_all()
-            yield low, high, self._ready[needed]
+            if isinstance(block := self._ready[needed], DospaError):
+                raise block
+            yield low, high, block
             with self._changed:
                 self._readers_left[needed] -= 1
                 if not self._readers_left[needed]:
-                    self._spare.append(self._ready.pop(needed))
+                    del self._ready[needed]
+                    self._spare.append(block)
                     self._room += 1
                     self._changed.notify_all()

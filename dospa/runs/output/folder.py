@@ -8,7 +8,7 @@ from dospa.data.store.reader import Store
 from dospa.errors import DospaError
 from dospa.runs.output.learner_files import FittedModel
 from dospa.runs.output.manifest import RunManifest
-from dospa.runs.output.saved import file_name, list_files, read_file
+from dospa.runs.output.saved import SavedLearners, file_name, list_files, read_file
 from dospa.runs.spec import OWN_STORE
 from dospa.settings import PathLike
 from dospa.storage import formats
@@ -73,8 +73,11 @@ class RunFolder:
                 f"{self.folder} holds a different run: {'; '.join(differences)}."
                 " Choose another --out"
             )
-        has_models = {file_name("model", name) for name in new.spec.learners} <= files
-        is_done = has_models and earlier.is_finished_with(new) and earlier.is_published
+        # A kill may have come before the last models got their plain names.
+        models = (
+            SavedLearners(self.folder, earlier).names(FittedModel, n) for n in new.spec.learners
+        )
+        is_done = earlier.is_finished_with(new) and all(names[0] in files for names in models)
         return earlier if is_done else earlier.revised_to(new)
 
     def certificates(self, manifest: RunManifest) -> list[dict[str, Any]]:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -88,11 +87,6 @@ class RunManifest(RunUsage):
     @property
     def succeeded(self) -> bool:
         return self.finished and not self.failures
-
-    @property
-    def is_published(self) -> bool:
-        """Whether no model of this length still waits to become `models/NAME`."""
-        return not any(re.match(rf"models/.*@{self.length}\b", name) for name in self.files)
 
     @property
     def result(self) -> "RunManifest | None":

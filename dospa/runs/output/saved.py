@@ -24,6 +24,7 @@ from dospa.storage.folder import Folder
 _SUFFIX = ".safetensors"
 _LONGEST_STEM = 150
 _NEW_NAME = re.compile(r"(.+@(\d+)-[0-9a-f]{16})(\.\d+)?\.safetensors")
+_ENDING = re.compile(r"[\w-]+\.safetensors")  # so that no manifest can name a file elsewhere
 _REQUESTS_AT_ONCE = 16
 File = TypeVar("File", bound=LearnerFile)
 
@@ -74,8 +75,9 @@ class SavedLearners:
     def names(self, kind: type[LearnerFile], learner: str) -> list[str]:
         """Of the learner's files that may exist, the latest first."""
         plain = file_name(kind.kind, learner)
-        listed = re.compile(re.escape(plain.removesuffix(_SUFFIX)) + r"@[\w-]+\.safetensors")
-        return [*filter(listed.fullmatch, self.manifest.files[::-1]), plain]
+        start = plain.removesuffix(_SUFFIX) + "@"
+        listed = (name for name in reversed(self.manifest.files) if name.startswith(start))
+        return [*(name for name in listed if _ENDING.fullmatch(name, len(start))), plain]
 
     def read(self, kind: type[File], learner: str) -> Iterator[File]:
         wanted = next((entry for entry in self.manifest.learners if entry.name == learner), None)
