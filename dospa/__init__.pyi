@@ -2,7 +2,6 @@ from .api import dry_run as dry_run
 from .api import inspect as inspect
 from .api import regret as regret
 from .api import run as run
-from .api import write_report as write_report
 from .cluster.connect import connect as connect
 from .data.export import export as export
 from .data.ingest.importing import import_data as import_data
@@ -41,6 +40,7 @@ from .report.escaping import spreadsheet_safe as spreadsheet_safe
 from .report.figures.plotting import figure_data as figure_data
 from .report.figures.plotting import plot as plot
 from .report.listing import list_runs as list_runs
+from .report.page.writer import write_report as write_report
 from .runs.output.results_file import load_results as load_results
 from .runs.output.summary import summarize as summarize
 from .runs.spec import Spec as Spec

@@ -1,6 +1,6 @@
-"""The calls that join several folders of the package: running, reporting and inspecting."""
+"""The calls that join several folders of the package: running, regret and inspecting."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import xarray as xr
@@ -15,13 +15,12 @@ from dospa.models.merge import merge_seeds
 from dospa.models.previews import previews
 from dospa.models.ranking import rank_examples
 from dospa.models.regret import measure_regret
-from dospa.models.select import as_paths
 from dospa.models.starting import SavedStart
 from dospa.models.strongest import strongest_features
 from dospa.notebook import NotebookProgress, kernel_shell
 from dospa.progress import Event, Progress, ignore, warn
 from dospa.report.of_run import RunReport
-from dospa.runs.output.folder import REPORT, RunFolder
+from dospa.runs.output.folder import RunFolder
 from dospa.runs.output.regret_file import write_regret
 from dospa.runs.output.results_file import load_results
 from dospa.runs.output.summary import summarize
@@ -30,7 +29,7 @@ from dospa.runs.plan import Plan, make_plan
 from dospa.runs.session import Analysis, TrainedRun, execute, require_resources
 from dospa.runs.spec import Spec
 from dospa.settings import PathLike
-from dospa.storage.folder import Folder, folder_and_name
+from dospa.storage.folder import Folder
 from dospa.storage.lock import locked
 
 SpecLike = Spec | PathLike | None
@@ -149,54 +148,6 @@ def _finished(plan: Plan, report: bool, progress: Progress) -> xr.Dataset:
     return results.assign_attrs(folder=plan.folder.url)
 
 
-def write_report(
-    runs: PathLike | Iterable[PathLike],
-    out: PathLike | None = None,
-    *,
-    learners: Sequence[str] | None = None,
-    pairs: Sequence[str] | None = None,
-    models: Sequence[str] | None = None,
-    labels: Mapping[str, str] | None = None,
-    width: float | str | None = None,
-    pdf: bool = False,
-    latest: bool = False,
-    progress: Progress = ignore,
-) -> str:
-    """Write the report of one run, or a comparison of several.
-
-    The page's notes on unfinished runs and differing data are also issued as warnings.
-
-    Args:
-        runs: A run's folder, or a list of them.
-        out: The page. By default the run's `report.html`, or `comparison.html` here.
-        learners: Only these, in this order. The name of a family chooses all its seeds.
-        pairs: Only these, such as `["4-9"]`. Their errors are then pooled.
-        models: Only these, such as `["last", "average"]`.
-        labels: Text to show for the names of runs, learners and models.
-        width: Of the figures, in inches or as text such as `"84mm"`. By default 4.8 inches.
-        pdf: Whether to write every figure as PDF too.
-        latest: As for `load_results`.
-        progress: A function that also receives the warnings.
-
-    Returns:
-        Where the page is.
-    """
-    from dospa.report.figures import canvas  # matplotlib is slow to import
-    from dospa.report.page import notes, writer
-    from dospa.report.results.loading import select
-
-    inches, folders = canvas.WIDTH if width is None else canvas.parse_width(width), as_paths(runs)
-    selection = select(
-        folders, latest, learners=learners, pairs=pairs, models=models, labels=labels
-    )
-    default = Folder.at(folders[0]).path(REPORT) if len(folders) == 1 else "comparison.html"
-    parent, name = folder_and_name(out or default)
-    writer.write_report(selection, parent, name, is_running=False, width=inches, pdf=pdf)
-    for note in notes.notes(selection):
-        warn(note, progress)
-    return parent.path(name)
-
-
 def regret(
     run: PathLike,
     *,
@@ -229,6 +180,8 @@ def regret(
     found = measure_regret(run, learners, model, against, cluster, workers, progress)
     if save:
         write_regret(Folder.at(run), found)
+        from dospa.report.page.writer import write_report  # matplotlib is slow to import
+
         write_report(run)
     return found
 

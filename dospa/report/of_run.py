@@ -43,7 +43,7 @@ class RunReport:
         from dospa.report.results.loading import select
 
         selection = select(results.assign_attrs(folder=self._folder.url))
-        writer.write_report(selection, self._folder, REPORT, is_running=is_running)
+        writer.write_page(selection, self._folder, REPORT, is_running=is_running)
         self._says_running = is_running
 
     def update(self, results_so_far: Callable[[], xr.Dataset]) -> None:
