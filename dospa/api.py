@@ -1,4 +1,4 @@
-"""The calls that join several folders of the package: running, reporting and inspecting."""
+"""The public calls that combine several subpackages: running, reporting and inspecting."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -12,8 +12,8 @@ from dospa.models.certificates import certify_pairs
 from dospa.models.importance import column_importance
 from dospa.models.merge import merge_seeds
 from dospa.models.previews import previews
-from dospa.models.ranking import rank_examples
 from dospa.models.regret import measure_regret
+from dospa.models.roc import roc_curves
 from dospa.models.select import as_paths
 from dospa.models.starting import SavedStart
 from dospa.models.strongest import strongest_features
@@ -36,7 +36,7 @@ SpecLike = Spec | PathLike | None
 
 
 def _optional(analysis: Analysis) -> Analysis:
-    """For one that calls users' code, whose faults must not cost the run its results."""
+    """Turn a failure into a warning, so that an error in a user's learner loses no results."""
 
     def attempt(run: TrainedRun) -> dict[str, Any]:
         try:
@@ -48,18 +48,19 @@ def _optional(analysis: Analysis) -> Analysis:
     return attempt
 
 
-_OPTIONAL = previews, merge_seeds, rank_examples, strongest_features, column_importance
+_OPTIONAL = previews, merge_seeds, roc_curves, strongest_features, column_importance
 ANALYSES = (*map(_optional, _OPTIONAL), certify_pairs)
 
 
 def _resolve(
     loaded: Spec, cluster: Cluster, keys: dict[str, Any]
 ) -> tuple[Plan, Target, SavedStart]:
-    workers = None if cluster is not None and keys.get("workers") is None else loaded.workers
-    # Where the caller says to run replaces where the spec says, in either form.
-    if cluster is None and keys.get("workers") is None:
-        cluster = loaded.cluster
-    target, start = Target(cluster, workers), SavedStart(loaded.start_from)
+    # The caller's `workers` or `cluster` replaces both of those keys of the spec.
+    if keys.get("workers") is not None:
+        target = Target(cluster, loaded.workers)
+    else:
+        target = Target(loaded.cluster, loaded.workers) if cluster is None else Target(cluster)
+    start = SavedStart(loaded.start_from)
     plan = make_plan(start.complete(loaded))
     start.check(plan)
     return plan, target, start
@@ -96,8 +97,8 @@ def run(
 
     Args:
         spec: A `Spec`, or the path of a TOML file.
-        cluster: A `distributed.Client`, a scheduler's address or file, or a profile. By default a
-            local cluster is started.
+        cluster: A `distributed.Client`, a scheduler's address or file, or a profile. By default the
+            run uses this machine's cores.
         report: Whether to write `report.html` in the run's folder, and keep it up to date.
         progress: A function that receives `(text, done, total)` tuples. By default a notebook
             shows a bar, and a script shows nothing.
@@ -136,7 +137,7 @@ def run(
 
 
 def _finished(plan: Plan, report: bool, progress: Progress) -> xr.Dataset:
-    """This takes no lock, and works in a folder that cannot be written."""
+    """The results of a complete run. This takes no lock, so the folder may be read-only."""
     progress(Event("This run is already complete"))
     results = load_results(plan.folder.url)
     if report:
@@ -203,7 +204,7 @@ def regret(
     workers: int | None = None,
     progress: Progress = ignore,
 ) -> xr.Dataset:
-    """Set a run's learners against fixed models on the same stream, over time.
+    """Compare a run's learners with fixed models on the same stream, over time.
 
     Each regret is a lower bound on that against the best fixed model.
 
@@ -219,9 +220,9 @@ def regret(
 
     Returns:
         Cumulative `hinge_loss`, `comparator_loss`, `regret`, `mistakes` and `comparator_mistakes`,
-        by learner, pair and point.
+        by `learner`, `pair` and `point`. One-vs-rest has `part` in place of `pair`.
     """
-    found = measure_regret(run, learners, model, against, cluster, workers, progress)
+    found = measure_regret(run, learners, model, against, Target(cluster, workers), progress)
     if save:
         write_regret(Folder.at(run), found)
         write_report(run)

@@ -23,14 +23,15 @@ from dospa.settings import PathLike, Settings
 
 Pair = tuple[int, int]
 TOLERANCE = 1e-12  # of `residual`
-# A small pool is quick, and enough for most pairs. One that holds out this long gets a larger one.
-_FEW_NEWCOMERS, _MANY_NEWCOMERS, _STUBBORN_FROM = 600, 2000, 2**20
+# Examples added to the pool per stretch. Few are quick and enough for most pairs, so more are
+# added only if the search goes past this position.
+_FEW_ADDED, _MANY_ADDED, _MANY_FROM = 600, 2000, 2**20
 # A short stream is searched again until it has had this many passes, or this many positions.
 _MAX_PASSES, _MAX_REVISITED = 30, 4_000_000
 
 
 class Certificate(Settings):
-    """With no positions it says only that none was found, never that the pair is separable."""
+    """Empty `positions` mean that no proof was found, not that the pair is separable."""
 
     pair: Pair
     searched: int  # stream positions
@@ -81,7 +82,7 @@ def search(stream: Stream, pair: Pair) -> Certificate:
     positions, signed = np.zeros(0, np.int64), np.zeros((0, len(plane)))
     searched = 0
     for start, stop in _stretches(length):
-        count = _MANY_NEWCOMERS if stop > _STUBBORN_FROM else _FEW_NEWCOMERS
+        count = _MANY_ADDED if stop > _MANY_FROM else _FEW_ADDED
         new_positions, new_signed = _most_wrong(stream, pair, start, stop, plane, count)
         searched = max(searched, stop)
         if (new_signed @ plane > 0).all():
@@ -92,9 +93,8 @@ def search(stream: Stream, pair: Pair) -> Certificate:
         signed = np.concatenate([signed, new_signed])[first]
         scale = np.abs(signed).max(axis=0)
         system = np.vstack([signed.T[scale > 0] / scale[scale > 0, None], np.ones(len(signed))])
-        weights, _ = nnls(
-            system, np.eye(1, len(system), len(system) - 1)[0], maxiter=100 * len(signed)
-        )
+        goal = np.append(np.zeros(len(system) - 1), 1)  # Σ λ y z = 0, and Σ λ = 1
+        weights, _ = nnls(system, goal, maxiter=100 * len(signed))
         weights, used = weights / weights.sum(), np.flatnonzero(weights)
         if (residual := _residual(signed[used], weights[used])) <= TOLERANCE:
             proof = {"positions": positions[used].tolist(), "weights": weights[used].tolist()}
@@ -111,11 +111,11 @@ def holds(stream: Stream, certificate: Certificate) -> bool:
     if not len(positions) or positions.min() < 0 or positions.max() >= stream.source_length:
         return False
     source, blocks = stream.source, np.unique(positions // BLOCK).tolist()
-    parts = [source.read("train", block, lambda _, at: np.isin(at, positions)) for block in blocks]
-    label = np.concatenate([part.label for part in parts])
-    signed = _signed(np.concatenate([part.in_order() for part in parts]), label, certificate.pair)
+    read = [source.read("train", block, lambda _, at: np.isin(at, positions)) for block in blocks]
+    label = np.concatenate([examples.label for examples in read])
+    signed = _signed(np.concatenate([e.in_order() for e in read]), label, certificate.pair)
     return bool(
-        np.array_equal(positions, np.concatenate([part.position for part in parts]))
+        np.array_equal(positions, np.concatenate([examples.position for examples in read]))
         and weights.shape == positions.shape
         and np.isin(label, certificate.pair).all()
         and weights.min() >= 0
@@ -125,22 +125,21 @@ def holds(stream: Stream, certificate: Certificate) -> bool:
 
 
 def _load(run: RunFolder, manifest: RunManifest) -> dict[Pair, Certificate]:
-    found = (
-        Certificate.parse(c, f"a certificate of {run.folder}") for c in run.certificates(manifest)
-    )
+    where = f"a certificate of {run.folder}"
+    found = (Certificate.parse(stored, where) for stored in run.certificates(manifest))
     return {certificate.pair: certificate for certificate in found}
 
 
 def certify_pairs(run: TrainedRun) -> dict[str, Any]:
-    """An analysis: search each pair that has no answer yet, if the spec asks for certificates."""
+    """If the spec asks for certificates, search the undecided pairs and give result variables."""
     if not run.plan.spec.certificates:
         return {}
     folder, stream, pairs = run.folder, run.plan.stream, list(run.plan.problem)
     length = min(stream.length, stream.source_length)
-    # What a longer, unfinished request found may lie past this run's end.
+    # A longer, unfinished request may have saved certificates that use examples past the end.
     known = {pair: c for pair, c in _load(folder, run.manifest).items() if c.searched <= length}
-    settled = {pair for pair, c in known.items() if c.positions or c.searched == length}
-    open_pairs = [pair for pair in pairs if pair not in settled]
+    decided = {pair for pair, c in known.items() if c.positions or c.searched == length}
+    open_pairs = [pair for pair in pairs if pair not in decided]
     what = "certifying the pair of classes {0[0]} and {0[1]}".format
     for done, (pair, found) in enumerate(run.pool.map(search, stream, open_pairs, what), 1):
         known[pair] = found

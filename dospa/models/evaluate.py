@@ -1,7 +1,8 @@
-"""Scoring saved models on a store or a stream of any size, a block a task."""
+"""Scoring saved models on a store or a stream of any size."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 
 import numpy as np
@@ -10,7 +11,6 @@ import xarray as xr
 from dospa.cluster.connect import Cluster, Target
 from dospa.cluster.open_pool import open_pool
 from dospa.cluster.pool import Pool
-from dospa.cluster.preflight import Check
 from dospa.data.source import DataInfo, Group, Source, count_blocks, require_group
 from dospa.data.sources import checks_to_read, open_source
 from dospa.errors import DospaError
@@ -18,14 +18,14 @@ from dospa.models.select import as_paths, load_models
 from dospa.progress import Progress, ignore
 from dospa.runs.engine.mistakes import count_mistakes
 from dospa.runs.output.learner_files import FittedModel
-from dospa.runs.output.results import MISSING, text
+from dospa.runs.output.results import MISSING, rate, text
 from dospa.runs.plan import STEP_SECONDS
 from dospa.runs.scoring import EvaluationSet
 from dospa.runs.session import checks_to_import
 from dospa.settings import PathLike
 
 
-def _require_fit(fitted: FittedModel, info: DataInfo) -> None:
+def _require_compatible(fitted: FittedModel, info: DataInfo) -> None:
     if difference := fitted.info.column_difference(info):
         raise DospaError(
             f"{fitted.name} was trained on {difference};"
@@ -43,17 +43,22 @@ def _require_fit(fitted: FittedModel, info: DataInfo) -> None:
         )
 
 
-def checks_to_score(models: Iterable[FittedModel], source: Source) -> Callable[[], list[Check]]:
-    return lambda: checks_to_import(fitted.entry for fitted in models) + checks_to_read(source)
-
-
-def scoring_seconds(models: Iterable[FittedModel], examples: int) -> float:
-    """Roughly one core's time. It is infinite for a learner whose threads would take turns."""
-    return examples * sum(
-        fitted.entry.learner.step_cost(fitted.setup) * len(fitted.problem) * STEP_SECONDS
-        if fitted.entry.learner.releases_gil
-        else math.inf
-        for fitted in models
+def scoring_pool(
+    models: Collection[FittedModel],
+    source: Source,
+    target: Target,
+    tasks: int,
+    progress: Progress,
+    examples: float = math.inf,
+) -> AbstractContextManager[Pool]:
+    """Workers that can import the models' learners and read the source."""
+    entries = [fitted.entry for fitted in models]
+    cost = sum(f.entry.learner.step_cost(f.setup) * len(f.problem) for f in models)
+    # A learner that holds the GIL needs worker processes, however small the job is.
+    is_parallel = all(entry.learner.releases_gil for entry in entries)
+    seconds = examples * cost * STEP_SECONDS if is_parallel else math.inf
+    return open_pool(
+        target, tasks, lambda: checks_to_import(entries) + checks_to_read(source), progress, seconds
     )
 
 
@@ -61,17 +66,16 @@ def count_errors(learners: dict[str, FittedModel], data: EvaluationSet, pool: Po
     """`mistakes` and `error` by learner and model, out of `size`."""
     models = list(dict.fromkeys(m for fitted in learners.values() for m in fitted.entry.models))
     totals = count_mistakes(learners, data, pool)
+    sizes = np.array([total[0] for total in totals.values()])
     mistakes = np.full((len(totals), len(models)), MISSING)
     for row, (name, fitted) in zip(mistakes, learners.items(), strict=True):
         row[[models.index(model) for model in fitted.entry.models]] = totals[name][1:]
     variables = {
         "mistakes": (("learner", "model"), mistakes),
-        "size": ("learner", [total[0] for total in totals.values()]),
+        "size": ("learner", sizes),
+        "error": (("learner", "model"), rate(mistakes, sizes[:, None])),
     }
-    scores = xr.Dataset(variables, {"learner": text(learners), "model": text(models)})
-    return scores.assign(
-        error=scores.mistakes.where(scores.mistakes >= 0) / scores["size"].where(scores["size"] > 0)
-    )
+    return xr.Dataset(variables, {"learner": text(learners), "model": text(models)})
 
 
 def evaluate(
@@ -91,9 +95,8 @@ def evaluate(
         data: The path or URL of a store, `"infimnist"`, or a source's `module:Class`.
         group: Whether to score the `"test"` or the `"train"` examples. The group must end.
         learners: The names of the learners to score, by default all. A name also selects its seeds.
-        cluster: A `distributed.Client`, a scheduler's address or file, or a `.toml` profile.
-        workers: How many local workers to start, in place of a `cluster`. By default, up to one
-            for each core.
+        cluster: Where to compute, as for `run`.
+        workers: The number of local worker processes, in place of a `cluster`.
         progress: A function that is called with each progress event.
 
     Returns:
@@ -111,10 +114,9 @@ def evaluate(
         for fitted in load_models(path, learners)
     }
     for fitted in found.values():
-        _require_fit(fitted, source.info)
+        _require_compatible(fitted, source.info)
     examples = EvaluationSet(source.info, partial(source.read, group), range(count_blocks(length)))
-    tasks, checks = len(examples.blocks) * len(found), checks_to_score(found.values(), source)
-    seconds = scoring_seconds(found.values(), length)
-    with open_pool(Target(cluster, workers), tasks, checks, progress, seconds) as pool:
+    target, tasks = Target(cluster, workers), len(examples.blocks) * len(found)
+    with scoring_pool(found.values(), source, target, tasks, progress, length) as pool:
         scores = count_errors(found, examples, pool)
     return scores.assign_attrs(group=group, source=source.info.description)

@@ -14,7 +14,7 @@ from dospa.runs.scoring import EvaluationSet
 from dospa.runs.session import TrainedRun
 
 _MOST_COLUMNS = 500
-# The rows that are scored for each column, as far as this many scores of a part allow.
+# The sample of rows is sized so that rows × columns × parts stays near `_MOST_SCORES`.
 _LEAST_ROWS, _MOST_ROWS, _MOST_SCORES = 200, 5000, 10**7
 
 
@@ -25,11 +25,12 @@ def _columns_of_features(schema: Schema) -> np.ndarray:
 
 
 def _rises(fitted: FittedModel, data: EvaluationSet) -> np.ndarray:
+    """How much the error rises when each column is shuffled."""
     schema, random = fitted.info.input_schema, np.random.RandomState(0)
     examples = data.read(data.blocks[0])
     assert schema
     count = _MOST_SCORES // (len(fitted.problem) * len(schema.used))
-    # A few rows are taken several times, each with other cells.
+    # The rows of a small set are repeated, and each repeat is shuffled differently.
     chosen = np.resize(random.permutation(len(examples)), np.clip(count, _LEAST_ROWS, _MOST_ROWS))
     sample, score = examples[chosen], fitted.scorer()
     x = csr(sample.in_order(), dtype=np.float32)
@@ -46,7 +47,7 @@ def _rises(fitted: FittedModel, data: EvaluationSet) -> np.ndarray:
 
 
 def column_importance(run: TrainedRun) -> dict[str, Any]:
-    """An analysis of the best model, on the examples that the run is scored on."""
+    """Result variables for the best model, on the examples that the run is scored on."""
     schema = run.plan.info.input_schema
     if not (schema and schema.is_table and 1 < len(schema.used) <= _MOST_COLUMNS):
         return {}

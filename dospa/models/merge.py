@@ -8,11 +8,10 @@ import numpy as np
 import xarray as xr
 
 from dospa.cluster.connect import Cluster, Target
-from dospa.cluster.open_pool import open_pool
 from dospa.errors import DospaError
 from dospa.learners.base import Arrays
 from dospa.learners.registry import family_of
-from dospa.models.evaluate import checks_to_score, count_errors, scoring_seconds
+from dospa.models.evaluate import count_errors, scoring_pool
 from dospa.models.select import as_paths, load_models
 from dospa.progress import Progress, ignore
 from dospa.runs.output.folder import RunFolder
@@ -66,9 +65,8 @@ def merge(
         model: Which model of each learner to merge, by default its `default_model` or `"average"`.
         out: A new file, named `*.safetensors`, to save the merged models in for `evaluate`,
             `predict` and `load_estimator`. It holds one merged learner.
-        cluster: A `distributed.Client`, a scheduler's address or file, or a `.toml` profile.
-        workers: How many local workers to start, in place of a `cluster`. By default, up to one
-            for each core.
+        cluster: Where to compute, as for `run`.
+        workers: The number of local worker processes, in place of a `cluster`.
         progress: A function that is called with each progress event.
 
     Returns:
@@ -97,16 +95,10 @@ def merge(
             raise DospaError(f"{out} already exists")
     merged = {family: merge_models(members, model) for family, members in families.items()}
     first, stream = next(iter(merged.values())), manifests[0].stream()
-    checks = checks_to_score(merged.values(), stream.source)
-    seconds = scoring_seconds(
-        merged.values(), stream.validation or stream.source.length("test") or 0
-    )
-    with open_pool(Target(cluster, workers), len(merged), checks, progress, seconds) as pool:
-        scores = count_errors(
-            merged,
-            EvaluationSet.of_run(stream, manifests[0].spec.scored_set, first.problem, pool),
-            pool,
-        )
+    target, size = Target(cluster, workers), stream.validation or stream.source.length("test") or 0
+    with scoring_pool(merged.values(), stream.source, target, len(merged), progress, size) as pool:
+        examples = EvaluationSet.of_run(stream, manifests[0].spec.scored_set, first.problem, pool)
+        scores = count_errors(merged, examples, pool)
     if out is not None:
         try:
             parent.create(name, first.encode())
@@ -116,7 +108,7 @@ def merge(
 
 
 def _families(learners: Iterable[FittedModel]) -> dict[str, list[FittedModel]]:
-    """Those of two or more different members that can be merged."""
+    """The families that can be merged and have two or more distinct members."""
     families: dict[str, dict[str, FittedModel]] = {}
     for fitted in learners:
         if not fitted.entry.same_as:
@@ -126,7 +118,7 @@ def _families(learners: Iterable[FittedModel]) -> dict[str, list[FittedModel]]:
 
 
 def merge_seeds(run: TrainedRun) -> dict[str, Any]:
-    """An analysis: the mistakes of each family's merged models."""
+    """Result variables with the mistakes of each family's merged models."""
     merged = {name: merge_models(members) for name, members in _families(run.models).items()}
     if not merged:
         return {}

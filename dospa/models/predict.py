@@ -25,15 +25,7 @@ def iter_predictions(
     progress: Progress = ignore,
     **keys: Any,
 ) -> Iterator[np.ndarray]:
-    """Label new examples as `predict` does, a part at a time and in bounded memory.
-
-    Args:
-        run: A run's folder, or a model file.
-        data: The examples, as files or an array that `import_data` could read.
-        learner: The name of the learner. The default is the run's `best`.
-        model: The name of its model, with the same default as in `predict`.
-        progress: A function that is called with each progress event.
-        **keys: The fields of `ImportRecipe` that describe a file, as in `predict`.
+    """Label new examples in batches and in bounded memory. The arguments are those of `predict`.
 
     Yields:
         Arrays with the class names of consecutive examples.
@@ -42,12 +34,12 @@ def iter_predictions(
     fitted, model = select(run, learner, model)
     fitted, info = fitted.only(model), fitted.info
     names, score = np.array(info.classes), fitted.scorer()
-    step, is_first = rows_at_once(info.n_features, bool(info.sparsity)), True
+    step = rows_at_once(info.n_features, bool(info.sparsity))
     done, schema = 0, info.input_schema or Schema.of_array(info.n_features)
-    for piece in features_of(data, layout, schema, info.classes, bool(info.sparsity), progress):
-        if is_first:
+    pieces = features_of(data, layout, schema, info.classes, bool(info.sparsity), progress)
+    for number, piece in enumerate(pieces):
+        if number == 0:  # not sooner, so that bad input gives an error and nothing else
             _announce(fitted, progress)
-            is_first = False
         for first in range(0, piece.shape[0], step):
             x = piece[first : first + step]
             row = np.arange(x.shape[0])
@@ -90,5 +82,5 @@ def predict(
     Returns:
         The class name of each example, as an array of strings.
     """
-    parts = iter_predictions(run, data, learner=learner, model=model, progress=progress, **keys)
-    return np.concatenate(list(parts))
+    batches = iter_predictions(run, data, learner=learner, model=model, progress=progress, **keys)
+    return np.concatenate(list(batches))

@@ -1,4 +1,4 @@
-"""Pictures for the report: examples, misread examples, and what a learner found."""
+"""Pictures for the report: examples, misclassified examples, and learned factors."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ _PARTS_SHOWN, _ROWS_SHOWN = 3, 6
 
 
 def previews(run: TrainedRun) -> dict[str, Any]:
-    """An analysis. Data that is not images has no previews."""
+    """Result variables with the pictures, if the examples are images."""
     if run.plan.info.image_shape is None:
         return {}
     return _samples(run.plan.stream, run.plan.problem.classes) | _misread(run) | _factors(run)
@@ -25,10 +25,8 @@ def _samples(stream: Stream, classes: np.ndarray) -> dict[str, Any]:
     classes = classes[:_MAX_SAMPLE_CLASSES]
     start = max(0, stream.length - 4 * _SAMPLES_PER_CLASS * len(stream.source.info.classes))
     read = [examples for _, _, examples in stream.read(start, stream.length, classes)]
-    x, label = (
-        np.concatenate([p.in_order() for p in read]),
-        np.concatenate([p.label for p in read]),
-    )
+    x = np.concatenate([examples.in_order() for examples in read])
+    label = np.concatenate([examples.label for examples in read])
     shown = np.concatenate([np.flatnonzero(label == c)[:_SAMPLES_PER_CLASS] for c in classes])
     return {"sample_x": (("sample", "feature"), x[shown]), "sample_label": ("sample", label[shown])}
 
@@ -47,7 +45,7 @@ def _misread(run: TrainedRun) -> dict[str, Any]:
 
 
 def _factors(run: TrainedRun) -> dict[str, Any]:
-    """The leading factors of the highest rank, for the parts that it found hardest."""
+    """The leading factors of the learner of highest rank, in the parts with most mistakes."""
     fitted = max(run.models, key=lambda fitted: fitted.entry.rank)
     model = "tail" if "tail" in fitted.models else fitted.entry.main_model
     hardest = np.argsort(-fitted.history.counts[-1, :, MISTAKES], kind="stable")[:_PARTS_SHOWN]

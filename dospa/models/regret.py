@@ -6,45 +6,36 @@ result is a lower bound on the regret against that one.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import xarray as xr
 
-from dospa.cluster.connect import Cluster, Target
-from dospa.cluster.open_pool import open_pool
-from dospa.cluster.pool import Pool
+from dospa.cluster.connect import Target
 from dospa.data.stream import Stream
 from dospa.errors import DospaError
 from dospa.features.packed_block import PackedBlock
 from dospa.grid import Grid, count_grid
 from dospa.learners.base import Setup
 from dospa.learners.batch import Batch
-from dospa.models.evaluate import checks_to_score
+from dospa.models.evaluate import scoring_pool
 from dospa.models.select import load_models, select
-from dospa.progress import Event, Progress, ignore, warn
+from dospa.progress import Event, Progress, warn
 from dospa.runs.output.folder import RunFolder
 from dospa.runs.output.history import MISTAKES, SEEN
 from dospa.runs.output.learner_files import FittedModel
 from dospa.runs.output.results import named_for, text
 from dospa.settings import PathLike
 
-# An average has smaller margins than suit the hinge loss, and scaling keeps it in its class.
+# Averaging shrinks a model's margins, which inflates its hinge loss. A scaled model is still a
+# fixed model of the same kind, so it is a valid comparator.
 SCALES = np.float32(2) ** (np.arange(-2, 7, dtype=np.float32) / 2)
+# The stream, the comparators, and the `shuffle` of each one's learner.
+_Shared = tuple[Stream, list[FittedModel], list[tuple[int, int] | None]]
 
 
 def _grid(fitted: FittedModel) -> Grid:
-    """Where the losses are compared. The learner's own were counted at these points too."""
+    """Where the losses are compared: a subset of the points at which the run recorded them."""
     return Grid(min(4, count_grid(len(fitted.problem)).per_doubling), shortest=256)
-
-
-@dataclass(frozen=True)
-class _Match:
-    """A learner's run through the stream, and the fixed model that it is set against."""
-
-    learner: FittedModel
-    comparator: FittedModel  # with one model, and the learner's parts
 
 
 def _add_losses(comparator: FittedModel, setup: Setup, batch: Batch, totals: np.ndarray) -> None:
@@ -54,67 +45,67 @@ def _add_losses(comparator: FittedModel, setup: Setup, batch: Batch, totals: np.
         parts, y = problem.parts_of(label)
         rows = batch.rows.take(batch.first_row + np.flatnonzero(batch.labels == label))
         scores = comparator.entry.learner.score(setup, weights[parts], problem.take(parts), rows)
-        row, column = np.nonzero(~(scores * y * SCALES[0] >= 1))  # the rest lose 0
+        row, column = np.nonzero(~(scores * y * SCALES[0] >= 1))  # the others have no loss
         margins = scores[row, column] * y[column]
         for k, values in enumerate([margins <= 0, *np.maximum(1 - SCALES[:, None] * margins, 0)]):
             totals[parts, k] += np.bincount(column, values, len(parts))
 
 
-def _score_block(shared: tuple[Stream, list[_Match]], number: int) -> list[dict[int, np.ndarray]]:
-    """For each match, the block's totals by the point that they count towards."""
-    stream, matches = shared
+def _score_block(shared: _Shared, number: int) -> list[dict[int, np.ndarray]]:
+    """Each comparator's totals by the next grid point, with the rows in its learner's order."""
+    stream, comparators, shuffles = shared
     _, start, stop = stream.block_at(stream.start_of(number))
-    first, stop = matches[0].comparator, min(stop, stream.length)
-    problem, block = first.problem, PackedBlock(stream, first.features)
-    block.fill(
-        stream.fetch(start, stop, problem.classes), first.features.packer(first.info, first.fitted)
-    )
-    found = []
-    for match in matches:
-        setup = match.comparator.setup
-        totals: dict[int, np.ndarray] = {}
-        for batch in block.batches(start, stop, problem, match.learner.entry.shuffle):
-            for stretch in batch.split(_grid(first)):
-                point = min(_grid(first).after(stretch.start), stream.length)
+    first, stop = comparators[0], min(stop, stream.length)
+    problem, grid, block = first.problem, _grid(first), PackedBlock(stream, first.features)
+    pack = first.features.packer(first.info, first.fitted)
+    block.fill(stream.fetch(start, stop, problem.classes), pack)
+    found: list[dict[int, np.ndarray]] = [{} for _ in comparators]
+    for comparator, shuffle, totals in zip(comparators, shuffles, found, strict=True):
+        setup = comparator.setup
+        for batch in block.batches(start, stop, problem, shuffle):
+            for stretch in batch.split(grid):
+                point = min(grid.after(stretch.start), stream.length)
                 sums = totals.setdefault(point, np.zeros((len(problem), 1 + len(SCALES))))
-                _add_losses(match.comparator, setup, stretch, sums)
-        found.append(totals)
+                _add_losses(comparator, setup, stretch, sums)
     return found
 
 
 def _score_stream(
-    stream: Stream, matches: list[_Match], points: list[int], pool: Pool
+    shared: _Shared, points: list[int], target: Target, progress: Progress
 ) -> np.ndarray:
-    """Cumulative totals (match, point, part, 1 + scale)."""
-    totals = np.zeros((len(matches), len(points), len(matches[0].learner.problem), 1 + len(SCALES)))
+    """Cumulative totals (comparator, point, part, 1 + scale)."""
+    stream, models, _ = shared
+    totals = np.zeros((len(models), len(points), len(models[0].problem), 1 + len(SCALES)))
     blocks, arrived, added = range(stream.number_at(stream.length - 1) + 1), {}, 0
-    for number, found in pool.map(
-        _score_block, (stream, matches), blocks, "scoring block {}".format
-    ):
-        arrived[number] = found
-        while added in arrived:  # in order, so that the sums repeat bit for bit
-            for sums, by_point in zip(totals, arrived.pop(added), strict=True):
-                sums[np.searchsorted(points, list(by_point))] += list(by_point.values())
-            added += 1
-        pool.progress(Event("Scoring", min(stream.start_of(added), stream.length), stream.length))
+    with scoring_pool(models, stream.source, target, len(blocks), progress) as pool:
+        for number, found in pool.map(_score_block, shared, blocks, "scoring block {}".format):
+            arrived[number] = found
+            while added in arrived:  # in order, so that the sums repeat bit for bit
+                for sums, by_point in zip(totals, arrived.pop(added), strict=True):
+                    sums[np.searchsorted(points, list(by_point))] += list(by_point.values())
+                added += 1
+            progress(Event("Scoring", min(stream.start_of(added), stream.length), stream.length))
     return totals.cumsum(axis=1, out=totals)
 
 
-def _match(
+def _comparator(
     learner: FittedModel, against: PathLike | None, by_name: bool, model: str | None
-) -> _Match:
+) -> FittedModel:
     fitted, name = learner, model or learner.entry.main_model
     if against is not None:
         fitted, name = select(against, learner.name if by_name else None, model)
     ours, theirs = ((f.info.classes, f.info.n_features, f.problem) for f in (learner, fitted))
     if ours != theirs or fitted.info.sparsity != learner.info.sparsity:
-        raise DospaError(f"{against} has other classes, parts or sizes of examples than the run")
-    return _Match(learner, fitted.only(name))
+        noun = learner.problem.noun
+        raise DospaError(f"{against} has other classes, {noun}s or sizes of examples than the run")
+    return fitted.only(name)
 
 
-def _variables(match: _Match, totals: np.ndarray, points: list[int]) -> dict[str, np.ndarray]:
+def _variables(
+    learner: FittedModel, totals: np.ndarray, points: list[int]
+) -> dict[str, np.ndarray]:
     """Each is (part, point). A learner that records no loss has NaN for it."""
-    history, measures = match.learner.history, match.learner.entry.measures
+    history, measures = learner.history, learner.entry.measures
     at, parts = history.count_at.searchsorted(points), np.arange(totals.shape[1])
     loss = np.full((len(at), len(parts)), np.nan)
     if "hinge_loss" in measures:
@@ -132,35 +123,27 @@ def _variables(match: _Match, totals: np.ndarray, points: list[int]) -> dict[str
 
 def measure_regret(
     run: PathLike,
-    learners: Sequence[str] | None = None,
-    model: str | None = None,
-    against: PathLike | None = None,
-    cluster: Cluster = None,
-    workers: int | None = None,
-    progress: Progress = ignore,
+    learners: Sequence[str] | None,
+    model: str | None,
+    against: PathLike | None,
+    target: Target,
+    progress: Progress,
 ) -> xr.Dataset:
-    """See `dospa.regret`. This reads the stream once, a block a task, and writes nothing."""
+    """See `dospa.regret`. This reads the stream once, and writes nothing."""
     stream = RunFolder.open(run)[1].training_stream()
     found = load_models(run, learners)
     if other := next((fitted for fitted in found if fitted.position != stream.length), None):
-        raise DospaError(f"{other.name} is not part of the run's result")
+        raise DospaError(f"{other.name} is not in the run's result")
     by_name = against is not None and len(load_models(against)) > 1
-    matches = [_match(fitted, against, by_name, model) for fitted in found]
-    for fitted in found:
-        if "hinge_loss" not in fitted.entry.measures:
-            warn(
-                f"{fitted.name} recorded no hinge_loss, so only its mistakes are compared", progress
-            )
+    comparators = [_comparator(fitted, against, by_name, model) for fitted in found]
+    for name in (fitted.name for fitted in found if "hinge_loss" not in fitted.entry.measures):
+        warn(f"{name} recorded no hinge_loss, so only its mistakes are compared", progress)
     points = [*_grid(found[0]).between(0, stream.length), stream.length]
-    checks = checks_to_score([match.comparator for match in matches], stream.source)
-    blocks = stream.number_at(stream.length - 1) + 1
-    with open_pool(Target(cluster, workers), blocks, checks, progress) as pool:
-        totals = _score_stream(stream, matches, points, pool)
-    each = list(map(partial(_variables, points=points), matches, totals))
-    classes, comparators = found[0].info.classes, [match.comparator for match in matches]
-    names = (
-        f"{c.entry.models[0]} of {c.name}{' from another run' * bool(against)}" for c in comparators
-    )
+    shuffles = [fitted.entry.shuffle for fitted in found]
+    totals = _score_stream((stream, comparators, shuffles), points, target, progress)
+    each = [_variables(fitted, sums, points) for fitted, sums in zip(found, totals, strict=True)]
+    origin = " from another run" if against else ""
+    names = (f"{c.entry.models[0]} of {c.name}{origin}" for c in comparators)
     regret = xr.Dataset(
         {key: (("learner", "part", "point"), [one[key] for one in each]) for key in each[0]}
         | {
@@ -170,7 +153,7 @@ def measure_regret(
         },
         {
             "learner": text(fitted.name for fitted in found),
-            "part": text(found[0].problem.names(classes)),
+            "part": text(found[0].problem.names(found[0].info.classes)),
             "point": points,
         },
     )

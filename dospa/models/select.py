@@ -11,6 +11,7 @@ from dospa.progress import warn
 from dospa.runs.output.best import choose_best
 from dospa.runs.output.folder import RunFolder
 from dospa.runs.output.learner_files import FittedModel
+from dospa.runs.output.manifest import RunManifest
 from dospa.runs.output.results import build_results
 from dospa.runs.output.saved import SavedLearners
 from dospa.settings import PathLike, suggest
@@ -30,7 +31,7 @@ def as_paths(runs: PathLike | Iterable[PathLike]) -> list[PathLike]:
 
 def load_models(location: PathLike, names: Sequence[str] | None = None) -> list[FittedModel]:
     """The models of a run's result, or of one model file. A name also selects all its seeds."""
-    found = _read_models(location, names.split(",") if isinstance(names, str) else names)
+    found, _ = _read_models(location, names.split(",") if isinstance(names, str) else names or ())
     _load_code(found)
     return found
 
@@ -43,7 +44,10 @@ def _load_code(models: list[FittedModel]) -> None:
             warn(f"the code of {fitted.entry.kind} has changed since its model was trained")
 
 
-def _read_models(location: PathLike, names: Sequence[str] | None) -> list[FittedModel]:
+def _read_models(
+    location: PathLike, names: Sequence[str]
+) -> tuple[list[FittedModel], RunManifest | None]:
+    """The models, and the manifest of their run. A model file has no manifest."""
     parent, file = folder_and_name(location)
     if file.endswith(".safetensors"):
         try:
@@ -52,21 +56,21 @@ def _read_models(location: PathLike, names: Sequence[str] | None) -> list[Fitted
             raise DospaError(f"the model {location} does not exist") from None
         if names and not {model.name, family_of(model.name)} & set(names):
             raise DospaError(f"{location} holds {model.name}, not {names[0]!r}")
-        return [model]
+        return [model], None
     run, manifest = RunFolder.open(location)
     saved, known, models = SavedLearners(run.folder, manifest), list(manifest.spec.learners), []
     chosen = [name for name in known if not names or {name, family_of(name)} & set(names)]
-    unknown = [name for name in names or () if name not in known]
-    families = set(map(family_of, known))  # a dropped learner may have the name of one
+    families = set(map(family_of, known))
+    # A learner that was dropped from the spec keeps its files, and may be named like a family.
     unknown = [
         name
-        for name in unknown
-        if name not in families or next(saved.read(FittedModel, name), None)
+        for name in names
+        if name not in known and (name not in families or next(saved.read(FittedModel, name), None))
     ]
     for name in unknown + chosen:
         if found := saved.final_model(name):
             models.append(found)
-        elif name in (names or ()) and (found := next(saved.read(FittedModel, name), None)):
+        elif name in names and (found := next(saved.read(FittedModel, name), None)):
             warn(f"{name} has only a model of {found.position:,} examples, which is used")
             models.append(found)
         elif name in unknown:
@@ -77,21 +81,18 @@ def _read_models(location: PathLike, names: Sequence[str] | None) -> list[Fitted
             raise DospaError(f"{run.folder} is unfinished: {name} has no final model yet")
     if not models:
         raise DospaError(f"{run.folder} has no model: {manifest.failures[chosen[0]]}")
-    return models
+    return models, manifest
 
 
 def select(location: PathLike, learner: str | None, model: str | None) -> tuple[FittedModel, str]:
-    """One learner, and the name of one of its models. What is not named is the run's best."""
-    found = _read_models(location, [learner] if learner else None)
+    """One learner, and the name of one of its models. Each defaults to the run's best."""
+    found, manifest = _read_models(location, [learner] if learner else [])
     found = [fitted for fitted in found if fitted.name == learner] or found
-    fitted, best = found[0], None
-    if not folder_and_name(location)[1].endswith(".safetensors"):
-        manifest, saved = RunFolder.open(location)[1], {fitted.name: fitted for fitted in found}
-        if len(found) > 1 or (manifest.spec.validation and not model):
-            results, names = build_results(manifest, saved), list(saved)
-            best = choose_best(results, names, [model] if model else None)
-    if best:
-        fitted, model = next(f for f in found if f.name == best.learner), best.model
+    fitted, saved = found[0], {fitted.name: fitted for fitted in found}
+    if manifest and (len(saved) > 1 or (manifest.spec.validation and not model)):
+        results = build_results(manifest, saved)
+        if best := choose_best(results, saved, [model] if model else None):
+            fitted, model = saved[best.learner], best.model
     model = model or fitted.entry.main_model
     fitted.weights(model)  # refuses an unknown name
     _load_code([fitted])

@@ -1,4 +1,4 @@
-"""For a sparse store, which has no pictures: the features and words that move a score most."""
+"""The features and words of a sparse store that have the largest effect on a score."""
 
 from typing import Any
 
@@ -45,7 +45,8 @@ def _strongest(fitted: FittedModel, about: dict[str, str]) -> dict[str, Any]:
     features, schema, names, found = fitted.fitted[USED], fitted.info.input_schema, {}, {}
     if schema and schema.is_table:
         names = dict(enumerate(name for _, name in schema.features())) | (words := _words(schema))
-        first = schema.n_numbers * (fitted.features.kind == "hats")  # its 1 says nothing
+        # With hats, numbers are left out: the effect of the value 1 says nothing about the column.
+        first = schema.n_numbers * (fitted.features.kind == "hats")
         features = np.intersect1d(features[features >= first], list(names)).astype(np.int32)
         if len(hashed := np.intersect1d(features, list(words))):
             found["words"] = "class", text(_words_by_class(fitted, hashed, names)), about
@@ -76,7 +77,7 @@ def _words_by_class(fitted: FittedModel, features: np.ndarray, names: dict[int, 
 
 
 def strongest_features(run: TrainedRun) -> dict[str, Any]:
-    """An analysis of the best model: on the part with the most mistakes, and words by class."""
+    """Result variables for the best model: its hardest part's features, and words by class."""
     if not run.plan.info.sparsity:
         return {}
     fitted, model = run.best

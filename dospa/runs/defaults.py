@@ -14,12 +14,12 @@ from dospa.learners.multiclass import make_problem
 from dospa.runs.spec import Spec
 
 FOLLOWING_DATA = {"features", "learners", "passes", "stream", "validation", "evaluation"}
-_STEPS, _MOST_PASSES = 300_000, 30
+_STEPS, _MOST_PASSES = 300_000, 30  # small data gets passes until it has had this many steps
 _VALIDATION_SHARE, _MOST_VALIDATION, _LEAST_VALIDATION = 0.1, 20_000, 5
-_MOST_HATTED = 200  # numbers; more are mostly embeddings or spectra
+_MOST_HATTED = 200  # numeric columns; wider tables are mostly embeddings or spectra
 _ROWS_PER_HAT, _LEAST_KNOTS, _MOST_KNOTS = 100, 6, 64
 _MOST_WEIGHTS = 2**22  # in the factor U of one DoS learner, over all parts
-_SLOW_TO_SCORE = 2**14  # weights
+_SLOW_TO_SCORE = 2**14  # weights of a linear model, above which a run gets fewer test points
 # Ranks of DoS with their options, and the `c` of linear PA-I.
 _LEARNERS: dict[str, tuple[list[tuple[int, str]], list[float]]] = {
     "table": ([(8, "variant=sgd/rate=0.03"), (16, "variant=sgd/rate=0.1")], [0.05]),

@@ -23,15 +23,17 @@ def test_it_is_what_the_equations_give(run, tmp_path, client):
     for fitted in load_models(out):
         scores = reference.scores(fitted.models["average"], Z)
         for number, (pair, (i, j)) in enumerate(PAIRS.items()):
-            own = found.sel(learner=fitted.name, pair=pair)
+            result = found.sel(learner=fitted.name, pair=pair)
             at, y = np.flatnonzero(np.isin(label, (i, j))), np.where(label == i, 1, -1)
-            before, margins = at < own.point.values[:, None], (y * scores[:, number])[at]
+            before, margins = at < result.point.values[:, None], (y * scores[:, number])[at]
             losses = min((np.maximum(1 - s * margins, 0) for s in SCALES), key=np.sum)
-            np.testing.assert_allclose(own.comparator_loss, before @ losses, rtol=1e-3)
-            np.testing.assert_array_equal(own.comparator_mistakes, before[:, margins <= 0].sum(1))
+            np.testing.assert_allclose(result.comparator_loss, before @ losses, rtol=1e-3)
+            np.testing.assert_array_equal(
+                result.comparator_mistakes, before[:, margins <= 0].sum(1)
+            )
             if fitted.name == "linear":
                 online = np.maximum(1 - reference.iterates(np.zeros(785), Z[at], y[at])[1], 0)
-                np.testing.assert_allclose(own.regret, before @ (online - losses), rtol=1e-3)
+                np.testing.assert_allclose(result.regret, before @ (online - losses), rtol=1e-3)
     assert not (out / "regret.safetensors").exists()
 
 

@@ -3,8 +3,10 @@ import json
 import numpy as np
 import pytest
 import xarray as xr
+from click.testing import CliRunner
 
 import dospa
+from dospa.cli.commands import dospa as command
 from dospa.data.infimnist import mnist
 from dospa.data.infimnist.generator import Infimnist
 from dospa.models.select import load_models
@@ -20,14 +22,25 @@ def test_evaluating_on_the_test_set_repeats_the_run(run, store, client):
         np.testing.assert_array_equal(scores.error, results.test_error.isel(test_point=-1))
 
 
+def test_the_command_shows_only_the_models_that_each_learner_has(run, store, client):
+    results = run(examples=500, learners="linear,linear/time_averages=false", pairs="4-9")
+    arguments = ["evaluate", results.attrs["folder"], "--data", str(store)]
+    arguments += ["--cluster", client.scheduler.address]
+    learners = json.loads(CliRunner().invoke(command, [*arguments, "--json"]).stdout)["learners"]
+    for name, expected in dospa.summarize(results)["learners"].items():
+        assert learners[name] == {"examples": 1991, "error": expected["test_error"]}
+    header, _, plain = map(str.split, CliRunner().invoke(command, arguments).stdout.splitlines())
+    assert header[:3] == ["learner", "examples", "last"] and plain[3:] == ["-"] * 3
+
+
 def test_evaluating_on_several_blocks_agrees_with_numpy(run, store, client):
     folder = run(examples=5000, learners="dos-2", pairs=THREE_CLASSES).attrs["folder"]
     scores = dospa.evaluate(folder, store, group="train", cluster=client).isel(learner=0)
     data = xr.open_zarr(store, group="train").load()
-    own, (saved,) = np.isin(data.label, (3, 5, 8)), load_models(folder)
-    pair_scores = reference.scores(saved.models["tail"], reference.rows(data.x.values[own]))
-    wrong = np.sum(reference.vote(pair_scores, list(saved.problem)) != data.label.values[own])
-    assert scores["size"] == own.sum()
+    known, (saved,) = np.isin(data.label, (3, 5, 8)), load_models(folder)
+    pair_scores = reference.scores(saved.models["tail"], reference.rows(data.x.values[known]))
+    wrong = np.sum(reference.vote(pair_scores, list(saved.problem)) != data.label.values[known])
+    assert scores["size"] == known.sum()
     assert abs(scores.mistakes.sel(model="tail") - wrong) <= 1
 
 

@@ -47,7 +47,7 @@ def results(tmp_path_factory, client):
 
 def test_a_table_is_learned_about_as_well_as_by_boosted_trees(results):
     x, new = (
-        own.drop(columns=["id", "rich"]).astype({"work": "category"}) for own in (PEOPLE, NEW)
+        rows.drop(columns=["id", "rich"]).astype({"work": "category"}) for rows in (PEOPLE, NEW)
     )
     trees = HistGradientBoostingClassifier().fit(x, PEOPLE.rich)
     assert best_error(results) < 1 - trees.score(new, NEW.rich) + 0.02
@@ -57,9 +57,9 @@ def test_a_table_is_learned_about_as_well_as_by_boosted_trees(results):
 
 def test_the_model_is_chosen_on_rows_that_training_never_saw(results):
     summary, spec = dospa.summarize(results), results.attrs["spec"]
-    errors = {name: own["validation_error"] for name, own in summary["learners"].items()}
+    errors = {name: facts["validation_error"] for name, facts in summary["learners"].items()}
     best = errors[summary["best"]["learner"]][summary["best"]["model"]]
-    assert best == min(error for own in errors.values() for error in own.values())
+    assert best == min(error for by_model in errors.values() for error in by_model.values())
     assert results.seen[0, 0, -1] == (3000 - spec["validation"]) * spec["passes"] == 81_000
     changed = results.assign(test_error=results.test_error * 0 + results["rank"] + 0.5)
     assert dospa.summarize(changed)["best"] == summary["best"]
@@ -120,7 +120,7 @@ def test_text_is_learned_and_the_report_names_its_words(run, tmp_path):
     (tmp_path / "new.csv").write_text("review\nso dreadful a day\nwonderful w1 w2\n")
     for new in (tmp_path / "new.csv", pd.Series(["a dreadful day", "WONDERFUL"])):
         assert dospa.predict(results.attrs["folder"], new).tolist()[1:] == ["glad"]
-    first = {name: own.split(", ")[0] for name, own in results.words.to_series().items()}
+    first = {name: words.split(", ")[0] for name, words in results.words.to_series().items()}
     assert first == {"<b>": "so", "glad": "wonderful", "sad": "dreadful"}
     page = Path(results.attrs["folder"], "report.html").read_text()
     assert "<td>wonderful, " in page and html.escape("<b>") in page and "<td><b>" not in page
@@ -130,8 +130,8 @@ def test_text_is_learned_and_the_report_names_its_words(run, tmp_path):
 def test_a_large_sorted_file_gives_the_result_of_a_shuffled_one(run):
     frame = people(6 * BLOCK, 2).drop(columns="id")
     errors = [
-        best_error(run(data=own, label="rich", test=NEW))
-        for own in (frame, frame.sort_values("rich"))
+        best_error(run(data=rows, label="rich", test=NEW))
+        for rows in (frame, frame.sort_values("rich"))
     ]
     assert errors[1] == pytest.approx(errors[0], abs=0.005) and max(errors) < 0.01
 
@@ -163,8 +163,20 @@ def test_a_refused_run_leaves_nothing(run, tmp_path, monkeypatch, out):
         run(data=PEOPLE, out=out)
     with pytest.raises(dospa.DospaError, match="unknown learner"):
         run(data=PEOPLE, label="rich", out=out, learners="liner")
+    with pytest.raises(dospa.DospaError, match="absent does not exist"):
+        run(data=PEOPLE, label="rich", out=out, start_from="absent")
     assert dospa.dry_run(data=PEOPLE, label="rich", out=out)["features"] == "hats"
     assert not list(tmp_path.iterdir())
+
+
+def test_a_refusal_leaves_the_store_of_an_existing_run(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    keys = {"data": PEOPLE, "label": "rich", "out": None, "learners": "linear", "passes": 1}
+    run(**keys)
+    before = files_of(tmp_path)
+    with pytest.raises(dospa.DospaError, match="not both"):
+        run(workers=1, **keys)
+    assert files_of(tmp_path) == before
 
 
 def test_other_folders_and_slips_are_refused(run, tmp_path):
@@ -191,7 +203,7 @@ def test_the_command_prints_the_schema_and_a_spec_file_can_say_the_same(
     assert "categories  work (3)\nleft out    id (an ID)" in done.stderr
     Path("spec.toml").write_text('data = "people.csv"\nlabel = "rich"')
     expected = {
-        name: own["model_sha256"] for name, own in json.loads(done.stdout)["learners"].items()
+        name: facts["model_sha256"] for name, facts in json.loads(done.stdout)["learners"].items()
     }
     assert digests(run(spec="spec.toml", data=None)) == expected
 

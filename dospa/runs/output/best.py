@@ -6,6 +6,7 @@ first member stands for it, since the member with the lowest error was only luck
 """
 
 from collections.abc import Collection
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -19,8 +20,8 @@ class Best(NamedTuple):
     learner: str
     model: str
     family: str
-    # Means over the family, infinite where there is none. Mistakes in all training decide only
-    # between learners that have no cumulative error, as they had seen every example before.
+    # Means over the family, or infinity if missing. The training error breaks ties between
+    # learners that have no cumulative error, because they had seen every example before.
     validation_error: float
     cumulative_error: float
     training_error: float
@@ -30,9 +31,8 @@ class Best(NamedTuple):
         return self.validation_error, self.cumulative_error, self.training_error
 
 
-def _mean_of_last(series: np.ndarray) -> float:
-    finals = [last_value(own) for own in series]
-    return float(np.mean([np.inf if final is None else final for final in finals]))
+def _mean_of_last(curves: np.ndarray) -> float:
+    return float(np.mean([np.inf if last is None else last for last in map(last_value, curves)]))
 
 
 def choose_best(
@@ -42,19 +42,17 @@ def choose_best(
 ) -> Best | None:
     """Among these learners and models, or all that have been scored. Ties go to the first."""
     names, families = results.learner.values.tolist(), results.family.values
-    is_sound = np.array([name not in results.attrs["failures"] for name in names])
-    validated = validation_errors(results)
+    is_trained = np.array([name not in results.attrs["failures"] for name in names])
+    validated, cumulative = validation_errors(results), results.cumulative_error.values
     all_models, errors = results.model.values.tolist(), results.test_error.values
     training = rate(results.mistakes.values.sum(axis=1), results.seen.values.sum(axis=1))
     found: dict[Best, bool] = {}
     for k, name in enumerate(names):
-        if not is_sound[k] or (learners is not None and name not in learners):
+        if not is_trained[k] or (learners is not None and name not in learners):
             continue
-        members, default = is_sound & (families == families[k]), results.default_model.values[k]
-        online = [
-            _mean_of_last(own[members]) for own in (results.cumulative_error.values, training)
-        ]
-        scored = [m for m, own in zip(all_models, errors[k], strict=True) if np.isfinite(own).any()]
+        members, default = is_trained & (families == families[k]), results.default_model.values[k]
+        online = _mean_of_last(cumulative[members]), _mean_of_last(training[members])
+        scored = list(compress(all_models, np.isfinite(errors[k]).any(axis=1)))
         # In a tie the default model goes first, and the last iterate last.
         allowed = [m for m in models or scored[::-1] if m in scored]
         allowed.sort(key=lambda model: model != default)

@@ -45,7 +45,7 @@ def regret_of(folder: Folder, results: xr.Dataset) -> xr.Dataset | None:
 
 
 def summarize_regret(regret: xr.Dataset) -> dict[str, Any]:
-    """Sums over the parts. `growth` is the p in regret ∝ Tᵖ, since an eighth of the stream."""
+    """Sums over the parts. `growth` is the p in regret ∝ Tᵖ, fitted from T/8 to T."""
     points, learners = regret.point.values, {}
     earlier = np.abs(np.log(points * GROWTH_SPAN / points[-1])).argmin()
     for name in regret.learner.values:

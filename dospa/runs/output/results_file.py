@@ -31,7 +31,7 @@ def write_summary(run: RunFolder, results: xr.Dataset) -> None:
 
 
 def read_summary(run: RunFolder, manifest: RunManifest) -> dict[str, Any]:
-    """From its file, which is quick, unless that is not of the manifest's result."""
+    """Read `summary.json`, or rebuild the summary if the file does not match the manifest."""
     summary = run.folder.read_json(SUMMARY)
     if summary:
         formats.migrations("summary", summary.get("format_version"), run.folder.path(SUMMARY))
@@ -42,13 +42,13 @@ def read_summary(run: RunFolder, manifest: RunManifest) -> dict[str, Any]:
 
 
 def _stale_files(target: Folder, files: dict[str, bytes]) -> list[str]:
-    """What earlier results leave behind. Any other file in the folder is the user's."""
+    """The files of earlier results that `files` does not replace. Users' files are left out."""
     earlier: list[str] = []
     with contextlib.suppress(DospaError):  # a damaged root lists nothing
         earlier = (target.read_json("zarr.json") or {}).get("attributes", {}).get(_CHUNKS, [])
     variables = {name.partition("/")[0] for name in (*earlier, *files)}
-    parts = (_ARRAY_FILE.fullmatch(name) for name in target.files() if name not in files)
-    return [part[0] for part in parts if part and part[1] in variables]
+    matches = (_ARRAY_FILE.fullmatch(name) for name in target.files() if name not in files)
+    return [match[0] for match in matches if match and match[1] in variables]
 
 
 def write_results(run: RunFolder, results: xr.Dataset) -> None:
@@ -57,7 +57,7 @@ def write_results(run: RunFolder, results: xr.Dataset) -> None:
     root["attributes"][_CHUNKS] = sorted(name for name in files if not name.endswith("zarr.json"))
     files["zarr.json"] = json.dumps(root).encode()
     target = run.folder / RESULTS
-    # Without its root the folder does not open, so a torn write cannot pass for results.
+    # The root is removed first and written last, so a half-written folder does not open.
     for name in ["zarr.json", *_stale_files(target, files)]:
         target.remove(name)
     for name in sorted(files, key=lambda name: name == "zarr.json"):
@@ -85,7 +85,7 @@ def results_so_far(run: RunFolder, manifest: RunManifest) -> xr.Dataset:
 
 
 def _stored_results(run: RunFolder, manifest: RunManifest) -> xr.Dataset | None:
-    """The file's results, if they are whole and are those of this manifest."""
+    """The stored results, if they are undamaged and match the manifest."""
     source = run.folder / RESULTS
     root = source.read_json("zarr.json") if manifest.finished and source.can_list else None
     if root is None:
@@ -100,7 +100,7 @@ def _stored_results(run: RunFolder, manifest: RunManifest) -> xr.Dataset | None:
         warn(f"{source} is damaged ({error}), so these results come from the models alone")
         return None
     results = formats.upgrade("results", version, source, results, manifest.pass_length)
-    # A kill may have come between the writing of the results and that of their manifest.
+    # The driver may have been killed between writing the results and writing their manifest.
     found = results.attrs["complete"], fingerprint_of(results)
     return results if found == (manifest.succeeded, manifest.fingerprint) else None
 

@@ -14,7 +14,7 @@ _UNEVEN_RATIO = 1.5  # of the largest class to the smallest
 
 
 def has_uneven_classes(results: xr.Dataset) -> bool:
-    """Among the scored examples, if all classes meet in a vote."""
+    """Among the scored examples. It is False for a run that cannot predict a class."""
     sizes = np.unique(results.test_label.values, return_counts=True)[1]
     is_vote = results.attrs["scored_by"] == "vote"
     return is_vote and len(sizes) > 1 and sizes.max() >= _UNEVEN_RATIO * sizes.min()
@@ -60,11 +60,11 @@ def summarize(results: xr.Dataset) -> dict[str, Any]:
     failures = attributes["failures"]
     for name in failures.keys() & learners.keys():
         learners[name]["failure"] = failures[name]
-    sound = [learner for name, learner in learners.items() if name not in failures]
+    working = [learner for name, learner in learners.items() if name not in failures]
     summary = {
         "format_version": formats.VERSIONS["summary"],
         "complete": attributes["complete"],
-        "examples": min(learner["examples"] for learner in sound or learners.values()),
+        "examples": min(learner["examples"] for learner in working or learners.values()),
         "planned_examples": attributes["examples"],
         "source": attributes["data"]["description"],
         "features": attributes["spec"]["features"],

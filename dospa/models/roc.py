@@ -24,7 +24,7 @@ def area_under_curve(negatives: np.ndarray, positives: np.ndarray) -> float:
 
 
 def _false_positives(n_negatives: int) -> np.ndarray:
-    """The counts at which the curve is kept, evenly spread on a logarithmic axis."""
+    """The counts of false positives at which the curve is stored, on a logarithmic grid."""
     return np.unique(np.geomspace(1, n_negatives, _ROC_POINTS).round().astype(np.int64))
 
 
@@ -44,18 +44,18 @@ def _curves(shared: tuple[list[FittedModel], EvaluationSet], number: int) -> dic
         labels.append(label)
     is_second, found = np.concatenate(labels) == problem.classes[1], {}
     for model, series in zip(fitted.models, np.concatenate(scores, axis=1), strict=True):
-        sides = np.sort(series[~is_second]), np.sort(series[is_second])
-        found[model] = area_under_curve(*sides), _true_positive_rates(*sides)
+        by_class = np.sort(series[~is_second]), np.sort(series[is_second])
+        found[model] = area_under_curve(*by_class), _true_positive_rates(*by_class)
     return found
 
 
-def rank_examples(run: TrainedRun) -> dict[str, Any]:
-    """An analysis: `test_auc` and `true_positive_rate` of each final model."""
+def roc_curves(run: TrainedRun) -> dict[str, Any]:
+    """The result variables `test_auc` and `true_positive_rate`, for each final model."""
     labels, results = run.results.test_label.values, run.results
     if len(run.plan.problem) > 1 or len(np.unique(labels)) < 2:
         return {}
     shared, numbers = (run.models, run.evaluation_set), range(len(run.models))
-    found = run.pool.map(_curves, shared, numbers, lambda k: f"ranking by {run.models[k].name}")
+    found = run.pool.map(_curves, shared, numbers, lambda k: f"scoring {run.models[k].name}")
     by_name = {run.models[number].name: curves for number, curves in found}
     n_negatives = np.count_nonzero(labels == run.plan.problem.classes[0])
     false_rates = _false_positives(int(n_negatives)) / n_negatives
