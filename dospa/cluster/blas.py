@@ -19,8 +19,8 @@ def _libraries(n_modules: int) -> ThreadpoolController:
 class _OneBlasThread:
     """The limit is process-wide, so the first task in sets it and the last one out lifts it.
 
-    A later task sets it again if a library may have been loaded since. One thread does all of this
-    for them, because threadpoolctl ignores any thread but the one that began.
+    A later task sets it again if a library may have been loaded since. One dedicated thread sets
+    and lifts it, because threadpoolctl ignores calls from any thread but the first that called it.
     """
 
     def __init__(self) -> None:
@@ -39,7 +39,7 @@ class _OneBlasThread:
                 self._setter.submit(self._limit, libraries).result()
             self._users += 1
         try:
-            with libraries.select(user_api="openmp").limit(limits=1):  # this one is for each thread
+            with libraries.select(user_api="openmp").limit(limits=1):  # OpenMP's is per thread
                 yield
         finally:
             with self._lock:

@@ -22,12 +22,12 @@ from dospa.errors import DospaError
 from dospa.progress import Progress, ignore
 from dospa.settings import PathLike
 
-# The module in `launchers` for each manager that needs one of its own.
+# The module in `launchers` for each manager that `any_manager` cannot serve.
 _LAUNCHERS = {
     ("dask_kubernetes", "KubeCluster"): "kubernetes",
     ("dask_cloudprovider", "FargateCluster"): "fargate",
 }
-_launches: dict[Client, Launch] = {}
+launches: dict[Client, Launch] = {}  # of the clients whose cluster was started from a profile
 
 Cluster = Client | PathLike | None
 
@@ -42,7 +42,7 @@ class Target:
     def __post_init__(self) -> None:
         if self.cluster is not None and self.workers is not None:
             raise DospaError("give either workers or a cluster, not both")
-        count_local_workers(self.workers, 1)
+        count_local_workers(self.workers, 1)  # refuses a number out of range
 
     @property
     def is_local(self) -> bool:
@@ -64,7 +64,7 @@ class Target:
 
     @contextlib.contextmanager
     def connect(self, useful_threads: int, progress: Progress = ignore) -> Iterator[Client]:
-        """A client. Whatever this starts, it shuts down; whatever it joins, it leaves running."""
+        """A client. At the end, the cluster is shut down only if this started it."""
         if isinstance(self.cluster, Client):
             yield self.cluster
             return
@@ -78,7 +78,11 @@ class Target:
             elif profile := self.profile:
                 launch = stack.enter_context(_launch(profile, useful_threads, progress))
                 client = stack.enter_context(self._client(launch.cluster))
-                stack.enter_context(_in_use(client, launch))
+                launches[client] = launch
+                stack.callback(launches.pop, client)
+                # No worker can run this task, so the cluster is never idle while its driver lives.
+                pending = client.submit(int, resources={"dospa-driver": 1}, pure=False)
+                stack.callback(pending.release)
             else:
                 client = stack.enter_context(self._client(_locate(str(self.cluster))))
             yield client
@@ -101,22 +105,6 @@ def _launch(
     workers = profile.adapt.workers_for(useful_threads) if profile.adapt else profile.workers
     launcher = importlib.import_module(f"dospa.cluster.launchers.{name}")
     return launcher.launch(profile, workers, progress)
-
-
-@contextlib.contextmanager
-def _in_use(client: Client, launch: Launch) -> Iterator[None]:
-    # No worker can run this task, so the cluster is not idle for as long as its driver lives.
-    waiting = client.submit(int, resources={"dospa-driver": 1}, pure=False)
-    _launches[client] = launch
-    try:
-        yield
-    finally:
-        del _launches[client], waiting
-
-
-def launch_behind(client: Client) -> Launch | None:
-    """The launch that this client is connected to, if dospa made it from a profile."""
-    return _launches.get(client)
 
 
 def _locate(cluster: str) -> str:

@@ -22,7 +22,7 @@ from dask.task_spec import Task, TaskRef
 from distributed import Client, Future, KilledWorker
 
 from dospa.cluster import preflight
-from dospa.cluster.connect import launch_behind
+from dospa.cluster.connect import launches
 from dospa.cluster.health import KEY_PREFIX, POLL_SECONDS, Trouble, WorkerHealth
 from dospa.cluster.leases import Leases
 from dospa.cluster.local import cores_name
@@ -53,7 +53,7 @@ class DaskPool(Pool):
 
     def __init__(self, client: Client, needs: Needs | None, progress: Progress) -> None:
         super().__init__(0, progress)
-        self.client, self._needs, self._launch = client, needs, launch_behind(client)
+        self.client, self._needs, self._launch = client, needs, launches.get(client)
         self.health, self._notices = WorkerHealth(client, progress), Notices(client)
         self._leases = Leases(self.health)
         self._has_admitted = False
@@ -74,7 +74,7 @@ class DaskPool(Pool):
             future.release()
         with contextlib.suppress(Exception):  # the connection may be gone
             self.client.unsubscribe_topic(self._notices.topic)
-            self._leases.release()
+            self._leases.hold([])
 
     def poll(self, fresh: bool = False) -> None:
         """Bring the workers' health up to date, and tell the user what has happened meanwhile."""
@@ -83,7 +83,7 @@ class DaskPool(Pool):
         while self._notices.outages:
             outages.announce(*self._notices.outages.popleft())
         if fresh or self.health.is_due:
-            self.health.take()
+            self.health.refresh()
             self._leases.renew()
             for gone in self.health.gone(self._cores):
                 del self._cores[gone]  # another worker may take a lost one's address
@@ -99,7 +99,7 @@ class DaskPool(Pool):
 
     def count_threads(self) -> int:
         self.poll()
-        return sum(worker.threads for worker in self.health.usable.values())
+        return self.health.count_threads()
 
     def threads(self) -> list[str]:
         """The worker of every usable thread. Waits until there is one, and all are checked."""
@@ -138,11 +138,11 @@ class DaskPool(Pool):
     def choose_threads(
         self, usable: Callable[[int], int], speeds: Mapping[str, float]
     ) -> tuple[list[str], list[str]]:
-        wanted = usable(max(1, sum(worker.threads for worker in self.health.usable.values())))
+        wanted = usable(max(1, self.health.count_threads()))
         return self._leases.choose(usable(self._leases.fair_share(wanted)), speeds)
 
     def hold(self, threads: Sequence[str]) -> None:
-        self._leases.hold(threads) if threads else self._leases.release()
+        self._leases.hold(threads)
 
     def cores_of(self, worker: str) -> str:
         return self._cores.get(worker, worker)

@@ -1,6 +1,6 @@
-"""A class that a script or a notebook defines, as text that changes when its behaviour may.
+"""A fingerprint of a class in a script or a notebook: text that changes when its code does.
 
-Its file would not do: a notebook has none, and a script's also holds the settings of the run.
+A digest of the file cannot serve: a notebook has none, and a script also holds the run's settings.
 """
 
 import hashlib
@@ -40,10 +40,10 @@ def _describe(value: Any, modules: list[str], visited: dict[int, Any]) -> Iterat
             yield from _describe(item, modules, visited)
     elif id(value) not in visited:
         visited[id(value)] = value
-        yield from _describe(_parts(value), modules, visited)
+        yield from _describe(_contents(value), modules, visited)
 
 
-def _parts(value: Any) -> list[Any]:
+def _contents(value: Any) -> list[Any]:
     if isinstance(value, CodeType):
         return [value.co_code, value.co_names, value.co_consts]
     if isinstance(value, FunctionType):
@@ -51,9 +51,9 @@ def _parts(value: Any) -> list[Any]:
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
         return [value.__code__, value.__defaults__, value.__kwdefaults__, used, cells]
     if isinstance(value, type):
-        own = {k: v for k, v in vars(value).items() if not k.startswith(("__", "model_fields"))}
+        body = {k: v for k, v in vars(value).items() if not k.startswith(("__", "model_fields"))}
         defaults = {k: field.default for k, field in getattr(value, "model_fields", {}).items()}
-        return [value.__bases__, own, defaults]
+        return [value.__bases__, body, defaults]
     wrapped = [getattr(value, key) for key in _WRAPPED if inspect.getattr_static(value, key, None)]
     if not wrapped and type(value).__module__ == "__main__":
         return [type(value), getattr(value, "__dict__", None)]
@@ -62,4 +62,4 @@ def _parts(value: Any) -> list[Any]:
 
 def _names(code: CodeType) -> list[str]:
     inner = (const for const in code.co_consts if isinstance(const, CodeType))
-    return [*code.co_names, *(name for own in inner for name in _names(own))]
+    return [*code.co_names, *(name for nested in inner for name in _names(nested))]

@@ -1,7 +1,7 @@
 """Which workers a cluster has, and which of them can work.
 
 Dask keeps a paused worker for ever and a frozen one for five minutes. A task that is pinned to
-either would wait that long, so such workers are named and avoided.
+either would wait that long, so such workers are reported and avoided.
 """
 
 import time
@@ -20,7 +20,7 @@ POLL_SECONDS = 0.5
 KEY_PREFIX = "dospa-"  # of every task that dospa submits
 _PAUSED_SECONDS, _BUSY_SECONDS = 3.0, 10.0
 _SILENT_SECONDS, _MAX_SILENT_SECONDS = 8.0, 300.0
-_REST_SECONDS, _MAX_REST_SECONDS = 5.0, 120.0
+_REST_SECONDS, _MAX_REST_SECONDS = 5.0, 120.0  # the back-off for a worker that has recovered
 
 
 class Trouble(StrEnum):
@@ -50,7 +50,7 @@ class Worker:
         return f"{self.name} ({self.address})" if is_named else self.address
 
     def update(self, report: dict[str, Any], keys: Sequence[Any], elapsed: float) -> None:
-        """Take in the scheduler's report and the worker's tasks, some seconds after the last."""
+        """Apply the scheduler's report and the worker's task keys, `elapsed` seconds later."""
         is_silent, self.status = report["last_seen"] == self.last_seen, report["status"]
         self.silent_seconds = self.silent_seconds + elapsed if is_silent else 0.0
         self.paused_seconds = self.paused_seconds + elapsed if self.status == "paused" else 0.0
@@ -78,11 +78,11 @@ class WorkerHealth:
     def __init__(self, client: Client, progress: Progress) -> None:
         self._client, self._progress = client, progress
         self.workers: dict[str, Worker] = {}
-        self._taken_at, self._max_silent_seconds = -POLL_SECONDS, _SILENT_SECONDS
+        self._refreshed_at, self._max_silent_seconds = -POLL_SECONDS, _SILENT_SECONDS
 
     @property
     def is_due(self) -> bool:
-        return time.monotonic() - self._taken_at > POLL_SECONDS
+        return time.monotonic() - self._refreshed_at > POLL_SECONDS
 
     @property
     def scheduler_time(self) -> float:
@@ -90,18 +90,18 @@ class WorkerHealth:
         return max((worker.last_seen for worker in self.workers.values()), default=0.0)
 
     def ask(self, request: str, **arguments: Any) -> Any:
-        """One of the scheduler's own requests. These carry data, and never code."""
+        """Call a built-in handler of the scheduler. No code is sent, so its Python may differ."""
         try:
             return self._client.sync(getattr(self._client.scheduler, request), **arguments)
         except Exception as error:
             raise DospaError(f"lost the connection to the scheduler: {error}") from error
 
-    def take(self) -> None:
+    def refresh(self) -> None:
         reports, keys = self.ask("identity")["workers"], self.ask("processing")
         now = time.monotonic()
-        # A long gap is capped: if the driver stood still, its scheduler may have too, and the
-        # workers would look silent.
-        elapsed, self._taken_at = min(now - self._taken_at, 4 * POLL_SECONDS), now
+        # The gap is capped: if the driver was suspended, its scheduler may have been too, and the
+        # workers would wrongly look silent.
+        elapsed, self._refreshed_at = min(now - self._refreshed_at, 4 * POLL_SECONDS), now
         self.workers = {
             address: self.workers.get(address) or Worker(address, r["nthreads"], r["memory_limit"])
             for address, r in reports.items()
@@ -110,7 +110,7 @@ class WorkerHealth:
             before, silence = worker.trouble, worker.silent_seconds
             worker.update(reports[address], keys.get(address, ()), elapsed)
             if before is Trouble.FROZEN and not worker.silent_seconds:
-                # A task that holds the GIL silences its worker too. Next time, let it finish.
+                # It may have run a long task that held the GIL, so wait longer next time.
                 longer = min(2 * silence, _MAX_SILENT_SECONDS)
                 self._max_silent_seconds = max(self._max_silent_seconds, longer)
             worker.diagnose(max(self._max_silent_seconds, 4 * heartbeat_interval(len(reports))))
@@ -119,16 +119,19 @@ class WorkerHealth:
 
     @property
     def usable(self) -> dict[str, Worker]:
-        """The workers without trouble. One that has just recovered rests, unless all others do."""
-        sound = {address: w for address, w in self.workers.items() if not w.trouble}
+        """The healthy workers. Those that have just recovered count only if there are no others."""
+        healthy = {address: w for address, w in self.workers.items() if not w.trouble}
         now = time.monotonic()
-        return {address: w for address, w in sound.items() if w.rests_until < now} or sound
+        return {address: w for address, w in healthy.items() if w.rests_until < now} or healthy
+
+    def count_threads(self) -> int:
+        return sum(worker.threads for worker in self.usable.values())
 
     def gone(self, workers: Iterable[str]) -> set[str]:
         return set(workers) - self.workers.keys()
 
     def stalled(self, workers: set[str]) -> dict[str, Trouble]:
-        """Those of `workers` whose work should move. If all are in trouble, waiting loses less."""
+        """Those of `workers` whose work should move: none, if no healthy worker could take it."""
         troubles = {address: w.trouble for address, w in self.workers.items() if w.trouble}
         if len(troubles) == len(self.workers):
             return {}

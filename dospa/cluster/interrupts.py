@@ -11,7 +11,7 @@ from typing import Any
 
 @contextlib.contextmanager
 def interrupts_deferred() -> Iterator[None]:
-    """The first interrupt takes effect at the end. A second does not wait: a start may hang."""
+    """The first interrupt takes effect at the end. A second acts at once, in case of a hang."""
     in_main = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM) if in_main else ()
     ours = [number for number in numbers if signal.getsignal(number) is signal.default_int_handler]

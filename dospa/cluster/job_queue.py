@@ -1,6 +1,6 @@
 """A cluster of dask-jobqueue, such as `SLURMCluster`, that admits only its own driver and jobs.
 
-Others may be able to read a job's script and command line, so these name a file with the key.
+Other users may be able to read a job's script and command line, so the TLS key is in a file.
 """
 
 import contextlib
@@ -22,7 +22,7 @@ from dospa.cluster.security import LOOPBACK, new_credentials, private, routes_as
 
 @contextlib.contextmanager
 def _private_folder(parent: Path) -> Iterator[Path]:
-    """Another process removes it, when it is told to or when this one has been killed."""
+    """A child process removes the folder, so that it goes even if this process is killed."""
     parent.mkdir(parents=True, exist_ok=True)
     folder = tempfile.mkdtemp(prefix=".dospa-key-", dir=parent.absolute())
     command = ["sh", "-c", 'read line; rm -rf "$0"', folder]
@@ -46,7 +46,7 @@ def queue_cluster(manager: Any, /, **options: Any) -> Iterator[Any]:
         credentials, key = new_credentials(), folder / "key.pem"
         key.touch(0o600)
         key.write_text(credentials["tls_worker_key"] + credentials["tls_worker_cert"])
-        security, file = Security(**credentials), shlex.quote(str(key))  # Dask quotes nothing
+        security, file = Security(**credentials), shlex.quote(str(key))  # for the job script
 
         class Cluster(manager):
             def _get_worker_security(self, _: Security) -> Security:

@@ -1,4 +1,4 @@
-"""What a scheduler or a worker must have before it takes part.
+"""What a scheduler or a worker must have before it is given work.
 
 A function that is sent by value is bytecode, which can crash another version of Python. So Python
 and Dask are compared first, by a request of Dask's own that carries no code.
@@ -27,7 +27,7 @@ _PAUSING_SHARE = 0.8  # of its memory limit, at which Dask pauses a worker by de
 
 
 def _software_probe() -> Callable[[], dict[str, str]]:
-    # A nested function travels by value, so it also runs where dospa is old or absent.
+    # A nested function is pickled by value, so it also runs where dospa is old or absent.
     def software() -> dict[str, str]:
         import hashlib
         import pathlib
@@ -44,7 +44,7 @@ def _software_probe() -> Callable[[], dict[str, str]]:
         root, digest = pathlib.Path(dospa.__file__).parent, hashlib.sha256()
         for name in sorted(path.relative_to(root) for path in root.rglob("*.py")):
             # Only modules count: not the starter files of a wheel, nor an editor's copies.
-            is_module = all(part.isidentifier() for part in name.with_suffix("").parts)
+            is_module = all(map(str.isidentifier, name.with_suffix("").parts))
             if is_module and name.parts[0] != "starter_files":
                 digest.update((root / name).read_text(encoding="utf-8").encode())
         return {"dospa": dospa.__version__, "dospa source": digest.hexdigest()[:12], **found}
@@ -53,7 +53,7 @@ def _software_probe() -> Callable[[], dict[str, str]]:
 
 
 software = _software_probe()
-driver_software = functools.cache(_software_probe())
+driver_software = functools.cache(software)
 
 
 def _require_same(theirs: dict[str, Any], names: Any, who: str) -> None:
@@ -113,7 +113,7 @@ def check_memory(
 
 
 def can_import(what: str, value: object) -> Check:
-    """The worker must come to run the very code that the driver has for the value's class."""
+    """A check that the worker can load the driver's version of the value's class."""
     from distributed.protocol.pickle import dumps
 
     code = UserCode.of(f"{type(value).__module__}:{type(value).__qualname__}")

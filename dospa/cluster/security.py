@@ -22,8 +22,8 @@ Options = dict[str, Any]
 def new_credentials() -> Options:
     """The arguments of a `distributed.Security` with a new key and its self-signed certificate.
 
-    `Security.temporary` searches for an RSA key, which is slow, and a machine whose clock is behind
-    refuses its certificate.
+    `Security.temporary` is not used: its RSA key is slow to generate, and a machine whose clock is
+    behind refuses its certificate.
     """
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "dospa")])
@@ -46,8 +46,8 @@ def _wants_http(options: Options) -> bool:
 
 def private(role: str, options: Options, security: Any) -> Options:
     """A scheduler's or a worker's options, with TLS, and with no HTTP unless they ask for it."""
-    theirs = options.get("preload", dask.config.get(f"distributed.{role}.preload"))
-    preload = [tls_errors.__name__, *([theirs] if isinstance(theirs, str) else theirs)]
+    configured = options.get("preload", dask.config.get(f"distributed.{role}.preload"))
+    preload = [tls_errors.__name__, *([configured] if isinstance(configured, str) else configured)]
     options = options | {"security": security, "protocol": "tls://", "preload": preload}
     if _wants_http(options):
         return {"dashboard_address": f"{LOOPBACK}:0"} | options
@@ -56,6 +56,6 @@ def private(role: str, options: Options, security: Any) -> Options:
 
 
 def routes_as_asked(scheduler_options: Options) -> contextlib.AbstractContextManager[Any]:
-    """Start a scheduler in this, or it would answer HTTP for the moment before its port closes."""
+    """A context for starting a scheduler, so that it serves no HTTP before `no_http` acts."""
     asked = _wants_http(scheduler_options)
     return dask.config.set({} if asked else {"distributed.scheduler.http.routes": []})

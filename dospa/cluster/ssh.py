@@ -50,16 +50,16 @@ class _Host(Process):
         self.connection = await asyncssh.connect(self._host, **self._connect_options)
         command = f'{self._python} -c "{_PROGRAM}"'
         self.proc = await self.connection.create_process(command, input=given + "\n")
-        sign = "Start worker at:" if self._scheduler else "Scheduler at:"
+        marker = "Start worker at:" if self._scheduler else "Scheduler at:"
         for _ in self._servers:
-            self.address = await self._text_after(sign)
+            self.address = await self._text_after(marker)
         await super().start()
 
-    async def _text_after(self, sign: str) -> str:
+    async def _text_after(self, marker: str) -> str:
         last = "its Python ended"
         while line := await self.proc.stderr.readline():
-            if sign in line:
-                return line.partition(sign)[2].strip()
+            if marker in line:
+                return line.partition(marker)[2].strip()
             last = line.strip() or last
         await self.close()
         if "No module named" in last:

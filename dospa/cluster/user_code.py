@@ -1,6 +1,6 @@
-"""The code behind a user's `module:Class`: its digest, and how a process comes to run it.
+"""The code behind a user's `module:Class`: its digest, and loading that version of it.
 
-The files on disk count. A process that imported one before it was edited executes it again.
+The digest is of the files on disk. A process that imported a file before an edit executes it again.
 """
 
 import ast
@@ -55,7 +55,7 @@ class UserCode:
         return _sha256(repr((sorted(self.modules.items()), self.in_main)).encode())
 
     def load(self) -> None:
-        """Make this process run this very code, or raise `DospaError`."""
+        """Make this process run exactly this code, or raise `DospaError`."""
         importlib.invalidate_caches()
         needed: dict[str, str] = {}
         edited = set()
@@ -67,9 +67,8 @@ class UserCode:
                     raise DospaError(f"its {spec.origin} differs from the driver's copy")
                 needed[name], before = digest, _executed.setdefault(name, {})
                 edited |= {name} if _was_edited_since_start(spec) else set()
-                if name in sys.modules and any(
-                    before[own] != needed[own] if own in before else own in edited for own in needed
-                ):
+                changed = (before[m] != needed[m] if m in before else m in edited for m in needed)
+                if name in sys.modules and any(changed):
                     _execute_again(spec)
                 before |= needed
 
@@ -129,17 +128,17 @@ def _is_library(package: str) -> bool:
     return any(_LIBRARY_FOLDERS & set(PurePath(place).parts) for place in places)
 
 
-def _collect(name: str, own_package: str, modules: dict[str, str], visited: set[str]) -> None:
+def _collect(name: str, user_package: str, modules: dict[str, str], visited: set[str]) -> None:
     package = name.partition(".")[0]
     if name in visited or package in ("", "dospa", "__main__"):
         return
     visited.add(name)
-    if package != own_package and (package in sys.stdlib_module_names or _is_library(package)):
+    if package != user_package and (package in sys.stdlib_module_names or _is_library(package)):
         return
     if spec := _find(name):
         digest, imports = _read(spec)
         for imported in imports:
-            _collect(imported, own_package, modules, visited)
+            _collect(imported, user_package, modules, visited)
         modules[name] = digest
 
 

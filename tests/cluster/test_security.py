@@ -22,8 +22,8 @@ from tests.cluster.stranger import ports_of, ways_in
 
 
 def own_ports():
-    own = psutil.Process()
-    return ports_of(process.pid for process in (own, *own.children(recursive=True)))
+    driver = psutil.Process()
+    return ports_of(process.pid for process in (driver, *driver.children(recursive=True)))
 
 
 @contextlib.contextmanager

@@ -65,23 +65,23 @@ def test_a_run_makes_room_for_a_second_and_takes_it_back(three, run):
     assert three.get_metadata("dospa-leases") == {}
 
 
-def test_runs_that_start_together_part_and_a_dead_one_is_forgotten(three, monkeypatch):
+def test_runs_that_start_together_separate_and_a_dead_one_is_forgotten(three, monkeypatch):
     monkeypatch.setattr(leases, "POLL_SECONDS", -1)
     monkeypatch.setattr(leases, "_LEASE_SECONDS", 3)
     health = WorkerHealth(three, ignore)
-    health.take()
+    health.refresh()
 
-    def choose(own, wanted):
-        return own.choose(own.fair_share(wanted), {})[0]
+    def choose(run, wanted):
+        return run.choose(run.fair_share(wanted), {})[0]
 
     runs = [Leases(health), Leases(health)]
-    for own, threads in zip(runs, [choose(own, 1) for own in runs], strict=True):
-        own.hold(threads)
-    (a,), (b,) = (choose(own, 1) for own in runs)
+    for run, threads in zip(runs, [choose(run, 1) for run in runs], strict=True):
+        run.hold(threads)
+    (a,), (b,) = (choose(run, 1) for run in runs)
     assert a != b
 
     def third_gets_all():
-        health.take()
+        health.refresh()
         return len(choose(Leases(health), 45)) == 3
 
     assert not third_gets_all()

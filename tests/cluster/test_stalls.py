@@ -131,5 +131,5 @@ def test_a_silence_that_ended_is_waited_out_next_time(monkeypatch):
     watch = health.WorkerHealth(None, events.append)
     watch.ask = lambda _: {"workers": {"tcp://a": report | {"last_seen": clock.now // 20}}}
     for clock.now in range(20, 100):
-        watch.take()
+        watch.refresh()
     assert [event.text for event in events] == ["The worker tcp://a has stopped answering"]

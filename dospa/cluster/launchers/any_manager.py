@@ -23,7 +23,7 @@ from dospa.progress import Progress
 def launch(profile: Profile, workers: int | None, progress: Progress) -> Iterator[Launch]:
     manager: Any = profile.find_manager()
     options = profile.options
-    # Read now, since a local cluster changes the setting for as long as it lives.
+    # Read first, since a local cluster changes the setting for as long as it lives.
     patience = parse_timedelta(dask.config.get("distributed.deploy.lost-worker-timeout"))
     if manager is LocalCluster:
         allow_open_files(workers or 0)

@@ -1,4 +1,4 @@
-"""What every launcher gives back, and how its faults are reported."""
+"""What every launcher returns, and how its errors are reported."""
 
 import contextlib
 import math
@@ -10,7 +10,7 @@ from typing import Any
 from dospa.cluster.interrupts import interrupts_deferred
 from dospa.errors import DospaError
 
-# Machines that cost money are not held for longer than this while nothing can run on them.
+# Cloud machines cost money, so a run ends if it has had no worker for this long.
 CLOUD_PATIENCE_SECONDS = 900.0
 _ASKING_SECONDS, _QUIET_SECONDS = 2.0, 60.0
 
@@ -30,7 +30,7 @@ class Launch:
         self._started = self._had_workers_at = self._due = time.monotonic()
 
     def shortfall(self, present: int) -> str | None:
-        """A notice of missing workers, when there is news. Raises if none has come for too long."""
+        """Why workers are missing, if the reason is new. Raises after too long with no worker."""
         now = time.monotonic()
         if present:
             self._had_workers_at = now
@@ -77,6 +77,6 @@ def removing(manager: str, advice: str) -> Iterator[contextlib.ExitStack]:
                 except Exception as error:  # each manager has its own exceptions
                     failure = error
         finally:
-            if failure:  # it outranks any other fault, and Ctrl-C, as the machines may cost money
+            if failure:  # it replaces any other error or Ctrl-C, as the machines may cost money
                 cause = f"{type(failure).__name__}: {failure}"
                 raise DospaError(f"cannot shut down {manager}: {cause}; {advice}") from failure

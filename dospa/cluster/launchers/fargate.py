@@ -1,8 +1,8 @@
 """A cluster on AWS Fargate.
 
 `FargateCluster` sets up the account and starts the scheduler. But it gives up if one worker is
-refused, and tries to clean up only as Python exits. So dospa starts the workers itself, and undoes
-each thing that AWS says was made.
+refused, and tries to clean up only as Python exits. So dospa starts the workers itself, and deletes
+each resource that AWS reports as created.
 """
 
 import contextlib
@@ -54,7 +54,7 @@ def _pause_while_missing(response: Any, attempts: int, **_: Any) -> float | None
 
 
 class _Account:
-    """Notes what is made in the account, as steps that undo it."""
+    """Records each resource that is created in the AWS account, as a step that deletes it."""
 
     def __init__(self, options: dict[str, Any], undo: contextlib.ExitStack) -> None:
         session = botocore.session.get_session()
@@ -66,7 +66,7 @@ class _Account:
         self._undo = undo
 
     def note(self, model: Any, parsed: dict[str, Any], **_: Any) -> None:
-        """Hears every answer that the library gets from AWS."""
+        """botocore's `after-call` hook, for every response that `FargateCluster` gets."""
         match model.name, parsed:
             case "CreateCluster", {"cluster": {"clusterArn": arn}}:
                 self._undo.callback(self.ecs.delete_cluster, cluster=arn)
@@ -124,7 +124,7 @@ class _SchedulerOnly(FargateCluster):
                 raise DospaError(f"{error.__cause__}; {advice}") from error
             raise
         finally:
-            for reference in weakref.getweakrefs(self):  # the library's own cleaning at exit
+            for reference in weakref.getweakrefs(self):  # cancel the library's cleanup at exit
                 if isinstance(reference.__callback__, weakref.finalize):
                     reference.__callback__.detach()
 

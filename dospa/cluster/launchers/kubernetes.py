@@ -56,8 +56,8 @@ class Obstacle(NamedTuple):
     is_temporary: bool = False  # as when nodes are being added
 
 
-class _Owned:
-    """All that carries one launch's label in a namespace."""
+class _Objects:
+    """The Kubernetes objects that carry one launch's label."""
 
     def __init__(self, namespace: str) -> None:
         self.namespace, self.label = namespace, {LABEL: unique_name("id")}
@@ -90,19 +90,19 @@ class _Owned:
         return None
 
     def wait_for_scheduler(self, patience_seconds: float, progress: Progress) -> None:
-        started, is_said = time.monotonic(), False
+        started, has_warned = time.monotonic(), False
         while not any(pod.ready() for pod in self.find(Pod, "scheduler")):
             text, is_temporary = self.obstacle("scheduler") or Obstacle("it is not ready", True)
             waited = time.monotonic() - started
             if waited > (CLOUD_PATIENCE_SECONDS if is_temporary else patience_seconds):
                 raise DospaError(f"its scheduler did not start in {waited:.0f} s: {text}")
-            if waited > patience_seconds and not is_said:
+            if waited > patience_seconds and not has_warned:
                 progress(Event(f"Waiting for the scheduler's pod: {text}"))
-                is_said = True
+                has_warned = True
             time.sleep(_POLL_SECONDS)
 
     def delete(self) -> None:
-        """Go on through passing faults of the API server, until nothing is left."""
+        """Delete them all, and retry after errors of the API server."""
         deadline = time.monotonic() + _SHUTDOWN_SECONDS
         while time.monotonic() < deadline:
             with contextlib.suppress(Exception):
@@ -143,7 +143,7 @@ def _take(options: dict[str, Any], key: str) -> Any:
 
 
 def _cluster_spec(options: dict[str, Any]) -> dict[str, Any]:
-    """Takes the options that describe the cluster, and leaves those for connecting to it."""
+    """Removes from `options` those that describe the cluster. The rest are for connecting."""
     words = {"user": getpass.getuser(), "uuid": uuid.uuid4().hex[:8], **os.environ}
     name = unique_name(options.pop("name", "dospa").format_map(words))
     given = {key: _take(options, key) for key in _SPEC_OPTIONS}
@@ -155,13 +155,11 @@ def _cluster_spec(options: dict[str, Any]) -> dict[str, Any]:
     )
     spec = yaml.safe_load(Path(spec).read_text()) if isinstance(spec, str) else spec
     validate_cluster_name(spec["metadata"]["name"])
-    parts, extra = spec["spec"], options.pop("pod", {})
-    parts["idleTimeout"] = (
-        _take(options, "idle_timeout") or parts.get("idleTimeout") or IDLE_SECONDS
-    )
+    body, extra = spec["spec"], options.pop("pod", {})
+    body["idleTimeout"] = _take(options, "idle_timeout") or body.get("idleTimeout") or IDLE_SECONDS
     for role in ("scheduler", "worker"):
-        parts[role]["spec"] |= extra
-    scheduler = parts["scheduler"]["spec"]["containers"][0]
+        body[role]["spec"] |= extra
+    scheduler = body["scheduler"]["spec"]["containers"][0]
     scheduler["env"] = [_WITH_API, *(scheduler.get("env") or [])]
     return spec
 
@@ -169,12 +167,12 @@ def _cluster_spec(options: dict[str, Any]) -> dict[str, Any]:
 @contextlib.contextmanager
 def launch(profile: Profile, workers: int | None, progress: Progress) -> Iterator[Launch]:
     options = profile.options | {"shutdown_on_close": False, "quiet": True}
-    is_theirs = options.get("create_mode") == CreateMode.CONNECT_ONLY.value
+    is_existing = options.get("create_mode") == CreateMode.CONNECT_ONLY.value
     options["create_mode"] = CreateMode.CONNECT_ONLY
     advice = f"look for it with `kubectl get daskclusters,pods -l {LABEL}` in its namespace"
     with removing(profile.manager, advice) as undo:
         with starting(profile.manager):
-            if is_theirs:
+            if is_existing:
                 launched = Launch(undo.enter_context(_Connection(**options)), None, lambda: None)
             else:
                 launched = _create(options, workers, undo, progress)
@@ -185,24 +183,24 @@ def _create(
     options: dict[str, Any], workers: int | None, undo: contextlib.ExitStack, progress: Progress
 ) -> Launch:
     spec = _cluster_spec(options)
-    owned = _Owned(_take(options, "namespace") or kr8s.api().namespace)
+    made = _Objects(_take(options, "namespace") or kr8s.api().namespace)
     name, group = spec["metadata"]["name"], spec["spec"]["worker"]
-    spec["metadata"].setdefault("labels", {}).update(owned.label)
+    spec["metadata"].setdefault("labels", {}).update(made.label)
     # The scheduler goes first, or the workers might take all the room.
     workers, group["replicas"] = workers or group.get("replicas", 1), 0
 
     try:
-        owned.find(DaskCluster)  # a lack of permission shows here, while there is nothing to remove
+        made.find(DaskCluster)  # a lack of permission shows here, while there is nothing to remove
     except kr8s.ServerError as error:
         if error.response is None or error.response.status_code != 404:
             raise
         raise DospaError("the Dask operator is not installed on this Kubernetes cluster") from None
     with interrupts_deferred():
-        undo.callback(owned.delete)
-        DaskCluster(spec, namespace=owned.namespace).create()
-    progress(Event(f"Starting the DaskCluster {name} in the namespace {owned.namespace}"))
-    owned.wait_for_scheduler(_take(options, "resource_timeout"), progress)
-    cluster = undo.enter_context(_Connection(name=name, namespace=owned.namespace, **options))
+        undo.callback(made.delete)
+        DaskCluster(spec, namespace=made.namespace).create()
+    progress(Event(f"Starting the DaskCluster {name} in the namespace {made.namespace}"))
+    made.wait_for_scheduler(_take(options, "resource_timeout"), progress)
+    cluster = undo.enter_context(_Connection(name=name, namespace=made.namespace, **options))
     cluster.scale(workers)
     undo.callback(progress, Event(f"Deleting the DaskCluster {name}"))
-    return Launch(cluster, workers, owned.why_workers_are_missing, CLOUD_PATIENCE_SECONDS)
+    return Launch(cluster, workers, made.why_workers_are_missing, CLOUD_PATIENCE_SECONDS)

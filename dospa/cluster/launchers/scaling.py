@@ -1,8 +1,8 @@
 """Bringing a cluster to its size, and keeping it there.
 
-Dask's own `adapt` does not serve. It sizes a cluster by its queue, and dospa queues only what its
-workers can take. Held at one size, it counts a job that has ended as still there, and it cancels
-the whole of a job that has more processes than were asked for.
+Dask's `adapt` is not used. It sizes a cluster by its queue, and dospa queues only what its workers
+can take. With equal bounds, it still counts a job that has ended, and it cancels a whole job that
+has more processes than were asked for.
 """
 
 import asyncio
@@ -54,7 +54,7 @@ class Scaler:
         self.refusal = None
         try:
             await self._cluster
-        except Exception as error:  # each manager has its own
+        except Exception as error:  # each manager has its own exceptions
             self.refusal = " ".join(str(error).split())
         for job in self._cluster.workers.values():
             if job.status == Status.created:  # Dask cannot close a cluster that has such a job
@@ -70,14 +70,14 @@ class Scaler:
                 if any(f"{job}{suffix}" in present for suffix in spec.get("group", [""])):
                     last_seen[job] = now
                 elif job not in cluster.workers or cluster.workers[job].status != Status.running:
-                    last_seen.setdefault(job, now)  # refused, or over before it was seen
+                    last_seen.setdefault(job, now)  # it was refused, or ended before it joined
             if ended := [job for job, seen in last_seen.items() if now - seen > patience]:
                 for job in ended:
                     del last_seen[job]
-                # Shielded, so that a shutdown waits for a job on its way and cancels it.
+                # Shielded, so that a shutdown waits for a job being submitted, and cancels it.
                 await asyncio.shield(self._replace(ended))
 
     async def _replace(self, ended: list[Any]) -> None:
-        with contextlib.suppress(Exception):  # each manager has its own; Dask logs the cause
+        with contextlib.suppress(Exception):  # Dask logs the cause
             await self._cluster.scale_down(ended)
         await self._request()
