@@ -1,4 +1,4 @@
-"""The problems that a user can mend."""
+"""dospa's errors and warnings."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ class DospaError(ValueError):
 
     @classmethod
     def of_all(cls, problems: list[str]) -> "DospaError":
-        """One refusal for all the problems that were found."""
+        """One error that lists all the problems."""
         if len(problems := list(dict.fromkeys(problems))) == 1:
             return cls(problems[0])
         shown = problems[:20] + [f"and {len(problems) - 20:,} more"] * (len(problems) > 20)

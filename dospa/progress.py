@@ -1,4 +1,4 @@
-"""How long jobs tell their caller where they are."""
+"""The progress events and warnings that jobs send to their caller."""
 
 import inspect
 import warnings
@@ -32,7 +32,7 @@ class Event(_Count):
     is_warning = False
     standings: Sequence[Standing] = ()
     scored_on = "test"
-    # Where steps take uneven time: the workers' seconds so far, and those expected in all.
+    # The workers' seconds so far and expected in all, if `done` is a poor measure of time.
     work: tuple[float, float] | None = None
 
     def __new__(cls, text: str, done: int = 0, total: int | None = None, **attributes: Any) -> Self:
@@ -42,7 +42,7 @@ class Event(_Count):
 
     @property
     def is_notice(self) -> bool:
-        """Whether it is a line of text, other than a warning, which Python shows by itself."""
+        """Whether it is a message to display. Warnings are not, since Python displays them."""
         return self.total is None and not self.is_warning
 
 
@@ -63,7 +63,7 @@ def warn(text: str, progress: Progress = ignore) -> None:
 
 
 def relay(event: Event, progress: Progress) -> None:
-    """Pass on an event that was only recorded, and issue it as a warning if it is one."""
+    """Send a recorded event to `progress`. A warning is also issued as a Python warning."""
     if event.is_warning:
         warn(event.text, progress)
     else:

@@ -92,7 +92,7 @@ class Settings(pydantic.BaseModel):
         else:
             values, where = (read_toml(base), os.fspath(base)) if base else ({}, "")
         given = {key: value for key, value in overrides.items() if value is not None}
-        if where:  # so that a message blames the file only for what the file says
+        if where:  # check the file's keys alone, so that only their errors name the file
             cls.parse({key: value for key, value in values.items() if key not in given}, where)
         for key in sorted(given):
             values = _with_key(values, key, given[key])
@@ -105,7 +105,7 @@ def _with_key(table: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
 
 
 def as_table(value: Any) -> dict[str, Any]:
-    """A bare word is short for a table with that kind."""
+    """A bare word such as `"pca"` is short for `{"kind": "pca"}`."""
     if isinstance(value, Settings):
         return value.model_dump()
     return dict(value or {}) if isinstance(value, dict | None) else {"kind": value}

@@ -1,4 +1,4 @@
-"""What a job's events say so far: how far each stage is, the time left, and current errors."""
+"""The state of a job, from its events: each stage's progress and time left, and the errors."""
 
 import math
 import time
@@ -32,7 +32,7 @@ class Stage:
         self._marks: deque[tuple[float, float]] = deque()  # times, and the work done by then
 
     def advance(self, event: Event, now: float) -> None:
-        # Work was lost, or the first step has ended, which may have compiled kernels.
+        # Measure the pace afresh after lost work, and after the first step, which may compile.
         if event.done < self.done or (event.done and not self.done):
             self._marks.clear()
         self.done, self.total = event.done, event.total or 0
@@ -44,18 +44,14 @@ class Stage:
 
     @property
     def seconds_left(self) -> float | None:
-        """None when the stage is over, or too young to tell."""
+        """None when the stage is over, or its pace is not known yet."""
         (began, before), (now, work) = self._marks[0], self._marks[-1]
         is_known = before < work and self._work_left > 0 and now - began >= 1
         return self._work_left * (now - began) / (work - before) if is_known else None
 
-    @property
-    def time_left(self) -> str:
-        seconds = self.seconds_left
-        return "" if seconds is None else f"about {format_duration(seconds)} left"
-
     def __str__(self) -> str:
-        return ", ".join(filter(None, [f"{self.done:,} of {self.total:,}", self.time_left]))
+        count, seconds = f"{self.done:,} of {self.total:,}", self.seconds_left
+        return count if seconds is None else f"{count}, about {format_duration(seconds)} left"
 
 
 def _cumulative_error(standing: Standing) -> float:
@@ -63,7 +59,7 @@ def _cumulative_error(standing: Standing) -> float:
 
 
 class Watch:
-    """A `Progress` that only remembers. The displays of a terminal, log and notebook read it."""
+    """A `Progress` that records events, for the displays of a terminal, a log and a notebook."""
 
     def __init__(self) -> None:
         self.stages: dict[str, Stage] = {}

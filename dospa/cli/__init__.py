@@ -41,7 +41,7 @@ def main() -> None:
             _fail(message, 1)
         raise
     finally:
-        gc.freeze()  # the process is about to end, and need not search its libraries for garbage
+        gc.freeze()  # skips the slow garbage collection at exit
 
 
 def _repeat_lost_interrupt(ignored: "sys.UnraisableHookArgs") -> None:

@@ -9,16 +9,8 @@ from typing import Any
 import click
 
 import dospa as library
+from dospa.cli import output
 from dospa.cli.messages import showing_messages
-from dospa.cli.output import (
-    print_facts,
-    print_json,
-    print_predictions,
-    print_regret,
-    print_runs,
-    print_scores,
-    print_summary,
-)
 from dospa.cli.progress import showing_progress
 from dospa.cluster import fork_server
 
@@ -45,25 +37,30 @@ def _read_settings(settings: tuple[str, ...]) -> dict[str, Any]:
     return keys
 
 
+def _with_progress(function: Callable[..., Any], *args: Any, **keys: Any) -> Any:
+    with showing_progress() as progress:
+        return function(*args, progress=progress, **keys)
+
+
 def _split(_context: click.Context, _parameter: click.Parameter, value: str | None) -> Any:
     return value and [item.strip() for item in value.split(",")]
 
 
 def _on_cluster(command: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(command)
-    def starting_early(**arguments: Any) -> Any:
+    def with_fork_server(**arguments: Any) -> Any:
         if not (arguments["cluster"] or arguments.get("dry_run")):
-            fork_server.start("dospa.cli.preload")
+            fork_server.start("dospa.cli.preload")  # it imports libraries while the driver does
         return command(**arguments)
 
     where = "A scheduler's address or file, or a PROFILE.toml."
-    count = "Local worker processes.  [default: one a core]"
-    with_cluster = click.option("--cluster", metavar="WHERE", help=where)(starting_early)
+    count = "Local worker processes.  [default: up to one for each core]"
+    with_cluster = click.option("--cluster", metavar="WHERE", help=where)(with_fork_server)
     return click.option("--workers", type=int, help=count)(with_cluster)
 
 
 def _options(*options: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda command: functools.reduce(lambda own, add: add(own), reversed(options), command)
+    return lambda command: functools.reduce(lambda f, option: option(f), reversed(options), command)
 
 
 def _paths(flag: str, help: str) -> Any:
@@ -73,7 +70,7 @@ def _paths(flag: str, help: str) -> Any:
     return click.option(flag, metavar="PATH", multiple=True, callback=one_or_all, help=help)
 
 
-# What a file may leave unclear.
+# How to read a file, where that cannot be inferred.
 _with_layout = _options(
     click.option("--label", metavar="COLUMN", help="A name, a number from 1, first or last."),
     click.option("--ignore-columns", metavar="COLUMNS", help="Such as id,date or 1."),
@@ -146,19 +143,21 @@ def dospa(debug: bool) -> None:
 @click.option(
     "--multiclass",
     type=click.Choice(["ovo", "ovr"]),
-    help="A model for each pair of classes, or for each class against the rest.",
+    help="One-vs-one or one-vs-rest.  [default: ovo, up to 256 classes]",
 )
-@click.option("--pairs", metavar="PAIRS", help="Such as 4-9,3-5.  [default: all]")
+@click.option("--pairs", metavar="PAIRS", help="For ovo, such as 4-9,3-5.  [default: all]")
 @click.option(
     "--certificates",
     is_flag=True,
     default=None,
-    help="Look for proof that pairs are not linearly separable.",
+    help="For ovo, look for proof that pairs are not linearly separable.",
 )
 @click.option(
     "--out", metavar="RUN", help="The run folder.  [default: in runs/, named from the spec]"
 )
-@click.option("--pairs-per-task", type=int, help="The most pairs in one task.  [default: all]")
+@click.option(
+    "--pairs-per-task", type=int, help="The most pairs (ovr: classes) in one task.  [default: all]"
+)
 @click.option(
     "--set",
     "settings",
@@ -184,17 +183,16 @@ def run(
             raise click.UsageError(f"{key} is given both by its flag and by --set")
         keys[key] = value
     if dry_run:
-        return print_facts(library.dry_run(spec, **keys), as_json)
+        return output.print_facts(library.dry_run(spec, **keys), as_json)
     results = None
     try:
-        with showing_progress() as progress:
-            results = library.run(spec, progress=progress, **keys)
+        results = _with_progress(library.run, spec, **keys)
     except library.LearnerError as error:
         results = error.results
         raise
     finally:
         if results is not None:
-            print_summary(library.summarize(results), as_json)
+            output.print_summary(library.summarize(results), as_json)
             click.echo(f"\nReport: {results.attrs['folder']}/report.html", err=as_json)
 
 
@@ -207,9 +205,7 @@ def run(
 @_json
 def generate(as_json: bool, **arguments: Any) -> None:
     """Write INFIMNIST digits to a store, or extend or repair one."""
-    with showing_progress() as progress:
-        store = library.generate(progress=progress, **arguments)
-    print_facts(library.inspect(store), as_json)
+    output.print_facts(library.inspect(_with_progress(library.generate, **arguments)), as_json)
 
 
 @dospa.command("import")
@@ -222,9 +218,7 @@ def generate(as_json: bool, **arguments: Any) -> None:
 @_json
 def import_data(as_json: bool, **arguments: Any) -> None:
     """Write tables, texts or arrays from files to a store."""
-    with showing_progress() as progress:
-        store = library.import_data(progress=progress, **arguments)
-    print_facts(library.inspect(store), as_json)
+    output.print_facts(library.inspect(_with_progress(library.import_data, **arguments)), as_json)
 
 
 @dospa.command()
@@ -247,10 +241,9 @@ def export(out: str, as_json: bool, **arguments: Any) -> None:
     if out == "-" and as_json:
         raise click.UsageError("--json and --out - cannot share standard output")
     target = sys.stdout.buffer if out == "-" else out
-    with showing_progress() as progress:
-        count = library.export(out=target, progress=progress, **arguments)
+    count = _with_progress(library.export, out=target, **arguments)
     if out != "-":
-        print_facts({"file": out, "examples": count}, as_json)
+        output.print_facts({"file": out, "examples": count}, as_json)
 
 
 @dospa.command()
@@ -260,7 +253,7 @@ def export(out: str, as_json: bool, **arguments: Any) -> None:
 def inspect(location: str, latest: bool, as_json: bool) -> None:
     """Show what a store or a run holds."""
     facts = library.inspect(location, latest=latest)
-    (print_summary if facts["kind"] == "run" else print_facts)(facts, as_json)
+    (output.print_summary if facts["kind"] == "run" else output.print_facts)(facts, as_json)
 
 
 @dospa.command("list")
@@ -271,7 +264,7 @@ def list_runs(folders: tuple[str, ...], as_csv: bool, as_json: bool) -> None:
     """Show the settings and errors of the runs in a folder, by default runs/."""
     if as_csv and as_json:
         raise click.UsageError("choose one of --csv and --json")
-    print_runs(library.list_runs(folders or "runs"), as_csv, as_json)
+    output.print_runs(library.list_runs(folders or "runs"), as_csv, as_json)
 
 
 @dospa.command()
@@ -287,11 +280,10 @@ def verify(location: str, as_json: bool, **where: Any) -> None:
         ]
         success = f"Certificates checked against the data: {len(verdicts)}. None failed."
     else:
-        with showing_progress() as progress:
-            faults = library.verify(location, progress=progress, **where)
+        faults = _with_progress(library.verify, location, **where)
         success = "The store is sound."
     if as_json:
-        print_json({"sound": not faults, "faults": faults})
+        output.print_json({"sound": not faults, "faults": faults})
     else:
         click.echo("\n".join(faults) or success)
     if faults:
@@ -302,7 +294,7 @@ def verify(location: str, as_json: bool, **where: Any) -> None:
 @_runs
 @click.option("--out", metavar="FILE.html", help="[default: RUN/report.html, or comparison.html]")
 @_some_learners
-@click.option("--pairs", metavar="PAIRS", callback=_split, help="Only these, such as 4-9,3-5.")
+@click.option("--pairs", metavar="PAIRS", callback=_split, help="For ovo, only these: 4-9,3-5.")
 @click.option("--models", metavar="NAMES", callback=_split, help="Only these, such as last,tail.")
 @click.option(
     "--label",
@@ -318,9 +310,8 @@ def verify(location: str, as_json: bool, **where: Any) -> None:
 @_json
 def report(labels: tuple[tuple[str, str], ...], as_json: bool, **arguments: Any) -> None:
     """Write the report of a run, finished or not, or compare several."""
-    with showing_progress() as progress:
-        page = library.write_report(labels=dict(labels), progress=progress, **arguments)
-    print_facts({"report": page}, as_json)
+    page = _with_progress(library.write_report, labels=dict(labels), **arguments)
+    output.print_facts({"report": page}, as_json)
 
 
 @dospa.command()
@@ -332,23 +323,19 @@ def report(labels: tuple[tuple[str, str], ...], as_json: bool, **arguments: Any)
 @_json
 def evaluate(as_json: bool, **arguments: Any) -> None:
     """Score saved models on a store of any size."""
-    with showing_progress() as progress:
-        scores = library.evaluate(progress=progress, **arguments)
-    print_scores(scores, as_json)
+    output.print_scores(_with_progress(library.evaluate, **arguments), as_json)
 
 
 @dospa.command()
 @_runs
 @_some_learners
-@click.option("--model", metavar="NAME", help="Such as last or tail.  [default: the learner's own]")
+@click.option("--model", metavar="NAME", help="Such as last or tail.  [default: the learner's]")
 @click.option("--out", metavar="FILE.safetensors", help="Save the merged models.")
 @_on_cluster
 @_json
 def merge(as_json: bool, **arguments: Any) -> None:
     """Merge the models of several seeds or runs, and score them."""
-    with showing_progress() as progress:
-        scores = library.merge(progress=progress, **arguments)
-    print_scores(scores, as_json)
+    output.print_scores(_with_progress(library.merge, **arguments), as_json)
 
 
 @dospa.command()
@@ -360,10 +347,8 @@ def merge(as_json: bool, **arguments: Any) -> None:
 @_on_cluster
 @_json
 def regret(as_json: bool, **arguments: Any) -> None:
-    """Set each learner's loss against that of a fixed model on the same stream."""
-    with showing_progress() as progress:
-        found = library.regret(progress=progress, **arguments)
-    print_regret(found, as_json)
+    """Compare each learner's loss with that of a fixed model on the same stream."""
+    output.print_regret(_with_progress(library.regret, **arguments), as_json)
 
 
 @dospa.command()
@@ -380,7 +365,7 @@ def predict(as_json: bool, **arguments: Any) -> None:
         if event.is_notice:
             click.echo(event.text, err=True)
 
-    print_predictions(library.iter_predictions(progress=notify, **arguments), as_json)
+    output.print_predictions(library.iter_predictions(progress=notify, **arguments), as_json)
 
 
 @dospa.command()
@@ -388,4 +373,4 @@ def predict(as_json: bool, **arguments: Any) -> None:
 @_json
 def init(folder: str, as_json: bool) -> None:
     """Copy the starting recipes, specs, profiles and scripts to DIR."""
-    print_facts({"folder": folder, "files": len(library.init(folder))}, as_json)
+    output.print_facts({"folder": folder, "files": len(library.init(folder))}, as_json)

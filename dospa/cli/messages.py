@@ -37,7 +37,7 @@ def showing_messages(debug: bool) -> Iterator[None]:
 
 
 def _print_with_causes(error: BaseException) -> None:
-    """Also those causes that were hidden to keep the message short."""
+    """Print the traceback with every cause, even those that `raise … from None` hid."""
     link: BaseException | None = error
     while link:
         link.__suppress_context__ = False

@@ -1,7 +1,6 @@
 """Results on standard output, for people or as JSON."""
 
 import json
-import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -14,12 +13,12 @@ def print_json(value: Any) -> None:
     click.echo(json.dumps(value, indent=2))
 
 
-def _four_places(value: float | None) -> str:
-    return "-" if value is None else f"{value:.4f}"
+def _cell(value: Any, spec: str) -> str:
+    return "-" if value is None else format(value, spec)
 
 
 def aligned(lines: list[list[str]], texts: int = 1) -> list[str]:
-    """Plain text, which no terminal width can cut short. Numbers follow the first `texts` cells."""
+    """A table as plain lines, never truncated. The first `texts` columns are left-aligned."""
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     sides = [str.ljust] * texts + [str.rjust] * (len(widths) - texts)
     return [
@@ -64,28 +63,26 @@ def print_summary(summary: dict[str, Any], as_json: bool) -> None:
     learners, models = summary["learners"], table[0][2:]
     for measure, title, show in (
         ("balanced_error", "Balanced error, as the classes are uneven", percent),
-        ("auc", "Area under the ROC curve", _four_places),
+        ("auc", "Area under the ROC curve", lambda area: _cell(area, ".4f")),
     ):
-        having = {name: own[measure] for name, own in learners.items() if measure in own}
-        if having:
+        if having := {name: facts[measure] for name, facts in learners.items() if measure in facts}:
             click.echo(f"\n{title}:\n")
-            rows = [[name, *map(show, map(own.get, models))] for name, own in having.items()]
+            rows = [[name, *map(show, map(values.get, models))] for name, values in having.items()]
             _print_table([["learner", *models], *rows])
     if best := summary["best"]:
-        own = learners[best["learner"]]
-        by = "on validation" if "validation_error" in own else "by cumulative error"
+        chosen = learners[best["learner"]]
+        by = "on validation" if "validation_error" in chosen else "by cumulative error"
         family = f", as the first of the family {best['family']}" if "family" in best else ""
-        error = own.get("test_error", {}).get(best["model"])
+        error = chosen.get("test_error", {}).get(best["model"])
         tested = f". Its test error is {percent(error)}" * (error is not None)
         click.echo(f"\nBest {by}: {best['learner']} ({best['model']}){family}{tested}")
     if (certified := summary.get("not_linearly_separable")) is not None:
-        click.echo(
-            f"\nCertified as not linearly separable: {len(certified)} of {summary['pairs']} pairs"
-        )
+        share = f"{len(certified)} of {summary['pairs']} pairs"
+        click.echo(f"\nCertified as not linearly separable: {share}")
 
 
 def print_runs(runs: Any, as_csv: bool, as_json: bool) -> None:
-    """What `list_runs` returns. As text, the settings that all rows share stand once, above."""
+    """What `list_runs` returns. As text, settings that all rows share are printed once."""
     from dospa.report.table import frame_as_csv  # too slow to import for --help
 
     if as_csv:
@@ -111,17 +108,11 @@ def print_runs(runs: Any, as_csv: bool, as_json: bool) -> None:
 
 def print_scores(scores: Any, as_json: bool) -> None:
     """What `evaluate` and `merge` return."""
-    models = [str(model) for model in scores.model.values]
+    errors, sizes = scores.error.to_pandas(), scores["size"].to_pandas()
+    models = list(errors.columns)
     learners: dict[str, Any] = {
-        str(name): {
-            "examples": int(size),
-            "error": {
-                m: float(e) for m, e in zip(models, errors, strict=True) if not math.isnan(e)
-            },
-        }
-        for name, size, errors in zip(
-            scores.learner.values, scores["size"].values, scores.error.values, strict=True
-        )
+        name: {"examples": int(sizes[name]), "error": row.dropna().to_dict()}
+        for name, row in errors.iterrows()
     }
     if as_json:
         return print_json(scores.attrs | {"learners": learners})
@@ -139,25 +130,22 @@ def print_regret(regret: Any, as_json: bool) -> None:
     if as_json:
         return print_json(summary)
     keys = "hinge_loss", "comparator_loss", "regret", "mistakes", "comparator_mistakes"
+    formats = dict.fromkeys(keys, ",.0f") | {"growth": ".2f", "comparator": ""}
     rows = [
-        [
-            name,
-            *("-" if own[key] is None else f"{own[key]:,.0f}" for key in keys),
-            "-" if own["growth"] is None else f"{own['growth']:.2f}",
-            own["comparator"],
-        ]
-        for name, own in summary["learners"].items()
+        [name, *(_cell(sums[key], spec) for key, spec in formats.items())]
+        for name, sums in summary["learners"].items()
     ]
-    click.echo(f"Sums over all parts after {summary['examples']:,} examples:\n")
+    noun = "pairs" if "pair" in regret.dims else "classes"
+    click.echo(f"Sums over all {noun} after {summary['examples']:,} examples:\n")
     titles = "loss", "comparator's", "regret", "mistakes", "comparator's", "growth", "comparator"
     _print_table([["learner", *titles], *rows])
     click.echo("\n" + click.wrap_text(summary["explanation"]))
 
 
-def print_predictions(parts: Iterable[Any], as_json: bool) -> None:
-    """Each part as it comes, so that a long file needs no more memory than a short one."""
+def print_predictions(batches: Iterable[Any], as_json: bool) -> None:
+    """Each batch as it comes, so that a long file needs no more memory than a short one."""
     lead = '{"predictions": ['
-    for names in parts:
+    for names in batches:
         if as_json:
             click.echo(lead + ", ".join(map(json.dumps, names.tolist())), nl=False)
             lead = ", "

@@ -1,4 +1,4 @@
-"""What the fork server does once for all local workers. Nothing else imports this."""
+"""The imports that the fork server makes once for all local workers. Only it imports this."""
 
 import gc
 import importlib

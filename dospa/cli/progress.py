@@ -36,7 +36,7 @@ def showing_progress() -> Iterator[Progress]:
 
 
 def _screen(watch: Watch) -> Group:
-    """The errors go when training ends, since the final ones are printed."""
+    """The errors are shown only during training, since the final ones are printed after it."""
     bars = Table.grid(padding=(0, 1))
     for name, stage in watch.stages.items():
         bars.add_row(Text(name), ProgressBar(stage.total, stage.done, width=24), Text(str(stage)))
@@ -45,21 +45,23 @@ def _screen(watch: Watch) -> Group:
 
 
 class _Log:
+    """Prints when a stage starts or ends, and every `_LOG_SECONDS` in between."""
+
     def __init__(self) -> None:
         self._watch, self._last, self._due = Watch(), Event(""), 0.0
 
     def __call__(self, event: Event) -> None:
         self._watch(event)
-        is_turn = event.text != self._last.text or event.done == event.total
+        is_milestone = event.text != self._last.text or event.done == event.total
         if event.is_notice:
             _say(event.text)
         elif (
             event.total is not None
             and event != self._last
-            and (is_turn or time.monotonic() > self._due)
+            and (is_milestone or time.monotonic() > self._due)
         ):
             _say(f"{event.text}: {self._watch.stages[event.text]}")
-            if event.standings and not is_turn:
+            if event.standings and not is_milestone:
                 _say(*(f"    {line}" for line in aligned(self._watch.table())))
             self._last, self._due = event, time.monotonic() + _LOG_SECONDS
 
