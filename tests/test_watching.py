@@ -2,7 +2,7 @@ import os
 import pty
 import re
 import subprocess
-from collections import Counter
+from types import SimpleNamespace
 
 import nbformat
 import pytest
@@ -11,9 +11,7 @@ from nbclient import NotebookClient
 import dospa
 from dospa.cli import progress as displays
 from dospa.progress import Event, Standing
-from dospa.runs.engine.context import Usage
-from dospa.runs.engine.evaluating import SegmentResult
-from dospa.runs.engine.standings import Standings
+from dospa.runs.engine.pace import Pace
 from dospa.runs.plan import make_plan
 from dospa.watching import Stage, Watch
 from tests.support import DOSPA, ROOT
@@ -26,7 +24,8 @@ def training(done, standings):
 @pytest.mark.parametrize("pairs", [None, "4-9,3-5"])
 def test_events_carry_the_errors_that_the_results_have(run, pairs):
     events = []
-    results = run(examples=70_000, learners="linear,dos-1", pairs=pairs, progress=events.append)
+    keys = {"examples": 70_000, "learners": "linear,dos-1", "pairs": pairs}
+    results = run(progress=events.append, checkpoint_seconds=0, **keys)  # a segment per test point
     assert all(len(event) == 3 for event in events)
     events = [event for event in events if event.standings]
     assert [event.done for event in events] == [4096, 8192, 16_384, 32_768, 65_536, 70_000]
@@ -51,14 +50,16 @@ def test_the_time_left_follows_the_latest_pace():
 def test_the_time_left_counts_test_points_apart():
     """With a second for each block and five for each test point, the first estimate is exact."""
     plan = make_plan(dospa.Spec(data="infimnist", examples=2**22, learners="linear"))
-    standings, stage, now, estimates = Standings(plan, {}), Stage(), 0, {}
-    stage.advance(standings.starting(0), now)
+    pace, stage, now, estimates = Pace(plan), Stage(), 0, {}
+    placement = SimpleNamespace(assignments=["a task"], threads=["a worker"])
+    stage.advance(Event("Training", 0, 2**22, work=(0, 0)), now)
     for stop in range(2**16, 2**22 + 1, 2**16):
-        is_test = stop in plan.scoring_grid
-        usage = Usage(Counter(train=2, evaluate=10 * is_test))  # on two workers
-        result = SegmentResult({}, {"linear": None} if is_test else {}, usage, 1, [])
-        now += 1 + 5 * is_test
-        stage.advance(standings.event(stop - 2**16, stop, result, {}), now)
+        segment = pace.next_segment(stop - 2**16, stop)
+        timing = SimpleNamespace(in_stream=1, in_tests=5 * len(segment.tests), in_copying=0)
+        pace.observe(segment, SimpleNamespace(timings=[timing]), placement)
+        now += 1 + 5 * (stop in plan.scoring_grid)
+        work = pace.spent, pace.spent + pace.seconds(stop, 2**22)
+        stage.advance(Event("Training", stop, 2**22, work=work), now)
         estimates[now] = stage.seconds_left
     ends = [then + left for then, left in estimates.items() if left]
     assert ends == pytest.approx([now] * 62)
@@ -113,9 +114,9 @@ def test_the_notebook_runs_and_shows_a_bar_and_tables(tmp_path):
     notebook.cells.append(nbformat.v4.new_code_cell('results.sel(learner="linear")'))
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
     outputs = [cell.outputs for cell in notebook.cells if cell.cell_type == "code"]
-    _, (bar,), (table,), (figure,), _, (runs,), (part,) = outputs
+    _, (bar,), (table,), (figure,), _, (runs,), (one,) = outputs
     assert '<progress value="200000" max="200000">' in bar.data["text/html"]
     error = dospa.inspect(tmp_path / "runs/notebook")["learners"]["dos-8"]["test_error"]["tail"]
     assert f"<td>{error:.2%}</td></tr></tbody>" in table.data["text/html"]
     assert "image/png" in figure.data and "dos-8" in runs.data["text/html"]
-    assert "xarray.Dataset" in part.data["text/html"] and "<td>" not in part.data["text/html"][:300]
+    assert "xarray.Dataset" in one.data["text/html"] and "<td>" not in one.data["text/html"][:300]

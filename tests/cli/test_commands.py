@@ -118,9 +118,8 @@ def test_other_peoples_files_are_left_alone(refused, tmp_path, command, out):
 
 def test_a_dry_run_shows_the_needs_and_writes_nothing(tmp_path):
     (tmp_path / "spec.toml").write_bytes(b'\xef\xbb\xbfexamples = 1e8\r\nlearners = "dos-8"\r\n')
-    result = dospa_command(
-        "run", "spec.toml", "--examples", "10M", "--dry-run", "--json", cwd=tmp_path
-    )
+    flags = ["--examples", "10M", "--workers", "2", "--dry-run", "--json"]
+    result = dospa_command("run", "spec.toml", *flags, cwd=tmp_path)
     plan = json.loads(result.stdout)
     assert (plan["examples"], plan["learners"], plan["useful_workers"]) == (10**7, ["dos-8"], 45)
     assert 3.1e9 < plan["store_bytes"] < 3.2e9 and 0 < plan["worker_memory_bytes"] < 1e9
