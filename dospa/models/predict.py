@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dospa.data.ingest.new_rows import features_of
-from dospa.data.ingest.readers.base import Layout
+from dospa.data.ingest.readers.base import ReadOptions
 from dospa.data.schema.columns import Schema
 from dospa.data.source import Examples
 from dospa.learners.rows import rows_at_once
@@ -30,13 +30,13 @@ def iter_predictions(
     Yields:
         Arrays with the class names of consecutive examples.
     """
-    layout = Layout.load(**keys)
+    options = ReadOptions.load(**keys)
     fitted, model = select(run, learner, model)
     fitted, info = fitted.only(model), fitted.info
     names, score = np.array(info.classes), fitted.scorer()
     step = rows_at_once(info.n_features, bool(info.sparsity))
     done, schema = 0, info.input_schema or Schema.of_array(info.n_features)
-    pieces = features_of(data, layout, schema, info.classes, bool(info.sparsity), progress)
+    pieces = features_of(data, options, schema, info.classes, bool(info.sparsity), progress)
     for number, piece in enumerate(pieces):
         if number == 0:  # not sooner, so that bad input gives an error and nothing else
             _announce(fitted, progress)
