@@ -103,9 +103,8 @@ def test_ten_thousand_classes_get_a_small_report_in_little_memory(run, tmp_path)
     centres[200] = centres[3]  # twins, which nothing can tell apart
     twins = np.repeat([3, 200], 300)
     train, test = random.permutation(np.r_[:10_000, twins]), np.r_[:10_000:10, twins]
-    store = dospa.import_data(
-        tmp_path / "store", centres[train], names[train], centres[test], names[test]
-    )
+    arrays = centres[train], names[train], centres[test], names[test]
+    store = dospa.import_data(tmp_path / "store", *arrays, task="classification")
     results = run(data=store, learners="linear", out=(out := tmp_path / "run"), **PLAIN)
     tracemalloc.start()
     dospa.write_report(out)
