@@ -14,7 +14,7 @@ import uuid
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
@@ -28,7 +28,7 @@ from dospa.cluster.leases import Leases
 from dospa.cluster.local import cores_name
 from dospa.cluster.losses import LOSS_CAUSE, MAX_LOSSES, WorkersLostError
 from dospa.cluster.notices import Caller, Notices
-from dospa.cluster.pool import Call, Item, Pool, Shared
+from dospa.cluster.pool import Call, Pool
 from dospa.cluster.preflight import Check, MemoryNeed
 from dospa.errors import DospaError
 from dospa.progress import Event, Progress
@@ -49,7 +49,7 @@ class Needs:
 class DaskPool(Pool):
     """Workers without `needs` are those that dospa has started on this machine."""
 
-    lookahead = 2
+    is_cluster, lookahead = True, 2
 
     def __init__(self, client: Client, needs: Needs | None, progress: Progress) -> None:
         super().__init__(0, progress)
@@ -168,7 +168,9 @@ class DaskPool(Pool):
         services = outages.answered() if self._has_admitted else frozenset()
         return Caller(self._notices.topic, services)
 
-    def submit(self, calls: Sequence[Call], wanted: Sequence[Call]) -> list[Any]:
+    def submit(
+        self, calls: Sequence[Call], wanted: Sequence[Call], anywhere: Sequence[str] = ()
+    ) -> list[Any]:
         """One graph costs the scheduler far less than many. Graphs go first in, first out."""
         keys, caller = {call: _new_key(call.what) for call in calls}, self._caller()
 
@@ -181,7 +183,7 @@ class DaskPool(Pool):
             for call, key in keys.items()
         }
         notes = {
-            "workers": {key: [call.worker] for call, key in keys.items()}.get,
+            "workers": {key: list(anywhere) or [call.worker] for call, key in keys.items()}.get,
             "retries": RETRIES,
         }
         graph = HighLevelGraph(
@@ -234,30 +236,24 @@ class DaskPool(Pool):
         finally:
             running.cancel()
 
-    def map(
-        self,
-        function: Callable[[Shared, Item], Any],
-        shared: Shared,
-        items: Iterable[Item],
-        what: Callable[[Item], str],
-    ) -> Iterator[tuple[Item, Any]]:
-        """Dask cannot bring back `shared`, so a lost worker starts the unfinished items again."""
-        waiting = {n: _MapCall(function, item, what(item)) for n, item in enumerate(items)}
-        losses = 0
+    def _map(self, calls: list[Call], shared: Any) -> Iterator[tuple[Call, Any]]:
+        """Dask cannot bring back `shared`, so a lost worker starts the unfinished calls again."""
+        waiting, losses = dict.fromkeys(calls), 0
         while waiting:
             try:
-                for number, result in self._map_until_loss(shared, deque(waiting.items())):
+                for call, result in self._map_until_loss(shared, deque(waiting)):
                     losses = 0
-                    yield waiting.pop(number).item, result
+                    del waiting[call]
+                    yield call, result
             except WorkersLostError as loss:
                 losses += loss.may_be_a_tasks_fault
                 if losses == MAX_LOSSES:
-                    raise DospaError(f"{waiting[min(waiting)].what} failed: {LOSS_CAUSE}") from None
+                    raise DospaError(f"{next(iter(waiting)).what} failed: {LOSS_CAUSE}") from None
                 self.progress(Event(f"{loss}; doing the unfinished tasks again"))
 
-    def _map_until_loss(self, shared: Any, calls: deque[Any]) -> Iterator[tuple[int, Any]]:
+    def _map_until_loss(self, shared: Any, calls: deque[Call]) -> Iterator[tuple[Call, Any]]:
         """Only a few tasks are submitted at a time, so that workers who join get some too."""
-        running: dict[Future, int] = {}
+        running: dict[Future, Call] = {}
         ended: queue.SimpleQueue[Future] = queue.SimpleQueue()
         workers: set[str] = set()
         while calls or running:
@@ -266,15 +262,15 @@ class DaskPool(Pool):
             if workers != set(threads):
                 workers = set(threads)
                 (box,) = self.scatter(threads[:1], [_Box(shared)])
-            if count := min(len(calls), max(0, 2 * len(threads) - len(running))):
-                numbers, batch = zip(*(calls.popleft() for _ in range(count)), strict=True)
-                keys = [_new_key(call.what) for call in batch]
-                given: dict[str, Any] = {"caller": self._caller(), "shared": box}
-                futures = self.client.map(
-                    _MapCall.run, batch, key=keys, workers=list(workers), retries=RETRIES, **given
-                )
-                for number, future in zip(numbers, futures, strict=True):
-                    running[self._track(future)] = number
+            if batch := [
+                calls.popleft() for _ in range(min(len(calls), 2 * len(threads) - len(running)))
+            ]:
+                sent = [
+                    replace(call, function=_unboxed, args=(call.function, box, *call.args))
+                    for call in batch
+                ]
+                for call, future in zip(batch, self.submit(sent, sent, list(workers)), strict=True):
+                    running[future] = call
                     future.add_done_callback(ended.put)
             with contextlib.suppress(queue.Empty):
                 future = ended.get(timeout=POLL_SECONDS)
@@ -305,9 +301,5 @@ class _Box:
     value: Any
 
 
-class _MapCall:
-    def __init__(self, function: Callable[[Any, Any], Any], item: Any, what: str) -> None:
-        self.function, self.item, self.what = function, item, what
-
-    def run(self, caller: Caller, shared: _Box) -> Any:
-        return caller(self.what, self.function, shared.value, self.item)
+def _unboxed(function: Callable[[Any, Any], Any], shared: _Box, item: Any) -> Any:
+    return function(shared.value, item)

@@ -34,7 +34,9 @@ def open_pool(
     Workers that dospa starts on this machine need none, unless the user can edit their code.
     """
     if runs_here(target, seconds):
-        yield Pool(min(target.expected_threads(useful_threads), MAX_THREADS), progress)
+        threads = min(target.expected_threads(useful_threads), MAX_THREADS)
+        with contextlib.closing(Pool(threads, progress)) as here:
+            yield here
         return
     memory = None if target.is_local else memory
     needs = Needs(checks(), memory) if has_user_code or not target.is_local else None

@@ -1,9 +1,8 @@
 """Where tasks run. This pool is the caller's own process, and `DaskPool` is a cluster."""
 
 import math
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -35,12 +34,13 @@ class Call:
 class Pool:
     """Runs a call as it is submitted, so its futures are the results themselves."""
 
+    is_cluster = False
     lookahead = 1  # how many submissions are worth making before the first is gathered
 
     def __init__(self, threads: int, progress: Progress) -> None:
         self.progress, self._threads = progress, ["this process"] * threads
         self._compiled_before = compiling.seconds
-        self._is_announced = False
+        self._is_announced, self._executor = False, ThreadPoolExecutor(threads or 1)
 
     @property
     def compile_seconds(self) -> float:
@@ -48,7 +48,7 @@ class Pool:
         return compiling.seconds - self._compiled_before
 
     def close(self) -> None:
-        """Free whatever the workers hold."""
+        self._executor.shutdown(cancel_futures=True)
 
     def poll(self) -> None:
         """Tell the user what has happened meanwhile."""
@@ -107,18 +107,24 @@ class Pool:
         self,
         function: Callable[[Shared, Item], Any],
         shared: Shared,
-        items: Iterable[Item],
+        items: Sequence[Item],
         what: Callable[[Item], str],
+        stage: str = "",
     ) -> Iterator[tuple[Item, Any]]:
-        """Yield each item with `function(shared, item)`, in any order."""
-        running: deque[tuple[Item, Future[Any]]] = deque()
-        with ThreadPoolExecutor(len(self._threads)) as threads:
-            for item in items:
-                task = self._announce_compiling, what(item), function, shared, item
-                running.append((item, threads.submit(attempt, *task)))
-                if len(running) > len(self._threads):
-                    yield running[0][0], running.popleft()[1].result()
-            yield from ((item, future.result()) for item, future in running)
+        """Yield each item with `function(shared, item)`. A `stage` shows their progress."""
+        calls = [Call("", what(item), function, (item,)) for item in items]
+        for done, (call, result) in enumerate(self._map(calls, shared), 1):
+            if stage:
+                self.progress(Event(stage, done, len(calls)))
+            yield call.args[0], result
+
+    def _map(self, calls: list[Call], shared: Any) -> Iterator[tuple[Call, Any]]:
+        def run(call: Call) -> tuple[Call, Any]:
+            return call, attempt(
+                self._announce_compiling, call.what, call.function, shared, *call.args
+            )
+
+        return map(run, calls) if len(self._threads) == 1 else self._executor.map(run, calls)
 
     def call(
         self, what: str, function: Callable[[Shared, Item], Any], shared: Shared, item: Item

@@ -22,19 +22,14 @@ _SPARING = {
 }
 
 
-def soft_limit(name: str) -> float:
-    """The bytes that a limit such as "RLIMIT_AS" allows, which may be infinite."""
-    try:
-        import resource
-    except ImportError:  # Windows has no such limits
-        return math.inf
-    soft, _ = resource.getrlimit(getattr(resource, name))
-    return math.inf if soft == resource.RLIM_INFINITY else soft
-
-
 def address_space() -> float:
     """The bytes that one process may map, whether it uses them or not."""
-    return soft_limit("RLIMIT_AS")
+    try:
+        import resource
+    except ImportError:  # Windows has no such limit
+        return math.inf
+    soft, _ = resource.getrlimit(resource.RLIMIT_AS)
+    return math.inf if soft == resource.RLIM_INFINITY else soft
 
 
 def _require(what: str, needed: float, remedy: str) -> None:

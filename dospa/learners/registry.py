@@ -48,7 +48,6 @@ class Entry(Settings):
     started_from: str | None = None  # the `model_sha256` of the saved learner that it began with
     # By the identity of a data set: up to which position the saved learner had seen it.
     seen_before: dict[str, int] = {}
-    same_as: str | None = None  # another name for the same learner, which is trained for both
 
     @cached_property
     def learner(self) -> Learner:

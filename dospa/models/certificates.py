@@ -15,7 +15,6 @@ from dospa.data.source import BLOCK
 from dospa.data.stream import Stream
 from dospa.errors import DospaError
 from dospa.learners.one_vs_one import Pairs
-from dospa.progress import Event
 from dospa.runs.output.folder import RunFolder
 from dospa.runs.output.manifest import RunManifest
 from dospa.runs.session import TrainedRun
@@ -141,11 +140,10 @@ def certify_pairs(run: TrainedRun) -> dict[str, Any]:
     decided = {pair for pair, c in known.items() if c.positions or c.searched == length}
     open_pairs = [pair for pair in pairs if pair not in decided]
     what = "certifying the pair of classes {0[0]} and {0[1]}".format
-    for done, (pair, found) in enumerate(run.pool.map(search, stream, open_pairs, what), 1):
+    for pair, found in run.pool.map(search, stream, open_pairs, what, "Certifying pairs"):
         known[pair] = found
         listed = [known[pair].model_dump(mode="json") for pair in sorted(known)]
         folder.write_certificates(run.manifest, listed)
-        run.pool.progress(Event("Certifying pairs", done, len(open_pairs)))
     ordered = [known[pair] for pair in pairs]
     return {
         "certificate_size": ("part", [len(c.positions) for c in ordered]),

@@ -111,8 +111,7 @@ def _families(learners: Iterable[FittedModel]) -> dict[str, list[FittedModel]]:
     """The families that can be merged and have two or more distinct members."""
     families: dict[str, dict[str, FittedModel]] = {}
     for fitted in learners:
-        if not fitted.entry.same_as:
-            families.setdefault(family_of(fitted.name), {}).setdefault(fitted.sha256(), fitted)
+        families.setdefault(family_of(fitted.name), {}).setdefault(fitted.sha256(), fitted)
     several = {name: list(found.values()) for name, found in families.items() if len(found) > 1}
     return {name: found for name, found in several.items() if found[0].entry.learner.merge_methods}
 

@@ -62,7 +62,7 @@ def roc_curves(run: TrainedRun) -> dict[str, Any]:
     areas = np.full((results.sizes["learner"], results.sizes["model"]), np.nan)
     rates = np.full((*areas.shape, len(false_rates)), np.nan)
     for learner, name in enumerate(results.learner.values):
-        for model, curve in by_name.get(run.original_of(name), {}).items():
+        for model, curve in by_name.get(name, {}).items():
             place = learner, list(results.model.values).index(model)
             areas[place], rates[place] = curve
     return {

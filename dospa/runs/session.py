@@ -55,12 +55,7 @@ class TrainedRun:
     def best(self) -> tuple[FittedModel, str]:
         best = choose_best(self.results)
         assert best, "a run without models is not analysed"
-        by_name = {fitted.name: fitted for fitted in self.models}
-        return by_name[self.original_of(best.learner)], best.model
-
-    def original_of(self, name: str) -> str:
-        """The name under which a learner was trained."""
-        return next(e.same_as or name for e in self.manifest.learners if e.name == name)
+        return next(fitted for fitted in self.models if fitted.name == best.learner), best.model
 
 
 # Returns more variables for the results.
@@ -169,19 +164,7 @@ class RunSession:
         return results
 
     def _load_learners(self) -> None:
-        """Find what each learner has reached, and which names stand for the same learner."""
         entries = {name: self._load(entry) for name, entry in self._plan.entries.items()}
-        originals: dict[str, str] = {}
-        # A name that has files comes first, so that it never becomes a second name.
-        for name in sorted(entries, key=lambda name: self._saved[name] is None):
-            entry = entries[name]
-            meaning = repr((entry.kind, sorted(entry.options.items()), entry.shuffle))
-            meaning += name if self._plan.spec.start_from else ""  # a name chooses its saved model
-            if (original := originals.setdefault(meaning, name)) != name:
-                warn(f"{name} is the same learner as {original}", self._progress)
-                if self._saved[name] is None:
-                    entries[name] = entry.model_copy(update={"same_as": original})
-                    del self._saved[name]
         for name in self.manifest.previous.spec.learners if self.manifest.previous else ():
             if name not in entries and name not in self.manifest.failures:
                 warn(f"{name} leaves the run; its files stay, to list it again", self._progress)
@@ -194,8 +177,6 @@ class RunSession:
         begun = file or next(writer.saved.read(FittedModel, name), None)
         if not begun and entry.code and writer.saved.has_files(name):
             self._progress(Event(f"Training {name} from the start, as its code or source changed"))
-        if begun and begun.entry.same_as in self._plan.entries:
-            begun = file = None  # a copy, made under a second name
         if begun and (changed := begun.entry.changed_defaults(entry)):
             if name in self.manifest.failures:
                 writer.forget_checkpoints(name)
@@ -210,13 +191,14 @@ class RunSession:
             )
             writer.change(assumed_code=self.manifest.assumed_code | {name: entry.code})
         if begun:
-            entry = begun.entry.model_copy(update={"same_as": None, "code": entry.code})
+            entry = begun.entry.model_copy(update={"code": entry.code})
         self._saved[name] = replace(file, entry=entry) if file else None
         return entry
 
     def _train(self, evaluation_set: EvaluationSet) -> None:
-        trained = (entry for entry in self.manifest.learners if not entry.same_as)
-        waiting = [e for e in trained if not isinstance(self._saved[e.name], FittedModel)]
+        waiting = [
+            e for e in self.manifest.learners if not isinstance(self._saved[e.name], FittedModel)
+        ]
         if waiting:
             starts = [self._starting_point(entry) for entry in waiting]
             if position := min(checkpoint.position for checkpoint in starts):
@@ -263,12 +245,10 @@ class RunSession:
         return replace(file, history=replace(file.history, validation_errors=errors))
 
     def fail(self, error: LearnerError) -> None:
-        entries = self.manifest.learners
-        causes = {e.name: c for e in entries if (c := error.failures.get(e.same_as or e.name))}
         self._tracebacks += getattr(error, "__notes__", [])
-        self._writer.commit(failures=self.manifest.failures | causes)
+        self._writer.commit(failures=self.manifest.failures | error.failures)
         if self._saved.keys() - self.manifest.failures.keys():
-            self._progress(Event(f"Going on without {', '.join(causes)}: {error}"))
+            self._progress(Event(f"Going on without {', '.join(error.failures)}: {error}"))
 
     def _failure(self, results: xr.Dataset | None = None) -> LearnerError:
         where = shlex.quote(self._plan.folder.url)
@@ -280,25 +260,13 @@ class RunSession:
         return error
 
     def _publish(self, models: list[FittedModel], extras: dict[str, Any]) -> xr.Dataset:
-        copies = [
-            replace(
-                model,
-                file="",
-                entry=model.entry.model_copy(update={"name": e.name, "same_as": e.same_as}),
-            )
-            for e in self.manifest.learners
-            if e.same_as and isinstance(model := self._saved[e.same_as], FittedModel)
-        ]
-        if copies:
-            names = self._writer.add(copies)
-            models += [replace(copy, file=name) for copy, name in zip(copies, names, strict=True)]
         self._writer.change(finished=True, previous=None, **self._usage())
         results = with_parts(build_results(self.manifest, self._saved)).assign(extras)
         results = named_for(self._plan.problem, results)
         with interrupts_deferred():
             self._writer.publish(results, models)
         for entry, family in zip(self.manifest.learners, results.family.values, strict=True):
-            if not entry.same_as and family != family_of(entry.name):
+            if family != family_of(entry.name):
                 warn(f"{family} differs in nothing, so it is not a repeat", self._progress)
         return results
 

@@ -55,6 +55,7 @@ def store(attributes: Json) -> Json:
 
 def learner_file(content: Tensors) -> Tensors:
     header, sections = content
+    header["learner"].pop("same_as", None)
     history, n_classes = sections["history"], len(header["data"]["classes"])
     seen = history["counts"][-1, :, 0]
     sections["problem"] = {"sides": np.array(header["pairs"])}
@@ -73,6 +74,8 @@ def run(record: Json, _: Any, list_files: Callable[[], list[str]]) -> Json:
     """Version 2 listed its pairs, and not the files that it kept under their positions."""
     previous = record.get("previous") and run(record["previous"], _, list)
     files = [name for name in list_files() if re.search(r"@\d+\.safetensors$", name)]
+    for entry in record["learners"]:
+        entry.pop("same_as", None)
     record = {key: value for key, value in record.items() if key != "pairs"}
     return record | {"data": _data(record["data"]), "previous": previous, "files": files}
 

@@ -209,22 +209,11 @@ def test_a_folder_where_nothing_was_reached_takes_any_run(run, tmp_path):
     assert digests(run(out=tmp_path / "run", **keys)) == digests(run(**keys))
 
 
-def test_names_for_one_learner_train_it_once(run, client):
-    watched, keys = saboteurs.name(saboteurs.Watched), {"examples": 2000, "pairs": "4-9"}
-    names = [watched, f"{watched}/seed=00", f"{watched}/variant=pa"]
-
-    def batches_trained():
-        return sum(len(starts) for starts, _ in client.run(saboteurs.take_notes).values())
-
-    batches_trained()
-    alone = run(learners=names[:1], **keys)
-    once = batches_trained()
-    with pytest.warns(dospa.DospaWarning, match="is the same learner as"):
-        results = run(learners=names, **keys)
-    assert batches_trained() == once
-    assert digests(results) == dict.fromkeys(names, digests(alone)[watched])
-    assert len(set(results.family.values)) == 3 and "merge_mistakes" not in results
-    assert dospa.load_estimator(results.attrs["folder"], names[2]).classes_.tolist() == [4, 9]
+def test_two_names_for_one_learner_are_not_a_family(run):
+    with pytest.warns(dospa.DospaWarning, match="differs in nothing"):
+        results = run(learners="dos-2,dos-2/seed=0", examples=2000, pairs="4-9")
+    assert len(set(digests(results).values())) == 1
+    assert len(set(results.family.values)) == 2 and "merge_mistakes" not in results
 
 
 def test_saved_work_keeps_its_meaning_when_defaults_change(run, tmp_path, monkeypatch):
@@ -260,7 +249,7 @@ def test_a_slip_keeps_the_finished_runs_checkpoint(run, tmp_path):
     assert first_position(events) == BLOCK
 
 
-def test_a_name_with_work_of_its_own_never_becomes_a_second_name(run, tmp_path, monkeypatch):
+def test_each_name_keeps_its_own_work_when_defaults_change(run, tmp_path, monkeypatch):
     names = ["dos-2/variant=pa1", "dos-2/c=0.2/variant=pa1"]
     keys = {"examples": 2000, "pairs": "4-9", "out": tmp_path / "run"}
     before = digests(run(learners=names, **keys))

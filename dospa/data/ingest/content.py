@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from dospa.cluster.pool import Pool
 from dospa.data.ingest.inputs import Input
 from dospa.data.ingest.parsing import ParsedInput, parse_input
 from dospa.data.ingest.readers.base import Request
 from dospa.data.ingest.recipe import ImportRecipe
 from dospa.data.ingest.sorting import ParsedFile, ScratchBlocks
 from dospa.data.ingest.split import Split
-from dospa.data.ingest.tasks import Tasks
 from dospa.data.schema.columns import ARRAY, Schema
 from dospa.data.schema.inference import Options, infer_schema
 from dospa.data.schema.labels import Classes
@@ -37,12 +37,12 @@ class Content:
 
 
 def parse_inputs(
-    inputs: list[Input], request: Request, scratch: Folder, tasks: Tasks
+    inputs: list[Input], request: Request, scratch: Folder, pool: Pool
 ) -> list[ParsedInput]:
     """Parse the inputs, in parallel if they are files. The first one names the columns."""
     progress, parsed = request.progress, []
     events: list[Event] = []
-    are_tasks = len(inputs) > 2 or tasks.pool is not None
+    are_tasks = len(inputs) > 2 or pool.is_cluster
     if are_tasks:
         files = takewhile(lambda source: source.is_files and source.group == "train", inputs)
         recording = replace(request, progress=events.append)
@@ -51,7 +51,7 @@ def parse_inputs(
     request = replace(request, progress=ignore)
     if are_tasks and all(source.is_files for source in inputs):
         what = "reading {0.name}".format
-        found = tasks.map("Reading", parse_input, (request, scratch), inputs, what)
+        found = pool.map(parse_input, (request, scratch), inputs, what, "Reading")
         by_input = {id(source): result for source, result in found}
         parsed = [by_input[id(source)] for source in inputs]
     for source in inputs[len(parsed) :]:
@@ -168,14 +168,14 @@ def _storage(
 
 
 def arrange(
-    inputs: list[ParsedInput], recipe: ImportRecipe, scratch: Folder, tasks: Tasks
+    inputs: list[ParsedInput], recipe: ImportRecipe, scratch: Folder, pool: Pool
 ) -> Content:
     """Infer the classes and the schema, choose the layout, and sort the examples into blocks."""
-    schema, classes = _infer(inputs, recipe, tasks.progress)
-    split = _split(inputs, classes, recipe, tasks.progress)
+    schema, classes = _infer(inputs, recipe, pool.progress)
+    split = _split(inputs, classes, recipe, pool.progress)
     blocks = ScratchBlocks(scratch, split, schema, *_storage(inputs, schema, recipe.layout))
     files, is_used, by_name = list(_parsed_files(inputs, classes)), np.zeros(blocks.width, bool), {}
-    results = tasks.map("Sorting", ScratchBlocks.sort, blocks, files, lambda _: "sorting examples")
+    results = pool.map(ScratchBlocks.sort, blocks, files, lambda _: "sorting examples", "Sorting")
     for file, (sorted_file, used) in results:
         by_name[file.name], is_used[used] = sorted_file, True
         scratch.remove(file.name)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from dospa.cluster.connect import Cluster, Target
+from dospa.cluster.pool import Pool
 from dospa.data.ingest.content import Content, arrange, parse_inputs
 from dospa.data.ingest.inputs import Input, describe_inputs, find_inputs
 from dospa.data.ingest.parsing import ParsedInput
@@ -14,7 +15,7 @@ from dospa.data.ingest.recipe import ImportRecipe
 from dospa.data.ingest.scratch import scratch_folder
 from dospa.data.ingest.sorting import ScratchBlocks
 from dospa.data.ingest.survey import doubts, sparsity_of, survey
-from dospa.data.ingest.tasks import Tasks, open_tasks
+from dospa.data.ingest.tasks import open_import_pool
 from dospa.data.schema.inference import infer_kind
 from dospa.data.source import DataInfo
 from dospa.data.store import writer
@@ -82,12 +83,12 @@ def import_data(
     with (
         locked(folder, may_be_read_only=bool(earlier and earlier.complete)) as lock,
         scratch_folder(lock, recipe.scratch, cluster is not None) as scratch,
-        open_tasks(target, inputs, scratch, lock, progress) as tasks,
+        open_import_pool(target, inputs, scratch, lock, progress) as pool,
     ):
-        parsed, found_zero = _parse(inputs, request, scratch, tasks)
-        content = arrange(parsed, recipe, scratch, tasks)
+        parsed, found_zero = _parse(inputs, request, scratch, pool)
+        content = arrange(parsed, recipe, scratch, pool)
         zero_based = found_zero or bool(recipe.zero_based)
-        info = _describe(content, describe_inputs(given), zero_based, recipe, tasks)
+        info = _describe(content, describe_inputs(given), zero_based, recipe, pool)
         split = content.blocks.split
         store = Store(
             folder=lock.folder,
@@ -96,22 +97,22 @@ def import_data(
             n_test=split.n_test,
             compression=recipe.compression,
         )
-        _write(store, content, tasks, lock)
+        _write(store, content, pool, lock)
     return folder.url
 
 
 def _parse(
-    inputs: list[Input], request: Request, scratch: Folder, tasks: Tasks
+    inputs: list[Input], request: Request, scratch: Folder, pool: Pool
 ) -> tuple[list[ParsedInput], bool]:
     """Also say whether LIBSVM indices turned out to count from 0, which takes a second parse."""
     try:
-        return parse_inputs(inputs, request, scratch, tasks), False
+        return parse_inputs(inputs, request, scratch, pool), False
     except ZeroIndexError as error:
         if request.options.zero_based is not None or not all(i.is_files for i in inputs):
             raise
         request.progress(Event(f"All indices count from 0, as {error.args[0]} shows"))
     options = request.options.model_copy(update={"zero_based": True})
-    return parse_inputs(inputs, replace(request, options=options), scratch, tasks), True
+    return parse_inputs(inputs, replace(request, options=options), scratch, pool), True
 
 
 def _replaceable(folder: Folder, identity: str | None = None) -> Store | None:
@@ -130,12 +131,12 @@ def _replaceable(folder: Folder, identity: str | None = None) -> Store | None:
 
 
 def _describe(
-    content: Content, names: str, zero_based: bool, recipe: ImportRecipe, tasks: Tasks
+    content: Content, names: str, zero_based: bool, recipe: ImportRecipe, pool: Pool
 ) -> DataInfo:
     blocks, sparsity = content.blocks, sparsity_of(content)
-    (digest, counts), split, schema = survey(content, tasks), blocks.split, blocks.schema
+    (digest, counts), split, schema = survey(content, pool), blocks.split, blocks.schema
     for warning in doubts(content.classes, counts):
-        warn(warning, tasks.progress)
+        warn(warning, pool.progress)
     notes = [f"{split.n_test:,} held out"] * bool(len(split.held))
     notes += ["shuffled"] * (split.shuffle_seed is not None)
     notes += [f"seed {recipe.seed}"] * bool(notes) + [f"content {digest[:12]}"]
@@ -161,7 +162,7 @@ def _write_unless_intact(shared: tuple[Store, ScratchBlocks], number: int) -> No
         writer.write_block(store, *block_id, *blocks.read(number))
 
 
-def _write(store: Store, content: Content, tasks: Tasks, lock: Lock) -> None:
+def _write(store: Store, content: Content, pool: Pool, lock: Lock) -> None:
     existing = _replaceable(store.folder, store.info.identity)
     if existing and existing.complete:
         # The store holds the same data. Runs may be reading it, so it is repaired in place.
@@ -171,13 +172,13 @@ def _write(store: Store, content: Content, tasks: Tasks, lock: Lock) -> None:
         schema = schema.model_copy(update={"kind": before and before.kind})  # for resumed runs
         known = {"image_shape": shape, "input_schema": schema}
         store = existing.model_copy(update={"data": existing.info.model_copy(update=known)})
-        tasks.progress(Event(f"{store.folder} already holds this data"))
+        pool.progress(Event(f"{store.folder} already holds this data"))
     else:
         if existing:
             writer.remove_arrays(existing)
         writer.begin(store)
     numbers, shared = range(len(content.blocks)), (store, content.blocks)
-    deque(tasks.map("Writing", _write_unless_intact, shared, numbers, "writing block {}".format), 0)
+    deque(pool.map(_write_unless_intact, shared, numbers, "writing block {}".format, "Writing"), 0)
     if not store.complete or store != existing or writer.metadata_damage(store):
         lock.check()
         if store.info.sparsity:

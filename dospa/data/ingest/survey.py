@@ -3,13 +3,12 @@
 import difflib
 import hashlib
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
+from dospa.cluster.pool import Pool
 from dospa.data.ingest.content import Content
 from dospa.data.ingest.sorting import ScratchBlocks
-from dospa.data.ingest.tasks import Tasks
 from dospa.data.schema.labels import Classes, is_number
 from dospa.data.source import Sparsity, count_blocks
 from dospa.data.store import shards
@@ -26,7 +25,7 @@ def _digest_sparse(blocks: ScratchBlocks, number: int) -> tuple[bytes, np.ndarra
     return digest.digest(), label
 
 
-def survey(content: Content, tasks: Tasks) -> tuple[str, np.ndarray]:
+def survey(content: Content, pool: Pool) -> tuple[str, np.ndarray]:
     """The store's digest, and the size of each class in the training set.
 
     A dense store's digest runs through its blocks in order, so the driver must compute it. A sparse
@@ -41,11 +40,11 @@ def survey(content: Content, tasks: Tasks) -> tuple[str, np.ndarray]:
         digest.update(x.data)
         return b"", label
 
-    function, where = _digest_sparse, tasks
+    function, where = _digest_sparse, pool
     if not blocks.is_sparse_store:
-        function, where = add_dense, replace(tasks, pool=None)
+        function, where = add_dense, Pool(1, pool.progress)
     counts, digests = np.zeros(len(names), np.int64), [b""] * len(blocks)
-    found = where.map("Checking", function, blocks, range(len(blocks)), "checking block {}".format)
+    found = where.map(function, blocks, range(len(blocks)), "checking block {}".format, "Checking")
     for number, (block_digest, label) in found:
         digests[number] = block_digest
         if number < count_blocks(split.n_train):

@@ -7,7 +7,6 @@ import numpy as np
 
 from dospa.cluster.pool import Pool
 from dospa.learners.rows import MAX_ROWS_AT_ONCE
-from dospa.progress import Event
 from dospa.runs.output.learner_files import FittedModel
 from dospa.runs.scoring import EvaluationSet
 
@@ -33,10 +32,7 @@ def count_mistakes(
     """For each learner, the number of decisions, and then the mistakes of each of its models."""
     totals: dict[str, Any] = dict.fromkeys(learners, 0)
     items = [(block, name) for block in data.blocks for name in learners]
-    results = pool.map(
-        _count_block, (learners, data), items, "scoring {0[1]} on block {0[0]}".format
-    )
-    for done, ((_, name), counts) in enumerate(results, 1):
+    what = "scoring {0[1]} on block {0[0]}".format
+    for (_, name), counts in pool.map(_count_block, (learners, data), items, what, "Scoring"):
         totals[name] += counts
-        pool.progress(Event("Scoring", done, len(items)))
     return totals

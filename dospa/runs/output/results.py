@@ -176,11 +176,11 @@ def _measure_variables(files: list[LearnerFile | None], points: np.ndarray) -> d
 
 
 def _families(entries: Iterable[Entry], digests: list[str]) -> list[str]:
-    """A second name for one learner, or a repeat that changed nothing, is not another seed."""
+    """A repeat that changed nothing is not another seed."""
     families, first_with = [], dict[tuple[str, str], str]()
     for entry, digest in zip(entries, digests, strict=True):
         family = family_of(entry.name)
-        same = entry.same_as or first_with.setdefault((family, digest or entry.name), entry.name)
+        same = first_with.setdefault((family, digest or entry.name), entry.name)
         families.append(family if same == entry.name else f"{entry.name} (same as {same})")
     return families
 
@@ -188,7 +188,7 @@ def _families(entries: Iterable[Entry], digests: list[str]) -> list[str]:
 def build_results(manifest: RunManifest, saved: Mapping[str, LearnerFile | None]) -> xr.Dataset:
     """`saved` has the furthest file of each learner that has one."""
     entries, classes, problem = manifest.learners, manifest.data.classes, manifest.problem
-    files = [saved.get(entry.name) or saved.get(entry.same_as or "") for entry in entries]
+    files = [saved.get(entry.name) for entry in entries]
     empty = History.empty(len(classes), len(problem), 0, 0)
 
     def of_finished(read: Callable[[FittedModel], Any], otherwise: Any) -> list[Any]:

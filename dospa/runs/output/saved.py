@@ -56,6 +56,11 @@ def read_file(folder: Folder, kind: type[File], name: str) -> File | None:
         return None
 
 
+def furthest(checkpoints: Iterable[Checkpoint], limit: int) -> Checkpoint | None:
+    fitting = (found for found in checkpoints if found.position <= limit)
+    return max(fitting, key=lambda found: found.position, default=None)
+
+
 def side_by_side(request: Callable[[Any], object], items: Iterable[Any]) -> None:
     """Storage takes about as long for several small requests as for one."""
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
@@ -107,8 +112,7 @@ class SavedLearners:
 
     def progress_of(self, learner: str, limit: int) -> LearnerFile | None:
         """The final model, or else the furthest checkpoint up to a position."""
-        fitting = (found for found in self.checkpoints(learner) if found.position <= limit)
-        return self.final_model(learner) or max(fitting, key=lambda c: c.position, default=None)
+        return self.final_model(learner) or furthest(self.checkpoints(learner), limit)
 
     def has_files(self, learner: str) -> bool:
         """Whichever code made them."""
@@ -129,8 +133,7 @@ class SavedLearners:
     def _require_ours(self, file: LearnerFile, learner: str) -> None:
         manifest, settings = self.manifest, self.manifest.run_settings
         seed = manifest.spec.seed
-        # A second name for a learner has the options of the first.
-        has_own_seed = "seed" in split_name(learner)[1] or file.entry.same_as
+        has_own_seed = "seed" in split_name(learner)[1]
         is_same = {
             "data": file.info.identity == manifest.data.identity,
             f"{manifest.problem.noun}s": file.problem == manifest.problem,

@@ -13,6 +13,7 @@ from dospa.runs.output.results_file import write_results
 from dospa.runs.output.saved import (
     SavedLearners,
     file_name,
+    furthest,
     list_files,
     new_file_name,
     side_by_side,
@@ -48,9 +49,7 @@ class RunWriter:
         """The learner's final model, or else the checkpoint that it goes on from."""
         checkpoints = list(self.saved.checkpoints(learner))
         self._positions[learner] = {found.file: found.position for found in checkpoints}
-        fitting = (found for found in checkpoints if found.position <= self._settled)
-        furthest = max(fitting, key=lambda found: found.position, default=None)
-        return self.saved.final_model(learner) or furthest
+        return self.saved.final_model(learner) or furthest(checkpoints, self._settled)
 
     def forget_checkpoints(self, learner: str) -> None:
         self._positions[learner] = {}
