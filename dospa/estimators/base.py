@@ -1,80 +1,126 @@
-"""What the classifiers share: checking input, one-vs-one voting, and files without pickle."""
+"""What the classifiers share: scikit-learn's interface around a run's `FittedModel`."""
 
-import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import check_array, check_random_state
+from sklearn.utils import check_array
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dospa.data.matrices import stack
-from dospa.data.schema.columns import Schema
-from dospa.data.source import MAX_FEATURES
+from dospa.data.schema.columns import Column, Schema
+from dospa.data.schema.labels import class_name
+from dospa.data.source import MAX_FEATURES, DataInfo
 from dospa.errors import DospaError
-from dospa.kernels.votes import MAX_CLASSES, VOTE
+from dospa.estimators.lengths import LENGTHS, row_lengths
+from dospa.features.raw import Pixels
+from dospa.kernels import votes
 from dospa.learners.base import Arrays
 from dospa.learners.one_vs_one import Pairs
-from dospa.learners.rows import MAX_ROWS_AT_ONCE, numbered, rows_at_once
+from dospa.learners.one_vs_rest import OneVsRest
+from dospa.learners.problem import Problem
+from dospa.learners.registry import Entry
+from dospa.learners.rows import numbered, refuse_long_rows, rows_at_once
 from dospa.progress import ignore, warn
-from dospa.settings import PathLike
+from dospa.runs.output.history import MISTAKES, SEEN, History
+from dospa.runs.output.learner_files import FittedModel
+from dospa.settings import PathLike, suggest
 from dospa.storage import tensor_file
 from dospa.storage.folder import folder_and_name
 
-_MAX_SCORES_AT_ONCE = 2**23  # 256 classes make 32,640 scores for each row
+_MAX_CLASSES = {"ovo": votes.MAX_CLASSES, "ovr": 10_000}
+_MAX_SCORES_AT_ONCE = 2**23  # 256 classes can make 32,640 scores for each row
 _LARGEST_VALUE = float(np.finfo(np.float32).max)
 
 
-class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
-    """One binary model for each pair of classes."""
+class Classifier(ClassifierMixin, BaseEstimator, ABC):
+    """One binary model for each part of a `Problem`."""
 
     _float: type = np.float32  # the widest type that X keeps
-    _schema: Schema | None = None  # if it is the model of a run on imported data
     class_weight: Any = None
-    classes_: np.ndarray
-    n_features_in_: int
-    _seen_classes: np.ndarray  # whether training has had a row of each class
+    multiclass: str
+    _fitted: FittedModel
+    _state: Arrays
+
+    def _begin(self, X: Any) -> None:
+        """Set the features and the first state, from the parameters and the first rows."""
 
     @abstractmethod
-    def _pair_scores(self, X: Any) -> np.ndarray:
-        """Scores (row, pair), where a positive one speaks for the pair's first class."""
+    def _go_on(self, X: Any) -> None:
+        """Get ready for more rows, and follow the parameters that may change."""
 
     @abstractmethod
-    def _arrays(self) -> Arrays:
-        """What has been learned."""
+    def _learn(self, X: Any, labels: np.ndarray, weights: Any, is_fit: bool) -> None: ...
 
     @abstractmethod
-    def _restore(self, arrays: Arrays, resolved: dict[str, Any]) -> None:
-        """The inverse of `_arrays` and `_resolved`."""
+    def _part_scores(self, X: Any) -> np.ndarray:
+        """Scores (row, part), where a positive one speaks for the part's first class."""
 
-    def _resolved(self) -> dict[str, Any]:
-        """The settings that the model was trained with, where the parameters leave them open."""
-        return {}
+    @abstractmethod
+    def _to_file(self) -> FittedModel: ...
+
+    @abstractmethod
+    def _restore(self, state: Arrays) -> None:
+        """Take over the `estimator_state` of a file."""
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
 
-    def _set_classes(self, classes: np.ndarray) -> None:
-        if not 2 <= len(classes) <= MAX_CLASSES:
-            plural = "es" * (len(classes) != 1)
-            raise DospaError(
-                f"y needs 2 to {MAX_CLASSES} classes, and has {len(classes)} class{plural}"
-            )
-        self.classes_, self._pairs = classes, Pairs.of(len(classes))
-        self._seen_classes = np.zeros(len(classes), bool)
+    @property
+    def _problem(self) -> Problem:
+        return self._fitted.problem
 
     @property
-    def _row_form(self) -> dict[str, Any]:
+    def _normalize(self) -> bool | None:
+        """The value of `normalize` that training began with."""
+        return None if LENGTHS in self._state else self._fitted.features.normalize
+
+    def _update(self, **changes: Any) -> None:
+        self._fitted = replace(self._fitted, **changes)
+
+    def _reset(self, classes: np.ndarray) -> None:
+        count, name = len(classes), type(self).__name__
+        if not (most := _MAX_CLASSES.get(self.multiclass)):
+            hint = suggest(self.multiclass, list(_MAX_CLASSES))
+            raise DospaError(f"unknown multiclass {self.multiclass!r}{hint}")
+        if not 2 <= count <= most:
+            advice = "; set multiclass='ovr'" * (most < count <= _MAX_CLASSES["ovr"])
+            found = f"{count:,} class{'es' * (count != 1)}"
+            raise DospaError(f"y needs 2 to {most:,} classes, and has {found}{advice}")
+        problem = OneVsRest.of(count) if self.multiclass == "ovr" and count > 2 else Pairs.of(count)
+        data = {"classes": tuple(map(class_name, classes)), "n_features": self.n_features_in_}
+        info = DataInfo(identity="", description=f"the rows of a {name}", dtype="float32", **data)
+        entry, history = Entry(name=name, kind=name, options={}), History.empty(count, 0, 0, 0)
+        self._fitted = FittedModel(entry, info, problem, Pixels(), history)
+        self.classes_, self._state = classes, {}
+
+    def _checked(self, X: Any, y: Any = "no_validation", reset: bool = False) -> Any:
         dtypes = self._float, np.float32, np.float64, np.uint8  # any other becomes the first
-        return {"accept_sparse": "csr", "dtype": dtypes, "order": "C"}
+        X = X if reset or hasattr(self, "feature_names_in_") else self._features_of(X)
+        return validate_data(self, X, y, reset, accept_sparse="csr", dtype=dtypes, order="C")
+
+    def _features_of(self, X: Any) -> Any:
+        """As the import of the run's data made them."""
+        if (schema := self._fitted.info.input_schema) is None:
+            return X
+        import pandas as pd
+
+        from dospa.data.ingest.new_rows import Layout, features_of  # Arrow is slow to import
+
+        X = X.to_numpy() if isinstance(getattr(X, "columns", None), pd.RangeIndex) else X
+        if not (sparse.issparse(X) or hasattr(X, "iloc")) and np.asarray(X).dtype.kind in "OU":
+            X = pd.DataFrame(X)
+        is_sparse = sparse.issparse(X) or schema.n_features > MAX_FEATURES
+        return stack(list(features_of(X, Layout(), schema, (), is_sparse, ignore)))
 
     def _narrowed(self, X: Any) -> Any:
         """Checked rows in the type that the classifier takes. Every value must fit a float32."""
@@ -89,138 +135,154 @@ class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
             )
         return X.astype(self._float, copy=False)
 
-    def _labelled(self, X: Any, y: Any, classes: Any, reset: bool) -> tuple[Any, np.ndarray]:
-        """Check training data, and number its labels. On a reset, `classes` replaces y's own."""
-        X, y = validate_data(
-            self, X if reset else self._features_of(X), y, reset=reset, **self._row_form
-        )
-        X = self._narrowed(X)
-        check_classification_targets(y)
-        if reset:
-            self._schema = None
-            self._set_classes(unique_labels(y if classes is None else classes))
-        elif classes is not None and not np.array_equal(
-            unique_labels(classes), np.sort(self.classes_)
-        ):
+    def _refuse_long_rows(self, X: Any) -> None:
+        if self._normalize is False and type(self._fitted.features) is Pixels:
+            refuse_long_rows(row_lengths(X) ** 2)
+
+    def _places(self, y: np.ndarray, classes: Any) -> np.ndarray:
+        """The index of each label in `classes_`."""
+        order = np.argsort(self.classes_)  # a run's classes need not be sorted
+        if classes is not None and not np.array_equal(unique_labels(classes), self.classes_[order]):
             raise DospaError(
                 f"classes={classes!r} is not the same as on the first call, {self.classes_!r}"
             )
         if len(unknown := y[~np.isin(y, self.classes_)]):
             raise DospaError(f"y holds the label {unknown[0]}, which is not among the classes")
-        order = np.argsort(self.classes_)  # a run's classes need not be sorted
-        return X, order[np.searchsorted(self.classes_, y, sorter=order)].astype(np.int16)
+        return order[np.searchsorted(self.classes_, y, sorter=order)]
 
-    def _features_of(self, X: Any) -> Any:
-        """As the import of the run's data made them."""
-        if self._schema is None:
-            return X
-        import pandas as pd
-
-        from dospa.data.ingest.new_rows import Layout, features_of  # Arrow is slow to import
-
-        X = X.to_numpy() if isinstance(getattr(X, "columns", None), pd.RangeIndex) else X
-        if not (sparse.issparse(X) or hasattr(X, "iloc")) and np.asarray(X).dtype.kind in "OU":
-            X = pd.DataFrame(X)
-        is_sparse = sparse.issparse(X) or self._schema.n_features > MAX_FEATURES
-        return stack(list(features_of(X, Layout(), self._schema, (), is_sparse, ignore)))
-
-    def _weighted(
-        self, X: Any, labels: np.ndarray, sample_weight: Any, is_whole: bool
-    ) -> tuple[Any, np.ndarray, Any]:
-        """The rows whose weight is above 0, with their labels and weights, if any are given."""
+    def _row_weights(self, places: np.ndarray, sample_weight: Any, is_fit: bool) -> Any:
+        """None if no weights are given."""
         self._class_weights = np.ones(len(self.classes_))
         if sample_weight is None and self.class_weight is None:
-            return X, labels, None
-        weights = np.ones(len(labels))
+            return None
+        weights = np.ones(len(places))
         if sample_weight is not None:
-            given = check_array(
-                sample_weight,
-                ensure_2d=False,
-                dtype=np.float64,
-                ensure_min_samples=0,
-                input_name="sample_weight",
-            )
+            form = {"ensure_2d": False, "ensure_min_samples": 0, "dtype": np.float64}
+            given = check_array(sample_weight, input_name="sample_weight", **form)
             if given.shape not in ((), weights.shape):
                 raise DospaError(f"sample_weight has the shape {given.shape}, not {weights.shape}")
             weights *= given
-        if self.class_weight == "balanced" and not is_whole:
+        if self.class_weight == "balanced" and not is_fit:
             raise DospaError("class_weight='balanced' needs all of y; give partial_fit a dict")
         self._class_weights = compute_class_weight(
-            self.class_weight, classes=self.classes_, y=self.classes_[labels]
+            self.class_weight, classes=self.classes_, y=self.classes_[places]
         )
-        weights *= self._class_weights[labels]
-        if not (np.isfinite(weights) & (weights >= 0)).all() or (is_whole and not weights.any()):
+        weights *= self._class_weights[places]
+        if not (np.isfinite(weights) & (weights >= 0)).all() or (is_fit and not weights.any()):
             raise DospaError("weights must be finite, none below zero, and not all zero")
-        kept = np.flatnonzero(weights)
-        return (X, labels, weights) if weights.all() else (X[kept], labels[kept], weights[kept])
+        return weights
 
-    @contextlib.contextmanager
-    def _unchanged_if_refused(self) -> Iterator[None]:
-        before = dict(vars(self))
+    def _train(self, X: Any, y: Any, classes: Any, sample_weight: Any, is_fit: bool) -> Self:
+        """A call that is refused leaves the classifier as it was."""
+        before, is_first = dict(vars(self)), is_fit or not hasattr(self, "classes_")
+        if is_first and not is_fit and classes is None:
+            raise DospaError("classes must be passed on the first call to partial_fit")
         try:
-            yield
+            X, y = self._checked(X, y, is_first)
+            X = kept = self._narrowed(X)
+            check_classification_targets(y)
+            if is_first:
+                self._reset(unique_labels(y if classes is None else classes))
+            places = self._places(y, None if is_first else classes)
+            weights = self._row_weights(places, sample_weight, is_fit)
+            if weights is not None and not weights.all():
+                rows = np.flatnonzero(weights)
+                kept, places, weights = X[rows], places[rows], weights[rows]
+            (self._begin if is_first else self._go_on)(kept)
+            self._refuse_long_rows(X)  # before `_learn` changes any array in place
+            self._learn(kept, self._problem.classes[places].astype(np.int16), weights, is_fit)
         except Exception:
             self.__dict__ = before
             raise
+        return self
 
-    def _note_classes(self, labels: np.ndarray) -> None:
-        self._seen_classes = self._seen_classes | np.isin(np.arange(len(self.classes_)), labels)
+    def _record(self, labels: np.ndarray, position: int, mistakes: ArrayLike) -> None:
+        """Add a pass over these labels to the history, which keeps only its last counts."""
+        history, counts = self._fitted.history, np.zeros((1, len(self._problem), 3), np.int64)
+        counts[0, :, SEEN], counts[0, :, MISTAKES] = self._problem.sizes(labels), mistakes
+        counts += history.counts[-1] if history.position else 0
+        seen = history.seen_classes.copy()
+        seen[labels] = True
+        point = {"count_at": np.array([position]), "counts": counts, "seen_classes": seen}
+        self._update(history=replace(History.empty(0, 0, 0, 0), **point))
 
     def _warn_of_changes(self, fixed: dict[str, Any]) -> None:
-        """Warn of each parameter that differs from its value in `fixed`, which training keeps."""
-        for key, value in fixed.items():
+        """Warn of each parameter that differs from the value that training keeps."""
+        multiclass = self._problem.multiclass if len(self.classes_) > 2 else self.multiclass
+        for key, value in (
+            fixed | {"normalize": self._normalize, "multiclass": multiclass}
+        ).items():
             if getattr(self, key) not in (value, None):
                 warn(f"partial_fit keeps {key}={value!r}; only fit can change it")
 
-    def _is_first_call(self, classes: Any) -> bool:
-        is_first = not hasattr(self, "classes_")
-        if is_first and classes is None:
-            raise DospaError("classes must be passed on the first call to partial_fit")
-        return is_first
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Start afresh, and train on all the rows.
+
+        Args:
+            X: The examples, as an array or a sparse matrix of shape (row, feature).
+            y: The class of each row.
+            sample_weight: A weight for each row, which is multiplied by its `class_weight`.
+
+        Returns:
+            The classifier itself.
+        """
+        return self._train(X, y, None, sample_weight, is_fit=True)
+
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Make one pass over more rows, in their order. The other arguments are those of `fit`.
+
+        Args:
+            classes: All the classes that will ever occur. The first call needs them.
+
+        Returns:
+            The classifier itself.
+        """
+        return self._train(X, y, classes, sample_weight, is_fit=False)
 
     @staticmethod
-    def _pieces(X: Any, most: int = MAX_ROWS_AT_ONCE) -> Iterator[slice]:
-        size = most if sparse.issparse(X) else min(most, rows_at_once(X.shape[1]))
+    def _pieces(X: Any, parts_per_row: int) -> Iterator[slice]:
+        size = rows_at_once(X.shape[1], sparse.issparse(X))
+        size = min(size, _MAX_SCORES_AT_ONCE // parts_per_row)
         return (slice(start, min(start + size, X.shape[0])) for start in range(0, X.shape[0], size))
 
-    def _votable_scores(self, X: Any, piece: slice) -> np.ndarray:
-        with numbered(range(piece.start, piece.stop)):
-            return self._pair_scores(X[piece])
-
-    def _decide(self, X: Any) -> np.ndarray:
-        """The one pair's score with two classes, and otherwise the tallies."""
+    def _decisions(self, X: Any) -> Iterator[np.ndarray]:
+        """`decision_function`, for so few rows at a time that the parts' scores fit in memory."""
         check_is_fitted(self)
-        X = self._narrowed(validate_data(self, self._features_of(X), reset=False, **self._row_form))
-        most = min(MAX_ROWS_AT_ONCE, _MAX_SCORES_AT_ONCE // len(self._pairs))
-        scores = (self._votable_scores(X, piece) for piece in self._pieces(X, most))
-        if len(self.classes_) == 2:
-            margins = np.concatenate([-score[:, 0] for score in scores])
-            is_sure = not self._seen_classes.all()
-            return np.full_like(margins, 2 * self._seen_classes[1] - 1) if is_sure else margins
-        return np.concatenate([self._pairs.tally(score, self._seen_classes).T for score in scores])
+        X, problem = self._narrowed(self._checked(X)), self._problem
+        seen = self._fitted.history.seen_classes
+        for piece in self._pieces(X, len(problem)):
+            with numbered(range(piece.start, piece.stop)):
+                scores = self._part_scores(X[piece])
+            if len(problem) > 1:
+                yield problem.class_scores(scores, seen)
+            elif seen[problem.classes].all():
+                yield -scores[:, 0]
+            else:
+                yield np.full(len(scores), 1 if seen[problem.classes[1]] else -1)
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         """Score the rows of `X`, an array or a sparse matrix of shape (row, feature).
 
         Returns:
             With two classes, one score for each row, which is positive for `classes_[1]`. With
-            more, an array (row, class) of each class's votes plus a fraction that breaks ties.
+            more, an array (row, class). One-vs-one gives each class's votes plus a fraction that
+            breaks ties, and one-vs-rest the score of each class's part.
         """
-        decision = self._decide(X)
-        return decision.astype(np.float64) if decision.ndim == 1 else decision / VOTE
+        return np.concatenate(list(self._decisions(X)), dtype=np.float64)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """Return the class of each row of `X`, by the vote of all pairs of classes.
-
-        A class that training has not seen is never predicted.
-        """
-        decision = self._decide(X)
-        return self.classes_[
-            (decision > 0).astype(int) if decision.ndim == 1 else decision.argmax(axis=1)
-        ]
+        """Return the class of each row of `X`, which is never one that training has not seen."""
+        best = [d > 0 if d.ndim == 1 else d.argmax(axis=1) for d in self._decisions(X)]
+        return self.classes_[np.concatenate(best, dtype=int)]
 
     def save(self, path: PathLike) -> None:
-        """Write the fitted model as a safetensors file, which `dospa.load_estimator` reads.
+        """Write a model file, as a run does. `dospa.load_estimator` reads it.
 
         Args:
             path: The file's path or URL. An existing file is replaced only if it is a saved
@@ -228,34 +290,31 @@ class PairwiseClassifier(ClassifierMixin, BaseEstimator, ABC):
         """
         check_is_fitted(self)
         parent, name = folder_and_name(path)
-        if parent.exists(name) and tensor_file.kind_of(parent.read(name)) != "estimator":
+        if parent.exists(name) and not tensor_file.is_from_estimator(parent.read(name)):
             raise DospaError(f"{path} exists and is not a dospa estimator")
-        parameters = {key: _plain(value) for key, value in self.get_params().items()}
+        fitted, names = self._to_file(), list(getattr(self, "feature_names_in_", ()))
+        if names:  # so that `dospa.predict` finds the columns by name
+            schema = Schema(columns=tuple(Column(name=name) for name in names), has_names=True)
+            fitted = replace(fitted, info=fitted.info.model_copy(update={"input_schema": schema}))
         header = {
             "class": type(self).__name__,
-            "parameters": parameters,
+            "parameters": {key: _plain(value) for key, value in self.get_params().items()},
             "classes": self.classes_.tolist(),
-            "seen_classes": self._seen_classes.tolist(),
-            "n_features": self.n_features_in_,
-            "feature_names": list(getattr(self, "feature_names_in_", ())),
-            "schema": self._schema and self._schema.model_dump(mode="json"),
-            "resolved": self._resolved(),
+            "feature_names": names,
         }
-        content = tensor_file.encode("estimator", header, {"fitted": self._arrays()})
-        parent.write(name, content, durable=True)
+        parent.write(name, replace(fitted, estimator=header).encode(), durable=True)
 
     @classmethod
-    def _from_file(cls, header: dict[str, Any], arrays: Arrays) -> Self:
+    def _from_file(cls, fitted: FittedModel, header: dict[str, Any]) -> Self:
         estimator = cls(**header["parameters"])
         if isinstance(estimator.class_weight, list):
             estimator.class_weight = dict(estimator.class_weight)
-        estimator._schema = header["schema"] and Schema.parse(header["schema"])
-        estimator._set_classes(np.array(header["classes"]))
-        estimator._seen_classes = np.array(header["seen_classes"])
-        estimator.n_features_in_ = header["n_features"]
-        if header["feature_names"]:
+        estimator.classes_ = np.array(header["classes"])
+        estimator.n_features_in_ = fitted.info.n_features
+        if header.get("feature_names"):
             estimator.feature_names_in_ = np.array(header["feature_names"], object)
-        estimator._restore(arrays, header["resolved"])
+        estimator._fitted = replace(fitted, estimator_state={})
+        estimator._restore(fitted.estimator_state)
         return estimator
 
 
@@ -263,12 +322,5 @@ def _plain(value: Any) -> Any:
     if isinstance(value, np.random.RandomState):
         return None  # JSON cannot hold a generator, and the fitted model does not need it
     if isinstance(value, dict):  # JSON would turn the keys into text
-        return [[_plain(key), _plain(own)] for key, own in value.items()]
+        return [[_plain(key), _plain(item)] for key, item in value.items()]
     return value.item() if isinstance(value, np.generic) else value
-
-
-def seed_of(random_state: Any) -> int:
-    """A whole number stays as it is, so that it means what a run's `seed` does."""
-    if isinstance(random_state, int | np.integer):
-        return int(random_state)
-    return int(check_random_state(random_state).randint(2**31))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.extmath import row_norms
 
+LENGTHS = "estimator.lengths"  # the key, in a state, of the sample that the unit comes from
 _ROWS_AT_ONCE = 256  # their float64 copy stays in the cache
 _SAMPLE_SIZE = 1024
 _MAX_UNITS = 1e3  # a longer row is shortened to this, so that no row can overflow
@@ -26,38 +27,27 @@ def row_lengths(X: Any) -> np.ndarray:
 
 def median_length(lengths: np.ndarray) -> float:
     """Of the rows that are not blank, or 1 if there are none."""
-    own = np.sort(lengths[lengths > 0])
-    return float(own[len(own) // 2]) if len(own) else 1.0
+    rising = np.sort(lengths[lengths > 0])
+    return float(rising[len(rising) // 2]) if len(rising) else 1.0
 
 
 def in_units(lengths: np.ndarray, unit: float | np.ndarray) -> np.ndarray:
     return np.minimum(lengths / unit, _MAX_UNITS)
 
 
-class RunningUnit:
-    """The median length of a stream's first 1, 2, 4, … 1,024 rows that are not blank.
+def running_unit(sample: np.ndarray) -> float:
+    """The median length of a stream's first 1, 2, 4, … 1,024 rows that are not blank."""
+    return median_length(sample[: 2 ** len(sample).bit_length() // 2])
+
+
+def in_running_units(lengths: np.ndarray, sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The lengths of a stream's next rows in units, and the sample with those rows.
 
     A row's unit depends only on the rows up to it, so not on how the stream is cut into calls.
     """
-
-    def __init__(self, sample: np.ndarray) -> None:
-        self.sample = sample
-
-    def _median(self, count: int) -> float:
-        """Of the first 2ᵏ rows, where 2ᵏ ≤ `count` < 2ᵏ⁺¹."""
-        return median_length(self.sample[: 2 ** count.bit_length() // 2])
-
-    @property
-    def value(self) -> float:
-        return self._median(len(self.sample))
-
-    def measure(self, lengths: np.ndarray) -> np.ndarray:
-        """Take in the lengths of the next rows, and give each in the unit of its time."""
-        known = len(self.sample)
-        new = np.flatnonzero(lengths)[: _SAMPLE_SIZE - known]
-        units = np.full(len(lengths), self.value)
-        self.sample = np.append(self.sample, lengths[new])
-        for count, row in enumerate(new.tolist(), known + 1):
-            if count.bit_count() == 1:
-                units[row:] = self._median(count)
-        return in_units(lengths, units)
+    new = np.flatnonzero(lengths)[: _SAMPLE_SIZE - len(sample)]
+    units, longer = np.full(len(lengths), running_unit(sample)), np.append(sample, lengths[new])
+    for count, row in enumerate(new.tolist(), len(sample) + 1):
+        if count.bit_count() == 1:
+            units[row:] = running_unit(longer[:count])
+    return in_units(lengths, units), longer

@@ -3,29 +3,26 @@
 import os
 from typing import Any
 
-import numpy as np
-
 from dospa.errors import DospaError
-from dospa.estimators.base import PairwiseClassifier
+from dospa.estimators.base import Classifier
+from dospa.estimators.online import RunClassifier
 from dospa.estimators.passive_aggressive import DoSClassifier, LinearPAClassifier
-from dospa.estimators.run_classifier import RunClassifier
 from dospa.estimators.svc import KernelSVC
 from dospa.features.raw import Pixels
 from dospa.models.select import select
 from dospa.runs.output.folder import RunFolder
 from dospa.runs.output.learner_files import FittedModel
 from dospa.settings import PathLike
-from dospa.storage import tensor_file
 from dospa.storage.folder import Folder, folder_and_name
 
 _CLASSES = {c.__name__: c for c in (LinearPAClassifier, DoSClassifier, KernelSVC, RunClassifier)}
-_FOR_LEARNER = {c._learner_class: c for c in (LinearPAClassifier, DoSClassifier)}
+_FOR_KIND = {c._kind: c for c in (LinearPAClassifier, DoSClassifier)}
 _LABEL_TYPES: dict[str, Any] = {"str": str, "int": int, "float": float, "bool": "True".__eq__}
 
 
 def load_estimator(
     path: PathLike, learner: str | None = None, model: str | None = None
-) -> PairwiseClassifier:
+) -> Classifier:
     """Load a fitted scikit-learn classifier from a saved estimator or from a run.
 
     A run's linear and DoS learners on `pixels` features come back as `LinearPAClassifier` and
@@ -42,41 +39,24 @@ def load_estimator(
     """
     parent, name = folder_and_name(path)
     if parent.exists(name) and not RunFolder(Folder.at(path)).manifest():
-        content = parent.read(name)
-        if tensor_file.kind_of(content) != "model":
-            header, sections = tensor_file.decode("estimator", content, os.fspath(path))
-            return _CLASSES[header["class"]]._from_file(header, sections["fitted"])
+        fitted = FittedModel.decode(parent.read(name), os.fspath(path))
+        if fitted.estimator:
+            return _CLASSES[fitted.estimator["class"]]._from_file(fitted, fitted.estimator)
     return _from_run(*select(path, learner, model))
 
 
-def _from_run(fitted: FittedModel, model: str) -> PairwiseClassifier:
+def _from_run(fitted: FittedModel, model: str) -> Classifier:
     if not fitted.problem.can_predict:
         raise DospaError("a classifier needs every pair of its classes, and this run lacks some")
     schema, names = fitted.info.input_schema, fitted.info.classes
     is_whole = all(name.removeprefix("-").isdecimal() for name in names)
     typed = _LABEL_TYPES[(schema and schema.label_type) or ("int" if is_whole else "str")]
-    header: dict[str, Any] = {
-        "classes": [typed(names[label]) for label in fitted.problem.classes],
-        "n_features": fitted.info.n_features,
-        "feature_names": [],
-        "schema": schema and schema.model_dump(),
-        "resolved": {},
-        "seen_classes": fitted.history.seen_classes[fitted.problem.classes],
-    }
-    learner, features = fitted.entry.learner, fitted.features
-    estimator = _FOR_LEARNER.get(type(learner))  # type: ignore[arg-type]
-    if estimator is None or type(features) is not Pixels or "last" not in fitted.models:
-        file = {"model_file": np.frombuffer(fitted.encode(), np.uint8)}
-        return RunClassifier._from_file(header | {"parameters": {"model": model}}, file)
-
-    resolved = {"learner": learner.model_dump(), "features": features.model_dump()}
-    known = (
-        {"random_state": learner.seed, "average": model}
-        | resolved["learner"]
-        | resolved["features"]
-    )
+    header = {"classes": [typed(names[label]) for label in fitted.problem.classes]}
+    estimator, learner = _FOR_KIND.get(fitted.entry.kind), fitted.entry.learner
+    if estimator is None or type(fitted.features) is not Pixels or "last" not in fitted.models:
+        return RunClassifier._from_file(fitted, header | {"parameters": {"model": model}})
+    known = {"random_state": learner.seed, "average": model}
+    known |= {"multiclass": fitted.problem.multiclass}
+    known |= learner.model_dump() | fitted.features.model_dump()
     parameters = {key: known[key] for key in estimator().get_params().keys() & known}
-    counts = {"counts": np.array([fitted.position, fitted.online_mistakes]), "seen": fitted.seen}
-    counts["largest_weight"] = np.ones(len(fitted.problem))
-    header |= {"parameters": parameters, "resolved": resolved}
-    return estimator._from_file(header, fitted.models | fitted.fitted | counts)
+    return estimator._from_file(fitted, header | {"parameters": parameters})

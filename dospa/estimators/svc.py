@@ -1,29 +1,32 @@
 """The kernel SVM as a scikit-learn classifier."""
 
-from typing import Any, Self
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn import preprocessing
 from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.metaestimators import available_if
 
-from dospa.estimators.base import PairwiseClassifier
-from dospa.estimators.lengths import in_units, median_length, row_lengths
+from dospa.estimators.base import Classifier
+from dospa.estimators.lengths import LENGTHS, in_units, median_length, row_lengths
+from dospa.features.raw import Pixels
 from dospa.learners.base import Arrays
-from dospa.learners.rows import refuse_long_rows
 from dospa.learners.svm.machine import Machine, MachineOptions
+from dospa.runs.output.learner_files import FittedModel
 
 _KERNEL_VALUES_AT_ONCE = 2**23
 _KERNEL_KEYS = {"kernel", "gamma", "degree"}
 
 
-class KernelSVC(PairwiseClassifier):
-    """A kernel SVM for each pair of classes, trained in the primal.
+@dataclass(eq=False, repr=False)
+class KernelSVC(Classifier):
+    """A kernel SVM, trained in the primal.
 
     It minimises `c/2·σᵀKσ + Σᵢ loss(yᵢ·Kᵢᵀσ)`, as Yu, Schraudolph and Vishwanathan (2007) do. There
-    is no bias term.
+    is no bias term. Only the solver `"olbfgs"` has `partial_fit`, which draws a part's basis from
+    the first call that has examples for it.
 
     Args:
         solver: `"olbfgs"` (online L-BFGS), `"lbfgs"`, `"newton"` or `"gd"` (gradient descent).
@@ -33,7 +36,7 @@ class KernelSVC(PairwiseClassifier):
             `normalize` is given.
         degree: The degree of the `"poly"` kernel.
         c: The weight of the regulariser, which is the inverse of scikit-learn's `C`.
-        budget: How many of a pair's examples, drawn at random, make its basis. By default all do.
+        budget: How many of a part's examples, drawn at random, make its basis. By default all do.
         loss: `"squared_hinge"`, `"huber"` or `"logistic"`.
         normalize: By default all rows are divided by one number, the median length of those that
             training starts with. True scales each row to unit length. False leaves them as they
@@ -51,14 +54,15 @@ class KernelSVC(PairwiseClassifier):
         random_state: A seed, a `RandomState` or None, for the basis and the mini-batches.
         class_weight: A dict with a weight for each class, or `"balanced"`. A row's weight
             multiplies its loss.
+        multiclass: `"ovo"` or `"ovr"`, as in `LinearPAClassifier`.
 
     Attributes:
         classes_: The labels of the classes.
         n_features_in_: The number of columns of `X`.
-        basis_: The basis examples of all pairs, after `normalize`, of shape (basis, feature).
-        dual_coef_: The coefficients `σ`, of shape (pair, basis). Pair `p` scores a row as
+        basis_: The basis examples of all parts, after `normalize`, of shape (basis, feature).
+        dual_coef_: The coefficients `σ`, of shape (part, basis). Part `p` scores a row as
             `dual_coef_[p]·k(basis_, x)`, which is positive for its first class.
-        n_iter_: The number of steps that the solver took for each pair.
+        n_iter_: The number of steps that the solver took for each part.
 
     Examples:
         >>> X, same_sign = [[1, 1], [1, -1], [-1, -1], [-1, 1]], [True, False, True, False]
@@ -66,39 +70,29 @@ class KernelSVC(PairwiseClassifier):
         [True, False]
     """
 
-    _float = np.float64
-    _options: MachineOptions  # as they were when it trained
-    _normalizes: bool | None
-    _unit: float  # the length that `normalize=None` divides by
-    _machines: dict[int, Machine]
+    solver: str = "olbfgs"
+    _: KW_ONLY
+    kernel: str = "rbf"
+    gamma: float | None = None
+    degree: int = 3
+    c: float = 0.1
+    budget: int | None = None
+    loss: str = "squared_hinge"
+    normalize: bool | None = None
+    precondition: bool = True
+    max_iter: int | None = None
+    tol: float = 1e-10
+    batch_size: int = 256
+    memory: int = 10
+    eta0: float = 0.1
+    tau: float = 1e4
+    damping: float = 1e-4
+    random_state: Any = 0
+    class_weight: Any = None
+    multiclass: str = "ovo"
 
-    def __init__(
-        self,
-        solver: str = "olbfgs",
-        *,
-        kernel: str = "rbf",
-        gamma: float | None = None,
-        degree: int = 3,
-        c: float = 0.1,
-        budget: int | None = None,
-        loss: str = "squared_hinge",
-        normalize: bool | None = None,
-        precondition: bool = True,
-        max_iter: int | None = None,
-        tol: float = 1e-10,
-        batch_size: int = 256,
-        memory: int = 10,
-        eta0: float = 0.1,
-        tau: float = 1e4,
-        damping: float = 1e-4,
-        random_state: Any = 0,
-        class_weight: Any = None,
-    ) -> None:
-        self.solver, self.kernel, self.gamma, self.degree = solver, kernel, gamma, degree
-        self.c, self.budget, self.loss, self.normalize = c, budget, loss, normalize
-        self.precondition, self.max_iter, self.tol = precondition, max_iter, tol
-        self.batch_size, self.memory, self.eta0, self.tau = batch_size, memory, eta0, tau
-        self.damping, self.random_state, self.class_weight = damping, random_state, class_weight
+    _float = np.float64
+    partial_fit = available_if(lambda self: self.solver == "olbfgs")(Classifier.partial_fit)
 
     def _given_options(self) -> dict[str, Any]:
         given = {name: getattr(self, name) for name in MachineOptions.model_fields}
@@ -108,152 +102,87 @@ class KernelSVC(PairwiseClassifier):
 
     def _scaled(self, X: Any) -> Any:
         X = X.astype(np.float64)
-        if self._normalizes is not None:
-            return preprocessing.normalize(X, copy=False) if self._normalizes else X
+        if self._normalize is not None:
+            return preprocessing.normalize(X, copy=False) if self._normalize else X
         lengths = row_lengths(X)
-        factors = in_units(lengths, self._unit) / np.where(lengths > 0, lengths, 1)
+        factors = in_units(lengths, self._state[LENGTHS]) / np.where(lengths > 0, lengths, 1)
         return sparse.diags_array(factors) @ X
 
-    def _refuse_long_rows(self, X: Any) -> None:
-        if self._normalizes is False:
-            refuse_long_rows(row_lengths(X) ** 2)
+    def _begin(self, X: Any) -> None:
+        self._options, n_parts = MachineOptions.parse(self._given_options()), len(self._problem)
+        self._update(features=Pixels(normalize=bool(self.normalize)))
+        if self.normalize is None:
+            self._state = {LENGTHS: np.array([median_length(row_lengths(X))])}
+        self.basis_, self.dual_coef_ = np.zeros((0, self.n_features_in_)), np.zeros((n_parts, 0))
+        self._in_basis = np.zeros((n_parts, 0), bool)
+        self._machines: dict[int, Machine] = {}  # for `partial_fit`, with the memory of oLBFGS
+        self.n_iter_ = np.zeros(n_parts, np.int64)
 
-    def _go_on(self) -> None:
-        """Follow the parameters as they are now, except those that the basis depends on."""
+    def _go_on(self, X: Any) -> None:
+        if not len(self.basis_):  # no row has had any weight yet
+            self._state = {}
+            self._begin(X)
         fixed = self._options.model_dump(include=_KERNEL_KEYS)
-        self._warn_of_changes(fixed | {"normalize": self._normalizes})
+        self._warn_of_changes(fixed)
         if (options := MachineOptions.parse(self._given_options() | fixed)) != self._options:
             self._options, self._machines = options, {}
 
-    def _begin(self, X: Any) -> None:
-        self._options = MachineOptions.parse(self._given_options())
-        self._normalizes = None if self.normalize is None else bool(self.normalize)
-        self._unit = median_length(row_lengths(X))
-        self.basis_ = np.zeros((0, self.n_features_in_))
-        self.dual_coef_ = np.zeros((len(self._pairs), 0))
-        self._in_basis = np.zeros((len(self._pairs), 0), bool)
-        self._seen = np.zeros(len(self._pairs), np.int64)
-        self._machines = {}
-        self.n_iter_ = np.zeros(len(self._pairs), np.int64)
+    def _rows_of(self, part: int, labels: np.ndarray) -> np.ndarray:
+        return np.flatnonzero(np.isin(labels, self._problem.take(slice(part, part + 1)).classes))
 
     def _draw_bases(self, X: Any, labels: np.ndarray, random: np.random.RandomState) -> None:
-        """Give a basis to each pair that has none. Pairs share examples where they can."""
-        options = self._options
-        wanted = np.zeros((len(self._pairs), len(labels)), bool)
+        """Give a basis to each part that has none. Parts share examples where they can."""
+        wanted = np.zeros((len(self._problem), len(labels)), bool)
         order = random.permutation(len(labels))
-        for number in np.flatnonzero(~self._in_basis.any(axis=1)):
-            own = order[np.isin(labels[order], self._pairs.array[number])]
-            options.require_memory(len(own), X.shape[1])
-            wanted[number, own[: options.budget]] = True
+        for part in np.flatnonzero(~self._in_basis.any(axis=1)).tolist():
+            drawn = order[self._rows_of(part, labels[order])]
+            self._options.require_memory(len(drawn), X.shape[1])
+            wanted[part, drawn[: self._options.budget]] = True
         if len(new := np.flatnonzero(wanted.any(axis=0))):
             rows = self._scaled(X[new])
-            self.basis_ = np.vstack(
-                [self.basis_, rows.toarray() if sparse.issparse(rows) else rows]
-            )
+            rows = rows.toarray() if sparse.issparse(rows) else rows
+            self.basis_ = np.vstack([self.basis_, rows])
             self._in_basis = np.hstack([self._in_basis, wanted[:, new]])
             self.dual_coef_ = np.pad(self.dual_coef_, ((0, 0), (0, len(new))))
 
-    def _machine(self, number: int) -> Machine:
-        own = self._in_basis[number]
-        return Machine(self._options, self.basis_[own], self.dual_coef_[number, own])
+    def _machine(self, part: int, previous: Machine | None) -> Machine:
+        """The parts of one-vs-rest all have one basis, which is then factored only once."""
+        sigma = self.dual_coef_[part, self._in_basis[part]]
+        if previous and self._problem.multiclass == "ovr":
+            return previous.sibling(sigma)
+        return Machine(self._options, self.basis_[self._in_basis[part]], sigma)
 
-    def _examples(self, labels: np.ndarray, number: int) -> tuple[np.ndarray, np.ndarray]:
-        own = np.flatnonzero(np.isin(labels, self._pairs.array[number]))
-        self._seen[number] += len(own)
-        return own, np.where(labels[own] == self._pairs.array[number, 0], 1.0, -1.0)
+    def _learn(self, X: Any, labels: np.ndarray, weights: Any, is_fit: bool) -> None:
+        self._draw_bases(X, labels, random := check_random_state(self.random_state))
+        self._record(labels, self._fitted.position + len(labels), 0)
+        seen, machine = self._fitted.seen, None
+        for part in np.flatnonzero(self._problem.sizes(labels)).tolist():
+            rows = self._rows_of(part, labels)
+            signs = np.where(labels[rows] == self._problem.array[part, 0], 1.0, -1.0)
+            importance = None if weights is None else weights[rows]
+            machine = self._machines.get(part) or self._machine(part, machine)
+            if is_fit:
+                x = None if len(rows) == len(machine.basis) else self._scaled(X[rows])
+                machine.fit(x, signs, random, importance=importance)
+            else:
+                self._machines[part] = machine
+                machine.partial_fit(self._scaled(X[rows]), signs, seen[part], importance)
+            self.dual_coef_[part, self._in_basis[part]] = machine.sigma
+            self.n_iter_[part] = machine.iterations
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Draw a new basis for each pair of classes, and minimise that pair's objective.
-
-        Args:
-            X: The examples, as an array or a sparse matrix of shape (row, feature).
-            y: The class of each row. There may be 2 to 256 classes.
-            sample_weight: A weight for each row, which is multiplied by its `class_weight`.
-
-        Returns:
-            The classifier itself.
-        """
-        with self._unchanged_if_refused():
-            given, labels = self._labelled(X, y, None, True)
-            data, labels, weights = self._weighted(given, labels, sample_weight, True)
-            random = check_random_state(self.random_state)
-            self._begin(data)
-            self._refuse_long_rows(given)
-            self._draw_bases(data, labels, random)
-        self._note_classes(labels)
-        for number in np.flatnonzero(self._in_basis.any(axis=1)).tolist():
-            machine, (own, signs) = self._machine(number), self._examples(labels, number)
-            x = None if len(own) == len(machine.basis) else self._scaled(data[own])
-            machine.fit(x, signs, random, importance=None if weights is None else weights[own])
-            self.dual_coef_[number, self._in_basis[number]] = machine.sigma
-            self.n_iter_[number] = machine.iterations
-        return self
-
-    @available_if(lambda self: self.solver == "olbfgs")
-    def partial_fit(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        classes: ArrayLike | None = None,
-        sample_weight: ArrayLike | None = None,
-    ) -> Self:
-        """Make one pass over more rows. Only the solver `"olbfgs"` has this method.
-
-        A pair's basis is drawn from the first call that has examples of its classes.
-
-        Args:
-            X: The examples, as an array or a sparse matrix of shape (row, feature).
-            y: The class of each row.
-            classes: All the classes that will ever occur. The first call needs them.
-            sample_weight: A weight for each row, which is multiplied by its `class_weight`.
-
-        Returns:
-            The classifier itself.
-        """
-        is_first = self._is_first_call(classes)
-        with self._unchanged_if_refused():
-            given, labels = self._labelled(X, y, classes, is_first)
-            data, labels, weights = self._weighted(given, labels, sample_weight, False)
-            if is_first or not len(self.basis_):
-                self._begin(data)
-            self._go_on()
-            self._refuse_long_rows(given)
-            self._draw_bases(data, labels, check_random_state(self.random_state))
-        self._note_classes(labels)
-        for number in range(len(self._pairs)):
-            own, signs = self._examples(labels, number)
-            if len(own):
-                machine = self._machines.get(number) or self._machine(number)
-                self._machines[number] = machine
-                importance = None if weights is None else weights[own]
-                machine.partial_fit(self._scaled(data[own]), signs, self._seen[number], importance)
-                self.dual_coef_[number, self._in_basis[number]] = machine.sigma
-                self.n_iter_[number] = machine.iterations
-        return self
-
-    def _pair_scores(self, X: Any) -> np.ndarray:
+    def _part_scores(self, X: Any) -> np.ndarray:
         self._refuse_long_rows(X)
         kernel, rows = self._options.kernel_function, self._scaled(X)
-        parts = gen_batches(X.shape[0], max(1, _KERNEL_VALUES_AT_ONCE // len(self.basis_)))
-        return np.concatenate(
-            [kernel(rows[part], self.basis_) @ self.dual_coef_.T for part in parts]
-        )
+        pieces = gen_batches(X.shape[0], max(1, _KERNEL_VALUES_AT_ONCE // len(self.basis_)))
+        return np.vstack([kernel(rows[piece], self.basis_) @ self.dual_coef_.T for piece in pieces])
 
-    def _arrays(self) -> Arrays:
-        return {
-            "basis": self.basis_,
-            "sigma": self.dual_coef_,
-            "in_basis": self._in_basis,
-            "seen": self._seen,
-        }
+    def _to_file(self) -> FittedModel:
+        entry = self._fitted.entry.model_copy(update={"options": self._options.model_dump()})
+        state = {"basis": self.basis_, "sigma": self.dual_coef_, "in_basis": self._in_basis}
+        return replace(self._fitted, entry=entry, estimator_state=self._state | state)
 
-    def _resolved(self) -> dict[str, Any]:
-        options = self._options.model_dump()
-        return {"options": options, "normalize": self._normalizes, "unit": self._unit}
-
-    def _restore(self, arrays: Arrays, resolved: dict[str, Any]) -> None:
-        self._options = MachineOptions.parse(resolved["options"])
-        self._normalizes, self._unit = resolved["normalize"], resolved["unit"]
-        self._machines, self.n_iter_ = {}, np.zeros(len(self._pairs), np.int64)
-        self.basis_, self.dual_coef_ = arrays["basis"], arrays["sigma"]
-        self._in_basis, self._seen = arrays["in_basis"], arrays["seen"]
+    def _restore(self, state: Arrays) -> None:
+        self._options = MachineOptions.parse(self._fitted.entry.options)
+        self._machines, self.n_iter_ = {}, np.zeros(len(self._problem), np.int64)
+        self.basis_, self.dual_coef_ = state.pop("basis"), state.pop("sigma")
+        self._in_basis, self._state = state.pop("in_basis"), state

@@ -1,6 +1,7 @@
 """The features of runs as scikit-learn transformers."""
 
 import math
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -55,6 +56,7 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         return np.concatenate(parts)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class PixelFeatures(_Transformer):
     """A transformer that gives a run's `pixels` features, which are the values themselves.
 
@@ -63,11 +65,10 @@ class PixelFeatures(_Transformer):
     """
 
     _kind = "pixels"
-
-    def __init__(self, *, normalize: bool = True) -> None:
-        self.normalize = normalize
+    normalize: bool = True
 
 
+@dataclass(eq=False, repr=False)
 class PCAFeatures(_Transformer):
     """A transformer that gives centred, partly whitened principal components.
 
@@ -82,13 +83,13 @@ class PCAFeatures(_Transformer):
     """
 
     _kind = "pca"
+    components: int = 63
+    _: KW_ONLY
+    whitening: float = 0.15
+    normalize: bool = True
 
-    def __init__(
-        self, components: int = 63, *, whitening: float = 0.15, normalize: bool = True
-    ) -> None:
-        self.components, self.whitening, self.normalize = components, whitening, normalize
 
-
+@dataclass(eq=False, repr=False)
 class GradientFeatures(_Transformer):
     """A transformer that gives the `PCAFeatures` of an image's gradients.
 
@@ -106,19 +107,13 @@ class GradientFeatures(_Transformer):
     """
 
     _kind = "gradient"
-
-    def __init__(
-        self,
-        components: int = 127,
-        *,
-        image_shape: tuple[int, int] | None = None,
-        grid: int = 7,
-        pooling: float = 1.6,
-        whitening: float = 0.15,
-        normalize: bool = True,
-    ) -> None:
-        self.components, self.image_shape, self.grid = components, image_shape, grid
-        self.pooling, self.whitening, self.normalize = pooling, whitening, normalize
+    components: int = 127
+    _: KW_ONLY
+    image_shape: tuple[int, int] | None = None
+    grid: int = 7
+    pooling: float = 1.6
+    whitening: float = 0.15
+    normalize: bool = True
 
     def _image_shape(self) -> tuple[int, int]:
         count = self.n_features_in_

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Protocol, runtime_checkable
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dospa.grid import Grid
 from dospa.learners.base import Arrays, Learner, Setup
@@ -81,12 +82,9 @@ class TimeAverages:
         return self.learner.snapshot(setup, state, parts, position)[self.learner.models[0]]
 
     def start(self, setup: Setup, parts: Problem) -> Arrays:
-        return self._with_empty_means(setup, self.learner.start(setup, parts), parts)
+        return self.with_empty_means(setup, self.learner.start(setup, parts), parts)
 
-    def start_from(self, setup: Setup, parts: Problem, weights: np.ndarray) -> Arrays:
-        return self._with_empty_means(setup, self.learner.start_from(setup, parts, weights), parts)
-
-    def _with_empty_means(self, setup: Setup, state: Arrays, parts: Problem) -> Arrays:
+    def with_empty_means(self, setup: Setup, state: Arrays, parts: Problem) -> Arrays:
         count, *shape = self._iterate(setup, state, parts, 0).shape
         state |= {key: np.zeros((count, *shape), np.float32) for key in (_NAIVE, _AVERAGE)}
         state[_TAIL_SPANS] = np.zeros((count, _TAIL_SPANS_KEPT, *shape), np.float32)
@@ -157,7 +155,7 @@ class TimeAverages:
             state[_SUM][:] = state[_SAMPLED][:] = 0
 
     def snapshot(self, setup: Setup, state: Arrays, parts: Problem, position: int) -> Arrays:
-        own = self.learner.snapshot(setup, state, parts, position)
+        models = self.learner.snapshot(setup, state, parts, position)
         naive, average, tail, age = self._with_window(setup, state, parts, position)
         seen, tail_seen = state[_SEEN] + age, state[_TAIL_SEEN][:, -1] + age
         for older in range(2, _spans_in_tail(setup, position) + 1):
@@ -165,18 +163,23 @@ class TimeAverages:
             tail = _mix(tail, tail_seen, self.learner.align_weights(span, tail), span_seen)
             tail_seen = tail_seen + span_seen
         means = zip(MEANS, (naive, average, tail), (seen, seen, tail_seen), strict=True)
-        iterate = own[self.learner.models[0]]  # stands in for a mean of nothing
-        return own | {
+        iterate = models[self.learner.models[0]]  # stands in for a mean of nothing
+        return models | {
             name: m if n.all() else np.where(per_part(n > 0, m), m, iterate) for name, m, n in means
         }
 
 
-def restore_state(
-    learner: Learner, setup: Setup, parts: Problem, models: Arrays, seen: np.ndarray, position: int
+def continued_state(
+    learner: Learner, setup: Setup, parts: Problem, models: Arrays, seen: ArrayLike, position: int
 ) -> Arrays:
-    """A state with these final models, for parts that had `seen` examples by that position."""
-    state = trainer_of(learner).start_from(setup, parts, models[learner.models[0]])
-    if learner.time_averages:
+    """A state that goes on from these models, for parts that have `seen` examples by `position`.
+
+    At position 0 the averages begin afresh, and only the first model is needed.
+    """
+    state = learner.start_from(setup, parts, models[learner.models[0]])
+    if isinstance(trainer := trainer_of(learner), TimeAverages):
+        state = trainer.with_empty_means(setup, state, parts)
+    if learner.time_averages and position:
         state[_NAIVE][:], state[_AVERAGE][:] = models["naive"], models["average"]
         state[_SEEN][:] = seen
         state[_TAIL_SPANS][:] = models["tail"][:, None]  # it stands in for each of its spans

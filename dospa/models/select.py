@@ -50,6 +50,8 @@ def _read_models(location: PathLike, names: Sequence[str] | None) -> list[Fitted
             model = FittedModel.decode(parent.read(file), os.fspath(location))
         except FileNotFoundError:
             raise DospaError(f"the model {location} does not exist") from None
+        if not model.entry.models:  # a KernelSVC, or a file with only an estimator's state
+            raise DospaError(f"{location} holds an estimator that only load_estimator can read")
         if names and not {model.name, family_of(model.name)} & set(names):
             raise DospaError(f"{location} holds {model.name}, not {names[0]!r}")
         return [model]

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from dospa.cluster.blas import one_blas_thread
 from dospa.errors import DospaError
+from dospa.learners.averaging import continued_state
 from dospa.learners.multiclass import make_problem
 from dospa.learners.registry import Entry
 from dospa.models.select import load_models
@@ -89,7 +90,7 @@ class SavedStart:
         if self.location is None:
             return blank
         saved, entry, learner = self._counterpart(blank.entry), blank.entry, blank.entry.learner
-        numbers = {sides: number for number, sides in enumerate(saved.problem)}
+        problem, numbers = blank.problem, {sides: k for k, sides in enumerate(saved.problem)}
         columns = saved.info.column_difference(blank.info)
         differences = {
             "other classes": saved.info.classes != blank.info.classes,
@@ -99,17 +100,16 @@ class SavedStart:
                 _used(saved) != _used(blank)
             ),
             f"other features, {saved.features.model_dump()}": saved.features != blank.features,
-            f"multiclass {saved.problem.multiclass}": type(saved.problem)
-            is not type(blank.problem),
-            "only some of the pairs; list them": not numbers.keys() >= set(blank.problem),
+            f"multiclass {saved.problem.multiclass}": type(saved.problem) is not type(problem),
+            "only some of the pairs; list them": not numbers.keys() >= set(problem),
         }
         for what in filter(differences.get, differences):
             raise self._refusal(f"{saved.name} was trained on {what}")
         iterate = learner.models[0]  # a merged file does not have it
         model = iterate if iterate in saved.entry.models else saved.entry.main_model
-        weights = saved.arrays[model][[numbers[sides] for sides in blank.problem]]
+        weights = saved.arrays[model][[numbers[sides] for sides in problem]]
 
-        first, setup = blank.problem.take([0]), saved.setup
+        first, setup = problem.take([0]), saved.setup
         expected = learner.snapshot(setup, learner.start(setup, first), first, 0)[iterate]
         if expected.shape[1:] != weights.shape[1:]:
             raise self._refusal(f"the weights of {saved.name} do not fit {entry.name}")
@@ -119,9 +119,7 @@ class SavedStart:
         if entry.started_from not in (None, saved.sha256()):
             warn(f"{entry.name} has no checkpoint, and starts again from models that have changed")
         with one_blas_thread():
-            state = learner.export_state(
-                setup, entry.trainer.start_from(setup, blank.problem, weights)
-            )
+            state = continued_state(learner, setup, problem, {iterate: weights}, 0, 0)
         origin = {"started_from": saved.sha256(), "seen_before": _seen_by(saved, blank)}
         return replace(
             blank,
@@ -129,5 +127,5 @@ class SavedStart:
             history=replace(blank.history, seen_classes=saved.history.seen_classes),
             fitted=saved.fitted,
             prepared=saved.prepared,
-            arrays=state,
+            arrays=learner.export_state(setup, state),
         )

@@ -12,7 +12,7 @@ _MIGRATIONS: dict[str, list[Callable[..., Any]]] = {
     "run": [from_v1.run, from_v2.run],
     "checkpoint": [from_v1.checkpoint, from_v2.learner_file],
     "model": [from_v1.model, from_v2.learner_file],
-    "estimator": [from_v1.estimator, estimator_from_v2.estimator],
+    "estimator": [from_v1.estimator, estimator_from_v2.estimator],  # to version 3 of a model
     "results": [from_v1.results, from_v2.results],
     "state": [],
     "certificates": [],

@@ -125,7 +125,7 @@ def run(record: Json, length_of_model: Callable[[str], int | None], *_: Any) -> 
 
 def results(dataset: Any, *_: Any) -> Any:
     scored = dataset.test_error.notnull().any("test_point").values
-    models = [dataset.model.values[own].tolist() or [""] for own in scored]
-    defaults = np.array(["average" if "average" in own else own[0] for own in models], object)
+    models = [dataset.model.values[mask].tolist() or [""] for mask in scored]
+    defaults = ["average" if "average" in names else names[0] for names in models]
     dataset.attrs |= {"failures": {}, "measures": []}
-    return dataset.assign(default_model=("learner", defaults))
+    return dataset.assign(default_model=("learner", np.array(defaults, object)))

@@ -26,13 +26,13 @@ def _data(data: Json) -> Json:
     fills = [fill] if isinstance(fill, int | float) else list(fill or ())
     columns: list[Json] = [{"name": "", "width": data["n_features"], "fill": fills}]
     if table:
-        words = {int(place): own for place, own in table["words"].items()}
+        words = {int(place): values for place, values in table["words"].items()}
         count, names, place = table["count"], table["names"], table["label_place"]
         schema["has_names"] = bool(names) and names != list(map(str, range(count)))
         columns = [{"name": name.strip()} for name in names or [""] * count]
         numbers = [column for k, column in enumerate(columns) if k not in words]
-        for k, own in words.items():
-            columns[k] |= {"role": "category", "width": 0, "values": own}
+        for k, values in words.items():
+            columns[k] |= {"role": "category", "width": 0, "values": values}
         if numbers:  # a column of lists gave several
             spare = data["n_features"] - len(numbers) - sum(map(len, words.values()))
             numbers[0]["width"] = 1 + spare

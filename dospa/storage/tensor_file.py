@@ -12,6 +12,7 @@ from dospa.errors import DospaError
 from dospa.storage import formats
 
 Sections = Mapping[str, Mapping[str, np.ndarray]]
+_OLD_ESTIMATOR = "dospa estimator"  # the format of versions 1 and 2, which migrates to a model
 
 
 def encode(kind: str, header: dict[str, Any], sections: Sections) -> bytes:
@@ -35,7 +36,9 @@ def decode(
     except safetensors.SafetensorError:
         raise damaged from None
     metadata = _metadata(content)
-    if metadata.get("format") != f"dospa {kind}":
+    if kind == "model" and metadata.get("format") == _OLD_ESTIMATOR:
+        kind = "estimator"
+    elif metadata.get("format") != f"dospa {kind}":
         raise damaged
     version = metadata.get("format_version")
     formats.migrations(kind, version, path)  # a newer version may have another checksum
@@ -48,12 +51,14 @@ def decode(
     return formats.upgrade(kind, version, path, (json.loads(metadata["header"]), sections))
 
 
-def kind_of(content: bytes) -> str | None:
-    """The kind that a file claims to be, if it makes any sense."""
+def is_from_estimator(content: bytes) -> bool:
+    """Whether a file claims that an estimator saved it."""
     try:
-        return _metadata(content)["format"].removeprefix("dospa ")
-    except (ValueError, KeyError, AttributeError):
-        return None
+        metadata = _metadata(content)
+        is_old = metadata["format"] == _OLD_ESTIMATOR
+        return is_old or bool(json.loads(metadata["header"])["estimator"])
+    except (ValueError, KeyError, AttributeError, TypeError):
+        return False
 
 
 def _metadata(content: bytes) -> dict[str, str]:

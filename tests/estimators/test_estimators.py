@@ -28,14 +28,16 @@ X_TRAIN, Y_TRAIN = mnist.images("train")[:3000], mnist.labels("train")[:3000]
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.parametrize(
-    "kind",
+    ("kind", "multiclass"),
     [
-        pytest.param(kind, marks=[pytest.mark.slow] * (kind is dospa.KernelSVC))
+        pytest.param(kind, multiclass, marks=[pytest.mark.slow] * (kind is dospa.KernelSVC))
         for kind in (*CLASSIFIERS, dospa.PCAFeatures, dospa.PixelFeatures)
+        for multiclass in (("ovo", "ovr") if kind in CLASSIFIERS else (None,))
     ],
 )
-def test_scikit_learn_accepts_it(kind):
-    results = check_estimator(kind(), expected_failed_checks=DEPEND_ON_ORDER)
+def test_scikit_learn_accepts_it(kind, multiclass):
+    options = {"multiclass": multiclass} if multiclass else {}
+    results = check_estimator(kind(**options), expected_failed_checks=DEPEND_ON_ORDER)
     assert {result["status"] for result in results} <= {"passed", "skipped", "xfail"}
 
 
@@ -45,8 +47,10 @@ def test_a_solver_that_ignores_the_order_takes_weights_for_repeats(check):
 
 
 @pytest.mark.slow
-def test_a_runs_stream_gives_the_runs_weights_in_any_batches(run):
-    results = run(examples=2100, learners="linear,dos-3/c=0.1/variant=pa2", seed=7)
+@pytest.mark.parametrize("multiclass", ["ovo", "ovr"])
+def test_a_runs_stream_gives_the_runs_weights_in_any_batches(run, multiclass):
+    learners = "linear,dos-3/c=0.1/variant=pa2"
+    results = run(examples=2100, learners=learners, seed=7, multiclass=multiclass)
     makers = [
         lambda: LinearPAClassifier(normalize=True),
         lambda: DoSClassifier(3, normalize=True, random_state=7, variant="pa2", c=0.1),
@@ -54,7 +58,7 @@ def test_a_runs_stream_gives_the_runs_weights_in_any_batches(run):
     X, y = X_TRAIN[:2100], Y_TRAIN[:2100]
     for saved, make in zip(load_models(results.attrs["folder"]), makers, strict=True):
         for size, convert in ((1, np.float64), (7, sparse.csr_array), (2100, np.asarray)):
-            model = make()
+            model = make().set_params(multiclass=multiclass)
             for first in range(0, 2100, size):
                 model.partial_fit(
                     convert(X[first : first + size]), y[first : first + size], range(10)
@@ -105,8 +109,8 @@ def test_a_saved_model_loads_and_trains_on(kind, tmp_path):
         for either in (loaded, model):
             either.partial_fit(X, y)
     file.write_text("mine")
-    for attempt in (model.save, dospa.load_estimator):
-        with pytest.raises(dospa.DospaError, match="not a dospa estimator"):
+    for attempt, wanted in ((model.save, "estimator"), (dospa.load_estimator, "model")):
+        with pytest.raises(dospa.DospaError, match=f"not a dospa {wanted}"):
             attempt(file)
 
 

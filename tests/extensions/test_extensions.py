@@ -32,7 +32,7 @@ def test_they_appear_in_a_run_and_its_report(run, tmp_path, client):
             w = w + (1 - 2 * y) * z * ((1 - 2 * y) * (w @ z) <= 0)
             iterates.append(w)
     assert own.weight_norm.sel(pair="red-green")[-1] == pytest.approx(np.linalg.norm(w), rel=1e-4)
-    naive = dospa.load_estimator(out, f"{LEARNER}/seed=1", "naive").saved_.models["naive"][0]
+    naive = load_models(out, [f"{LEARNER}/seed=1"])[0].models["naive"][0]
     np.testing.assert_allclose(naive, np.mean(iterates, axis=0), atol=0.05)
 
     x, label = Clouds(spread=0.4).examples("test", 0, 1000)

@@ -102,14 +102,12 @@ def test_kept_models_are_those_of_shorter_runs(run, saved, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["linear", "dos-2", "perceptron", "kernel-pa/budget=64"])
-def test_partial_fit_goes_on_as_the_run_would(run, saved, name):
+def test_partial_fit_goes_on_as_the_run_would(run, saved, tmp_path, name):
     (longer,) = load_models(run(examples=6000, learners=name, **KEYS).attrs["folder"])
     for model in ("last", "naive"):
         estimator = dospa.load_estimator(saved / "pixels", name, model)
-        estimator.partial_fit(*digits(4096, 6000))
-        weights = (
-            estimator.weights_ if hasattr(estimator, "weights_") else estimator.saved_.models[model]
-        )
+        estimator.partial_fit(*digits(4096, 6000)).save(tmp_path / "further.safetensors")
+        weights = load_models(tmp_path / "further.safetensors")[0].models[model]
         np.testing.assert_allclose(weights, longer.models[model], atol=1e-4 * (model != "last"))
 
 

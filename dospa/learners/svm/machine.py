@@ -54,6 +54,12 @@ class Machine:
         self.iterations = 0
         self._precondition = options.precondition
 
+    def sibling(self, sigma: np.ndarray) -> "Machine":
+        """Another classifier on the same basis. It shares the matrix, which is costly."""
+        other = Machine(self.options, self.basis, sigma)
+        other._precondition, other._matrix = self._precondition, self._matrix
+        return other
+
     @cached_property
     def _matrix(self) -> np.ndarray:
         """L, or K in raw coordinates."""

@@ -17,7 +17,7 @@ from dospa.learners.base import Arrays, Setup
 from dospa.learners.multiclass import PROBLEMS
 from dospa.learners.problem import Problem
 from dospa.learners.registry import Entry
-from dospa.runs.output.history import MISTAKES, SEEN, History
+from dospa.runs.output.history import SEEN, History
 from dospa.runs.output.pieces import Piece
 from dospa.runs.scoring import Scores, Tally, packed, tally_models
 from dospa.settings import suggest
@@ -44,6 +44,8 @@ class LearnerFile:
     run_settings: dict[str, Any] = field(default_factory=dict)  # see `RunManifest.run_settings`
     pieces: dict[int, Piece] = field(default_factory=dict)  # of a checkpoint, by their numbers
     file: str = ""  # its name in a run's folder
+    estimator: dict[str, Any] = field(default_factory=dict)  # its class and parameters, if any
+    estimator_state: Arrays = field(default_factory=dict)  # from which `partial_fit` goes on
 
     @property
     def name(self) -> str:
@@ -64,11 +66,12 @@ class LearnerFile:
             "multiclass": self.problem.multiclass,
             "features": self.features.model_dump(mode="json"),
             "run_settings": self.run_settings,
+            "estimator": self.estimator,
         }
         sections = {"history": self.history.arrays(), "features": self.fitted}
         sections |= {"prepared": self.prepared, self.kind: self.arrays}
         sections["pieces"] = {str(number): piece.parts for number, piece in self.pieces.items()}
-        sections["problem"] = {"sides": self.problem.array}
+        sections |= {"problem": {"sides": self.problem.array}, "estimator": self.estimator_state}
         return tensor_file.encode(self.kind, header, sections)
 
     @classmethod
@@ -85,6 +88,8 @@ class LearnerFile:
             arrays=sections.get(cls.kind, {}),
             run_settings=header["run_settings"],
             pieces={int(k): Piece(parts) for k, parts in sections.get("pieces", {}).items()},
+            estimator=header.get("estimator", {}),
+            estimator_state=sections.get("estimator", {}),
         )
 
 
@@ -123,10 +128,6 @@ class FittedModel(LearnerFile):
     def seen(self) -> np.ndarray:
         """How many examples each part has learned from."""
         return self.history.counts[-1, :, SEEN]
-
-    @property
-    def online_mistakes(self) -> int:
-        return int(self.history.counts[-1, :, MISTAKES].sum())
 
     def weights(self, model: str) -> np.ndarray:
         if model not in self.entry.models:
