@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 
 import dospa
 from dospa.models.select import load_models
-from tests.released import live
+from tests.released import live, live_estimators
 from tests.support import ROOT
 from tests.test_docs import run_python_page
 
@@ -32,13 +32,17 @@ def checked_out(release, part, folder):
     return folder
 
 
-@pytest.fixture(scope="module", params=RELEASES)
-def written(request, tmp_path_factory):
-    code = checked_out(request.param, "dospa", tmp_path_factory.mktemp("release"))
+def written_by(release, script, tmp_path_factory):
+    code = checked_out(release, "dospa", tmp_path_factory.mktemp("release"))
     folder = tmp_path_factory.mktemp("written")
     env = os.environ | {"PYTHONPATH": str(code), "OPENBLAS_NUM_THREADS": "1"}
-    subprocess.run([sys.executable, live.__file__, code], cwd=folder, env=env, check=True)
+    subprocess.run([sys.executable, script.__file__, code], cwd=folder, env=env, check=True)
     return folder
+
+
+@pytest.fixture(scope="module", params=RELEASES)
+def written(request, tmp_path_factory):
+    return written_by(request.param, live, tmp_path_factory)
 
 
 @pytest.fixture
@@ -85,6 +89,22 @@ def test_its_names_models_and_estimators_work_as_before(written, expected):
         weights = loaded.partial_fit(live.X[1500:], live.Y[1500:]).weights_
     np.testing.assert_allclose(weights, expected["its average"], atol=1e-5)
     assert loaded.set_params(average=False).weights_.tolist() == expected["estimator"]
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_each_kind_of_its_estimators_opens_and_goes_on(release, tmp_path_factory):
+    folder = written_by(release, live_estimators, tmp_path_factory)
+    x, y = live_estimators.X, live_estimators.Y
+    for name, expected in json.loads((folder / "expected.json").read_text()).items():
+        migrated = dospa.load_estimator(folder / name)
+        migrated.save(folder / name)
+        for model in (migrated, dospa.load_estimator(folder / name)):
+            assert {key: getattr(model, key) for key in expected["counts"]} == expected["counts"]
+            np.testing.assert_allclose(model.decision_function(x), expected["scores"], atol=1e-6)
+            assert model.partial_fit(x[600:], y[600:]).score(x, y) > 0.7
+            if "further" in expected:
+                scores = model.decision_function(x)
+                np.testing.assert_allclose(scores, expected["further"], atol=1e-6)
 
 
 def test_the_programs_of_its_manual_run(tmp_path, monkeypatch):
