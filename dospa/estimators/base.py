@@ -102,6 +102,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         entry, history = Entry(name=name, kind=name, options={}), History.empty(count, 0, 0, 0)
         self._fitted = FittedModel(entry, info, problem, Pixels(), history)
         self.classes_, self._state = classes, {}
+        self._record(np.zeros(0, np.int16))
 
     def _checked(self, X: Any, y: Any = "no_validation", reset: bool = False) -> Any:
         dtypes = self._float, np.float32, np.float64, np.uint8  # any other becomes the first
@@ -180,8 +181,8 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         try:
             X, y = self._checked(X, y, is_first)
             X = kept = self._narrowed(X)
-            check_classification_targets(y)
             if is_first:
+                check_classification_targets(y)
                 self._reset(unique_labels(y if classes is None else classes))
             places = self._places(y, None if is_first else classes)
             weights = self._row_weights(places, sample_weight, is_fit)
@@ -196,12 +197,12 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
             raise
         return self
 
-    def _record(self, labels: np.ndarray, position: int, mistakes: ArrayLike) -> None:
-        """Add a pass over these labels to the history, which keeps only its last counts."""
+    def _record(self, labels: np.ndarray, mistakes: ArrayLike = 0) -> None:
+        """Add rows with these labels to the history, which keeps only its last counts."""
         history, counts = self._fitted.history, np.zeros((1, len(self._problem), 3), np.int64)
         counts[0, :, SEEN], counts[0, :, MISTAKES] = self._problem.sizes(labels), mistakes
         counts += history.counts[-1] if history.position else 0
-        seen = history.seen_classes.copy()
+        position, seen = history.position + len(labels), history.seen_classes.copy()
         seen[labels] = True
         point = {"count_at": np.array([position]), "counts": counts, "seen_classes": seen}
         self._update(history=replace(History.empty(0, 0, 0, 0), **point))
@@ -235,10 +236,13 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         classes: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
     ) -> Self:
-        """Make one pass over more rows, in their order. The other arguments are those of `fit`.
+        """Make one pass over more rows, in their order.
 
         Args:
+            X: The examples, as in `fit`.
+            y: The class of each row.
             classes: All the classes that will ever occur. The first call needs them.
+            sample_weight: A weight for each row, as in `fit`.
 
         Returns:
             The classifier itself.
@@ -277,7 +281,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         return np.concatenate(list(self._decisions(X)), dtype=np.float64)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """Return the class of each row of `X`, which is never one that training has not seen."""
+        """Return the class of each row of `X`, among those that training has seen."""
         best = [d > 0 if d.ndim == 1 else d.argmax(axis=1) for d in self._decisions(X)]
         return self.classes_[np.concatenate(best, dtype=int)]
 

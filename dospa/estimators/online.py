@@ -24,7 +24,7 @@ from dospa.runs.output.learner_files import FittedModel
 
 
 class OnlineClassifier(Classifier):
-    """The model of a run has no state until it trains further. Training empties the models."""
+    """The state is made when training needs it, and the models when scoring needs them."""
 
     @abstractmethod
     def _model_name(self) -> str: ...
@@ -70,22 +70,19 @@ class OnlineClassifier(Classifier):
         """One pass over the rows in each of the orders."""
         state, problem, trainer = self._state, self._problem, self._fitted.entry.trainer
         pack, lengths = self._packer(), row_lengths(X) if LENGTHS in state else None
-        for order in orders:
-            first, mistakes = self._fitted.position, 0
-            for piece in self._pieces(X, problem.steps_per_row):
-                chosen, start, stop = order[piece], first + piece.start, first + piece.stop
-                with numbered(chosen):
-                    rows = self._rows(X[chosen], pack)
-                if lengths is not None:
-                    scaled, state[LENGTHS] = in_running_units(lengths[chosen], state[LENGTHS])
-                    rows = with_lengths(rows, scaled)
-                batch = Batch(rows, labels[chosen], np.arange(start, stop), problem, start, stop)
-                if importance:
-                    of_rows = Importance(importance.of_row[chosen], importance.largest)
-                    batch = replace(batch, importance=of_rows)
-                mistakes += trainer.train(self._setup, state, batch)[:, MISTAKE]
-            self._record(labels, first + len(labels), mistakes)
         self._update(arrays={})
+        pieces = list(self._pieces(X, problem.steps_per_row))
+        for chosen in (order[piece] for order in orders for piece in pieces):
+            start, stop = self._fitted.position, self._fitted.position + len(chosen)
+            with numbered(chosen):
+                rows = self._rows(X[chosen], pack)
+            if lengths is not None:
+                scaled, state[LENGTHS] = in_running_units(lengths[chosen], state[LENGTHS])
+                rows = with_lengths(rows, scaled)
+            weights = importance and Importance(importance.of_row[chosen], importance.largest)
+            positions = np.arange(start, stop)
+            batch = Batch(rows, labels[chosen], positions, problem, start, stop, importance=weights)
+            self._record(batch.labels, trainer.train(self._setup, state, batch)[:, MISTAKE])
 
     def _models(self) -> Arrays:
         check_is_fitted(self)
@@ -109,7 +106,7 @@ class OnlineClassifier(Classifier):
         return self._fitted.entry.learner.score(self._setup, weights, self._problem, rows)
 
     def _to_file(self) -> FittedModel:
-        """Its models fit the run's features, which know no median length."""
+        """A run cannot divide rows by a median length, so the saved weights are divided by it."""
         models = {name: self._without_unit(w).astype(w.dtype) for name, w in self._models().items()}
         entry = self._fitted.entry.model_copy(update={"default_model": self._model_name()})
         state = self._state and entry.learner.export_state(self._setup, self._state)

@@ -103,7 +103,7 @@ class _PAClassifier(OnlineClassifier):
             self._set_used(_used_columns(X))
         self._set_learner(options)
         self._state = self._fitted.entry.trainer.start(self._setup, self._problem)
-        of_sides = np.append(self._class_weights, self._class_weights.max())  # the rest is last
+        of_sides = np.append(self._class_weights, self._class_weights.max())  # last is "the rest"
         largest = of_sides[self._problem.array].max(axis=1)
         self._state[_LARGEST_WEIGHT] = largest * (self.class_weight is not None)
         if self.normalize is None:
@@ -160,6 +160,8 @@ class _PAClassifier(OnlineClassifier):
 
 class LinearPAClassifier(_PAClassifier):
     """A linear passive-aggressive classifier (Crammer et al., 2006).
+
+    How a stream is cut into calls of `partial_fit` changes no bit of the model.
 
     Args:
         variant: `"pa"` has a hard margin. `"pa1"` and `"pa2"` have soft ones, for noisy labels.
@@ -229,7 +231,7 @@ class DoSClassifier(_PAClassifier):
         rate: The size of the `"sgd"` step, above 0 and at most 1. By default it is 0.15.
         init: `"dense"`, or `"sparse"` for data such as text, which starts as runs on sparse stores
             do. Only the columns that training uses then cost time and memory, and those that are
-            new in a later call start at zero.
+            new in a later call start at zero, so there the cuts of a stream matter.
 
     Examples:
         >>> X, same_sign = [[1, 1], [1, -1], [-1, -1], [-1, 1]] * 20, [True, False] * 40

@@ -128,7 +128,8 @@ class KernelSVC(Classifier):
             self._options, self._machines = options, {}
 
     def _rows_of(self, part: int, labels: np.ndarray) -> np.ndarray:
-        return np.flatnonzero(np.isin(labels, self._problem.take(slice(part, part + 1)).classes))
+        classes = self._problem.take(slice(part, part + 1)).classes
+        return np.flatnonzero(np.isin(labels, classes, kind="sort"))
 
     def _draw_bases(self, X: Any, labels: np.ndarray, random: np.random.RandomState) -> None:
         """Give a basis to each part that has none. Parts share examples where they can."""
@@ -154,7 +155,7 @@ class KernelSVC(Classifier):
 
     def _learn(self, X: Any, labels: np.ndarray, weights: Any, is_fit: bool) -> None:
         self._draw_bases(X, labels, random := check_random_state(self.random_state))
-        self._record(labels, self._fitted.position + len(labels), 0)
+        self._record(labels)
         seen, machine = self._fitted.seen, None
         for part in np.flatnonzero(self._problem.sizes(labels)).tolist():
             rows = self._rows_of(part, labels)

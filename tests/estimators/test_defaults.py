@@ -33,11 +33,11 @@ def quick(kind, **options):
 def test_a_table_sorted_by_class_is_learned_as_well_as_by_logistic_regression(kind, name):
     x, y = getattr(datasets, f"load_{name}")(return_X_y=True)
     assert (np.diff(y) >= 0).all()
-    own, peer = (
+    ours, peer = (
         cross_val_score(scaled(model), x, y, cv=3).mean()
         for model in (kind(), LogisticRegression())
     )
-    assert own > peer - 0.03
+    assert ours > peer - 0.03
 
 
 @pytest.mark.parametrize("kind", ONLINE)
@@ -70,8 +70,8 @@ def test_neither_calls_nor_files_nor_the_form_of_rows_change_a_bit(kind, tmp_pat
     x, y = mnist.images("train")[:1200].copy(), mnist.labels("train")[:1200] % 2
     x[[0, 5]] = 0
     whole, parts = kind().partial_fit(x, y, [0, 1]), kind()
-    for own in np.split(np.arange(1200), [1, 2, 7, 64, 700]):
-        parts.partial_fit(sparse.csr_array(x[own]), y[own], [0, 1]).save(tmp_path / "model")
+    for rows in np.split(np.arange(1200), [1, 2, 7, 64, 700]):
+        parts.partial_fit(sparse.csr_array(x[rows]), y[rows], [0, 1]).save(tmp_path / "model")
         parts = dospa.load_estimator(tmp_path / "model")
     np.testing.assert_array_equal(parts.weights_, whole.weights_)
 
@@ -82,14 +82,14 @@ def test_neither_calls_nor_files_nor_the_form_of_rows_change_a_bit(kind, tmp_pat
 def test_a_rare_class_is_found_as_sgd_finds_it(kind, width, class_weight):
     y = (np.arange(4000) % 67 == 0).astype(int)
     x = np.random.default_rng(width).normal(size=(4000, width)) + 6 / width**0.5 * y[:, None]
-    own, peer = (
+    ours, peer = (
         scaled(model).fit(x[:2000], y[:2000]).predict(x[2000:])
         for model in (
             quick(kind, class_weight=class_weight),
             SGDClassifier(class_weight=class_weight, random_state=0),
         )
     )
-    assert metrics.f1_score(y[2000:], own) > max(0.8, metrics.f1_score(y[2000:], peer) - 0.1)
+    assert metrics.f1_score(y[2000:], ours) > max(0.8, metrics.f1_score(y[2000:], peer) - 0.1)
 
 
 @pytest.mark.parametrize("kind", ONLINE)
@@ -125,11 +125,11 @@ def test_raw_pixels_and_text_do_as_well_as_their_unit_rows(kind, data):
         x, y = documents(6000, width=2**12, words=3000)
     else:
         x, y = mnist.images("train")[:6000], mnist.labels("train")[:6000]
-    own, unit_rows = (
+    raw, unit_rows = (
         model.fit(x[:4000], y[:4000]).score(x[4000:], y[4000:])
         for model in (kind(), kind(normalize=True, passes=1))
     )
-    assert own > unit_rows - 0.005
+    assert raw > unit_rows - 0.005
 
 
 @pytest.mark.parametrize("seen", [[2], [1, 2]])

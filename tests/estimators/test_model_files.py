@@ -21,7 +21,7 @@ def file(tmp_path):
 @pytest.mark.parametrize("multiclass", ["ovo", "ovr"])
 @pytest.mark.parametrize("normalize", [None, True])
 @pytest.mark.parametrize("kind", [LinearPAClassifier, DoSClassifier])
-def test_predict_gives_the_estimators_own_labels(kind, normalize, multiclass, file):
+def test_predict_gives_the_estimators_labels(kind, normalize, multiclass, file):
     model = kind(normalize=normalize, multiclass=multiclass, average="tail").fit(X, Y + 1.0)
     model.save(file)
     np.testing.assert_array_equal(dospa.predict(file, X).astype(int), model.predict(X))

@@ -11,8 +11,8 @@ from dospa.data.infimnist import mnist
 
 
 def fours_and_nines(group, most=None):
-    own = np.flatnonzero(np.isin(mnist.labels(group), (4, 9)))[:most]
-    return mnist.images(group)[own], mnist.labels(group)[own]
+    rows = np.flatnonzero(np.isin(mnist.labels(group), (4, 9)))[:most]
+    return mnist.images(group)[rows], mnist.labels(group)[rows]
 
 
 @pytest.mark.slow

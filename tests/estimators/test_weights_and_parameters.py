@@ -29,8 +29,8 @@ def test_a_weight_scales_the_cost_of_slack_or_else_the_step(kind, variant):
         w = w + share * (step(w, z, y, variant, 0.1 * weight) - w)
     whole, parts = kind(**options).fit(X, Y, WEIGHTS), kind(**options)
     np.testing.assert_allclose(whole.weights_[0], w, atol=1e-3)
-    for own in np.array_split(np.arange(120), 7):
-        parts.partial_fit(X[own], Y[own], [0, 1], WEIGHTS[own])
+    for rows in np.array_split(np.arange(120), 7):
+        parts.partial_fit(X[rows], Y[rows], [0, 1], WEIGHTS[rows])
     np.testing.assert_array_equal(parts.weights_, whole.weights_)
 
 
@@ -48,7 +48,7 @@ def test_balancing_helps_the_small_class_and_is_saved(kind, tmp_path):
     x, y = datasets.make_classification(6000, 10, weights=[0.95], class_sep=0.7, random_state=1)
     options = {"c": 10, "budget": 200} if kind is KernelSVC else {}
     plain, balanced = (
-        kind(class_weight=own, **options).fit(x[:2000], y[:2000]) for own in (None, "balanced")
+        kind(class_weight=way, **options).fit(x[:2000], y[:2000]) for way in (None, "balanced")
     )
     before, after = (metrics.recall_score(y[2000:], m.predict(x[2000:])) for m in (plain, balanced))
     assert after > before + 0.2 and balanced.score(x[2000:], y[2000:]) > 0.6
@@ -89,7 +89,7 @@ def test_coef_has_the_sign_of_one_vs_one_and_is_for_unit_rows():
     model = LinearPAClassifier(normalize=True).fit(x, y)
     peer = OneVsOneClassifier(SGDClassifier(random_state=0)).fit(normalize(x), y)
     assert all(
-        own @ other.coef_[0] > 0 for own, other in zip(model.coef_, peer.estimators_, strict=True)
+        coef @ other.coef_[0] > 0 for coef, other in zip(model.coef_, peer.estimators_, strict=True)
     )
     model.fit(x[50:], y[50:])
     np.testing.assert_allclose(

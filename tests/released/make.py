@@ -81,9 +81,10 @@ def write(folder):
     results = dospa.run(out=folder / "run", **RUN)
     models = {name: dospa.load_estimator(folder / "run", name) for name in RUN["learners"]}
     scores = {name: model.decision_function(digits()).tolist() for name, model in models.items()}
-    for name in ESTIMATORS:
-        estimator = getattr(dospa, name)().fit(*examples())
-        estimator.save(folder / name)
+    estimators = {name: getattr(dospa, name)() for name in ESTIMATORS}
+    estimators["one-vs-rest"] = dospa.DoSClassifier(2, init="sparse", multiclass="ovr")
+    for name, estimator in estimators.items():
+        estimator.fit(*examples()).save(folder / name)
         scores[name] = estimator.decision_function(examples()[0]).tolist()
     dospa.run(out=folder / "alternatives", **ALTERNATIVES)
     regret = dospa.regret(folder / "alternatives", save=False)

@@ -11,7 +11,7 @@ import dospa
 from dospa.data.store.reader import Store
 from dospa.runs.output.regret_file import read_regret
 from dospa.storage.folder import Folder
-from tests.released.make import ALTERNATIVES, ESTIMATORS, RUN, STORES, digits, examples, table, text
+from tests.released.make import ALTERNATIVES, RUN, STORES, digits, examples, table, text
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("*.tar.xz")), ids=lambda path: path.name)
@@ -49,7 +49,7 @@ def test_runs_are_listed_and_drawn_with_their_errors(released, expected):
 
 
 def test_models_score_as_they_did(released, expected):
-    models = {name: (released / name, None, examples()[0]) for name in ESTIMATORS}
+    models = {name: (released / name, None, examples()[0]) for name in expected["scores"]}
     models |= {name: (released / "run", name, digits()) for name in RUN["learners"]}
     for name, (path, learner, x) in models.items():
         scores = dospa.load_estimator(path, learner).decision_function(x)
