@@ -12,12 +12,12 @@ from dospa.storage.from_v1 import Json, Tensors
 _KINDS = {"LinearPAClassifier": "linear", "DoSClassifier": "dos"}
 _MODELS = ("last", "naive", "average", "tail")
 _NOT_SOLVER_OPTIONS = ("normalize", "random_state", "class_weight")
-_NOT_MEASURED = ("seconds", "measures", "test_at", "errors", "part_errors", "worker_bytes")
-_NOT_MEASURED += ("labels", "predictions", "validation_errors")
+_NOT_MEASURED = ["seconds", "measures", "test_at", "errors", "part_errors", "worker_bytes"]
+_NOT_MEASURED += ["labels", "predictions", "validation_errors"]
 
 
 def _of_run(arrays: Json) -> Tensors:
-    """It held the run's whole model file, and its state if it had trained further."""
+    """A `RunClassifier` held the run's whole model file, and its state if it had trained further."""
     content = arrays["model_file"].tobytes()
     metadata = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])["__metadata__"]
     header, sections = json.loads(metadata["header"]), dict[str, Json]()
@@ -48,7 +48,7 @@ def _of_estimator(old: Json, arrays: Json) -> Tensors:
     sections = {"history": history, "problem": {"sides": sides}}
 
     names = [str(int(c) if isinstance(c, float) else c) for c in old["classes"]]
-    data = {"identity": "", "description": f"the rows of a {name}", "dtype": "float32"}
+    data: Json = {"identity": "", "description": f"the rows of a {name}", "dtype": "float32"}
     data |= {"classes": names, "n_features": old["n_features"]}
     if columns := [{"name": column} for column in old.get("columns", ())]:
         data["input_schema"] = {"columns": columns, "has_names": True}
