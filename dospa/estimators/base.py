@@ -17,10 +17,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from dospa.data.matrices import stack
 from dospa.data.schema.columns import Column, Schema
 from dospa.data.schema.labels import class_name
-from dospa.data.source import MAX_FEATURES, DataInfo
+from dospa.data.source import MAX_CLASSES, MAX_FEATURES, DataInfo
 from dospa.errors import DospaError
 from dospa.estimators.lengths import LENGTHS, row_lengths
-from dospa.features.raw import Pixels
+from dospa.features.raw import Raw
 from dospa.kernels import votes
 from dospa.learners.base import Arrays
 from dospa.learners.one_vs_one import Pairs
@@ -35,7 +35,7 @@ from dospa.settings import PathLike, suggest
 from dospa.storage import tensor_file
 from dospa.storage.folder import folder_and_name
 
-_MAX_CLASSES = {"ovo": votes.MAX_CLASSES, "ovr": 10_000}
+_MOST_CLASSES = {"ovo": votes.MAX_CLASSES, "ovr": MAX_CLASSES}
 _MAX_SCORES_AT_ONCE = 2**23  # 256 classes can make 32,640 scores for each row
 _LARGEST_VALUE = float(np.finfo(np.float32).max)
 
@@ -89,18 +89,18 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
 
     def _reset(self, classes: np.ndarray) -> None:
         count, name = len(classes), type(self).__name__
-        if not (most := _MAX_CLASSES.get(self.multiclass)):
-            hint = suggest(self.multiclass, list(_MAX_CLASSES))
+        if not (most := _MOST_CLASSES.get(self.multiclass)):
+            hint = suggest(self.multiclass, list(_MOST_CLASSES))
             raise DospaError(f"unknown multiclass {self.multiclass!r}{hint}")
         if not 2 <= count <= most:
-            advice = "; set multiclass='ovr'" * (most < count <= _MAX_CLASSES["ovr"])
+            advice = "; set multiclass='ovr'" * (most < count <= MAX_CLASSES)
             found = f"{count:,} class{'es' * (count != 1)}"
             raise DospaError(f"y needs 2 to {most:,} classes, and has {found}{advice}")
         problem = OneVsRest.of(count) if self.multiclass == "ovr" and count > 2 else Pairs.of(count)
         data = {"classes": tuple(map(class_name, classes)), "n_features": self.n_features_in_}
         info = DataInfo(identity="", description=f"the rows of a {name}", dtype="float32", **data)
         entry, history = Entry(name=name, kind=name, options={}), History.empty(count, 0, 0, 0)
-        self._fitted = FittedModel(entry, info, problem, Pixels(), history)
+        self._fitted = FittedModel(entry, info, problem, Raw(), history)
         self.classes_, self._state = classes, {}
         self._record(np.zeros(0, np.int16))
 
@@ -115,13 +115,13 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
             return X
         import pandas as pd
 
-        from dospa.data.ingest.new_rows import Layout, features_of  # Arrow is slow to import
+        from dospa.data.ingest.new_rows import ReadOptions, features_of  # Arrow is slow to import
 
         X = X.to_numpy() if isinstance(getattr(X, "columns", None), pd.RangeIndex) else X
         if not (sparse.issparse(X) or hasattr(X, "iloc")) and np.asarray(X).dtype.kind in "OU":
             X = pd.DataFrame(X)
         is_sparse = sparse.issparse(X) or schema.n_features > MAX_FEATURES
-        return stack(list(features_of(X, Layout(), schema, (), is_sparse, ignore)))
+        return stack(list(features_of(X, ReadOptions(), schema, (), is_sparse, ignore)))
 
     def _narrowed(self, X: Any) -> Any:
         """Checked rows in the type that the classifier takes. Every value must fit a float32."""
@@ -137,7 +137,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         return X.astype(self._float, copy=False)
 
     def _refuse_long_rows(self, X: Any) -> None:
-        if self._normalize is False and type(self._fitted.features) is Pixels:
+        if self._normalize is False and type(self._fitted.features) is Raw:
             refuse_long_rows(row_lengths(X) ** 2)
 
     def _places(self, y: np.ndarray, classes: Any) -> np.ndarray:

@@ -8,7 +8,7 @@ from dospa.estimators.base import Classifier
 from dospa.estimators.online import RunClassifier
 from dospa.estimators.passive_aggressive import DoSClassifier, LinearPAClassifier
 from dospa.estimators.svc import KernelSVC
-from dospa.features.raw import Pixels
+from dospa.features.raw import Raw
 from dospa.models.select import select
 from dospa.runs.output.folder import RunFolder
 from dospa.runs.output.learner_files import FittedModel
@@ -53,7 +53,7 @@ def _from_run(fitted: FittedModel, model: str) -> Classifier:
     typed = _LABEL_TYPES[(schema and schema.label_type) or ("int" if is_whole else "str")]
     header = {"classes": [typed(names[label]) for label in fitted.problem.classes]}
     estimator, learner = _FOR_KIND.get(fitted.entry.kind), fitted.entry.learner
-    if estimator is None or type(fitted.features) is not Pixels or "last" not in fitted.models:
+    if estimator is None or type(fitted.features) is not Raw or "last" not in fitted.models:
         return RunClassifier._from_file(fitted, header | {"parameters": {"model": model}})
     known = {"random_state": learner.seed, "average": model}
     known |= {"multiclass": fitted.problem.multiclass}

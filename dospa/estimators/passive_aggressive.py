@@ -14,7 +14,7 @@ from dospa.errors import DospaError
 from dospa.estimators.lengths import LENGTHS
 from dospa.estimators.online import OnlineClassifier
 from dospa.features.base import USED
-from dospa.features.raw import Pixels
+from dospa.features.raw import Raw
 from dospa.kernels.rows import aligned_copy
 from dospa.kernels.steps import Importance
 from dospa.learners.pa.base import SOFT_MARGINS
@@ -98,7 +98,7 @@ class _PAClassifier(OnlineClassifier):
         return names[self.average]
 
     def _begin(self, X: Any) -> None:
-        self._update(features=Pixels.load(normalize=self.normalize or False, bias=self.bias))
+        self._update(features=Raw.load(normalize=self.normalize or False, bias=self.bias))
         if (options := self._start()).get("init") == "sparse":
             self._set_used(_used_columns(X))
         self._set_learner(options)

@@ -11,7 +11,7 @@ from sklearn.utils.metaestimators import available_if
 
 from dospa.estimators.base import Classifier
 from dospa.estimators.lengths import LENGTHS, in_units, median_length, row_lengths
-from dospa.features.raw import Pixels
+from dospa.features.raw import Raw
 from dospa.learners.base import Arrays
 from dospa.learners.svm.machine import Machine, MachineOptions
 from dospa.runs.output.learner_files import FittedModel
@@ -110,7 +110,7 @@ class KernelSVC(Classifier):
 
     def _begin(self, X: Any) -> None:
         self._options, n_parts = MachineOptions.parse(self._given_options()), len(self._problem)
-        self._update(features=Pixels(normalize=bool(self.normalize)))
+        self._update(features=Raw(normalize=bool(self.normalize)))
         if self.normalize is None:
             self._state = {LENGTHS: np.array([median_length(row_lengths(X))])}
         self.basis_, self.dual_coef_ = np.zeros((0, self.n_features_in_)), np.zeros((n_parts, 0))
