@@ -17,7 +17,7 @@ _NOT_MEASURED += ["labels", "predictions", "validation_errors"]
 
 
 def _of_run(arrays: Json) -> Tensors:
-    """A `RunClassifier` held the run's whole model file, and its state if it had trained further."""
+    """A `RunClassifier` held the run's model file, and a state if it had trained further."""
     content = arrays["model_file"].tobytes()
     metadata = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])["__metadata__"]
     header, sections = json.loads(metadata["header"]), dict[str, Json]()
