@@ -162,14 +162,19 @@ class Stream:
         is_steady = self.source.info.generator or self.options.reshuffles(0)
         return BLOCK if is_steady and not self.options.change else _DRIFTING_WINDOW
 
-    def shuffled_positions(self, position: int, seed: int, window: int) -> np.ndarray:
-        """Where a shuffle within windows puts each example of this position's block."""
+    def shuffled_offsets(self, position: int, seed: int, window: int) -> np.ndarray:
+        """Where in this position's block a shuffle within windows puts each of its examples."""
         _, first, end = self.block_at(position)
-        moved = np.arange(first, min(end, self.length))
-        random = np.random.RandomState([seed, *divmod(first, 2**32)])
-        for start in range(0, len(moved), window):
-            random.shuffle(moved[start : start + window])
-        return moved
+        count, random = (
+            min(end, self.length) - first,
+            np.random.RandomState([seed, *divmod(first, 2**32)]),
+        )
+        if window == BLOCK:
+            return random.permutation(count).astype(np.uint16)
+        # Sorting by window, then by chance, leaves each example's offset in the lowest 16 bits.
+        offset = np.arange(count)
+        keys = (offset // window << 47) + (random.randint(2**31, size=count) << 16) + offset
+        return np.sort(keys).astype(np.uint16)
 
     def _is_held(self, position: np.ndarray) -> np.ndarray:
         original = position % self.period

@@ -1,5 +1,6 @@
 """A whole block of the stream as rows, which the threads of a task share."""
 
+import threading
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
@@ -49,7 +50,8 @@ class PackedBlock:
         self._features = features
         for name, (dtype, count) in _layout(stream, features).items():
             self._arrays[name] = aligned_empty((count,), dtype)
-        self._count = 0
+        self._count, self._sorting = 0, threading.Lock()
+        self._orders: dict[tuple[int, int] | None, tuple[np.ndarray, ...]] = {}
 
     def _rows(self, per_row: dict[str, np.ndarray]) -> Rows:
         values: Any = {"value": self._arrays["value"], "feature": self._arrays.get("feature")}
@@ -78,29 +80,36 @@ class PackedBlock:
                 arrays[name][count : count + len(chosen)] = getattr(rows, name)
             count, end = count + len(chosen), int(rows.stop[-1])
         arrays["label"][:count], arrays["offset"][:count] = fetched.label, fetched.position % BLOCK
-        self._count, order = count, fetched.stream_order()
+        self._count, self._orders, order = count, {}, fetched.stream_order()
         for name in (*_PER_ROW, "label", "offset"):
             arrays[name][:count] = arrays[name].take(order)
+
+    def _in_order(self, start: int, shuffle: tuple[int, int] | None) -> tuple[np.ndarray, ...]:
+        """The rows, their labels and their offsets in the block, once for all threads."""
+        with self._sorting:
+            if shuffle not in self._orders:
+                label, offset = (self._arrays[name][: self._count] for name in ("label", "offset"))
+                if shuffle:
+                    offset = self._stream.shuffled_offsets(start, *shuffle).take(offset)
+                row = np.argsort(offset, kind="stable")
+                self._orders[shuffle] = row.astype(np.uint16), label.take(row), offset.take(row)
+        return self._orders[shuffle]
 
     def batches(
         self, start: int, stop: int, parts: Problem, shuffle: tuple[int, int] | None
     ) -> Iterator[Batch]:
         """Batches that cover these positions without a gap, in the order of an `Entry.shuffle`."""
-        arrays, stream = self._arrays, self._stream
-        label, offset = (arrays[name][: self._count] for name in ("label", "offset"))
         is_wanted = np.bincount(parts.classes, minlength=self._setup.n_classes) > 0
-        row = np.flatnonzero(is_wanted.take(label))
-        if shuffle is None:
-            position = offset[row].astype(np.int64) + stream.block_at(start)[1]
-        else:
-            places = stream.shuffled_positions(start, *shuffle)[offset[row]]
-            row, position = row[rising := np.argsort(places)], places[rising]
+        ordered = self._in_order(start, shuffle)
+        chosen = np.flatnonzero(is_wanted.take(ordered[1]))
+        position = ordered[2].take(chosen).astype(np.int64) + self._stream.block_at(start)[1]
         low, high = position.searchsorted((start, stop))
-        row, position = row[low:high], position[low:high]
+        row, label = (array.take(chosen[low:high]) for array in ordered[:2])
+        position, row = position[low:high], row.astype(np.intp)
 
-        rows = self._rows(arrays)
+        rows = self._rows(self._arrays)
         size = rows_at_once(self._setup.width, self._setup.sparse)
         size = min(size, max(1, _MOST_STEPS // parts.steps_per_row))
         for k, bounds in enumerate(pairwise([start, *position[size::size].tolist(), stop])):
             span = slice(k * size, (k + 1) * size)
-            yield Batch(rows.take(row[span]), label[row[span]], position[span], parts, *bounds)
+            yield Batch(rows.take(row[span]), label[span], position[span], parts, *bounds)

@@ -44,3 +44,17 @@ def cast_votes(scores: np.ndarray, pairs: np.ndarray, tally: np.ndarray) -> None
             confidence = np.int64(score / (1 + abs(score)) * CONFIDENCE)
             tally[example, np.uint64(pairs[pair, 0])] += (score >= 0) * VOTE + confidence
             tally[example, np.uint64(pairs[pair, 1])] += (score < 0) * VOTE - confidence
+
+
+@kernel
+def count_errors(
+    scores: np.ndarray, labels: np.ndarray, pairs: np.ndarray, signs: np.ndarray, out: np.ndarray
+) -> None:
+    """Add each pair's mistakes on its own classes. `pairs` and `signs` are as in `list_steps`."""
+    for example in range(len(scores)):
+        label = labels[example]
+        if 0 <= label < len(pairs):
+            for k in range(pairs.shape[1]):
+                pair = pairs[label, k]
+                if pair >= 0:
+                    out[pair] += (scores[example, pair] < 0) != (signs[label, k] < 0)

@@ -184,7 +184,7 @@ def continued_state(
         state[_SEEN][:] = seen
         state[_TAIL_SPANS][:] = models["tail"][:, None]  # it stands in for each of its spans
         lengths = np.diff([*reversed(_tail_span_starts(setup, position)), position])
-        state[_TAIL_SEEN][:] = np.ceil(np.outer(seen, lengths / position))
+        state[_TAIL_SEEN][:] = np.ceil(np.outer(np.asarray(seen), lengths / position))
     return state
 
 

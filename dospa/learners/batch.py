@@ -1,10 +1,9 @@
 """What a learner trains on: a stretch of the stream, with its rows for each part."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
@@ -43,24 +42,28 @@ class Batch:
         """The rows and signs of all parts, in the form that compiled kernels take."""
         return self.pairs.deal(self.labels, self.first_row)
 
-    @property
+    @cached_property
     def seen(self) -> np.ndarray:
         """How many of the examples each part has."""
-        return np.diff(self.steps.offsets)
+        return self.pairs.sizes(self.labels)
 
     def split(self, grid: Grid) -> Iterator["Batch"]:
         """Cut the batch into consecutive batches at the stream positions of a `grid`."""
-        cuts = self.start, *grid.between(self.start, self.stop), self.stop
-        return (self.between(start, stop) for start, stop in pairwise(cuts))
+        return self.cut([self.start, *grid.between(self.start, self.stop), self.stop])
 
     def between(self, start: int, stop: int) -> "Batch":
         """Return the batch from the stream position `start` up to `stop`."""
-        if (start, stop) == (self.start, self.stop):
-            return self
-        low, high = self.positions.searchsorted((start, stop))
-        labels, positions = self.labels[low:high], self.positions[low:high]
-        own: dict[str, Any] = {"start": start, "stop": stop, "first_row": self.first_row + low}
-        return replace(self, labels=labels, positions=positions, **own)
+        return next(self.cut([start, stop]))
+
+    def cut(self, cuts: list[int]) -> Iterator["Batch"]:
+        """Yield the batch between each two neighbours of these rising stream positions."""
+        if cuts == [self.start, self.stop]:
+            yield self
+            return
+        rows = pairwise(self.positions.searchsorted(cuts).tolist())
+        for (start, stop), (low, high) in zip(pairwise(cuts), rows, strict=True):
+            examples = self.rows, self.labels[low:high], self.positions[low:high]
+            yield Batch(*examples, self.pairs, start, stop, self.first_row + low, self.importance)
 
     def of_pair(self, pair: int) -> tuple[np.ndarray, np.ndarray]:
         """Give one part's examples, in stream order.

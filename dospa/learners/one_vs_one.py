@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from dospa.errors import DospaError
 from dospa.kernels.steps import Steps
-from dospa.kernels.votes import VOTE, cast_votes, list_steps
+from dospa.kernels.votes import VOTE, cast_votes, count_errors, list_steps
 from dospa.learners.problem import Problem
 
 
@@ -79,8 +79,8 @@ class Pairs(Problem):
         list_steps(labels, first_row, *self._by_class, offsets[:-1].copy(), steps)
         return steps
 
-    def sizes(self, labels: np.ndarray) -> np.ndarray:
-        return np.bincount(labels, minlength=self.classes[-1] + 1)[self.array].sum(axis=1)
+    def sizes_from(self, class_sizes: np.ndarray) -> np.ndarray:
+        return class_sizes[..., self.array].sum(axis=-1)
 
     @property
     def steps_per_row(self) -> int:
@@ -91,6 +91,11 @@ class Pairs(Problem):
         first, second = self.array.T
         order = np.lexsort((first, second, first // ceil(sqrt(len(self) / len(sizes)))))
         return [np.sort(order[group]) for group in super().cut(sizes)]
+
+    def part_errors(self, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        errors, scores = np.zeros(len(self), np.int64), np.ascontiguousarray(scores, np.float32)
+        count_errors(scores, np.ascontiguousarray(labels, np.int16), *self._by_class, errors)
+        return errors
 
     def tally(self, scores: np.ndarray, seen_classes: np.ndarray) -> np.ndarray:
         has_first, has_second = seen_classes[self.array.T]

@@ -39,8 +39,8 @@ class OneVsRest(Problem):
         y = np.where(self.array[:, :1].astype(np.int16) == labels, np.float32(1), np.float32(-1))
         return Steps(np.arange(len(self) + 1) * len(labels), np.tile(rows, len(self)), y.ravel())
 
-    def sizes(self, labels: np.ndarray) -> np.ndarray:
-        return np.full(len(self), len(labels))
+    def sizes_from(self, class_sizes: np.ndarray) -> np.ndarray:
+        return class_sizes.sum(axis=-1, keepdims=True).repeat(len(self), axis=-1)
 
     @property
     def steps_per_row(self) -> int:

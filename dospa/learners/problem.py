@@ -69,8 +69,11 @@ class Problem(ABC):
         """
 
     @abstractmethod
+    def sizes_from(self, class_sizes: np.ndarray) -> np.ndarray:
+        """How many examples each part has, from counts (…, class)."""
+
     def sizes(self, labels: np.ndarray) -> np.ndarray:
-        """How many of these examples each part has."""
+        return self.sizes_from(np.bincount(labels, minlength=self.classes[-1] + 1))
 
     @property
     @abstractmethod
@@ -115,13 +118,9 @@ class Problem(ABC):
     def can_predict(self) -> bool:
         """Whether these parts are enough to choose among `classes`."""
 
+    @abstractmethod
     def part_errors(self, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """For each part, how many of its examples it gets wrong."""
-        rows = np.flatnonzero(np.isin(labels, self.classes))
-        steps = self.deal(labels[rows].astype(np.int16), 0)
-        part = np.repeat(np.arange(len(self)), np.diff(steps.offsets))
-        wrong = (scores[rows[steps.row], part] < 0) != (steps.y < 0)
-        return np.bincount(part[wrong], minlength=len(self))
 
     def test_mistakes(
         self, errors: np.ndarray, part_errors: np.ndarray, labels: np.ndarray

@@ -6,7 +6,7 @@ from dospa.runs.engine.training import Segment
 from dospa.runs.plan import Plan
 
 # A segment lasts this long, and longer with each thread and task, which all cost time at its start.
-_SECONDS, _SECONDS_PER_THREAD, _SECONDS_PER_TASK = 2.0, 0.02, 0.03
+_SECONDS, _SECONDS_PER_THREAD, _SECONDS_PER_TASK = 2.0, 0.04, 0.01
 _COPYING_SHARE = 0.1  # the most of a segment that copying the states may take
 
 

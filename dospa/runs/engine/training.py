@@ -1,9 +1,8 @@
 """The tasks that learn: one prepares on the first block, and one trains and scores a segment."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 
 import numpy as np
 
@@ -127,7 +126,7 @@ class _Trainer:
         self._context, self._segment, self._failures = context, segment, failures
         self._partition, self._sums, self._usage = partition, sums, Usage()
         self._cuts = sorted({*segment.points, *segment.tests})
-        self._learned: dict[str, Learned] = {}
+        self._traces: dict[str, Trace] = {}
         self.parts, self.state = context.problem.take(partition.parts), State({}, {})
 
     def run(self, before: State, cache: BlockCache) -> None:
@@ -137,84 +136,89 @@ class _Trainer:
             by_order.setdefault(context.entries[name].shuffle, []).append(name)
             with usage.timing("copy"):
                 self._copy(name, before)
+        # The examples up to each counting point, since the one before.
+        shape = len(self._segment.points), len(before.seen_classes[names[0]])
+        class_sizes = {order: np.zeros(shape, np.int64) for order in by_order}
         for low, high, block in cache.blocks(usage):
-            for order, group in by_order.items():
-                with usage.timing("read"):
+            with usage.timing("read"):
+                for order, group in by_order.items():
                     for batch in block.batches(low, high, self.parts, order):
-                        self._train(group, batch)
-        with usage.timing("copy"):
-            for name in self._failures.survivors(names):  # before it can reach a checkpoint
-                with self._failures.caught("training", name, self.parts):
+                        self._train(group, batch, class_sizes[order])
+        for order, group in by_order.items():
+            for name in self._failures.survivors(group):
+                self._traces[name].counts[..., SEEN] = self.parts.sizes_from(class_sizes[order])
+                with usage.timing("copy"), self._failures.caught("training", name, self.parts):
+                    # An overflow must never reach a checkpoint.
                     context.entries[name].learner.check_finite(*self.state.arrays[name].values())
-        self._reach(names, self._segment.stop)
+            self._reach(group, self._segment.stop, class_sizes[order])
+            for name in group:
+                self.state.seen_classes[name] |= class_sizes[order].any(axis=0)
 
     def _copy(self, name: str, before: State) -> None:
         self.state.arrays[name] = {key: aligned_copy(a) for key, a in before.arrays[name].items()}
         classes = self.state.seen_classes[name] = before.seen_classes[name].copy()
         shape = len(self._segment.points), len(self.parts)
         measures = np.zeros((*shape, len(self._context.entries[name].measures)))
-        trace = Trace(np.zeros((*shape, 3), np.int64), np.zeros(shape[0]), measures, classes)
-        self._learned[name] = Learned(self._partition.parts, trace)
+        self._traces[name] = Trace(
+            np.zeros((*shape, 3), np.int64), np.zeros(shape[0]), measures, classes
+        )
 
-    def _stretches(self, batch: Batch) -> Iterator[Batch]:
-        cuts = self._cuts
+    def _train(self, names: Sequence[str], batch: Batch, class_sizes: np.ndarray) -> None:
+        context, segment, cuts = self._context, self._segment, self._cuts
         inside = cuts[bisect_right(cuts, batch.start) : bisect_left(cuts, batch.stop)]
-        return (batch.between(*both) for both in pairwise([batch.start, *inside, batch.stop]))
-
-    def _train(self, names: Sequence[str], batch: Batch) -> None:
-        context, segment = self._context, self._segment
-        for stretch in self._stretches(batch):
-            point, seen = bisect_left(segment.points, stretch.stop), stretch.seen
+        for stretch in batch.cut([batch.start, *inside, batch.stop]):
+            point = bisect_left(segment.points, stretch.stop)
+            class_sizes[point] += np.bincount(stretch.labels, minlength=class_sizes.shape[1])
             for name in self._failures.survivors(names):
-                trace, trainer = self._learned[name].trace, context.entries[name].trainer
+                trace, trainer = self._traces[name], context.entries[name].trainer
                 with self._failures.caught("training", name, self.parts):
                     started = clock()
                     counts = trainer.train(context.setups[name], self.state.arrays[name], stretch)
                     trace.seconds[point] += (seconds := clock() - started)
                     self._usage.seconds["train"] += seconds  # type: ignore[assignment]
-                    trace.counts[point, :, SEEN] += seen
                     trace.counts[point, :, MISTAKES:] += counts
-                    trace.seen_classes[stretch.labels] = True
             if stretch.stop < segment.stop:
-                self._reach(names, stretch.stop)
+                self._reach(names, stretch.stop, class_sizes)
 
-    def _reach(self, names: Sequence[str], position: int) -> None:
+    def _reach(self, names: Sequence[str], position: int, class_sizes: np.ndarray) -> None:
         """Take the measures and score the models, if either is due at this position."""
         context, points = self._context, self._segment.points
         point = bisect_left(points, position)
-        for name in self._failures.survivors(names) if points[point] == position else ():
-            if (entry := context.entries[name]).measures:
+        for name in self._failures.survivors(names):
+            entry, state = context.entries[name], self.state.arrays[name]
+            if entry.measures and points[point] == position:
                 with self._failures.caught("training", name, self.parts):
-                    taken = entry.learner.take_measures(
-                        context.setups[name], self.state.arrays[name]
-                    )
+                    taken = entry.learner.take_measures(context.setups[name], state)
                     columns = [taken[measure] for measure in entry.measures]
-                    self._learned[name].trace.measures[point] = np.column_stack(columns)
-        if position in self._segment.tests:
-            with self._usage.timing("evaluate"):
-                self._score(names, position)
+                    self._traces[name].measures[point] = np.column_stack(columns)
+            if position in self._segment.tests:
+                with self._usage.timing("evaluate"):
+                    self._score(
+                        name, position, self.state.seen_classes[name] | class_sizes.any(axis=0)
+                    )
 
-    def _score(self, names: Sequence[str], position: int) -> None:
+    def _score(self, name: str, position: int, seen_classes: np.ndarray) -> None:
         context, parts, failures = self._context, self.parts, self._failures
-        for name in failures.survivors(names):
-            entry, setup, tallies = context.entries[name], context.setups[name], []
-            with failures.caught("training", name, parts):
-                models = context.snapshot(name, self.state.arrays[name], parts, position)
-            for rows, labels in context.evaluation_rows() if failures.survivors([name]) else ():
-                with failures.caught("scoring", name, parts):
-                    voters = models, parts, self.state.seen_classes[name]
-                    tallies.append(tally_models(entry.learner, setup, *voters, rows, labels))
-            if failures.survivors([name]):
-                self._sums[name][position].add(self._partition.parts, Tally.concatenate(tallies))
+        learner, setup, tallies = context.entries[name].learner, context.setups[name], []
+        with failures.caught("training", name, parts):
+            models = context.snapshot(name, self.state.arrays[name], parts, position)
+        for rows, labels in context.evaluation_rows() if failures.survivors([name]) else ():
+            with failures.caught("scoring", name, parts):
+                tallies.append(
+                    tally_models(learner, setup, models, parts, seen_classes, rows, labels)
+                )
+        if failures.survivors([name]):
+            self._sums[name][position].add(self._partition.parts, Tally.concatenate(tallies))
 
     def outcome(self, worker: str) -> Outcome:
         steps, seconds = 0, self._usage.seconds
-        for learned in self._learned.values():
-            trace = learned.trace
+        for trace in self._traces.values():
             np.cumsum(trace.counts, axis=0, out=trace.counts)
             np.cumsum(trace.seconds, out=trace.seconds)
             steps += int(trace.counts[-1, :, SEEN].sum())
         in_stream = seconds["train"] + seconds["read"] + seconds["wait"]
         times = seconds["train"], in_stream, seconds["evaluate"], seconds["copy"]
-        timing = Timing(worker, self._partition.learners, steps, *times)
-        return Outcome(self._learned, self._usage, [timing])
+        learned = {name: Learned(self._partition.parts, t) for name, t in self._traces.items()}
+        return Outcome(
+            learned, self._usage, [Timing(worker, self._partition.learners, steps, *times)]
+        )
