@@ -20,7 +20,7 @@ def measure(scratch: Path) -> Iterator[Line]:
         subprocess.run(command, check=True, capture_output=True, cwd=scratch)
 
     def run() -> None:
-        call(*DOSPA, "run", "--examples=100k", "--workers=2", f"--out={time.time_ns()}")
+        call(*DOSPA, "run", "--examples=100k", f"--out={time.time_ns()}")
 
     times = medians(
         {

@@ -12,7 +12,6 @@ import dospa as library
 from dospa.cli import output
 from dospa.cli.messages import showing_messages
 from dospa.cli.progress import showing_progress
-from dospa.cluster import fork_server
 
 
 class _Commands(click.Group):
@@ -47,15 +46,9 @@ def _split(_context: click.Context, _parameter: click.Parameter, value: str | No
 
 
 def _on_cluster(command: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(command)
-    def with_fork_server(**arguments: Any) -> Any:
-        if not (arguments["cluster"] or arguments.get("dry_run")):
-            fork_server.start("dospa.cli.preload")  # it imports libraries while the driver does
-        return command(**arguments)
-
     where = "A scheduler's address or file, or a PROFILE.toml."
     count = "Local worker processes.  [default: up to one for each core]"
-    with_cluster = click.option("--cluster", metavar="WHERE", help=where)(with_fork_server)
+    with_cluster = click.option("--cluster", metavar="WHERE", help=where)(command)
     return click.option("--workers", type=int, help=count)(with_cluster)
 
 

@@ -49,7 +49,8 @@ def _fact(key: str, value: Any) -> tuple[str, str]:
         disk = "" if "memory" in key else " on disk"
         return label.removesuffix(" bytes") + disk, f"about {size}" if value else "nothing new"
     if isinstance(value, list | tuple):
-        return label, (" x " if key == "image_shape" else ", ").join(map(str, value))
+        more = f" and {len(value) - 30:,} more" * (len(value) > 30)
+        return label, (" x " if key == "image_shape" else ", ").join(map(str, value[:30])) + more
     if isinstance(value, bool):
         return label, "yes" if value else "no"
     return label, f"{value:,}" if isinstance(value, int) else str(value)

@@ -26,9 +26,8 @@ from dospa.cluster.connect import launches
 from dospa.cluster.health import KEY_PREFIX, POLL_SECONDS, Trouble, WorkerHealth
 from dospa.cluster.leases import Leases
 from dospa.cluster.local import cores_name
-from dospa.cluster.losses import LOSS_CAUSE, MAX_LOSSES, WorkersLostError
-from dospa.cluster.notices import Caller, Notices
-from dospa.cluster.pool import Call, Pool
+from dospa.cluster.notices import Box, Caller, Notices
+from dospa.cluster.pool import LOSS_CAUSE, MAX_LOSSES, Call, Pool, WorkersLostError
 from dospa.cluster.preflight import Check, MemoryNeed
 from dospa.errors import DospaError
 from dospa.progress import Event, Progress
@@ -202,10 +201,9 @@ class DaskPool(Pool):
         """
 
         async def send() -> list[Any]:
-            both = zip(workers, values, strict=True)
-            return await asyncio.gather(
-                *(self.client.scatter([v], [w], hash=False, asynchronous=True) for w, v in both)
-            )
+            both = zip(workers, map(Box, values), strict=True)
+            sent = (self.client.scatter([v], [w], hash=False, asynchronous=True) for w, v in both)
+            return await asyncio.gather(*sent)
 
         return [self._track(future) for (future,) in self._finish(send(), workers)]
 
@@ -261,14 +259,10 @@ class DaskPool(Pool):
             self._require(workers)
             if workers != set(threads):
                 workers = set(threads)
-                (box,) = self.scatter(threads[:1], [_Box(shared)])
-            if batch := [
-                calls.popleft() for _ in range(min(len(calls), 2 * len(threads) - len(running)))
-            ]:
-                sent = [
-                    replace(call, function=_unboxed, args=(call.function, box, *call.args))
-                    for call in batch
-                ]
+                (scattered,) = self.scatter(threads[:1], [shared])
+            room = min(len(calls), 2 * len(threads) - len(running))
+            if batch := [calls.popleft() for _ in range(room)]:
+                sent = [replace(call, args=(scattered, *call.args)) for call in batch]
                 for call, future in zip(batch, self.submit(sent, sent, list(workers)), strict=True):
                     running[future] = call
                     future.add_done_callback(ended.put)
@@ -292,14 +286,3 @@ async def _can_write(folder: Folder, name: str) -> bool:
 
 def _new_key(what: str) -> str:
     return f"{KEY_PREFIX}{what.split()[0]}-{uuid.uuid4().hex}"
-
-
-@dataclass(frozen=True)
-class _Box:
-    """Hides a value from Dask, which would take a tuple, a list or a dict apart."""
-
-    value: Any
-
-
-def _unboxed(function: Callable[[Any, Any], Any], shared: _Box, item: Any) -> Any:
-    return function(shared.value, item)

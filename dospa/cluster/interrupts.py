@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator
 from multiprocessing import resource_tracker
 from typing import Any
+from unittest import mock
 
 
 @contextlib.contextmanager
@@ -35,19 +36,6 @@ def interrupts_deferred() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def environment(variables: dict[str, str]) -> Iterator[None]:
-    """Set environment variables for the processes that are started meanwhile."""
-    before = {name: os.environ[name] for name in variables.keys() & os.environ.keys()}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name in variables:
-            del os.environ[name]
-        os.environ.update(before)
-
-
-@contextlib.contextmanager
 def interrupts_blocked() -> Iterator[None]:
     """Workers inherit this mask, so Ctrl-C reaches only the driver, which saves their state."""
     if not hasattr(signal, "pthread_sigmask"):  # Windows
@@ -55,7 +43,7 @@ def interrupts_blocked() -> Iterator[None]:
         return
     # The resource tracker starts first, because starting it lifts the mask. It is silenced, or it
     # would warn of the semaphore that Blosc leaves in a killed worker.
-    with environment({"PYTHONWARNINGS": "ignore:resource_tracker"}):
+    with mock.patch.dict(os.environ, PYTHONWARNINGS="ignore:resource_tracker"):
         resource_tracker.ensure_running()
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:

@@ -1,7 +1,6 @@
 """The cluster that dospa starts on the user's own machine."""
 
 import contextlib
-import gc
 import itertools
 import logging
 import os
@@ -14,9 +13,8 @@ from typing import Any
 import dask
 import psutil
 from dask.system import CPU_COUNT
-from distributed import LocalCluster, Security, WorkerPlugin
+from distributed import LocalCluster, Security
 
-from dospa.cluster import fork_server
 from dospa.cluster.interrupts import interrupts_blocked
 from dospa.cluster.security import LOOPBACK, Options, new_credentials, private, routes_as_asked
 from dospa.errors import DospaError
@@ -32,18 +30,15 @@ _CONFIG = {
     # By default Dask drops a worker for good if it is not back 15 s after it died, as when it dies
     # twice in a row.
     "distributed.deploy.lost-worker-timeout": "365d",
-    "distributed.nanny.pre-spawn-environ": fork_server.WORKER_ENVIRONMENT,
+    "distributed.nanny.pre-spawn-environ": {
+        # By default Dask makes glibc return every large array to the system, so each block of
+        # examples would pay for fresh pages.
+        "MALLOC_TRIM_THRESHOLD_": str(2**28),
+        "MALLOC_MMAP_THRESHOLD_": str(2**25),
+        **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
+        "VECLIB_MAXIMUM_THREADS": "1",  # Apple's Accelerate, which threadpoolctl cannot limit
+    },
 }
-
-
-class _LessCollecting(WorkerPlugin):
-    """Collects garbage rarely, as imports make many objects but little of it, and not at exit."""
-
-    def setup(self, worker: Any) -> None:
-        gc.set_threshold(50_000)
-
-    def teardown(self, worker: Any) -> None:
-        gc.freeze()
 
 
 def count_local_workers(workers: int | None, useful_threads: int) -> int:
@@ -128,16 +123,10 @@ def local_cluster(**options: Any) -> Iterator[LocalCluster]:
         "silence_logs": logging.CRITICAL,
     }
     if options.get("processes", True):
-        defaults["plugins"] = (_LessCollecting(),)
         defaults["n_workers"] = max(1, usable_cores() // options.get("threads_per_worker", 1))
     options = _private_options(defaults | options)
     allow_open_files(options.get("n_workers", 1))
-    forking = (
-        {"distributed.worker.multiprocessing-method": "forkserver"}
-        if fork_server.is_started
-        else {}
-    )
-    with dask.config.set(_CONFIG | forking), _main_script_hidden(), contextlib.ExitStack() as stack:
+    with dask.config.set(_CONFIG), _main_script_hidden(), contextlib.ExitStack() as stack:
         with interrupts_blocked(), routes_as_asked(options["scheduler_kwargs"]):
             cluster = stack.enter_context(LocalCluster(**options))
         yield cluster

@@ -38,6 +38,13 @@ class Notices:
 
 
 @dataclass(frozen=True)
+class Box:
+    """Hides a scattered value from Dask, which would take a tuple, a list or a dict apart."""
+
+    value: Any
+
+
+@dataclass(frozen=True)
 class Caller:
     """The worker's end."""
 
@@ -51,6 +58,7 @@ class Caller:
             worker.log_event(self.topic, notice)
 
         outages.trust(self.services)
+        args = tuple(arg.value if isinstance(arg, Box) else arg for arg in args)
         try:
             with outages.relayed(lambda *outage: tell("outage", *outage)):
                 return attempt(lambda: tell("compiling"), what, function, *args)

@@ -21,8 +21,8 @@ if TYPE_CHECKING:  # sources import this module, and predicting must not need Da
 
 # Runs on a new worker; raises `DospaError` if that worker cannot do the job.
 Check = Callable[[], None]
-# The least and the most bytes that a worker needs, given its threads and those of the cluster.
-MemoryNeed = Callable[[int, int], tuple[int, int]]
+# The bytes that a worker needs, given its threads and those of the cluster.
+MemoryNeed = Callable[[int, int], int]
 _PAUSING_SHARE = 0.8  # of its memory limit, at which Dask pauses a worker by default
 
 
@@ -99,7 +99,7 @@ def check_memory(
     tight = []
     for worker in workers:
         if limit := worker.memory_limit:
-            least, most = need(worker.threads, threads)
+            least, most = (need(worker.threads, joined) for joined in (2**31, threads))
             has = f"the worker {worker} has a memory limit of {limit / 1e6:,.0f} MB"
             if limit < least:
                 raise DospaError(

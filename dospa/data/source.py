@@ -222,11 +222,6 @@ class Source(Settings):
         """Whether more training examples can be made."""
         return self.length("train") is None
 
-    @property
-    def read_cost(self) -> float:
-        """The time to read an example, where a rank 8 DoS step is 1. It guides the scheduling."""
-        return 3.0
-
     def sample(self) -> np.ndarray:
         """Return a few examples, which are compared to check that two machines make the same."""
         return self.read("train", 0, lambda _, position: position % 97 == 0).in_order()

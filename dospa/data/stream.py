@@ -46,6 +46,10 @@ class Stream:
         """How many original examples there are."""
         return self.source.info.period or self.source_length
 
+    @property
+    def n_scored(self) -> int:
+        return max(self.validation, self.source.length("test") or 0)
+
     @cached_property
     def held_out(self) -> np.ndarray:
         """The originals for validation, rising. The cached value is pickled with the stream."""

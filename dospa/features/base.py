@@ -25,7 +25,6 @@ class Features(Settings):
 
     needs_sample: ClassVar[bool] = False
     keeps_columns: ClassVar[bool] = False  # whether a row has the same columns as its example
-    cost: ClassVar[float] = 0.5  # of an example, where a rank 8 step is 1; it guides the scheduling
 
     kind: str
     normalize: bool = True

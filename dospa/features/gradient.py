@@ -1,6 +1,6 @@
 """Principal components of pooled gradient directions, for images of any size."""
 
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
@@ -19,8 +19,6 @@ _FAINTEST_WEIGHT = 0.005  # about 3.25 σ out
 
 
 class Gradient(PCA):
-    cost: ClassVar = 20.0
-
     kind: str = "gradient"
     components: Annotated[int, Field(ge=1, le=4096)] = 127
     grid: Annotated[int, Field(ge=2, le=LANES)] = 7

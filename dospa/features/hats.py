@@ -40,7 +40,6 @@ class Hats(Features):
     """
 
     needs_sample: ClassVar = True
-    cost: ClassVar = 1.0
 
     kind: str = "hats"
     normalize: bool = False

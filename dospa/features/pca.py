@@ -23,7 +23,6 @@ class PCA(Features):
     rescaled to a mean squared norm of 1."""
 
     needs_sample: ClassVar = True
-    cost: ClassVar = 4.0
 
     kind: str = "pca"
     components: Annotated[int, Field(ge=1, le=4096)] = 63  # with the bias, 4 vectors of 16

@@ -26,7 +26,6 @@ class Standard(Features):
     """
 
     needs_sample: ClassVar = True
-    cost: ClassVar = 2.0
 
     kind: str = "standard"
     normalize: bool = False  # this and the bias were chosen on validation: see docs/tables.md

@@ -82,10 +82,6 @@ class Pairs(Problem):
     def sizes_from(self, class_sizes: np.ndarray) -> np.ndarray:
         return class_sizes[..., self.array].sum(axis=-1)
 
-    @property
-    def steps_per_row(self) -> int:
-        return self._by_class[0].shape[1]
-
     def cut(self, sizes: Sequence[int]) -> list[np.ndarray]:
         """Cut the triangle of pairs into bands, and those into near squares."""
         first, second = self.array.T

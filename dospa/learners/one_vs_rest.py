@@ -42,10 +42,6 @@ class OneVsRest(Problem):
     def sizes_from(self, class_sizes: np.ndarray) -> np.ndarray:
         return class_sizes.sum(axis=-1, keepdims=True).repeat(len(self), axis=-1)
 
-    @property
-    def steps_per_row(self) -> int:
-        return len(self)
-
     def part_errors(self, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
         return np.count_nonzero((scores >= 0) != (labels[:, None] == self.array[:, 0]), axis=0)
 

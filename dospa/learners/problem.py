@@ -41,9 +41,6 @@ class Problem(ABC):
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and np.array_equal(self.array, other.array)
 
-    def __hash__(self) -> int:
-        return hash(self.array.tobytes())
-
     def __reduce__(self) -> tuple[type, tuple[np.ndarray]]:
         return type(self), (self.array,)
 
@@ -75,10 +72,10 @@ class Problem(ABC):
     def sizes(self, labels: np.ndarray) -> np.ndarray:
         return self.sizes_from(np.bincount(labels, minlength=self.classes[-1] + 1))
 
-    @property
-    @abstractmethod
+    @cached_property
     def steps_per_row(self) -> int:
-        """The most parts that learn from one example."""
+        """How many parts learn from an example, as a mean over the classes."""
+        return int(self.sizes(self.classes).sum()) // len(self.classes)
 
     def cut(self, sizes: Sequence[int]) -> list[np.ndarray]:
         """The parts' numbers in groups of these sizes, each of which reads few classes."""

@@ -95,7 +95,7 @@ def merge(
             raise DospaError(f"{out} already exists")
     merged = {family: merge_models(members, model) for family, members in families.items()}
     first, stream = next(iter(merged.values())), manifests[0].stream()
-    target, size = Target(cluster, workers), stream.validation or stream.source.length("test") or 0
+    target, size = Target(cluster, workers), stream.n_scored
     with scoring_pool(merged.values(), stream.source, target, len(merged), progress, size) as pool:
         examples = EvaluationSet.of_run(stream, manifests[0].spec.scored_set, first.problem, pool)
         scores = count_errors(merged, examples, pool)

@@ -1,49 +1,79 @@
-"""The memory that a run's processes need at their peaks. `benchmarks.memory` checks the figures."""
+"""The bytes that a run's processes need at their peaks. `benchmarks.plan` checks the figures."""
 
-from dataclasses import dataclass
-from math import ceil
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
 
 from dospa.cluster.pool import MAX_THREADS
+from dospa.cluster.rlimits import address_space
+from dospa.data.source import BLOCK
+from dospa.data.stream import Stream
+from dospa.features.packed_block import packed_bytes
+from dospa.grid import count_grid
+from dospa.learners.base import Setup
+from dospa.learners.one_vs_one import ONE_PAIR
+from dospa.learners.registry import Entry
+from dospa.runs.scoring import MAX_GATHERED_BYTES
+from dospa.runs.spec import Spec
 
-# Python and the libraries. The driver also draws the report.
-_WORKER_BYTES, _DRIVER_BYTES = 280e6, 400e6
-# A worker holds its state at the last segment that the driver has seen, at the next, and a copy.
-_STATE_COPIES = 3
+_WORKER_BYTES, _DRIVER_BYTES = 300e6, 380e6  # Python, the libraries, and the driver's report
+_AHEAD_BYTES, _SHARED_BYTES = 10**9, 4 * 10**9  # of the blocks that one task fetches, and holds
+_DIGITS_FILL = 0.4  # of a packed block's room, as most pixels are blank
+_WIDEST_TRIAL = 2**12
 
 
-@dataclass(frozen=True)
+def _bytes_of_part(entry: Entry, setup: Setup) -> np.ndarray:
+    """Those of its state and of its models. A wide one is taken to grow with its width."""
+    if entry.learner.needs_sample:
+        return np.array([entry.learner.state_bytes(setup), 0])
+    trial = replace(setup, width=min(setup.width, _WIDEST_TRIAL))
+    try:
+        state = entry.trainer.start(trial, ONE_PAIR)
+        both = state, entry.trainer.snapshot(trial, state, ONE_PAIR, 0)
+        sizes = np.array([sum(array.nbytes for array in arrays.values()) for arrays in both])
+    except Exception:  # training reports a learner that cannot start
+        return np.zeros(2, int)
+    return sizes * setup.width // trial.width
+
+
 class Memory:
-    """Sizes in bytes. Those of learners are over all their parts."""
-
-    states: int
-    largest_state: int
-    models: int
-    histories: int
-    prepared: int
-    evaluation_set: int
-    block: int  # packed
-    fetched: int  # what a thread has read ahead
-    most_blocks: int
-    useful_threads: int
+    def __init__(
+        self, spec: Spec, stream: Stream, entries: Collection[Entry], n_parts: int, n_tests: int
+    ) -> None:
+        info, length = stream.source.info, stream.source_length
+        setup, self.block = spec.features.setup(info), packed_bytes(stream, spec.features)
+        states, models = n_parts * np.array([_bytes_of_part(e, setup) for e in entries]).T
+        self.states, self.models, self._largest = int(states.sum()), int(models.sum()), states.max()
+        points = len(list(count_grid(n_parts).between(0, stream.length))) + 2
+        each = (8 * points * (3 + len(e.measures)) + 4 * n_tests * len(e.models) for e in entries)
+        self._histories = n_parts * sum(each)
+        self._prepared = sum(entry.learner.prepared_bytes(setup) for entry in entries)
+        self.read_ahead = min(stream.source.read_ahead, max(1, _AHEAD_BYTES // self.block))
+        self._fetched = (1 + self.read_ahead) * info.bytes_of(min(BLOCK, length), length) // 2
+        self._filled = self.block * (_DIGITS_FILL if info.generator and not setup.centred else 1)
+        self._scored = 2 * min(info.bytes_of(stream.n_scored, length), MAX_GATHERED_BYTES)
+        # The vote of a learner's four models, and its share from one thread.
+        self._tallies = 2 * 4 * 8 * stream.n_scored * min(len(info.classes), 2 * n_parts, 256)
+        room = min(spec.shared_memory or _SHARED_BYTES, address_space() / 4) // self.block
+        self._most_blocks = max(1, min(int(room), stream.number_at(stream.length - 1) + 1))
 
     def blocks(self, threads: int) -> int:
         """How many blocks a task holds: one for each thread to make, and two to run ahead on."""
-        return min(min(threads, MAX_THREADS) + 2 * (threads > 1), self.most_blocks)
+        return min(min(threads, MAX_THREADS) + 2 * (threads > 1), self._most_blocks)
 
-    def in_tasks(self, threads: int, all_threads: int) -> float:
-        share = min(1, threads / min(all_threads, self.useful_threads))
-        learning = share * (_STATE_COPIES * self.states + self.largest_state)
-        reading = self.blocks(threads) * self.block + self.fetched + 2 * self.evaluation_set
-        return learning + reading + self.prepared
+    def _in_tasks(self, threads: int, share: float, copies: int) -> float:
+        reading = self.blocks(threads) * self._filled + self._fetched + self._scored
+        learning = copies * self.states + self._largest + 2 * self._histories
+        return reading + self._prepared + threads * self._tallies + min(1, share) * learning
 
-    def worker(self, threads: int, all_threads: int) -> int:
-        """Of a worker that trains with some of a run's threads."""
-        return ceil(_WORKER_BYTES + self.in_tasks(threads, all_threads))
+    def worker(self, threads: int, working_threads: int) -> int:
+        """It has the state that the driver has last seen, the next one, and a working copy."""
+        return int(_WORKER_BYTES + self._in_tasks(threads, threads / working_threads, copies=3))
 
-    @property
-    def driver(self) -> int:
-        return ceil(_DRIVER_BYTES + 2 * self.models + 3 * self.histories + self.prepared)
-
-    def alone(self, threads: int) -> int:
-        """Of a driver that does the training itself."""
-        return ceil(self.driver + self.in_tasks(threads, threads) - self.states)
+    def driver(self, threads: int = 0) -> int:
+        """Models and histories are copied as they arrive and are saved. `threads` train here."""
+        training = self._in_tasks(threads, 1, copies=2) if threads else self.models
+        return int(
+            _DRIVER_BYTES + 2 * self.models + 6 * self._histories + self._prepared + training
+        )

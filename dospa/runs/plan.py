@@ -1,44 +1,38 @@
 """A spec resolved against its data: an object to question before anything runs."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from math import ceil, inf
+from math import inf
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from dospa.cluster.pool import MAX_THREADS
-from dospa.cluster.rlimits import address_space
 from dospa.cluster.user_code import UserCode
 from dospa.data.alterations import StreamOptions
 from dospa.data.infimnist.generator import Generator
-from dospa.data.source import BLOCK, MAX_FEATURES, DataInfo, Source
+from dospa.data.source import BLOCK, DataInfo, Source
 from dospa.data.sources import code_of_source, locate, open_source
 from dospa.data.store.generate import Recipe, bytes_to_write, plan_store
 from dospa.data.store.reader import Store
 from dospa.data.stream import Stream
 from dospa.errors import DospaError
-from dospa.features.packed_block import packed_bytes
 from dospa.grid import SHORTEST_STEP, Grid, count_grid
 from dospa.learners.base import Setup
 from dospa.learners.multiclass import make_problem
-from dospa.learners.one_vs_one import ONE_PAIR
 from dospa.learners.problem import Problem
 from dospa.learners.registry import Entry, make_entry, split_name
 from dospa.runs import partitions
 from dospa.runs.defaults import with_defaults
 from dospa.runs.memory import Memory
-from dospa.runs.scoring import MAX_GATHERED_BYTES
 from dospa.runs.spec import DEFAULT_EXAMPLES, OWN_STORE, Spec
 from dospa.storage.folder import Folder
 
 MAX_CERTIFIED_FEATURES = 4096
 # A short run is scored here too, or it would have no curve.
 _SHORT_RUN, _SHORT_RUN_GRID = 3 * BLOCK, Grid(per_doubling=1, shortest=2**12)
-_NARROW = 256
-_AHEAD_BYTES, _SHARED_BYTES = 10**9, 4 * 10**9  # of the blocks that one task fetches, and holds
 STEP_SECONDS, _DIGIT_BYTES = 1.5e-7, 1600  # a rank 8 step on a digit, and the room for its row
+# In such steps: reading an example, and going over some bytes of state at a test point.
+_READ_COST, _BYTES_PER_STEP = 5, 50
 
 
 @dataclass(frozen=True)
@@ -83,12 +77,13 @@ class Plan:
         """The time of each learner's step."""
         return {name: e.learner.step_cost(self.setup) for name, e in self.entries.items()}
 
-    @cached_property
-    def count_grid(self) -> Grid:
-        return count_grid(len(self.problem))
+    def counting_points(self, start: int, stop: int) -> list[int]:
+        """Where mistakes are counted after `start`: the grid, the first pass's end, and `stop`."""
+        first_pass = [self.stream.source_length] * (start < self.stream.source_length < stop)
+        return sorted({*count_grid(len(self.problem)).between(start, stop), *first_pass, stop})
 
     @cached_property
-    def n_test_points(self) -> int:
+    def n_tests(self) -> int:
         return len(list(self.scoring_grid.between(0, self.stream.length))) + 1
 
     @cached_property
@@ -96,114 +91,49 @@ class Plan:
         return partitions.useful_threads(self.costs, len(self.problem))
 
     def threads_to_start(self, on_one_machine: bool) -> int:
-        return self.useful_threads + on_one_machine * self.releases_gil * self.useful_helpers
+        """Beside those that train, the cores of one machine can make blocks."""
+        can_help = on_one_machine and self.stream.length > BLOCK
+        return max(self.useful_threads, can_help * self.threads_per_task(MAX_THREADS))
 
     @property
     def shares_blocks(self) -> bool:
-        """Whether a task has several threads."""
+        """Whether a task may have several threads."""
         return self.spec.shared_memory != 0 and self.spec.pairs_per_task is None
 
+    def threads_per_task(self, cores: int) -> int:
+        """Threads of one process work at once only in compiled code. A user's source is Python."""
+        return min(cores, MAX_THREADS) if self.shares_blocks and self._releases_gil else 1
+
     @cached_property
-    def releases_gil(self) -> bool:
-        """Whether threads of one process can work at once. A user's source is Python."""
+    def _releases_gil(self) -> bool:
         return all(e.learner.releases_gil and "source" not in e.code for e in self.entries.values())
 
     @cached_property
-    def useful_helpers(self) -> int:
-        """How many more threads of a task can make blocks before training sets the pace."""
-        if self.stream.length <= BLOCK or not self.shares_blocks:
-            return 0
-        making = self.stream.source.read_cost + self.spec.features.cost
-        return min(ceil(making / max(self.costs.values())), MAX_THREADS - 1)
-
-    @cached_property
-    def _block_bytes(self) -> int:
-        return packed_bytes(self.stream, self.spec.features)
-
-    @property
-    def read_ahead(self) -> int:
-        return min(self.stream.source.read_ahead, max(1, _AHEAD_BYTES // self._block_bytes))
-
-    @cached_property
     def seconds(self) -> float:
-        """Roughly one core's time for the run. It is infinite unless all its code is compiled."""
-        if not (self.releases_gil and self.shares_blocks) or any(
-            e.code for e in self.entries.values()
-        ):
+        """Roughly one core's time, or infinity if the run needs processes of its own."""
+        if self.threads_per_task(2) == 1 or any(entry.code for entry in self.entries.values()):
             return inf
-        stream, rows = self.stream, min(BLOCK, self.stream.source_length)
-        scored = self.n_test_points * (stream.validation or stream.source.length("test") or 0)
-        per_cost = stream.length * self.problem.steps_per_row + scored * len(self.problem)
-        making = stream.length * (stream.source.read_cost + self.spec.features.cost)
-        size = max(self._block_bytes / rows / _DIGIT_BYTES, 0.25)
-        return (per_cost * sum(self.costs.values()) + making) * size * STEP_SECONDS
-
-    def _sizes_of(self, entry: Entry) -> np.ndarray:
-        """The bytes of one part's state and models. Very wide ones follow from two narrow ones."""
-
-        def measure(width: int) -> np.ndarray:
-            setup, trainer = replace(self.setup, width=width), entry.trainer
-            if entry.learner.needs_sample:
-                return np.array([entry.learner.state_bytes(setup), 0])
-            state = trainer.start(setup, ONE_PAIR)
-            models = trainer.snapshot(setup, state, ONE_PAIR, 0)
-            return np.array([sum(a.nbytes for a in found.values()) for found in (state, models)])
-
-        try:
-            if self.setup.width <= MAX_FEATURES + 1:
-                return measure(self.setup.width)
-            small, large = measure(_NARROW), measure(2 * _NARROW)
-        except Exception:  # training reports a learner that cannot start
-            return np.zeros(2, int)
-        return small + (large - small) * (self.setup.width - _NARROW) // _NARROW
+        stream, problem = self.stream, self.problem
+        steps = stream.length * problem.steps_per_row + self.n_tests * stream.n_scored * len(
+            problem
+        )
+        size = max(self.memory.block / min(BLOCK, stream.source_length) / _DIGIT_BYTES, 0.25)
+        in_rows = (steps * sum(self.costs.values()) + _READ_COST * stream.length) * size
+        return STEP_SECONDS * (in_rows + self.n_tests * self.memory.states / _BYTES_PER_STEP)
 
     @cached_property
     def memory(self) -> Memory:
-        stream, entries, length = self.stream, self.entries.values(), self.stream.source_length
-        states, models = len(self.problem) * np.array(list(map(self._sizes_of, entries))).T
-        points = len(list(self.count_grid.between(0, stream.length))) + 2
-        scored = stream.validation or stream.source.length("test") or 0
-        bound = min(self.spec.shared_memory or _SHARED_BYTES, address_space() / 4)
         return Memory(
-            states=int(states.sum()),
-            largest_state=int(states.max()),
-            models=int(models.sum()),
-            histories=sum(
-                8
-                * len(self.problem)
-                * (points * (3 + len(e.measures)) + self.n_test_points * len(e.models))
-                for e in entries
-            ),
-            prepared=sum(entry.learner.prepared_bytes(self.setup) for entry in entries),
-            evaluation_set=min(self.info.bytes_of(scored, length), MAX_GATHERED_BYTES),
-            block=self._block_bytes,
-            fetched=(1 + self.read_ahead) * self.info.bytes_of(min(BLOCK, length), length) // 2,
-            most_blocks=max(
-                1, min(int(bound // self._block_bytes), stream.number_at(stream.length - 1) + 1)
-            ),
-            useful_threads=self.useful_threads,
+            self.spec, self.stream, self.entries.values(), len(self.problem), self.n_tests
         )
 
-    def threads_per_task(self, threads: int) -> int:
-        """On one machine with so many workers."""
-        return min(threads, MAX_THREADS) if self.shares_blocks and self.releases_gil else 1
-
-    def worker_bytes_range(self, worker_threads: int, threads: int) -> tuple[int, int]:
-        """The least, once all useful workers have joined, and the most, which is now."""
-        least = self.memory.worker(worker_threads, self.useful_threads)
-        return least, self.memory.worker(worker_threads, threads)
+    def worker_bytes(self, its_threads: int, threads: int) -> int:
+        return self.memory.worker(its_threads, min(threads, self.useful_threads))
 
     def describe(self, threads: int, has_workers: bool) -> dict[str, Any]:
         """What `--dry-run` shows. Sizes are estimates."""
-        store, memory, together = (
-            self.store_to_generate,
-            self.memory,
-            self.threads_per_task(threads),
-        )
-        shares = partitions.assign(
-            self.costs, self.problem, [1] * threads, self.spec.pairs_per_task
-        )
-        sizes = [len(partition.parts) for share in shares for partition in share]
+        store, memory = self.store_to_generate, self.memory
+        together, copies = self.threads_per_task(threads), 1 + self.n_tests * self.spec.keep_models
         return {
             "out": str(self.folder),
             "data": self.spec.data or self.folder.path(OWN_STORE),
@@ -215,16 +145,13 @@ class Plan:
             "validation": self.spec.validation,
             "multiclass": self.problem.multiclass,
             f"{self.problem.noun}s": len(self.problem),
-            "test_points": self.n_test_points,
+            "test_points": self.n_tests,
             "workers": threads,
             "useful_workers": self.useful_threads,
-            "tasks_per_segment": ceil(len(sizes) / together),
-            "pairs_per_task": min(len(self.problem), max(sizes) * together),
             "store_bytes": bytes_to_write(store) if store else 0,
-            "run_bytes": memory.states
-            + memory.models * (1 + self.n_test_points * self.spec.keep_models),
-            "driver_memory_bytes": memory.driver if has_workers else memory.alone(threads),
-            "worker_memory_bytes": memory.worker(together, threads) if has_workers else None,
+            "run_bytes": memory.states + copies * memory.models,
+            "driver_memory_bytes": memory.driver(0 if has_workers else together),
+            "worker_memory_bytes": self.worker_bytes(together, threads) if has_workers else None,
             "shared_memory_bytes": memory.blocks(together) * memory.block * (together > 1),
         }
 

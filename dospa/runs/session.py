@@ -72,9 +72,9 @@ def require_resources(plan: Plan, target: Target) -> None:
         require_disk(store)
     if target.is_local:
         threads = min(target.expected_threads(useful := plan.threads_to_start(True)), useful)
-        memory, together = plan.memory, plan.threads_per_task(threads)
-        require_address_space(memory.driver, worker := memory.worker(together, threads))
-        if (needed := memory.driver + worker * threads / together) > (room := usable_memory()):
+        driver, together = plan.memory.driver(), plan.threads_per_task(threads)
+        require_address_space(driver, worker := plan.worker_bytes(together, threads))
+        if (needed := driver + worker * threads / together) > (room := usable_memory()):
             noun = plan.problem.noun
             remedy = f"use fewer learners, {noun}s or workers, or a cluster"
             if plan.info.sparsity:
@@ -100,7 +100,7 @@ def execute(
     if session.manifest.finished:  # by another driver, just before the lock was taken
         return load_results(plan.folder.url)
     threads, checks = plan.threads_to_start(target.is_local), partial(_checks, plan, lock)
-    needs = plan.seconds, plan.worker_bytes_range, bool(session.manifest.code)
+    needs = plan.seconds, plan.worker_bytes, bool(session.manifest.code)
     with open_pool(target, threads, checks, progress, *needs) as pool:
         return session.work(pool, analyses)
 
@@ -125,7 +125,7 @@ class RunSession:
         self, plan: Plan, lock: Lock, start: Start, progress: Progress, follower: Follower | None
     ) -> None:
         self._plan, self._lock, self._start, self._progress = plan, lock, start, progress
-        self.folder, self._follower = lock.folder, follower
+        self._follower = follower
         self._writer = RunWriter(lock, RunFolder(lock.folder).admit(plan), plan.stream.settled)
         self._clock = time.monotonic()
         self._saved: dict[str, LearnerFile | None] = {}  # the furthest file of each learner
@@ -203,9 +203,9 @@ class RunSession:
             starts = [self._starting_point(entry) for entry in waiting]
             if position := min(checkpoint.position for checkpoint in starts):
                 self._progress(Event(f"Resuming from example {position:,}"))
-            driver = Driver(self._plan, self._pool, starts, self)
+            driver = Driver(self._plan, self._pool, starts, self._writer, self._save)
             del starts  # the driver lets go of a state once it has a newer checkpoint
-            driver.run(evaluation_set)
+            driver.run(evaluation_set, self._fail)
 
     def _starting_point(self, entry: Entry) -> Checkpoint:
         if isinstance(checkpoint := self._saved[entry.name], Checkpoint):
@@ -213,7 +213,7 @@ class RunSession:
         blank = Checkpoint.blank(self._plan, entry)
         return self._start(replace(blank, run_settings=self.manifest.run_settings))
 
-    def save(self, files: Sequence[LearnerFile], usage: Usage) -> None:
+    def _save(self, files: Sequence[LearnerFile], usage: Usage) -> None:
         files, manifest = list(map(self._validated, files)), self.manifest
         names = self._writer.add(
             files,
@@ -228,9 +228,6 @@ class RunSession:
             if self._follower:
                 self._follower(partial(build_results, self.manifest, dict(self._saved)))
 
-    def keep(self, model: FittedModel) -> None:
-        self._writer.keep(model)
-
     @cached_property
     def _validation_set(self) -> EvaluationSet:
         return EvaluationSet.of_run(self._plan.stream, "validation", self._plan.problem, self._pool)
@@ -244,7 +241,7 @@ class RunSession:
         errors = rate(counts[1:], counts[0])
         return replace(file, history=replace(file.history, validation_errors=errors))
 
-    def fail(self, error: LearnerError) -> None:
+    def _fail(self, error: LearnerError) -> None:
         self._tracebacks += getattr(error, "__notes__", [])
         self._writer.commit(failures=self.manifest.failures | error.failures)
         if self._saved.keys() - self.manifest.failures.keys():

@@ -23,7 +23,6 @@ def refused(tmp_path, monkeypatch, capsys, small_disk):
         "signal.signal",
         "gc.set_threshold",
         "gc.freeze",
-        "dospa.cluster.fork_server.start",
     ):
         monkeypatch.setattr(process_wide, lambda *_: None)
     monkeypatch.setattr(sys, "path", list(sys.path))

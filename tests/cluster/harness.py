@@ -110,10 +110,7 @@ class Process:
         return members
 
     def workers(self):
-        """The children of the fork server, or else of the driver."""
-        forked = [p for p in self.group() if "multiprocessing.forkserver" in " ".join(p.cmdline())]
-        spawned = [p for p in self.group() if "--multiprocessing-fork" in p.cmdline()]
-        return [p for p in forked if p.ppid() != self.pid] + spawned
+        return [p for p in self.group() if "--multiprocessing-fork" in p.cmdline()]
 
     def until(self, condition, what):
         """Wait for something that must happen while the command runs."""

@@ -74,8 +74,8 @@ def test_a_workers_memory_limit_is_compared_with_the_plan(threads, run, tmp_path
         with pytest.raises(dospa.DospaError, match=refusal):
             run(cluster=client, **TINY)
         assert not list(tmp_path.iterdir())
-        worker.memory_limit = 380_000_000
-        with pytest.warns(dospa.DospaWarning, match="380 MB, and may pause"):
+        worker.memory_limit = 450_000_000
+        with pytest.warns(dospa.DospaWarning, match="450 MB, and may pause"):
             run(cluster=client, **TINY)
 
 

@@ -7,7 +7,6 @@ import ssl
 import stat
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import dask
 import psutil
@@ -72,8 +71,7 @@ def test_every_socket_of_the_command_is_closed_to_others(start, tmp_path):
     driver.until((tmp_path / "run/run.json").exists, "the run's start")
     group = driver.group()
     assert ways_in(ports_of(process.pid for process in group)) == [[]] * 3
-    (fork_server,) = {s.laddr for process in group for s in process.net_connections("unix")} - {""}
-    assert stat.S_IMODE(Path(fork_server).parent.stat().st_mode) == 0o700
+    assert not {s.laddr for process in group for s in process.net_connections("unix")} - {""}
 
 
 def test_a_broken_connection_spares_the_others_in_the_driver_and_the_workers():

@@ -114,10 +114,6 @@ class Store(Source):
         return self.data.generator is not None
 
     @property
-    def read_cost(self) -> float:
-        return {"zstd": 4.0, "lz4": 1.5}[self.compression]
-
-    @property
     def read_ahead(self) -> int:
         return 1 if self.folder.is_local else 8
 

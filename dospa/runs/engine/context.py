@@ -53,7 +53,7 @@ class TaskContext:
             {name: checkpoint.entry for name, checkpoint in held.items()},
             {name: checkpoint.setup for name, checkpoint in held.items()},
             {name: checkpoint.history.seen_classes for name, checkpoint in held.items()},
-            plan.read_ahead,
+            plan.memory.read_ahead,
         )
 
     def __getstate__(self) -> dict[str, Any]:

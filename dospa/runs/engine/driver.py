@@ -3,14 +3,12 @@
 import contextlib
 import time
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Protocol
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from dospa.cluster.losses import LOSS_CAUSE, MAX_LOSSES, WorkersLostError
-from dospa.cluster.pool import Pool
+from dospa.cluster.pool import LOSS_CAUSE, MAX_LOSSES, Pool, WorkersLostError
 from dospa.errors import DospaError, LearnerError
 from dospa.progress import Event, Standing
 from dospa.runs.engine.context import TaskContext, Usage
@@ -21,35 +19,15 @@ from dospa.runs.engine.placement import Placer
 from dospa.runs.engine.training import Segment, prepare
 from dospa.runs.output.history import History
 from dospa.runs.output.learner_files import Checkpoint, FittedModel, LearnerFile
+from dospa.runs.output.writer import RunWriter
 from dospa.runs.plan import Plan
 from dospa.runs.scoring import EvaluationSet, Scores
-from dospa.storage.folder import Folder
 
 CHECKPOINT_SECONDS = 5.0
 # Checkpoints come no faster than would take this share of the time.
 _CHECKPOINT_SHARE = 0.05
-
-
-class Recorder(Protocol):
-    """Whoever writes the run's folder."""
-
-    folder: Folder
-
-    def save(self, files: Sequence[LearnerFile], usage: Usage) -> None:
-        """Commit checkpoints or final models, with what the workers used since the last call."""
-
-    def keep(self, model: FittedModel) -> None:
-        """Write the models of one test point."""
-
-    def fail(self, error: LearnerError) -> None: ...
-
-
-@dataclass(frozen=True)
-class _Reached:
-    """Replaced as a whole, so that an interrupt cannot separate a history from its state."""
-
-    submitted: Submitted
-    histories: dict[str, History]
+# Commits checkpoints or final models, with what the workers have used since the last call.
+Save = Callable[[Sequence[LearnerFile], Usage], None]
 
 
 class Driver:
@@ -60,9 +38,9 @@ class Driver:
     """
 
     def __init__(
-        self, plan: Plan, pool: Pool, checkpoints: list[Checkpoint], recorder: Recorder
+        self, plan: Plan, pool: Pool, checkpoints: list[Checkpoint], writer: RunWriter, save: Save
     ) -> None:
-        self._plan, self._pool, self._recorder = plan, pool, recorder
+        self._plan, self._pool, self._writer, self._commit = plan, pool, writer, save
         self._checkpoints = {checkpoint.name: checkpoint for checkpoint in checkpoints}
         self._unprepared = {c.name for c in checkpoints if not (c.position or c.arrays)}
         self._usage, self._pace = Usage(), Pace(plan)
@@ -71,14 +49,14 @@ class Driver:
         self._speeds: dict[str, float] = {}  # of the workers
         self._saving_seconds, self._saved_at = 0.0, time.monotonic()
 
-    def run(self, evaluation_set: EvaluationSet) -> None:
+    def run(self, evaluation_set: EvaluationSet, fail: Callable[[LearnerError], None]) -> None:
         while self._checkpoints:
             try:
                 self._advance(self._prepare(evaluation_set))
             except LearnerError as error:
                 for name in error.failures:
                     del self._checkpoints[name]
-                self._recorder.fail(error)
+                fail(error)
         self._pool.hold([])
 
     def _prepare(self, evaluation_set: EvaluationSet) -> TaskContext:
@@ -107,7 +85,7 @@ class Driver:
         self._pace.segment_seconds = 0.0  # the pace of these learners and threads is unknown
         spent = self._pace.spent
         self._pool.progress(Event("Training", start, plan.stream.length, work=(spent, spent)))
-        executor = Executor(self._pool, context, placer.placement, self._recorder.folder)
+        executor = Executor(self._pool, context, placer.placement, self._writer.folder)
         try:
             executor.load({name: held[name].state for name in names})
             self._drive(executor, placer, names, start, ahead[0] if ahead else plan.stream.length)
@@ -153,11 +131,12 @@ class Driver:
                 outcome = executor.outcome(submitted)
                 pace.observe(submitted.segment, outcome, placer.placement)
                 histories = self._record(submitted.segment, outcome, histories)
+                submitted.histories = histories
                 if submitted.segment.tests and plan.spec.keep_models:
-                    for model in self._models(executor, _Reached(submitted, histories)):
-                        self._recorder.keep(model)
-                reached = _Reached(submitted, histories)
-                if submitted.saving:
+                    for model in self._models(executor, submitted):
+                        self._writer.keep(model)
+                reached = submitted
+                if submitted.files:
                     self._checkpoint(executor, reached)
                 placer.observe(outcome.timings)
                 if placer.is_outdated() and position <= plan.stream.settled:
@@ -165,7 +144,7 @@ class Driver:
         except (DospaError, KeyboardInterrupt):
             with contextlib.suppress(DospaError, WorkersLostError):  # keep the first cause
                 if reached:
-                    reached.submitted.saving = None
+                    executor.start_saving(reached, on_workers=False)  # they may be busy
                     self._checkpoint(executor, reached)
             raise
         assert reached
@@ -174,8 +153,8 @@ class Driver:
             for model in models:
                 del self._checkpoints[model.name]
             self._save(models)
-        elif not reached.submitted.saving:
-            executor.start_saving(reached.submitted)
+        elif not reached.files:
+            executor.start_saving(reached)
             self._checkpoint(executor, reached)
 
     def _record(
@@ -183,13 +162,11 @@ class Driver:
     ) -> dict[str, History]:
         """The histories with one more segment. The user hears of it too."""
         plan, histories = self._plan, {}
+        starts_at_point = segment.start in plan.counting_points(segment.start - 1, segment.stop)
         self._usage.add(outcome.usage)
         for name, history in before.items():
             learned = outcome.learned[name]
-            keeps_last = (
-                history.position in plan.count_grid or history.position == plan.stream.source_length
-            )
-            history = history.with_trace(np.array(segment.points), learned.trace, keeps_last)
+            history = history.with_trace(np.array(segment.points), learned.trace, starts_at_point)
             for position, scores in zip(segment.tests, learned.tests, strict=True):
                 assert isinstance(scores, Scores)
                 history = history.with_scores(position, scores, outcome.usage.worker_bytes)
@@ -216,40 +193,36 @@ class Driver:
         interval = self._plan.spec.checkpoint_seconds
         if interval is None:
             interval = max(CHECKPOINT_SECONDS, self._saving_seconds / _CHECKPOINT_SHARE)
-        when, settled = (
-            time.monotonic() + segments_ahead * self._pace.segment_seconds,
-            self._plan.stream.settled,
+        when = time.monotonic() + segments_ahead * self._pace.segment_seconds
+        is_due = (
+            position <= (settled := self._plan.stream.settled) and when >= self._saved_at + interval
         )
-        if is_due := position == settled or (
-            position < settled and when >= self._saved_at + interval
-        ):
-            self._saved_at = when
-        return is_due
+        self._saved_at = when if is_due else self._saved_at
+        return is_due or position == settled
 
-    def _checkpoint(self, executor: Executor, reached: _Reached) -> None:
-        position, held = reached.submitted.segment.stop, self._checkpoints
+    def _checkpoint(self, executor: Executor, reached: Submitted) -> None:
+        held = self._checkpoints
         if (
-            position > self._plan.stream.settled
-            or position == held[min(reached.histories)].position
+            not held[min(reached.files)].position
+            < reached.segment.stop
+            <= self._plan.stream.settled
         ):
             return
-        saved, on_workers = executor.saved(reached.submitted)
-        started = time.monotonic()
-        checkpoints = [
-            replace(
-                held[name], history=reached.histories[name], arrays={}, file=file, pieces=pieces
-            )
-            for name, (file, pieces) in saved.items()
-        ]
-        self._save(checkpoints)
-        held |= {checkpoint.name: checkpoint for checkpoint in checkpoints}
+        by_task, seconds = zip(*executor.saved(reached), strict=True)
+        started, checkpoints = time.monotonic(), {}
+        for name, history in reached.histories.items():
+            pieces = {k: written[name] for k, written in enumerate(by_task) if name in written}
+            new = replace(held[name], history=history, arrays={}, pieces=pieces)
+            checkpoints[name] = replace(new, file=reached.files[name])
+        self._save(list(checkpoints.values()))
+        held |= checkpoints
         self._losses.clear()
-        self._saving_seconds = on_workers + time.monotonic() - started
+        self._saving_seconds = max(seconds) + time.monotonic() - started
 
-    def _models(self, executor: Executor, reached: _Reached) -> Iterator[FittedModel]:
-        for name, models in executor.models(reached.submitted):
+    def _models(self, executor: Executor, reached: Submitted) -> Iterator[FittedModel]:
+        for name, models in executor.models(reached):
             yield self._checkpoints[name].finished(reached.histories[name], models)
 
     def _save(self, files: Sequence[LearnerFile]) -> None:
-        self._recorder.save(files, self._usage)
+        self._commit(files, self._usage)
         self._usage = Usage()

@@ -5,8 +5,9 @@ cannot recompute, so a lost worker breaks the chain instead of replaying the run
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import count, repeat, zip_longest
 from typing import Any
 
 from dospa.cluster.pool import Call, Pool
@@ -16,12 +17,10 @@ from dospa.runs.engine.context import TaskContext
 from dospa.runs.engine.outcome import Outcome, add_outcomes
 from dospa.runs.engine.placement import Placement
 from dospa.runs.engine.training import Segment, report, train
-from dospa.runs.output.pieces import Piece, join_pieces, read_parts
-from dospa.runs.output.saved import new_file_name, piece_name
+from dospa.runs.output.history import History
+from dospa.runs.output.pieces import Piece, join_pieces, only_parts
+from dospa.runs.output.saved import new_file_name
 from dospa.storage.folder import Folder
-
-# The name of each learner's checkpoint, and its pieces by their numbers.
-Saved = dict[str, tuple[str, dict[int, Piece]]]
 
 
 @dataclass
@@ -31,7 +30,11 @@ class Submitted:
     segment: Segment
     trained: list[Any]  # for each assignment
     outcomes: list[Any]
-    saving: tuple[dict[str, str], list[Any]] | None = None  # the checkpoints' names, and pieces
+    files: dict[str, str] = field(
+        default_factory=dict
+    )  # of the learners' checkpoints, if one is due
+    pieces: list[Any] = field(default_factory=list)  # of those, if the workers write them
+    histories: dict[str, History] = field(default_factory=dict)  # once the outcome is in
 
 
 class Executor:
@@ -47,38 +50,27 @@ class Executor:
         self._work = placement.assignments
         self._workers = [work.worker for work in self._work]
         self._involved = {*placement.threads, *placement.helpers}
-        self._is_shared = False  # whether the workers can write the folder
-        self._latest: list[Any] = []
 
-    def _calls(self, verb: str, function: Callable[..., Any], *columns: list[Any]) -> list[Call]:
+    def _calls(
+        self, verb: str, function: Callable[..., Any], *columns: Iterable[Any]
+    ) -> list[Call]:
         """`function(context, assignment, …)` for each assignment, with an item of each column."""
-        rows = zip(self._work, self._about, self._scattered, *columns, strict=True)
-        return [
-            Call(work.worker, f"{verb} {about}", function, (self._shared, *args))
-            for work, about, *args in rows
-        ]
+        rows = zip(self._work, self._scattered, *columns, strict=False)
+        return [Call(work.worker, verb, function, (self._shared, *args)) for work, *args in rows]
 
     def load(self, saved: dict[str, list[Piece]]) -> None:
         """Start from these pieces of checkpoints. The driver sends what a worker cannot read."""
-        pool, context = self._pool, self._context
-        self._is_shared = pool.can_write(self._folder / "checkpoints", set(self._workers))
-        self._about = [
-            context.describe(work.parts_by_learner, context.problem.take(work.partitions[0].parts))
+        pool, workers = self._pool, self._workers
+        self._is_shared = pool.can_write(self._folder / "checkpoints", set(workers))
+        if not self._is_shared:
+            saved = {name: [piece.read() for piece in pieces] for name, pieces in saved.items()}
+        starts = [
+            {name: only_parts(saved[name], parts) for name, parts in work.parts_by_learner.items()}
             for work in self._work
         ]
-        (self._shared,) = pool.scatter(self._workers[:1], [context])
-        self._scattered = pool.scatter(self._workers, list(self._work))
-        starts: list[dict[str, list[Piece]]] = [{} for _ in self._work]
-        for name, pieces in saved.items():
-            pieces = pieces if self._is_shared else [piece.read() for piece in pieces]
-            for start, work in zip(starts, self._work, strict=True):
-                if (parts := work.parts_by_learner.get(name)) is not None:
-                    is_at_hand = pieces and pieces[0].file is None
-                    start[name] = (
-                        [Piece(parts, read_parts(pieces, parts))] if is_at_hand else pieces
-                    )
-        sent = pool.scatter(self._workers, list(starts))
-        calls = self._calls("loading", states.load, sent)
+        (self._shared,) = pool.scatter(workers[:1], [self._context])
+        self._scattered = pool.scatter(workers, list(self._work))
+        calls = self._calls("loading", states.load, pool.scatter(workers, list(starts)))
         self._latest = pool.submit(calls, calls)
 
     def work_of(self, workers: list[str]) -> list[tuple[str, int]]:
@@ -89,20 +81,14 @@ class Executor:
 
     def train(self, segment: Segment) -> Submitted:
         """Tasks that have a learner in common add up their outcomes on the last one's worker."""
-        training = self._calls("training", train, self._latest, [segment] * len(self._work))
-        reports: list[Call] = []
-        finals: list[Call] = []
-        first = 0
-        for k, (work, call) in enumerate(zip(self._work, training, strict=True)):
-            learners = work.parts_by_learner.keys()
-            is_last = all(
-                learners.isdisjoint(w.parts_by_learner) for w in self._work[k + 1 : k + 2]
-            )
-            args = self._shared, call, *(reports[first:] if is_last else ())
+        training = self._calls("training", train, self._latest, repeat(segment))
+        reports, finals, waiting = list[Call](), list[Call](), list[Call]()
+        for call, work, following in zip_longest(training, self._work, self._work[1:]):
+            is_last = not (following and following.parts_by_learner.keys() & work.parts_by_learner)
+            args = self._shared, call, *(waiting if is_last else ())
             reports.append(Call(work.worker, "reporting", report, args))
-            if is_last:
-                finals.append(reports[-1])
-                first = k + 1
+            (finals if is_last else waiting).append(reports[-1])
+            waiting = [] if is_last else waiting
         futures = self._pool.submit(training + reports, training + finals)
         self._latest = futures[: len(training)]
         return Submitted(segment, self._latest, futures[len(training) :])
@@ -111,53 +97,28 @@ class Executor:
         outcomes = self._pool.gather(submitted.outcomes, self._involved)
         return add_outcomes(self._context.problem, outcomes)
 
-    def _names(self, position: int) -> tuple[dict[str, str], list[dict[str, str]]]:
-        """Those of the learners' checkpoints, and of each assignment's pieces."""
-        learners = dict.fromkeys(name for work in self._work for name in work.parts_by_learner)
-        names = {name: new_file_name("checkpoint", name, position) for name in learners}
-        return names, [
-            {name: piece_name(names[name], k) for name in work.parts_by_learner}
-            for k, work in enumerate(self._work)
-        ]
+    def start_saving(self, submitted: Submitted, on_workers: bool = True) -> None:
+        """Name the checkpoints at a segment's end, and have the workers write them if they can."""
+        learners = {name for work in self._work for name in work.parts_by_learner}
+        stop, submitted.pieces = submitted.segment.stop, []
+        submitted.files = {name: new_file_name("checkpoint", name, stop) for name in learners}
+        if self._is_shared and on_workers:
+            # They write only new files, so they need not pass the lock's fence.
+            where = repeat((Folder(self._folder.url), submitted.files))
+            calls = self._calls("saving", states.save, submitted.trained, where, count())
+            submitted.pieces = self._pool.submit(calls, calls)
 
-    def start_saving(self, submitted: Submitted) -> None:
-        names, files = self._names(submitted.segment.stop)
-        # Workers write only new files, so they need not pass the lock's fence.
-        folders = [Folder(self._folder.url) if self._is_shared else None] * len(files)
-        calls = self._calls("saving", states.save, submitted.trained, files, folders)
-        submitted.saving = names, self._pool.submit(calls, calls)
-
-    def saved(self, submitted: Submitted) -> tuple[Saved, float]:
-        """The checkpoints at a segment's end, and the seconds that a worker spent on them.
-
-        Unless `start_saving` was called, the driver fetches the states and saves them itself. That
-        works even while the workers are busy.
-        """
-        if submitted.saving:
-            names, futures = submitted.saving
-            results = self._pool.gather(futures, self._workers)
-        else:
-            names, files = self._names(submitted.segment.stop)
-            results = [
-                states.save(
-                    self._context,
-                    work,
-                    self._pool.gather(trained, [work.worker]),
-                    file,
-                    self._folder,
-                )
-                for work, trained, file in zip(self._work, submitted.trained, files, strict=True)
-            ]
-        found: Saved = {name: (file, {}) for name, file in names.items()}
-        for number, (pieces, _) in enumerate(results):
-            for name, piece in pieces.items():
-                file = piece_name(names[name], number)
-                found[name][1][number] = piece if piece.file else piece.written(self._folder, file)
-        return found, max(seconds for _, seconds in results)
+    def saved(self, submitted: Submitted) -> list[tuple[dict[str, Piece], float]]:
+        """What `states.save` gives for each task. The driver runs it, unless the workers have."""
+        if submitted.pieces:
+            return self._pool.gather(submitted.pieces, self._workers)
+        fetched = (self._pool.gather(trained, self._workers) for trained in submitted.trained)
+        where = repeat((self._folder, submitted.files))
+        return list(map(states.save, repeat(self._context), self._work, fetched, where, count()))
 
     def models(self, submitted: Submitted) -> Iterator[tuple[str, Arrays]]:
         """Each learner's models at the end of a segment."""
-        positions = [submitted.segment.stop] * len(self._work)
+        positions = repeat(submitted.segment.stop)
         calls = self._calls("averaging", states.take_models, submitted.trained, positions)
         pieces = defaultdict(list)
         for task in self._pool.gather(self._pool.submit(calls, calls), self._workers):

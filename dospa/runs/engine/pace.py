@@ -51,6 +51,4 @@ class Pace:
             left, stop = left - self.seconds(stop, end), end
             if left <= 0 or plan.spec.keep_models:
                 break
-        first_pass = [stream.source_length] * (start < stream.source_length < stop)
-        points = sorted({*plan.count_grid.between(start, stop), *first_pass, stop})
-        return Segment(start, stop, points, self._tests(start, stop))
+        return Segment(start, stop, plan.counting_points(start, stop), self._tests(start, stop))

@@ -3,24 +3,25 @@
 import time
 from functools import partial
 
-import numpy as np
-
 from dospa.cluster.task import in_threads
 from dospa.learners.base import Arrays
 from dospa.runs.engine.context import Failures, TaskContext
 from dospa.runs.engine.placement import Assignment
-from dospa.runs.engine.training import State, Trained
-from dospa.runs.output.pieces import Piece, join_pieces, read_parts
+from dospa.runs.engine.training import Trained
+from dospa.runs.output.pieces import Piece, join_pieces, only_parts
+from dospa.runs.output.saved import piece_name
 from dospa.storage.folder import Folder
+
+Where = tuple[Folder, dict[str, str]]  # and the name of each learner's checkpoint in it
 
 
 def load(context: TaskContext, work: Assignment, saved: dict[str, list[Piece]]) -> Trained:
     """Start each learner from the pieces of its checkpoint, or afresh if it has none."""
-    failures, states = Failures(context), [State({}, context.seen_classes) for _ in work.partitions]
+    failures, states = Failures(context), [dict[str, Arrays]() for _ in work.partitions]
 
     def begin(name: str, exported: Arrays, thread: int) -> None:
         entry, setup = context.entries[name], context.setups[name]
-        numbers, arrays = work.partitions[thread].parts, states[thread].arrays
+        numbers, arrays = work.partitions[thread].parts, states[thread]
         parts = context.problem.take(numbers)
         with failures.caught("loading" if exported else "training", name, parts):
             if exported:
@@ -31,34 +32,34 @@ def load(context: TaskContext, work: Assignment, saved: dict[str, list[Piece]]) 
                 arrays[name] = entry.trainer.start(setup, parts)
 
     for name, parts in work.parts_by_learner.items():
-        in_threads(partial(begin, name, read_parts(saved[name], parts)), work.threads_of(name))
+        pieces = [cut for piece in saved[name] for cut in only_parts([piece.read()], parts)]
+        exported = join_pieces(pieces).arrays if pieces else {}
+        threads = [k for k, partition in enumerate(work.partitions) if name in partition.learners]
+        in_threads(partial(begin, name, exported), threads)
     failures.raise_any()
     return Trained(states)
 
 
-def _shares(work: Assignment, trained: Trained, name: str) -> list[tuple[np.ndarray, Arrays]]:
-    threads = work.threads_of(name)
-    return [(work.partitions[k].parts, trained.states[k].arrays[name]) for k in threads]
-
-
 def save(
-    context: TaskContext,
-    work: Assignment,
-    trained: Trained,
-    files: dict[str, str],
-    folder: Folder | None,
+    context: TaskContext, work: Assignment, trained: Trained, where: Where, number: int
 ) -> tuple[dict[str, Piece], float]:
-    """Each learner's piece of a checkpoint, written if there is a folder, and the seconds taken."""
-    failures, pieces, started = Failures(context), {}, time.monotonic()
-    for name in work.parts_by_learner:
-        piece = join_pieces([Piece(*share) for share in _shares(work, trained, name)])
-        with failures.caught("saving", name, context.problem.take(piece.parts)):
-            exported = context.entries[name].learner.export_state(
-                context.setups[name], piece.arrays
+    """Write this task's piece of each learner's checkpoint. Also gives the seconds that it took."""
+    (folder, files), failures, pieces, started = where, Failures(context), {}, time.monotonic()
+
+    def write(names: list[str]) -> None:
+        for name in names:
+            shares = zip(work.partitions, trained.states, strict=True)
+            piece = join_pieces(
+                [Piece(p.parts, state[name]) for p, state in shares if name in state]
             )
-        if failures.survivors([name]):
-            piece = Piece(piece.parts, exported)
-            pieces[name] = piece.written(folder, files[name]) if folder else piece
+            with failures.caught("saving", name, context.problem.take(piece.parts)):
+                state = context.entries[name].learner.export_state(
+                    context.setups[name], piece.arrays
+                )
+                piece = Piece(piece.parts, state)
+            pieces[name] = piece.written(folder, piece_name(files[name], number))
+
+    in_threads(write, [list(work.parts_by_learner)[k :: work.threads] for k in range(work.threads)])
     failures.raise_any()
     return pieces, time.monotonic() - started
 
@@ -72,7 +73,7 @@ def take_models(
     def take(thread: int) -> dict[str, Piece]:
         numbers, found = work.partitions[thread].parts, {}
         parts = context.problem.take(numbers)
-        for name, state in trained.states[thread].arrays.items():
+        for name, state in trained.states[thread].items():
             with failures.caught("training", name, parts):
                 found[name] = Piece(numbers, context.snapshot(name, state, parts, position))
         return found

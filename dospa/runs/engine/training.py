@@ -34,18 +34,10 @@ class Segment:
 
 
 @dataclass(frozen=True)
-class State:
-    """Of the learners of one partition."""
-
-    arrays: dict[str, Arrays]
-    seen_classes: dict[str, np.ndarray]
-
-
-@dataclass(frozen=True)
 class Trained:
-    """What stays on a worker after a task: the state of each partition, and how it got there."""
+    """What stays on a worker after a task: the states, and how they came about."""
 
-    states: list[State]
+    states: list[dict[str, Arrays]]  # by partition and learner
     outcome: Outcome = field(default_factory=Outcome)
 
 
@@ -87,11 +79,13 @@ def train(context: TaskContext, work: Assignment, before: Trained, segment: Segm
 
     def run(thread: int) -> None:
         if thread < len(trainers):
-            trainers[thread].run(before.states[thread], cache)
+            trainers[thread].run(before.states[thread], seen_classes, cache)
         else:  # a thread without a partition is always ahead, and so makes the blocks
             for _ in cache.blocks(helping[thread - len(trainers)].usage):
                 pass
 
+    traces = {name: learned.trace for name, learned in before.outcome.learned.items()}
+    seen_classes = context.seen_classes | {name: t.seen_classes for name, t in traces.items()}
     helping = [Outcome() for _ in range(work.threads - len(trainers))]
     with BlockCache(
         context, segment.start, segment.stop, classes, work.threads, work.blocks
@@ -127,17 +121,17 @@ class _Trainer:
         self._partition, self._sums, self._usage = partition, sums, Usage()
         self._cuts = sorted({*segment.points, *segment.tests})
         self._traces: dict[str, Trace] = {}
-        self.parts, self.state = context.problem.take(partition.parts), State({}, {})
+        self.parts, self.state = context.problem.take(partition.parts), dict[str, Arrays]()
 
-    def run(self, before: State, cache: BlockCache) -> None:
+    def run(self, before: dict[str, Arrays], seen_classes: Arrays, cache: BlockCache) -> None:
         context, names, usage = self._context, self._partition.learners, self._usage
         by_order: dict[tuple[int, int] | None, list[str]] = {}
         for name in names:
             by_order.setdefault(context.entries[name].shuffle, []).append(name)
             with usage.timing("copy"):
-                self._copy(name, before)
+                self._copy(name, before[name], seen_classes[name].copy())
         # The examples up to each counting point, since the one before.
-        shape = len(self._segment.points), len(before.seen_classes[names[0]])
+        shape = len(self._segment.points), len(seen_classes[names[0]])
         class_sizes = {order: np.zeros(shape, np.int64) for order in by_order}
         for low, high, block in cache.blocks(usage):
             with usage.timing("read"):
@@ -147,16 +141,14 @@ class _Trainer:
         for order, group in by_order.items():
             for name in self._failures.survivors(group):
                 self._traces[name].counts[..., SEEN] = self.parts.sizes_from(class_sizes[order])
+                self._traces[name].seen_classes[class_sizes[order].any(axis=0)] = True
                 with usage.timing("copy"), self._failures.caught("training", name, self.parts):
                     # An overflow must never reach a checkpoint.
-                    context.entries[name].learner.check_finite(*self.state.arrays[name].values())
+                    context.entries[name].learner.check_finite(*self.state[name].values())
             self._reach(group, self._segment.stop, class_sizes[order])
-            for name in group:
-                self.state.seen_classes[name] |= class_sizes[order].any(axis=0)
 
-    def _copy(self, name: str, before: State) -> None:
-        self.state.arrays[name] = {key: aligned_copy(a) for key, a in before.arrays[name].items()}
-        classes = self.state.seen_classes[name] = before.seen_classes[name].copy()
+    def _copy(self, name: str, state: Arrays, classes: np.ndarray) -> None:
+        self.state[name] = {key: aligned_copy(a) for key, a in state.items()}
         shape = len(self._segment.points), len(self.parts)
         measures = np.zeros((*shape, len(self._context.entries[name].measures)))
         self._traces[name] = Trace(
@@ -173,7 +165,7 @@ class _Trainer:
                 trace, trainer = self._traces[name], context.entries[name].trainer
                 with self._failures.caught("training", name, self.parts):
                     started = clock()
-                    counts = trainer.train(context.setups[name], self.state.arrays[name], stretch)
+                    counts = trainer.train(context.setups[name], self.state[name], stretch)
                     trace.seconds[point] += (seconds := clock() - started)
                     self._usage.seconds["train"] += seconds  # type: ignore[assignment]
                     trace.counts[point, :, MISTAKES:] += counts
@@ -185,7 +177,7 @@ class _Trainer:
         context, points = self._context, self._segment.points
         point = bisect_left(points, position)
         for name in self._failures.survivors(names):
-            entry, state = context.entries[name], self.state.arrays[name]
+            entry, state = context.entries[name], self.state[name]
             if entry.measures and points[point] == position:
                 with self._failures.caught("training", name, self.parts):
                     taken = entry.learner.take_measures(context.setups[name], state)
@@ -194,14 +186,14 @@ class _Trainer:
             if position in self._segment.tests:
                 with self._usage.timing("evaluate"):
                     self._score(
-                        name, position, self.state.seen_classes[name] | class_sizes.any(axis=0)
+                        name, position, self._traces[name].seen_classes | class_sizes.any(axis=0)
                     )
 
     def _score(self, name: str, position: int, seen_classes: np.ndarray) -> None:
         context, parts, failures = self._context, self.parts, self._failures
         learner, setup, tallies = context.entries[name].learner, context.setups[name], []
         with failures.caught("training", name, parts):
-            models = context.snapshot(name, self.state.arrays[name], parts, position)
+            models = context.snapshot(name, self.state[name], parts, position)
         for rows, labels in context.evaluation_rows() if failures.survivors([name]) else ():
             with failures.caught("scoring", name, parts):
                 tallies.append(

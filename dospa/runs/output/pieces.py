@@ -41,11 +41,11 @@ def join_pieces(pieces: Sequence[Piece]) -> Piece:
     return Piece(parts, {key: join([(p.parts, p.arrays[key]) for p in pieces]) for key in keys})
 
 
-def read_parts(pieces: Sequence[Piece], parts: np.ndarray) -> Arrays:
-    """The arrays of these parts. Only the pieces that have some of them are read."""
-    needed = []
+def only_parts(pieces: Sequence[Piece], parts: np.ndarray) -> list[Piece]:
+    """The pieces that have some of these parts. Those that are at hand are cut down to them."""
+    found = []
     for piece in pieces:
         if (is_wanted := np.isin(piece.parts, parts)).any():
-            arrays = {key: array[is_wanted] for key, array in piece.read().arrays.items()}
-            needed.append(Piece(piece.parts[is_wanted], arrays))
-    return join_pieces(needed).arrays if needed else {}
+            arrays = {key: array[is_wanted] for key, array in piece.arrays.items()}
+            found.append(piece if piece.file else Piece(piece.parts[is_wanted], arrays))
+    return found

@@ -1,5 +1,6 @@
 """A run's results as an xarray Dataset. docs/formats.md has the schema."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -10,7 +11,7 @@ import xarray as xr
 from dospa.learners.multiclass import PROBLEMS
 from dospa.learners.problem import Problem
 from dospa.learners.registry import Entry, family_of
-from dospa.runs.output.history import MISTAKES, SEEN, UPDATES, History, count_unseen
+from dospa.runs.output.history import count_unseen
 from dospa.runs.output.learner_files import FittedModel, LearnerFile
 from dospa.runs.output.manifest import RunManifest, fingerprint
 from dospa.runs.spec import Spec
@@ -82,35 +83,39 @@ def _union(arrays: Iterable[np.ndarray]) -> np.ndarray:
     return np.unique(np.concatenate([np.zeros(0, np.int64), *arrays]))
 
 
-def _training_variables(histories: list[History], n_parts: int) -> dict[str, Any]:
-    points = _union(history.count_at for history in histories)
-    counts = np.full((3, len(histories), n_parts, len(points)), MISSING)
-    seconds = np.full((len(histories), len(points)), np.nan)
-    for learner, history in enumerate(histories):
-        at = points.searchsorted(history.count_at)
-        counts[:, learner][..., at] = history.counts.T
-        seconds[learner, at] = history.seconds
-    by_part, by_learner = ("learner", "part", "point"), ("learner", "point")
-    return {
-        "point": points,
-        "seen": (by_part, counts[SEEN]),
-        "mistakes": (by_part, counts[MISTAKES]),
-        "updates": (by_part, counts[UPDATES]),
-        "train_seconds": (by_learner, seconds),
+def _training_variables(files: dict[int, LearnerFile], shape: tuple[int, int]) -> tuple[Any, Any]:
+    """The counts, and apart from them the measures. `shape` counts the learners and the parts."""
+    points = _union(file.history.count_at for file in files.values())
+    counts, seconds = (
+        np.full((3, *shape, len(points)), MISSING),
+        np.full((shape[0], len(points)), np.nan),
+    )
+    measures = defaultdict[str, np.ndarray](lambda: np.full(counts.shape[1:], np.nan))
+    for learner, file in files.items():
+        history, at = file.history, points.searchsorted(file.history.count_at)
+        counts[:, learner][..., at], seconds[learner, at] = history.counts.T, history.seconds
+        for name, values in zip(file.entry.measures, history.measures.T, strict=True):
+            measures[name][learner][:, at] = values
+    by_part = "learner", "part", "point"
+    variables: dict[str, Any] = {"point": points, "train_seconds": (("learner", "point"), seconds)}
+    variables |= {
+        name: (by_part, counts[k]) for k, name in enumerate(("seen", "mistakes", "updates"))
     }
+    return variables, {name: (by_part, values) for name, values in measures.items()}
 
 
-def _test_variables(learners: list[LearnerFile | None], problem: Problem) -> dict[str, Any]:
-    started = {number: saved for number, saved in enumerate(learners) if saved}
+def _test_variables(
+    started: dict[int, LearnerFile], count: int, problem: Problem
+) -> dict[str, Any]:
     models = list(dict.fromkeys(model for s in started.values() for model in s.entry.models))
     points = _union(saved.history.test_at for saved in started.values())
     labels = max(
         (s.history.labels for s in started.values()), key=len, default=np.zeros(0, np.int16)
     )
-    wrong = np.full((len(learners), len(models), len(points)), MISSING)
-    part_wrong = np.full((len(learners), len(problem), len(models), len(points)), MISSING, np.int32)
-    predictions = np.full((len(learners), len(models), len(labels)), MISSING, np.int16)
-    memory = np.zeros(len(points), np.int64)
+    wrong = np.full((count, len(models), len(points)), MISSING)
+    part_wrong = np.full((count, len(problem), len(models), len(points)), MISSING, np.int32)
+    predictions = np.full((count, len(models), len(labels)), MISSING, np.int16)
+    memory, validated = np.zeros(len(points), np.int64), np.full((count, len(models)), np.nan)
     for learner, saved in started.items():
         history, at = saved.history, points.searchsorted(saved.history.test_at)
         memory[at] = np.maximum(memory[at], history.worker_bytes)
@@ -118,6 +123,8 @@ def _test_variables(learners: list[LearnerFile | None], problem: Problem) -> dic
             wrong[learner, model, at] = history.errors[:, k]
             part_wrong[learner, :, model][:, at] = history.part_errors[:, k].T
             predictions[learner, model, : history.predictions.shape[1]] = history.predictions[k]
+            if len(history.validation_errors):
+                validated[learner, model] = history.validation_errors[k]
 
     part_size = problem.sizes(labels)
     wrong, size = problem.test_mistakes(wrong, np.moveaxis(part_wrong, 1, -1), labels)
@@ -138,17 +145,8 @@ def _test_variables(learners: list[LearnerFile | None], problem: Problem) -> dic
         "test_label": ("example", labels),
         "prediction": (("learner", "model", "example"), predictions),
         "worker_bytes": ("test_point", memory),
+        "validation_error": (by_model[:2], validated),
     }
-
-
-def _validated(files: list[LearnerFile | None], models: np.ndarray) -> np.ndarray:
-    errors = np.full((len(files), len(models)), np.nan)
-    for row, file in zip(errors, files, strict=True):
-        if file and len(file.history.validation_errors):
-            row[[models.tolist().index(m) for m in file.entry.models]] = (
-                file.history.validation_errors
-            )
-    return errors
 
 
 def validation_errors(results: xr.Dataset) -> np.ndarray:
@@ -158,21 +156,6 @@ def validation_errors(results: xr.Dataset) -> np.ndarray:
     if "validation_error" in results:
         return results.validation_error.values[..., None]
     return np.full((results.sizes["learner"], results.sizes["model"], 0), np.nan)
-
-
-def _measure_variables(files: list[LearnerFile | None], points: np.ndarray) -> dict[str, Any]:
-    """NaN where a learner lacks the measure, or has not reached the point."""
-    values: dict[str, np.ndarray] = {}
-    for learner, file in enumerate(files):
-        if file is None:
-            continue
-        shape = len(files), len(file.problem), len(points)
-        at = points.searchsorted(file.history.count_at)
-        for number, name in enumerate(file.entry.measures):
-            if name not in values:
-                values[name] = np.full(shape, np.nan)
-            values[name][learner][:, at] = file.history.measures[..., number].T
-    return {name: (("learner", "part", "point"), array) for name, array in values.items()}
 
 
 def _families(entries: Iterable[Entry], digests: list[str]) -> list[str]:
@@ -189,7 +172,8 @@ def build_results(manifest: RunManifest, saved: Mapping[str, LearnerFile | None]
     """`saved` has the furthest file of each learner that has one."""
     entries, classes, problem = manifest.learners, manifest.data.classes, manifest.problem
     files = [saved.get(entry.name) for entry in entries]
-    empty = History.empty(len(classes), len(problem), 0, 0)
+    started = {number: file for number, file in enumerate(files) if file}
+    training, measures = _training_variables(started, (len(files), len(problem)))
 
     def of_finished(read: Callable[[FittedModel], Any], otherwise: Any) -> list[Any]:
         return [read(file) if isinstance(file, FittedModel) else otherwise for file in files]
@@ -212,12 +196,11 @@ def build_results(manifest: RunManifest, saved: Mapping[str, LearnerFile | None]
             "learner",
             [f.entry.seen_before.get(identity, 0) if f else 0 for f in files],
         ),
-        **_training_variables([file.history if file else empty for file in files], len(problem)),
-        **_test_variables(files, problem),
+        **training,
+        **_test_variables(started, len(files), problem),
     }
-    if manifest.spec.validation and manifest.spec.scored_set == "test":
-        variables["validation_error"] = ("learner", "model"), _validated(files, variables["model"])
-    measures = _measure_variables(files, variables["point"])
+    if not (manifest.spec.validation and manifest.spec.scored_set == "test"):
+        del variables["validation_error"]
     taken = {*variables, *_PAIR_NAMES.values(), "cumulative_error"}
     measures = {f"{name}_measure" if name in taken else name: v for name, v in measures.items()}
     spec = manifest.spec.stored_keys()
