@@ -20,7 +20,7 @@ from dospa.runs.spec import Spec
 _WORKER_BYTES, _DRIVER_BYTES = 300e6, 380e6  # Python, the libraries, and the driver's report
 _AHEAD_BYTES, _SHARED_BYTES = 10**9, 4 * 10**9  # of the blocks that one task fetches, and holds
 _DIGITS_FILL = 0.4  # of a packed block's room, as most pixels are blank
-_WIDEST_TRIAL = 2**12
+_WIDEST_TRIAL = 2**10
 
 
 def _bytes_of_part(entry: Entry, setup: Setup) -> np.ndarray:
