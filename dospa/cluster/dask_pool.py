@@ -163,7 +163,7 @@ class DaskPool(Pool):
             folder.remove(name)
 
     def _caller(self) -> Caller:
-        """The first workers must reach the storage by themselves, so a wrong setting fails fast."""
+        """The first workers do not wait out storage errors, so a wrong setting fails fast."""
         services = outages.answered() if self._has_admitted else frozenset()
         return Caller(self._notices.topic, services)
 
@@ -194,7 +194,7 @@ class DaskPool(Pool):
         return list(map(self._track, futures))
 
     def scatter(self, workers: list[str], values: list[Any]) -> list[Future]:
-        """Send each value to its own worker, past the task graph. Others fetch it from there.
+        """Send each value to its worker, outside the task graph. Others fetch it there.
 
         Dask's broadcast does not serve: it holds a lock of the whole scheduler until every worker
         has its copy, which for a frozen one is never.

@@ -46,10 +46,10 @@ class Box:
 
 @dataclass(frozen=True)
 class Caller:
-    """The worker's end."""
+    """Wraps each task."""
 
     topic: str
-    services: frozenset[str]  # of storage, which are known to exist
+    services: frozenset[str]  # storage services that have answered
 
     def __call__(self, what: str, function: Callable[..., Any], *args: Any) -> Any:
         worker, before = get_worker(), compiling.seconds

@@ -10,6 +10,7 @@ from dospa.cluster.task import attempt
 from dospa.kernels.jit import compiling
 from dospa.progress import Event, Progress
 from dospa.storage.folder import Folder
+from dospa.storage.outages import give_up_if_interrupted
 
 Item = TypeVar("Item")
 Shared = TypeVar("Shared")
@@ -72,6 +73,7 @@ class Pool:
         return compiling.seconds - self._compiled_before
 
     def close(self) -> None:
+        give_up_if_interrupted()
         self._executor.shutdown(cancel_futures=True)
 
     def poll(self) -> None:
@@ -93,7 +95,7 @@ class Pool:
     def choose_threads(
         self, usable: Callable[[int], int], speeds: Mapping[str, float]
     ) -> tuple[list[str], list[str]]:
-        """The threads that a run should have, and the free ones. It can use `usable(n)` of n."""
+        """The run's threads, and the free ones. `usable(n)` is how many of n it can use."""
         count = usable(len(self._threads))
         return self._threads[:count], self._threads[count:]
 

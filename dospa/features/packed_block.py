@@ -43,7 +43,7 @@ def packed_bytes(stream: Stream, features: Features) -> int:
 
 
 class PackedBlock:
-    """The values lie as the source gave them. The arrays over rows are in stream order."""
+    """Values are stored in the source's order, and the per-row arrays in stream order."""
 
     def __init__(self, stream: Stream, features: Features) -> None:
         self._stream, self._setup, self._arrays = stream, features.setup(stream.source.info), {}

@@ -40,7 +40,7 @@ class Batch:
     @cached_property
     def steps(self) -> Steps:
         """The rows and signs of all parts, in the form that compiled kernels take."""
-        return self.pairs.deal(self.labels, self.first_row)
+        return self.pairs.steps(self.labels, self.first_row)
 
     @cached_property
     def seen(self) -> np.ndarray:

@@ -72,7 +72,7 @@ class Pairs(Problem):
         pairs, side = np.nonzero(self.array == label)
         return pairs, 1 - 2 * side
 
-    def deal(self, labels: np.ndarray, first_row: int) -> Steps:
+    def steps(self, labels: np.ndarray, first_row: int) -> Steps:
         offsets = np.zeros(len(self) + 1, np.int64)
         np.cumsum(self.sizes(labels), out=offsets[1:])
         steps = Steps(offsets, np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.float32))
@@ -83,7 +83,7 @@ class Pairs(Problem):
         return class_sizes[..., self.array].sum(axis=-1)
 
     def cut(self, sizes: Sequence[int]) -> list[np.ndarray]:
-        """Cut the triangle of pairs into bands, and those into near squares."""
+        """Tile the (i, j) triangle, so that each group needs few classes."""
         first, second = self.array.T
         order = np.lexsort((first, second, first // ceil(sqrt(len(self) / len(sizes)))))
         return [np.sort(order[group]) for group in super().cut(sizes)]

@@ -34,7 +34,7 @@ class OneVsRest(Problem):
     def parts_of(self, label: int) -> tuple[np.ndarray, np.ndarray]:
         return np.arange(len(self)), np.where(self.array[:, 0] == label, 1, -1)
 
-    def deal(self, labels: np.ndarray, first_row: int) -> Steps:
+    def steps(self, labels: np.ndarray, first_row: int) -> Steps:
         rows = np.arange(first_row, first_row + len(labels), dtype=np.int32)
         y = np.where(self.array[:, :1].astype(np.int16) == labels, np.float32(1), np.float32(-1))
         return Steps(np.arange(len(self) + 1) * len(labels), np.tile(rows, len(self)), y.ravel())
@@ -50,7 +50,7 @@ class OneVsRest(Problem):
         scores = self.class_scores(scores, seen_classes).astype(np.float32, copy=False)
         best = scores.argmax(axis=1)
         bits = scores[np.arange(len(best)), best].view(np.int32).astype(np.int64)
-        ordered = np.where(bits < 0, -(bits & 0x7FFF_FFFF), bits)  # a float has a sign and a size
+        ordered = np.where(bits < 0, -(bits & 0x7FFF_FFFF), bits)  # integers in the floats' order
         return (ordered << _CLASS_BITS) - self.array[best, 0]
 
     def empty_tally(self, n_models: int, n_examples: int) -> np.ndarray:

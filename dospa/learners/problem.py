@@ -17,7 +17,7 @@ _GROUP_SIZE = 576
 class Problem(ABC):
     """Some or all of the parts of a problem. Each part is a binary classifier of its own.
 
-    Iterating gives the two sides `(i, j)` of each part, with `i < j`. Side `i` is a class, whose
+    Iterating gives each part as `(i, j)`: class `i` against class `j` or the rest. Class `i`'s
     examples have the sign `y = +1`. `len` counts the parts.
 
     Attributes:
@@ -57,7 +57,7 @@ class Problem(ABC):
         """The numbers of the parts that learn from a class, and its sign in each."""
 
     @abstractmethod
-    def deal(self, labels: np.ndarray, first_row: int) -> Steps:
+    def steps(self, labels: np.ndarray, first_row: int) -> Steps:
         """List each part's rows and signs, in the form that compiled kernels take.
 
         Args:

@@ -16,7 +16,7 @@ from dospa.runs.output.results_file import load_results
 from dospa.storage.folder import Folder
 
 REPORT_SECONDS = 20.0
-# The report is rewritten no faster than would take this share of the driver's time.
+# Rewrites of the report are spaced to take at most this share of the time.
 _REPORT_SHARE = 0.04
 
 

@@ -18,13 +18,14 @@ from dospa.runs.scoring import MAX_GATHERED_BYTES
 from dospa.runs.spec import Spec
 
 _WORKER_BYTES, _DRIVER_BYTES = 300e6, 380e6  # Python, the libraries, and the driver's report
-_AHEAD_BYTES, _SHARED_BYTES = 10**9, 4 * 10**9  # of the blocks that one task fetches, and holds
+IDLE_BYTES = 100e6  # a worker whose cores another one is using
+_AHEAD_BYTES, _SHARED_BYTES = 10**9, 4 * 10**9  # a task's caps on prefetched and packed blocks
 _DIGITS_FILL = 0.4  # of a packed block's room, as most pixels are blank
 _WIDEST_TRIAL = 2**10
 
 
 def _bytes_of_part(entry: Entry, setup: Setup) -> np.ndarray:
-    """Those of its state and of its models. A wide one is taken to grow with its width."""
+    """Bytes of state and of models, measured at a small width and scaled linearly."""
     if entry.learner.needs_sample:
         return np.array([entry.learner.state_bytes(setup), 0])
     trial = replace(setup, width=min(setup.width, _WIDEST_TRIAL))
@@ -53,7 +54,7 @@ class Memory:
         self._fetched = (1 + self.read_ahead) * info.bytes_of(min(BLOCK, length), length) // 2
         self._filled = self.block * (_DIGITS_FILL if info.generator and not setup.centred else 1)
         self._scored = 2 * min(info.bytes_of(stream.n_scored, length), MAX_GATHERED_BYTES)
-        # The vote of a learner's four models, and its share from one thread.
+        # Two int64 tallies (the total and one thread's) of four models.
         self._tallies = 2 * 4 * 8 * stream.n_scored * min(len(info.classes), 2 * n_parts, 256)
         room = min(spec.shared_memory or _SHARED_BYTES, address_space() / 4) // self.block
         self._most_blocks = max(1, min(int(room), stream.number_at(stream.length - 1) + 1))
@@ -62,18 +63,18 @@ class Memory:
         """How many blocks a task holds: one for each thread to make, and two to run ahead on."""
         return min(min(threads, MAX_THREADS) + 2 * (threads > 1), self._most_blocks)
 
-    def _in_tasks(self, threads: int, share: float, copies: int) -> float:
+    def _task_bytes(self, threads: int, share: float, copies: int) -> float:
         reading = self.blocks(threads) * self._filled + self._fetched + self._scored
         learning = copies * self.states + self._largest + 2 * self._histories
         return reading + self._prepared + threads * self._tallies + min(1, share) * learning
 
     def worker(self, threads: int, working_threads: int) -> int:
-        """It has the state that the driver has last seen, the next one, and a working copy."""
-        return int(_WORKER_BYTES + self._in_tasks(threads, threads / working_threads, copies=3))
+        """It holds three states: the last reported, the next, and the one in training."""
+        return int(_WORKER_BYTES + self._task_bytes(threads, threads / working_threads, copies=3))
 
     def driver(self, threads: int = 0) -> int:
         """Models and histories are copied as they arrive and are saved. `threads` train here."""
-        training = self._in_tasks(threads, 1, copies=2) if threads else self.models
+        training = self._task_bytes(threads, 1, copies=2) if threads else self.models
         return int(
             _DRIVER_BYTES + 2 * self.models + 6 * self._histories + self._prepared + training
         )

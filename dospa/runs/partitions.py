@@ -42,7 +42,7 @@ def assign(
 ) -> list[list[Partition]]:
     """The partitions of each thread, in proportion to its speed. `costs` are of a learner's step.
 
-    The learners are divided into teams, and each team's parts among some neighbouring threads.
+    Learners are grouped into teams, and each team's parts are split over adjacent threads.
     """
     n_teams = _count_teams(len(costs), len(problem), len(speeds))
     bounds = pairwise(team * len(speeds) // n_teams for team in range(n_teams + 1))

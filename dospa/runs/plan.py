@@ -1,4 +1,4 @@
-"""A spec resolved against its data: an object to question before anything runs."""
+"""A spec resolved against its data, which can be inspected before the run."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -30,8 +30,8 @@ from dospa.storage.folder import Folder
 MAX_CERTIFIED_FEATURES = 4096
 # A short run is scored here too, or it would have no curve.
 _SHORT_RUN, _SHORT_RUN_GRID = 3 * BLOCK, Grid(per_doubling=1, shortest=2**12)
-STEP_SECONDS, _DIGIT_BYTES = 1.5e-7, 1600  # a rank 8 step on a digit, and the room for its row
-# In such steps: reading an example, and going over some bytes of state at a test point.
+STEP_SECONDS, _DIGIT_BYTES = 1.5e-7, 1600  # a rank 8 step's time, and a packed digit's size
+# Reading an example costs 5 steps; a test point costs one per 50 bytes of state.
 _READ_COST, _BYTES_PER_STEP = 5, 50
 
 
@@ -68,7 +68,7 @@ class Plan:
 
     @property
     def scoring_grid(self) -> Grid:
-        """The test points of this request. They include those of `test_grid`."""
+        """`test_grid`, made finer if the run is too short to give a curve."""
         is_coarse = self.spec.evaluation.shortest is None and self.test_grid.shortest == BLOCK
         return _SHORT_RUN_GRID if is_coarse and self.stream.length <= _SHORT_RUN else self.test_grid
 
@@ -91,7 +91,7 @@ class Plan:
         return partitions.useful_threads(self.costs, len(self.problem))
 
     def threads_to_start(self, on_one_machine: bool) -> int:
-        """Beside those that train, the cores of one machine can make blocks."""
+        """Training threads, or more on one machine, to help read blocks."""
         can_help = on_one_machine and self.stream.length > BLOCK
         return max(self.useful_threads, can_help * self.threads_per_task(MAX_THREADS))
 
@@ -101,7 +101,7 @@ class Plan:
         return self.spec.shared_memory != 0 and self.spec.pairs_per_task is None
 
     def threads_per_task(self, cores: int) -> int:
-        """Threads of one process work at once only in compiled code. A user's source is Python."""
+        """More than one only if all learners release the GIL and the source is built in."""
         return min(cores, MAX_THREADS) if self.shares_blocks and self._releases_gil else 1
 
     @cached_property

@@ -64,7 +64,7 @@ class Scores:
 
 def packed(examples: Examples, pack: Packer) -> Iterator[tuple[Rows, np.ndarray]]:
     """The rows and labels of the examples. Each batch may overwrite the one before."""
-    # Each batch lays out the weights anew, which for sparse data is the larger part of the work.
+    # Scoring a batch repacks the weights, which dominates on sparse data: use large batches.
     size = _SPARSE_ROWS_AT_ONCE if is_sparse(examples.x) else rows_at_once(examples.x.shape[1])
     for first in range(0, max(len(examples), 1), size):
         batch = examples[first : first + size]
@@ -79,7 +79,7 @@ class Tally:
 
     parts: Problem
     labels: np.ndarray  # (example,)
-    votes: np.ndarray  # (model, …, example), in the problem's own terms
+    votes: np.ndarray  # (model, …, example), see `Problem.tally`
     part_errors: np.ndarray  # (model, part)
 
     @classmethod
@@ -125,7 +125,7 @@ def tally_models(
     total, all_weights = Tally.empty(parts, len(models), labels), list(models.values())
     votes, errors = total.votes, total.part_errors
     for model, weights in enumerate(all_weights):
-        # Without symmetries, `average` is `naive` again.
+        # Often `average` equals `naive`; reuse it.
         if model and np.array_equal(weights, all_weights[model - 1]):
             votes[model], errors[model] = votes[model - 1], errors[model - 1]
             continue

@@ -15,7 +15,7 @@ import xarray as xr
 from dospa.cluster.connect import Target
 from dospa.cluster.interrupts import interrupts_deferred
 from dospa.cluster.local import usable_memory
-from dospa.cluster.open_pool import open_pool
+from dospa.cluster.open_pool import open_pool, runs_here
 from dospa.cluster.pool import Pool
 from dospa.cluster.preflight import Check, can_import, driver_software
 from dospa.cluster.rlimits import require_address_space
@@ -27,6 +27,7 @@ from dospa.progress import Event, Progress, warn
 from dospa.runs.engine.context import Usage
 from dospa.runs.engine.driver import Driver
 from dospa.runs.engine.mistakes import count_mistakes
+from dospa.runs.memory import IDLE_BYTES
 from dospa.runs.output.best import choose_best
 from dospa.runs.output.folder import RunFolder
 from dospa.runs.output.learner_files import Checkpoint, FittedModel, LearnerFile
@@ -60,7 +61,7 @@ class TrainedRun:
 
 # Returns more variables for the results.
 Analysis = Callable[[TrainedRun], dict[str, Any]]
-# Gives a learner that has not begun the state that it starts with, if that is not its own.
+# Fills a blank checkpoint from the `start_from` model, if the spec names one.
 Start = Callable[[Checkpoint], Checkpoint]
 # Is called after each checkpoint, with a function that builds the results so far.
 Follower = Callable[[Callable[[], xr.Dataset]], None]
@@ -72,9 +73,15 @@ def require_resources(plan: Plan, target: Target) -> None:
         require_disk(store)
     if target.is_local:
         threads = min(target.expected_threads(useful := plan.threads_to_start(True)), useful)
-        driver, together = plan.memory.driver(), plan.threads_per_task(threads)
-        require_address_space(driver, worker := plan.worker_bytes(together, threads))
-        if (needed := driver + worker * threads / together) > (room := usable_memory()):
+        together, is_here = plan.threads_per_task(threads), runs_here(target, plan.seconds)
+        driver = plan.memory.driver(together * is_here)
+        require_address_space(
+            driver, worker := 0 if is_here else plan.worker_bytes(together, threads)
+        )
+        needed = (
+            driver + (not is_here) * threads * (worker + (together - 1) * IDLE_BYTES) / together
+        )
+        if needed > (room := usable_memory()):
             noun = plan.problem.noun
             remedy = f"use fewer learners, {noun}s or workers, or a cluster"
             if plan.info.sparsity:
@@ -137,6 +144,7 @@ class RunSession:
 
     def work(self, pool: Pool, analyses: Sequence[Analysis]) -> xr.Dataset:
         plan, writer, self._pool = self._plan, self._writer, pool
+        writer.folder.remove_partial_files()
         self._load_learners()
         writer.change(threads=pool.count_threads(), versions=driver_software(), failures={})
         writer.commit(**self._usage())
@@ -233,7 +241,7 @@ class RunSession:
         return EvaluationSet.of_run(self._plan.stream, "validation", self._plan.problem, self._pool)
 
     def _validated(self, file: LearnerFile) -> LearnerFile:
-        """Where the test points are of the test set, a final model is scored on validation too."""
+        """If the curves use the test set, also score a final model on the validation set."""
         spec = self._plan.spec
         if not (isinstance(file, FittedModel) and spec.validation and spec.scored_set == "test"):
             return file

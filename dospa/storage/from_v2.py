@@ -1,4 +1,4 @@
-"""Migrations from format version 2 to version 3. They may not follow later changes to the code."""
+"""Migrations from format version 2 to version 3. Keep them frozen when other code changes."""
 
 import re
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from dospa.storage.from_v1 import Json, Tensors
 
 
 def _seen_classes(n_classes: int, pairs: np.ndarray, seen: np.ndarray) -> np.ndarray:
-    """Each pair counted both its classes together. Three or more pairs tell them apart."""
+    """Infer the classes seen from per-pair counts. That needs all pairs of 3+ classes."""
     classes, found = np.unique(pairs), np.ones(n_classes, bool)
     if len(classes) > 2 and len(pairs) == len(classes) * (len(classes) - 1) // 2:
         of_class = np.bincount(pairs.ravel(), seen.repeat(2))[classes]
@@ -71,7 +71,7 @@ def learner_file(content: Tensors) -> Tensors:
 
 
 def run(record: Json, _: Any, list_files: Callable[[], list[str]]) -> Json:
-    """Version 2 listed its pairs, and not the files that it kept under their positions."""
+    """Drop version 2's `pairs`, and list its `NAME@POSITION` files in `files`."""
     previous = record.get("previous") and run(record["previous"], _, list)
     files = [name for name in list_files() if re.search(r"@\d+\.safetensors$", name)]
     for entry in record["learners"]:
@@ -81,7 +81,7 @@ def run(record: Json, _: Any, list_files: Callable[[], list[str]]) -> Json:
 
 
 def results(dataset: Any, pass_length: int | None) -> Any:
-    """Version 2 counted later passes in the cumulative error, and equal repeats as a spread."""
+    """Version 2 counted later passes in cumulative error, and identical repeats as seeds."""
     dataset.attrs |= {"pass_length": pass_length or 0, "code": {}, "data": _data(dataset.data)}
     errors, count = dataset.cumulative_error.values, dataset.sizes["learner"]
     if pass_length:

@@ -63,6 +63,12 @@ def trust(services: Iterable[str]) -> None:
     _answered.update(services)
 
 
+def give_up_if_interrupted() -> None:
+    """While Ctrl-C is being handled, no thread waits for an outage to end."""
+    if isinstance(sys.exception(), KeyboardInterrupt):
+        _given_up.update(dict.fromkeys(answered(), time.monotonic()))
+
+
 @contextlib.contextmanager
 def not_waited_out() -> Iterator[None]:
     token = _is_patient.set(False)
@@ -89,7 +95,7 @@ def request(verb: str, url: str, call: Callable[[], Result], *expected: type[OSE
 
 def _patiently(service: str, call: Callable[[], Result]) -> Result:
     began, pause = time.monotonic(), _FIRST_PAUSE_SECONDS
-    is_interrupted = isinstance(sys.exception(), KeyboardInterrupt)  # this cleans up after Ctrl-C
+    give_up_if_interrupted()
     while True:
         try:
             result = call()
@@ -104,7 +110,7 @@ def _patiently(service: str, call: Callable[[], Result]) -> Result:
             left = began + _PATIENCE_SECONDS - time.monotonic()
             if not _is_past(_given_up.get(service), _CLEANUP_SECONDS):
                 raise
-            if is_interrupted or left <= 0:
+            if left <= 0:
                 _given_up[service] = time.monotonic()
                 raise
             wait = max(pause * random.uniform(0.5, 1), min(failures.retry_after(error), left))

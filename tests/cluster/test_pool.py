@@ -31,7 +31,7 @@ def test_ninety_threads_all_get_work_on_a_sweep(run, threads):
 
 
 def test_a_wave_of_preemptions_is_not_blamed_on_a_task(run, threads):
-    keys = {"examples": 1000, "learners": ["linear"]}
+    keys = {"examples": 1000, "learners": [saboteurs.name(saboteurs.Linear)]}
     with threads(10, 1) as cluster, Client(cluster, set_as_default=False) as client:
         doomed = list(cluster.workers.values())[:7]
 

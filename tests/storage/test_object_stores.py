@@ -17,6 +17,7 @@ import pytest
 import dospa
 from dospa import DospaError, DospaWarning
 from dospa.data.store.reader import Store
+from dospa.runs.output.saved import in_parallel
 from dospa.storage import conditional, lock
 from dospa.storage.folder import Folder
 from dospa.storage.lock import locked
@@ -319,3 +320,15 @@ def test_folders_and_globs_are_imported(service, tmp_path):
     for k, paths in enumerate((["days"], ["**/*.csv"], ["days/day0*", "days/day[1-9]*.csv"])):
         urls = [service.folder.path(path) for path in paths]
         assert identity(dospa.import_data(tmp_path / str(k), urls)) == expected
+
+
+@on_s3
+def test_after_ctrl_c_no_thread_waits_for_the_service(service, clock):
+    service.folder.write("file", b"content")
+    service.proxy.go_away()
+    try:
+        raise KeyboardInterrupt
+    except KeyboardInterrupt:
+        with pytest.raises(DospaError, match="cannot read"):
+            in_parallel(service.folder.read, ["file"] * 3)
+    assert not clock.pauses

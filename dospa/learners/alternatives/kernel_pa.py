@@ -95,7 +95,7 @@ class KernelPA(Linear):
     def call_kernel(self, setup: Setup, state: Arrays, batch: Batch, arrays: KernelState) -> None:
         first = batch.first_row
         for span, rows in self._mapped(setup, batch.rows, first, first + len(batch.labels)):
-            steps = batch.pairs.deal(batch.labels[span.start - first : span.stop - first], 0)
+            steps = batch.pairs.steps(batch.labels[span.start - first : span.stop - first], 0)
             train_linear(arrays, rows, steps, *self.aggressiveness, None)
 
     def score(self, setup: Setup, weights: np.ndarray, parts: Problem, rows: Rows) -> np.ndarray:

@@ -35,13 +35,13 @@ class BlockCache:
         self._context, self._stream, self._classes = context, context.stream, classes
         self._ranges = list(self._stream.ranges(start, stop))
         self._readers_left = [readers] * len(self._ranges)
-        self._room = room  # for so many more blocks
+        self._room = room  # free slots for blocks
         self._ready: dict[int, PackedBlock | DospaError] = {}
         self._fetches: deque[Future[Fetched]] = deque()
         self._n_claimed, self._is_closed = 0, False
         self._changed = threading.Condition()
         self._fetcher = ThreadPoolExecutor(context.read_ahead + room)
-        # Kept between tasks, as the system would have to clear fresh memory.
+        # Buffers are reused across tasks: new pages are slow to allocate.
         self._spare: deque[PackedBlock] = context.cache.setdefault("blocks", deque())
 
     def __enter__(self) -> Self:
@@ -78,7 +78,7 @@ class BlockCache:
         raise DospaError("the task was stopped")
 
     def _make(self, fetch: Future[Fetched], pack: Packer) -> PackedBlock | DospaError:
-        """An error waits for its turn, so that the run names the first fault in the stream."""
+        """Errors are returned, then raised in stream order, so the earliest is reported."""
         try:
             block = self._spare.pop()
         except IndexError:

@@ -34,10 +34,10 @@ class TaskContext:
     evaluation_set: EvaluationSet
     problem: Problem
     features: Features
-    fitted: Arrays  # of the features
+    fitted: Arrays  # the features' statistics
     entries: dict[str, Entry]
     setups: dict[str, Setup]
-    seen_classes: dict[str, np.ndarray]  # by each learner, up to its checkpoint
+    seen_classes: dict[str, np.ndarray]  # by learner: those met so far
     read_ahead: int  # blocks
     # What a worker derives from the above and keeps between tasks.
     cache: dict[str, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
@@ -57,7 +57,7 @@ class TaskContext:
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        """Workers fetch the context from one that may already be using it."""
+        """Leave out the cache, which the sending worker may have filled."""
         return vars(self) | {"cache": {}}
 
     def packer(self) -> Packer:
@@ -97,7 +97,7 @@ class Failures:
         return [name for name in names if name not in self._causes]
 
     @contextlib.contextmanager
-    def caught(self, verb: str, name: str, parts: Problem) -> Iterator[None]:
+    def blamed(self, verb: str, name: str, parts: Problem) -> Iterator[None]:
         """Blame this learner for whatever goes wrong."""
         try:
             yield
@@ -129,7 +129,7 @@ class Usage:
 
     @contextlib.contextmanager
     def timing(self, stage: str) -> Iterator[None]:
-        """Book the time to a stage, without what is booked meanwhile and without compiling."""
+        """Add the elapsed time to a stage, excluding nested stages and compilation."""
         started = clock() - self.seconds.total()
         yield
         self.seconds[stage] += clock() - self.seconds.total() - started  # type: ignore[assignment]

@@ -22,9 +22,10 @@ from dospa.runs.output.learner_files import Checkpoint, FittedModel, LearnerFile
 from dospa.runs.output.writer import RunWriter
 from dospa.runs.plan import Plan
 from dospa.runs.scoring import EvaluationSet, Scores
+from dospa.storage.outages import give_up_if_interrupted
 
 CHECKPOINT_SECONDS = 5.0
-# Checkpoints come no faster than would take this share of the time.
+# Checkpoints are spaced to take at most this share of the time.
 _CHECKPOINT_SHARE = 0.05
 # Commits checkpoints or final models, with what the workers have used since the last call.
 Save = Callable[[Sequence[LearnerFile], Usage], None]
@@ -44,8 +45,8 @@ class Driver:
         self._checkpoints = {checkpoint.name: checkpoint for checkpoint in checkpoints}
         self._unprepared = {c.name for c in checkpoints if not (c.position or c.arrays)}
         self._usage, self._pace = Usage(), Pace(plan)
-        self._losses: Counter[tuple[str, int]] = Counter()  # by part, since the last checkpoint
-        self._suspects: set[str] = set()  # of killing workers; each trains alone
+        self._deaths: Counter[tuple[str, int]] = Counter()  # by part, since the last checkpoint
+        self._suspects: set[str] = set()  # may kill workers, so trained alone
         self._speeds: dict[str, float] = {}  # of the workers
         self._saving_seconds, self._saved_at = 0.0, time.monotonic()
 
@@ -91,17 +92,17 @@ class Driver:
             self._drive(executor, placer, names, start, ahead[0] if ahead else plan.stream.length)
         except WorkersLostError as loss:
             if loss.may_be_a_tasks_fault:
-                self._count_loss(context, executor.work_of(loss.victims))
+                self._count_deaths(context, executor.work_of(loss.victims))
             self._pool.progress(Event(f"{loss}; going on from the last checkpoint"))
             self._saved_at = -np.inf
 
-    def _count_loss(self, context: TaskContext, lost: list[tuple[str, int]]) -> None:
-        """Losses count by part: a wave of preemptions is not one task that kills its workers."""
-        self._losses.update(lost)
-        if deadly := [work for work, count in self._losses.items() if count >= MAX_LOSSES]:
+    def _count_deaths(self, context: TaskContext, lost: list[tuple[str, int]]) -> None:
+        """Count lost workers per part, so that scattered preemptions blame no learner."""
+        self._deaths.update(lost)
+        if deadly := [work for work, count in self._deaths.items() if count >= MAX_LOSSES]:
             names, parts = (sorted(set(column)) for column in zip(*deadly, strict=True))
             self._suspects.update(names)
-            self._losses.clear()
+            self._deaths.clear()
             if len(names) == 1:
                 work = context.describe(names, context.problem.take(parts))
                 raise LearnerError({names[0]: f"training {work} failed: {LOSS_CAUSE}"}) from None
@@ -139,9 +140,10 @@ class Driver:
                 if submitted.files:
                     self._checkpoint(executor, reached)
                 placer.observe(outcome.timings)
-                if placer.is_outdated() and position <= plan.stream.settled:
+                if placer.is_outdated():
                     goal = position
         except (DospaError, KeyboardInterrupt):
+            give_up_if_interrupted()
             with contextlib.suppress(DospaError, WorkersLostError):  # keep the first cause
                 if reached:
                     executor.start_saving(reached, on_workers=False)  # they may be busy
@@ -160,7 +162,7 @@ class Driver:
     def _record(
         self, segment: Segment, outcome: Outcome, before: dict[str, History]
     ) -> dict[str, History]:
-        """The histories with one more segment. The user hears of it too."""
+        """Add a segment to the histories, and report progress."""
         plan, histories = self._plan, {}
         starts_at_point = segment.start in plan.counting_points(segment.start - 1, segment.stop)
         self._usage.add(outcome.usage)
@@ -189,24 +191,17 @@ class Driver:
         return Standing(name, online, entry.main_model, error)
 
     def _is_checkpoint_due(self, position: int, segments_ahead: int) -> bool:
-        """There is none past `settled`, because a longer run would have another state there."""
-        interval = self._plan.spec.checkpoint_seconds
+        stream, interval = self._plan.stream, self._plan.spec.checkpoint_seconds
         if interval is None:
             interval = max(CHECKPOINT_SECONDS, self._saving_seconds / _CHECKPOINT_SHARE)
         when = time.monotonic() + segments_ahead * self._pace.segment_seconds
-        is_due = (
-            position <= (settled := self._plan.stream.settled) and when >= self._saved_at + interval
-        )
+        is_due = position < stream.length and when >= self._saved_at + interval
         self._saved_at = when if is_due else self._saved_at
-        return is_due or position == settled
+        return is_due or position == stream.settled
 
     def _checkpoint(self, executor: Executor, reached: Submitted) -> None:
         held = self._checkpoints
-        if (
-            not held[min(reached.files)].position
-            < reached.segment.stop
-            <= self._plan.stream.settled
-        ):
+        if reached.segment.stop <= held[min(reached.files)].position:
             return
         by_task, seconds = zip(*executor.saved(reached), strict=True)
         started, checkpoints = time.monotonic(), {}
@@ -214,9 +209,10 @@ class Driver:
             pieces = {k: written[name] for k, written in enumerate(by_task) if name in written}
             new = replace(held[name], history=history, arrays={}, pieces=pieces)
             checkpoints[name] = replace(new, file=reached.files[name])
-        self._save(list(checkpoints.values()))
+        if all(reached.files.values()):
+            self._save(list(checkpoints.values()))
         held |= checkpoints
-        self._losses.clear()
+        self._deaths.clear()
         self._saving_seconds = max(seconds) + time.monotonic() - started
 
     def _models(self, executor: Executor, reached: Submitted) -> Iterator[FittedModel]:

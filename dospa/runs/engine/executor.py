@@ -16,7 +16,7 @@ from dospa.runs.engine import states
 from dospa.runs.engine.context import TaskContext
 from dospa.runs.engine.outcome import Outcome, add_outcomes
 from dospa.runs.engine.placement import Placement
-from dospa.runs.engine.training import Segment, report, train
+from dospa.runs.engine.training import Segment, sum_up, train
 from dospa.runs.output.history import History
 from dospa.runs.output.pieces import Piece, join_pieces, only_parts
 from dospa.runs.output.saved import new_file_name
@@ -30,10 +30,8 @@ class Submitted:
     segment: Segment
     trained: list[Any]  # for each assignment
     outcomes: list[Any]
-    files: dict[str, str] = field(
-        default_factory=dict
-    )  # of the learners' checkpoints, if one is due
-    pieces: list[Any] = field(default_factory=list)  # of those, if the workers write them
+    files: dict[str, str] = field(default_factory=dict)  # by learner, if a checkpoint is due
+    pieces: list[Any] = field(default_factory=list)  # futures of the workers' save tasks
     histories: dict[str, History] = field(default_factory=dict)  # once the outcome is in
 
 
@@ -49,7 +47,6 @@ class Executor:
         self._pool, self._context, self._folder = pool, context, folder
         self._work = placement.assignments
         self._workers = [work.worker for work in self._work]
-        self._involved = {*placement.threads, *placement.helpers}
 
     def _calls(
         self, verb: str, function: Callable[..., Any], *columns: Iterable[Any]
@@ -80,30 +77,34 @@ class Executor:
         return [(name, part) for name, parts in shares for part in parts.tolist()]
 
     def train(self, segment: Segment) -> Submitted:
-        """Tasks that have a learner in common add up their outcomes on the last one's worker."""
+        """Submit a segment. Outcomes of tasks that share a learner are summed on one worker."""
         training = self._calls("training", train, self._latest, repeat(segment))
-        reports, finals, waiting = list[Call](), list[Call](), list[Call]()
+        sums, finals, waiting = list[Call](), list[Call](), list[Call]()
         for call, work, following in zip_longest(training, self._work, self._work[1:]):
             is_last = not (following and following.parts_by_learner.keys() & work.parts_by_learner)
             args = self._shared, call, *(waiting if is_last else ())
-            reports.append(Call(work.worker, "reporting", report, args))
-            (finals if is_last else waiting).append(reports[-1])
+            sums.append(Call(work.worker, "summing", sum_up, args))
+            (finals if is_last else waiting).append(sums[-1])
             waiting = [] if is_last else waiting
-        futures = self._pool.submit(training + reports, training + finals)
+        futures = self._pool.submit(training + sums, training + finals)
         self._latest = futures[: len(training)]
         return Submitted(segment, self._latest, futures[len(training) :])
 
     def outcome(self, submitted: Submitted) -> Outcome:
-        outcomes = self._pool.gather(submitted.outcomes, self._involved)
+        outcomes = self._pool.gather(submitted.outcomes, self._workers)
         return add_outcomes(self._context.problem, outcomes)
 
     def start_saving(self, submitted: Submitted, on_workers: bool = True) -> None:
         """Name the checkpoints at a segment's end, and have the workers write them if they can."""
         learners = {name for work in self._work for name in work.parts_by_learner}
         stop, submitted.pieces = submitted.segment.stop, []
-        submitted.files = {name: new_file_name("checkpoint", name, stop) for name in learners}
+        # Within a last, partial block a longer run has other states. They get no file.
+        is_kept = stop <= self._context.stream.settled
+        submitted.files = {
+            name: is_kept * new_file_name("checkpoint", name, stop) for name in learners
+        }
         if self._is_shared and on_workers:
-            # They write only new files, so they need not pass the lock's fence.
+            # Workers write only new files, so they skip the lock check.
             where = repeat((Folder(self._folder.url), submitted.files))
             calls = self._calls("saving", states.save, submitted.trained, where, count())
             submitted.pieces = self._pool.submit(calls, calls)
@@ -119,7 +120,7 @@ class Executor:
     def models(self, submitted: Submitted) -> Iterator[tuple[str, Arrays]]:
         """Each learner's models at the end of a segment."""
         positions = repeat(submitted.segment.stop)
-        calls = self._calls("averaging", states.take_models, submitted.trained, positions)
+        calls = self._calls("exporting", states.take_models, submitted.trained, positions)
         pieces = defaultdict(list)
         for task in self._pool.gather(self._pool.submit(calls, calls), self._workers):
             for partition in task:

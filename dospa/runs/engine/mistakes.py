@@ -1,4 +1,4 @@
-"""Counting the mistakes of final models on any examples, a block and a learner a task."""
+"""Counting final models' mistakes on any examples, one task per block and learner."""
 
 from dataclasses import replace
 from typing import Any

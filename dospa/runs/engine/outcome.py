@@ -27,7 +27,7 @@ class Timing(NamedTuple):
 
 
 class TallySum:
-    """Adds up one learner's tallies at one test point. With all parts, they become its scores."""
+    """Sums a learner's tallies at a test point. Gives `Scores` if they cover every part."""
 
     def __init__(self, problem: Problem, parts: np.ndarray) -> None:
         self._problem, self._parts, self._missing = problem, parts, len(parts)

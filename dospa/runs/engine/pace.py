@@ -11,7 +11,7 @@ _COPYING_SHARE = 0.1  # the most of a segment that copying the states may take
 
 
 class Pace:
-    """Test points thin out as a run goes on, so their time is counted apart."""
+    """Estimates time per example and per test point, as tests grow rarer."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan, self._stream = plan, plan.stream
@@ -41,7 +41,7 @@ class Pace:
         return (stop - start) * self._per_example + tests * self._per_test
 
     def next_segment(self, start: int, goal: int) -> Segment:
-        """It ends with a block or at a test point, the first that comes after its time is up."""
+        """End it at the first block boundary or test point after `segment_seconds`."""
         plan, stream = self._plan, self._stream
         goal = min(goal, stream.settled) if start < stream.settled else goal
         stop, left = start, self.segment_seconds

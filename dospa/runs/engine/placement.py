@@ -23,7 +23,7 @@ _MEMORY_SHARE = 0.7  # of a worker's limit, at which Dask begins to spill
 
 @dataclass(frozen=True, eq=False)
 class Assignment:
-    """The work of one task. Its threads beyond the partitions only make blocks."""
+    """The work of one task. Threads without a partition only read blocks."""
 
     worker: str
     partitions: list[Partition]
@@ -43,7 +43,7 @@ class Assignment:
 class Placement:
     assignments: list[Assignment]
     threads: list[str]  # the worker of each thread that the run holds
-    helpers: list[str]  # the same for the free threads that make blocks for those
+    helpers: list[str]  # the worker of each spare thread that only reads blocks
 
 
 class Placer:
@@ -65,14 +65,13 @@ class Placer:
     def _can_join(self, worker: str, group: list[str], n_threads: int) -> bool:
         """Whether a worker's thread can be one more of a task that runs on `group[0]`.
 
-        Compiled learners take the cores of a machine's other workers too, to share their blocks.
+        With compiled learners, one worker runs extra threads while its neighbours stay idle.
         """
         plan, pool, host, size = self._plan, self._pool, group[0], len(group) + 1
         fits = plan.worker_bytes(size, n_threads) < _MEMORY_SHARE * pool.memory_limit(host)
-        is_near = plan.threads_per_task(size) == size and pool.cores_of(worker) == pool.cores_of(
-            host
-        )
-        return plan.shares_blocks and (worker == host or (is_near and fits))
+        is_near = pool.cores_of(worker) == pool.cores_of(host)
+        can_lend = is_near and fits and plan.threads_per_task(size) == size
+        return plan.shares_blocks and (worker == host or can_lend)
 
     def _place(self) -> Placement:
         plan, pool = self._plan, self._pool
@@ -109,7 +108,7 @@ class Placer:
         typical = {learners: median_high(found) for learners, found in rates.items()}
         for timing in self._timings:
             speeds[timing.worker].append(timing.steps / timing.in_steps / typical[timing.learners])
-        # With few parts a thread, a hard part is easily taken for a slow worker.
+        # With few parts per thread, a hard part can look like a slow worker.
         noise = _NOISE + min(1.0, threads / len(self._plan.problem)) ** 2
         for worker, found in speeds.items():
             if not 1 / noise < median_high(found) / self._speeds.get(worker, 1.0) < noise:

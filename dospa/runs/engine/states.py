@@ -23,7 +23,7 @@ def load(context: TaskContext, work: Assignment, saved: dict[str, list[Piece]]) 
         entry, setup = context.entries[name], context.setups[name]
         numbers, arrays = work.partitions[thread].parts, states[thread]
         parts = context.problem.take(numbers)
-        with failures.caught("loading" if exported else "training", name, parts):
+        with failures.blamed("loading" if exported else "training", name, parts):
             if exported:
                 rows = work.parts_by_learner[name].searchsorted(numbers)
                 state = {key: array[rows] for key, array in exported.items()}
@@ -52,12 +52,13 @@ def save(
             piece = join_pieces(
                 [Piece(p.parts, state[name]) for p, state in shares if name in state]
             )
-            with failures.caught("saving", name, context.problem.take(piece.parts)):
+            with failures.blamed("saving", name, context.problem.take(piece.parts)):
                 state = context.entries[name].learner.export_state(
                     context.setups[name], piece.arrays
                 )
                 piece = Piece(piece.parts, state)
-            pieces[name] = piece.written(folder, piece_name(files[name], number))
+            file = files[name]
+            pieces[name] = piece.written(folder, piece_name(file, number)) if file else piece
 
     in_threads(write, [list(work.parts_by_learner)[k :: work.threads] for k in range(work.threads)])
     failures.raise_any()
@@ -74,7 +75,7 @@ def take_models(
         numbers, found = work.partitions[thread].parts, {}
         parts = context.problem.take(numbers)
         for name, state in trained.states[thread].items():
-            with failures.caught("training", name, parts):
+            with failures.blamed("training", name, parts):
                 found[name] = Piece(numbers, context.snapshot(name, state, parts, position))
         return found
 

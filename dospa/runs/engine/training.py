@@ -35,7 +35,7 @@ class Segment:
 
 @dataclass(frozen=True)
 class Trained:
-    """What stays on a worker after a task: the states, and how they came about."""
+    """What stays on a worker after a task: the states, and its `Outcome`."""
 
     states: list[dict[str, Arrays]]  # by partition and learner
     outcome: Outcome = field(default_factory=Outcome)
@@ -60,7 +60,7 @@ def prepare(context: TaskContext, learners: tuple[str, ...]) -> tuple[Arrays, di
     batch = Batch(rows, sample.label, sample.position, problem, 0, stop)
     prepared, failures = {}, Failures(context)
     for name in learners:
-        with failures.caught("preparing", name, problem):
+        with failures.blamed("preparing", name, problem):
             prepared[name] = context.entries[name].learner.prepare(context.setups[name], batch)
     failures.raise_any()
     return fitted, prepared
@@ -101,13 +101,13 @@ def train(context: TaskContext, work: Assignment, before: Trained, segment: Segm
     return Trained([trainer.state for trainer in trainers], outcome)
 
 
-def report(context: TaskContext, trained: Trained, *others: Outcome) -> Outcome:
+def sum_up(context: TaskContext, trained: Trained, *others: Outcome) -> Outcome:
     """A task's outcome without its state, and with those of others that have the same learners."""
     return add_outcomes(context.problem, [trained.outcome, *others])
 
 
 class _Trainer:
-    """One thread's way through a segment."""
+    """Trains one partition on a segment."""
 
     def __init__(
         self,
@@ -130,7 +130,7 @@ class _Trainer:
             by_order.setdefault(context.entries[name].shuffle, []).append(name)
             with usage.timing("copy"):
                 self._copy(name, before[name], seen_classes[name].copy())
-        # The examples up to each counting point, since the one before.
+        # Examples per class between consecutive counting points.
         shape = len(self._segment.points), len(seen_classes[names[0]])
         class_sizes = {order: np.zeros(shape, np.int64) for order in by_order}
         for low, high, block in cache.blocks(usage):
@@ -142,7 +142,7 @@ class _Trainer:
             for name in self._failures.survivors(group):
                 self._traces[name].counts[..., SEEN] = self.parts.sizes_from(class_sizes[order])
                 self._traces[name].seen_classes[class_sizes[order].any(axis=0)] = True
-                with usage.timing("copy"), self._failures.caught("training", name, self.parts):
+                with usage.timing("copy"), self._failures.blamed("training", name, self.parts):
                     # An overflow must never reach a checkpoint.
                     context.entries[name].learner.check_finite(*self.state[name].values())
             self._reach(group, self._segment.stop, class_sizes[order])
@@ -163,7 +163,7 @@ class _Trainer:
             class_sizes[point] += np.bincount(stretch.labels, minlength=class_sizes.shape[1])
             for name in self._failures.survivors(names):
                 trace, trainer = self._traces[name], context.entries[name].trainer
-                with self._failures.caught("training", name, self.parts):
+                with self._failures.blamed("training", name, self.parts):
                     started = clock()
                     counts = trainer.train(context.setups[name], self.state[name], stretch)
                     trace.seconds[point] += (seconds := clock() - started)
@@ -179,7 +179,7 @@ class _Trainer:
         for name in self._failures.survivors(names):
             entry, state = context.entries[name], self.state[name]
             if entry.measures and points[point] == position:
-                with self._failures.caught("training", name, self.parts):
+                with self._failures.blamed("training", name, self.parts):
                     taken = entry.learner.take_measures(context.setups[name], state)
                     columns = [taken[measure] for measure in entry.measures]
                     self._traces[name].measures[point] = np.column_stack(columns)
@@ -192,10 +192,10 @@ class _Trainer:
     def _score(self, name: str, position: int, seen_classes: np.ndarray) -> None:
         context, parts, failures = self._context, self.parts, self._failures
         learner, setup, tallies = context.entries[name].learner, context.setups[name], []
-        with failures.caught("training", name, parts):
+        with failures.blamed("training", name, parts):
             models = context.snapshot(name, self.state[name], parts, position)
         for rows, labels in context.evaluation_rows() if failures.survivors([name]) else ():
-            with failures.caught("scoring", name, parts):
+            with failures.blamed("scoring", name, parts):
                 tallies.append(
                     tally_models(learner, setup, models, parts, seen_classes, rows, labels)
                 )

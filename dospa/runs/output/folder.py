@@ -81,7 +81,7 @@ class RunFolder:
         return earlier if is_done else earlier.revised_to(new)
 
     def certificates(self, manifest: RunManifest) -> list[dict[str, Any]]:
-        """Those of other data, or of other code of the user's source, count as absent."""
+        """Ignored if the data, or the code of the user's source, has since changed."""
         content, where = self.folder.read_json(_CERTIFICATES), self.folder.path(_CERTIFICATES)
         if not content:
             return []

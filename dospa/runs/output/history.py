@@ -46,7 +46,7 @@ class History:
     test_at: np.ndarray  # (test point,)
     errors: np.ndarray  # (test point, model)
     part_errors: np.ndarray  # (test point, model, part)
-    worker_bytes: np.ndarray  # (test point,), the most that a worker held on the way there
+    worker_bytes: np.ndarray  # (test point,), peak worker memory in that segment
     labels: np.ndarray  # (example,)
     predictions: np.ndarray  # (model, example), at the last test point
     seen_classes: np.ndarray  # (class,), whether training has met each
@@ -83,7 +83,7 @@ class History:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def with_trace(self, points: np.ndarray, trace: Trace, keeps_last: bool) -> "History":
-        """The last point so far is not worth keeping if only the end of a segment put it there."""
+        """Append a trace. Drop the old last point unless `keeps_last` says it is on the grid."""
         counts, seconds = trace.counts, trace.seconds
         if self.position:
             counts, seconds = counts + self.counts[-1], seconds + self.seconds[-1]
@@ -109,7 +109,7 @@ class History:
         )
 
     def to_continue(self, grid: Grid, length: int) -> "History":
-        """Drop the scores that were taken only because a run was short, or that will be again."""
+        """Drop the scores that are off this grid, or at the end, which is scored again."""
         stays = np.array([at in grid and at < length for at in self.test_at.tolist()], bool)
         names = ("test_at", "errors", "part_errors", "worker_bytes")
         predictions = self.predictions if stays[-1:].all() else self.predictions[:, :0]

@@ -38,7 +38,7 @@ class LearnerFile:
     problem: Problem
     features: Features
     history: History
-    fitted: Arrays = field(default_factory=dict)  # of the features
+    fitted: Arrays = field(default_factory=dict)  # the features' statistics
     prepared: Arrays = field(default_factory=dict)  # of the learner
     arrays: Arrays = field(default_factory=dict)  # the first axis of each runs over parts
     run_settings: dict[str, Any] = field(default_factory=dict)  # see `RunManifest.run_settings`

@@ -111,7 +111,7 @@ class RunManifest(RunUsage):
 
     @property
     def run_settings(self) -> dict[str, Any]:
-        """What shapes a learner's file besides its entry, data, problem and features."""
+        """Run-wide settings that a learner's file must match to belong to this run."""
         stream = self.spec.stream or StreamOptions()
         return {
             "stream": stream.model_dump(mode="json", exclude_defaults=True),
@@ -132,7 +132,7 @@ class RunManifest(RunUsage):
         stream = replace(self.stream(), options=self.spec.stream or StreamOptions())
         if self.pass_length is None:
             return stream
-        store = open_source(self.spec.data or "")  # digits that are made again would never end
+        store = open_source(self.spec.data or "")  # `reopen` may give an endless generator
         if (store.info.identity, store.length("train")) != (self.data.identity, self.pass_length):
             raise DospaError(f"{self.spec.data} has changed: it had {self.pass_length:,} examples")
         return replace(stream, source=store)

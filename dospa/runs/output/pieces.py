@@ -14,7 +14,7 @@ from dospa.storage.folder import Folder
 
 @dataclass(frozen=True)
 class Piece:
-    """Its arrays are either at hand, or in a file."""
+    """Its arrays are in memory, or in a file."""
 
     parts: np.ndarray  # their numbers, rising
     arrays: Arrays = field(default_factory=dict)

@@ -11,6 +11,7 @@ import zarr
 from dospa.errors import DospaError
 from dospa.progress import warn
 from dospa.runs.output.folder import RESULTS, SPEC, SUMMARY, RunFolder
+from dospa.runs.output.learner_files import LearnerFile
 from dospa.runs.output.manifest import RunManifest
 from dospa.runs.output.results import build_results, fingerprint_of
 from dospa.runs.output.saved import SavedLearners
@@ -78,10 +79,15 @@ def _decode(files: dict[str, bytes]) -> xr.Dataset:
 
 
 def results_so_far(run: RunFolder, manifest: RunManifest) -> xr.Dataset:
-    saved, names = SavedLearners(run.folder, manifest), manifest.spec.learners
-    return build_results(
-        manifest, {name: saved.progress_of(name, manifest.length) for name in names}
-    )
+    """A running driver may replace a checkpoint meanwhile. Its manifest then lists the new one."""
+
+    def progress_of(name: str, seen: RunManifest) -> LearnerFile | None:
+        found = SavedLearners(run.folder, seen).progress_of(name, seen.length)
+        if found or (latest := run.manifest() or seen).files == seen.files:
+            return found
+        return progress_of(name, seen.with_files_of(latest))
+
+    return build_results(manifest, {n: progress_of(n, manifest) for n in manifest.spec.learners})
 
 
 def _stored_results(run: RunFolder, manifest: RunManifest) -> xr.Dataset | None:

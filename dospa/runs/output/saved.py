@@ -20,10 +20,11 @@ from dospa.runs.output.learner_files import Checkpoint, FittedModel, LearnerFile
 from dospa.runs.output.manifest import RunManifest
 from dospa.runs.output.pieces import Piece
 from dospa.storage.folder import Folder
+from dospa.storage.outages import give_up_if_interrupted
 
 _SUFFIX = ".safetensors"
 _LONGEST_STEM = 150
-_NEW_NAME = re.compile(r"(.+@(\d+)-[0-9a-f]{16})(\.\d+)?\.safetensors")
+_NEW_NAME = re.compile(r"(.+@\d+-[0-9a-f]{16})(\.\d+)?\.safetensors")
 _ENDING = re.compile(r"[\w-]+\.safetensors")  # so that no manifest can name a file elsewhere
 _REQUESTS_AT_ONCE = 16
 File = TypeVar("File", bound=LearnerFile)
@@ -44,6 +45,10 @@ def piece_name(checkpoint: str, number: int) -> str:
     return f"{checkpoint.removesuffix(_SUFFIX)}.{number}{_SUFFIX}"
 
 
+def position_in(name: str) -> int:
+    return int(re.split(r"\D", name.rpartition("@")[2])[0] or 0)
+
+
 def list_files(folder: Folder) -> list[str]:
     paths = (f"{kind}/{n}" for kind in ("checkpoints", "models") for n in (folder / kind).names())
     return [path for path in paths if path.endswith(_SUFFIX)]
@@ -61,17 +66,20 @@ def furthest(checkpoints: Iterable[Checkpoint], limit: int) -> Checkpoint | None
     return max(fitting, key=lambda found: found.position, default=None)
 
 
-def side_by_side(request: Callable[[Any], object], items: Iterable[Any]) -> None:
+def in_parallel(request: Callable[[Any], object], items: Iterable[Any]) -> None:
     """Storage takes about as long for several small requests as for one."""
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
-        list(threads.map(request, items))
+        try:
+            list(threads.map(request, items))
+        finally:
+            give_up_if_interrupted()
 
 
 @dataclass(frozen=True)
 class SavedLearners:
     """The files as one manifest sees them.
 
-    A file of another run is refused. One that other code of the user's made counts as absent.
+    A file of another run is refused. One made before the user's code changed is ignored.
     """
 
     folder: Folder
@@ -95,7 +103,7 @@ class SavedLearners:
                     yield replace(file, entry=entry)
 
     def checkpoints(self, learner: str) -> Iterator[Checkpoint]:
-        """Those that have all their pieces, since users are told to remove a damaged one."""
+        """The checkpoints with all their pieces. A user may have deleted a damaged one."""
         for found in self.read(Checkpoint, learner):
             pieces = {
                 number: Piece(
@@ -115,7 +123,7 @@ class SavedLearners:
         return self.final_model(learner) or furthest(self.checkpoints(learner), limit)
 
     def has_files(self, learner: str) -> bool:
-        """Whichever code made them."""
+        """Even from outdated code."""
         names = self.names(Checkpoint, learner) + self.names(FittedModel, learner)
         return any(map(self.folder.exists, names))
 
@@ -127,8 +135,8 @@ class SavedLearners:
         """Remove the files up to a position that no commit lists, and their pieces."""
         listed = set(self.manifest.files)
         matches = filter(None, map(_NEW_NAME.fullmatch, list_files(self.folder)))
-        stale = (m[0] for m in matches if m[1] + _SUFFIX not in listed and int(m[2]) <= up_to)
-        side_by_side(self.folder.remove, stale)
+        unlisted = (match[0] for match in matches if match[1] + _SUFFIX not in listed)
+        in_parallel(self.folder.remove, [name for name in unlisted if position_in(name) <= up_to])
 
     def _require_ours(self, file: LearnerFile, learner: str) -> None:
         manifest, settings = self.manifest, self.manifest.run_settings

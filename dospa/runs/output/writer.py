@@ -14,9 +14,10 @@ from dospa.runs.output.saved import (
     SavedLearners,
     file_name,
     furthest,
+    in_parallel,
     list_files,
     new_file_name,
-    side_by_side,
+    position_in,
 )
 from dospa.storage.lock import Lock
 
@@ -34,7 +35,7 @@ class RunWriter:
         return SavedLearners(self.folder, self.manifest)
 
     def change(self, **facts: Any) -> None:
-        """For the next commit."""
+        """Set in memory only."""
         self.manifest = self.manifest.model_copy(update=facts)
 
     def commit(self, added: Sequence[str] = (), dropped: Sequence[str] = (), **facts: Any) -> None:
@@ -43,7 +44,7 @@ class RunWriter:
         self.change(files=(*kept, *added), **facts)
         self._lock.check()
         self.run.write_manifest(self.manifest)
-        side_by_side(self.folder.remove, dropped)
+        in_parallel(self.folder.remove, dropped)
 
     def progress_of(self, learner: str) -> LearnerFile | None:
         """The learner's final model, or else the checkpoint that it goes on from."""
@@ -56,7 +57,7 @@ class RunWriter:
         self.commit(dropped=self.saved.names(Checkpoint, learner))
 
     def _superseded(self, learner: str) -> list[str]:
-        """A learner keeps the checkpoints of this request, of the last result, and further ones."""
+        """Checkpoints to drop: all but the latest, the last result's, and any past the end."""
         positions, previous = self._positions[learner], self.manifest.previous
         ends = self._settled, previous.length if previous else 0
         needed = {max((at for at in positions.values() if at <= end), default=0) for end in ends}
@@ -74,7 +75,7 @@ class RunWriter:
             names.append(new_file_name("model", file.name, file.position) if is_taken else name)
             if isinstance(file, Checkpoint):
                 self._positions[file.name][name] = file.position
-        side_by_side(lambda k: self.saved.write(files[k], names[k]), range(len(files)))
+        in_parallel(lambda k: self.saved.write(files[k], names[k]), range(len(files)))
         dropped = [name for file in files for name in self._superseded(file.name)]
         self.commit([name for name in names if "@" in name], dropped, **facts)
         self.saved.remove_unlisted(up_to=files[0].position)  # later pieces are still being written
@@ -91,8 +92,9 @@ class RunWriter:
         for model in models:
             if model.file != (name := file_name("model", model.name)):
                 self.saved.write(model, name)
-            dropped += self.saved.names(FittedModel, model.name)[:-1]
-            self._superseded(model.name)  # those of other code go too, as they have no position
+            copies = self.saved.names(FittedModel, model.name)[:-1]
+            dropped += [copy for copy in copies if position_in(copy) <= model.position]
+            self._superseded(model.name)  # those made by older user code are dropped too
             stale = (
                 set(self.saved.names(Checkpoint, model.name)) - self._positions[model.name].keys()
             )
@@ -100,4 +102,4 @@ class RunWriter:
         if dropped:
             self.commit(dropped=dropped)
         self.saved.remove_unlisted(up_to=math.inf)
-        self.folder.remove_partial_files()
+        (self.folder / "checkpoints").remove_partial_files()

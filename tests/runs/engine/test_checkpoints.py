@@ -3,6 +3,7 @@
 import json
 import os
 import threading
+from unittest.mock import Mock
 
 import pytest
 from distributed import Client
@@ -12,7 +13,11 @@ from dospa.cluster.dask_pool import DaskPool
 from dospa.data.source import BLOCK
 from dospa.models.select import load_models
 from dospa.report.of_run import RunReport
+from dospa.runs.engine.placement import Placer
+from dospa.runs.output.folder import RunFolder
 from dospa.runs.output.pieces import Piece
+from dospa.runs.output.results_file import results_so_far
+from dospa.runs.session import RunSession
 from tests.cluster import saboteurs
 from tests.support import digests, files_of, interrupt_at
 
@@ -130,3 +135,33 @@ def test_training_goes_on_while_the_report_is_drawn(run, monkeypatch):
     monkeypatch.setattr(RunReport, "_write", draw)
     run(report=True, report_seconds=0, progress=watch, **KEYS)
     assert len(waited) > 1 and all(waited)
+
+
+def test_a_run_shorter_than_a_block_moves_without_starting_again(run, tmp_path, monkeypatch):
+    keys, events = KEYS | {"examples": 20_000}, []
+    expected = digests(run(**keys))
+    monkeypatch.setattr(Placer, "is_outdated", lambda _: True)
+    assert digests(run(out=tmp_path / "run", progress=events.append, **keys)) == expected
+    starts = [event.done for event in events if event.text == "Training" and not event.standings]
+    assert starts[:2] == [0, 4096] and not list(tmp_path.glob("run/checkpoints/*"))
+
+
+def test_a_reader_finds_the_checkpoint_that_replaced_the_one_it_knew(run, tmp_path):
+    out, seen = tmp_path / "run", []
+    for position in (BLOCK, 3 * BLOCK):
+        with pytest.raises(KeyboardInterrupt):
+            run(out=out, progress=interrupt_at(position + 1), **KEYS | {"examples": "2M"})
+        seen.append(RunFolder.open(out))
+    assert not (out / seen[0][1].files[0]).exists()
+    assert results_so_far(*seen[0]).seen.equals(results_so_far(*seen[1]).seen)
+
+
+def test_asking_for_less_keeps_the_models_of_an_unfinished_longer_request(run, tmp_path):
+    out, shorter = tmp_path / "run", KEYS | {"examples": 2000}
+    run(out=out, **shorter)
+    with pytest.MonkeyPatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(RunSession, "_publish", Mock(side_effect=KeyboardInterrupt))
+        run(out=out, **KEYS)
+    (longer,) = out.glob("models/*@*")
+    run(out=out, **shorter)
+    assert longer.exists()
