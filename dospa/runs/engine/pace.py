@@ -5,8 +5,8 @@ from dospa.runs.engine.placement import Placement
 from dospa.runs.engine.training import Segment
 from dospa.runs.plan import Plan
 
-# A segment lasts this long, and longer with each thread and task, which all cost time at its start.
-_SECONDS, _SECONDS_PER_THREAD, _SECONDS_PER_TASK = 2.0, 0.04, 0.01
+# Threads and tasks cost time at a segment's start, so segments lengthen with their numbers.
+_SECONDS_PER_TASK = 0.01
 _COPYING_SHARE = 0.1  # the most of a segment that copying the states may take
 
 
@@ -28,7 +28,7 @@ class Pace:
         self._per_example = in_stream / max(1, segment.stop - segment.start)
         self._per_test = in_tests / len(segment.tests) if segment.tests else self._per_test
         self.spent += in_stream + in_tests
-        usual = _SECONDS + _SECONDS_PER_THREAD * len(timings) + _SECONDS_PER_TASK * n_tasks
+        usual = 1 + len(timings) ** 0.5 + _SECONDS_PER_TASK * n_tasks
         seconds = max(usual, max(timing.in_copying for timing in timings) / _COPYING_SHARE)
         self.segment_seconds = seconds if limit is None else min(seconds, limit)
 
