@@ -6,7 +6,6 @@ from typing import Any
 import xarray as xr
 
 from dospa.cluster.connect import Cluster, Target
-from dospa.cluster.open_pool import runs_here
 from dospa.data.store.reader import Store
 from dospa.errors import DospaError, LearnerError
 from dospa.models.certificates import certify_pairs
@@ -26,7 +25,7 @@ from dospa.runs.output.results_file import load_results
 from dospa.runs.output.summary import summarize
 from dospa.runs.own_data import spec_with_store
 from dospa.runs.plan import Plan, make_plan
-from dospa.runs.session import Analysis, TrainedRun, execute, require_resources
+from dospa.runs.session import Analysis, TrainedRun, execute
 from dospa.runs.spec import Spec
 from dospa.settings import PathLike
 from dospa.storage.folder import Folder
@@ -77,10 +76,9 @@ def dry_run(spec: SpecLike = None, *, cluster: Cluster = None, **keys: Any) -> d
     with spec_with_store(spec, keys, ignore, is_trial=True) as loaded:
         plan, target, _ = _resolve(loaded, cluster, keys)
     RunFolder(plan.folder).admit(plan)
-    threads = target.expected_threads(plan.threads_to_start(target.is_local))
-    description = plan.describe(threads, not runs_here(target, plan.seconds))
+    description = plan.describe(target)
     try:
-        require_resources(plan, target)
+        plan.require_resources(target)
     except DospaError as shortage:
         description["warning"] = str(shortage)
     return description
@@ -118,7 +116,7 @@ def run(
         plan, target, start = _resolve(loaded, cluster, keys)
     if RunFolder(plan.folder).admit(plan).finished:
         return _finished(plan, report, progress)
-    require_resources(plan, target)
+    plan.require_resources(target)
     with locked(plan.folder) as lock:
         page = RunReport(lock.folder, plan.spec.report_seconds, progress)
 

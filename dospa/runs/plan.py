@@ -6,13 +6,17 @@ from math import inf
 from pathlib import Path
 from typing import Any
 
+from dospa.cluster.connect import Target
+from dospa.cluster.local import usable_memory
+from dospa.cluster.open_pool import runs_here
 from dospa.cluster.pool import MAX_THREADS
+from dospa.cluster.rlimits import require_address_space
 from dospa.cluster.user_code import UserCode
 from dospa.data.alterations import StreamOptions
 from dospa.data.infimnist.generator import Generator
 from dospa.data.source import BLOCK, DataInfo, Source
 from dospa.data.sources import code_of_source, locate, open_source
-from dospa.data.store.generate import Recipe, bytes_to_write, plan_store
+from dospa.data.store.generate import Recipe, bytes_to_write, plan_store, require_disk
 from dospa.data.store.reader import Store
 from dospa.data.stream import Stream
 from dospa.errors import DospaError
@@ -23,7 +27,7 @@ from dospa.learners.problem import Problem
 from dospa.learners.registry import Entry, make_entry, split_name
 from dospa.runs import partitions
 from dospa.runs.defaults import with_defaults
-from dospa.runs.memory import Memory
+from dospa.runs.memory import IDLE_BYTES, Memory
 from dospa.runs.spec import DEFAULT_EXAMPLES, OWN_STORE, Spec
 from dospa.storage.folder import Folder
 
@@ -130,10 +134,39 @@ class Plan:
     def worker_bytes(self, its_threads: int, threads: int) -> int:
         return self.memory.worker(its_threads, min(threads, self.useful_threads))
 
-    def describe(self, threads: int, has_workers: bool) -> dict[str, Any]:
+    def require_resources(self, target: Target) -> None:
+        """Refuse a plan that this machine's disk or memory cannot hold."""
+        if store := self.store_to_generate:
+            require_disk(store)
+        if not target.is_local:
+            return
+        threads, together, driver, worker = self._processes(target)
+        require_address_space(driver, worker)
+        on_cores = worker and (worker + (together - 1) * IDLE_BYTES) / together
+        needed = driver + on_cores * min(threads, self.threads_to_start(True))
+        if needed > (room := usable_memory()):
+            noun = self.problem.noun
+            remedy = f"use fewer learners, {noun}s or workers, or a cluster"
+            if self.info.sparsity:
+                used = self.info.sparsity.used_features
+                remedy += f". Each {noun} has weights for {used:,} features: hash them to fewer"
+            raise DospaError(
+                f"the run needs about {needed / 1e9:,.1f} GB of memory, and may use"
+                f" {room / 1e9:,.1f} GB here; {remedy}"
+            )
+
+    def _processes(self, target: Target) -> tuple[int, int, int, int]:
+        """The threads in all and in one task, and the bytes of the driver and of a worker."""
+        threads = target.expected_threads(self.threads_to_start(target.is_local))
+        together, is_here = self.threads_per_task(threads), runs_here(target, self.seconds)
+        worker = 0 if is_here else self.worker_bytes(together, threads)
+        return threads, together, self.memory.driver(together * is_here), worker
+
+    def describe(self, target: Target) -> dict[str, Any]:
         """What `--dry-run` shows. Sizes are estimates."""
         store, memory = self.store_to_generate, self.memory
-        together, copies = self.threads_per_task(threads), 1 + self.n_tests * self.spec.keep_models
+        threads, together, driver, worker = self._processes(target)
+        copies = 1 + self.n_tests * self.spec.keep_models
         return {
             "out": str(self.folder),
             "data": self.spec.data or self.folder.path(OWN_STORE),
@@ -150,8 +183,8 @@ class Plan:
             "useful_workers": self.useful_threads,
             "store_bytes": bytes_to_write(store) if store else 0,
             "run_bytes": memory.states + copies * memory.models,
-            "driver_memory_bytes": memory.driver(0 if has_workers else together),
-            "worker_memory_bytes": self.worker_bytes(together, threads) if has_workers else None,
+            "driver_memory_bytes": driver,
+            "worker_memory_bytes": worker or None,
             "shared_memory_bytes": memory.blocks(together) * memory.block * (together > 1),
         }
 

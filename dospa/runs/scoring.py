@@ -94,12 +94,8 @@ class Tally:
             return tallies[0]
         labels = np.concatenate([tally.labels for tally in tallies])
         votes = np.concatenate([tally.votes for tally in tallies], axis=-1)
-        return cls(
-            tallies[0].parts,
-            labels,
-            votes,
-            np.sum([t.part_errors for t in tallies], axis=0).astype(np.int32),
-        )
+        part_errors = np.sum([tally.part_errors for tally in tallies], axis=0, dtype=np.int32)
+        return cls(tallies[0].parts, labels, votes, part_errors)
 
     def add(self, numbers: np.ndarray, other: "Tally") -> None:
         """Take in the tally of the parts with these numbers."""

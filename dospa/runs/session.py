@@ -14,20 +14,17 @@ import xarray as xr
 
 from dospa.cluster.connect import Target
 from dospa.cluster.interrupts import interrupts_deferred
-from dospa.cluster.local import usable_memory
-from dospa.cluster.open_pool import open_pool, runs_here
+from dospa.cluster.open_pool import open_pool
 from dospa.cluster.pool import Pool
 from dospa.cluster.preflight import Check, can_import, driver_software
-from dospa.cluster.rlimits import require_address_space
 from dospa.data.sources import checks_to_read
-from dospa.data.store.generate import checks_to_generate, fill_store, require_disk
+from dospa.data.store.generate import checks_to_generate, fill_store
 from dospa.errors import DospaError, LearnerError
 from dospa.learners.registry import Entry, family_of
 from dospa.progress import Event, Progress, warn
 from dospa.runs.engine.context import Usage
 from dospa.runs.engine.driver import Driver
 from dospa.runs.engine.mistakes import count_mistakes
-from dospa.runs.memory import IDLE_BYTES
 from dospa.runs.output.best import choose_best
 from dospa.runs.output.folder import RunFolder
 from dospa.runs.output.learner_files import Checkpoint, FittedModel, LearnerFile
@@ -65,32 +62,6 @@ Analysis = Callable[[TrainedRun], dict[str, Any]]
 Start = Callable[[Checkpoint], Checkpoint]
 # Is called after each checkpoint, with a function that builds the results so far.
 Follower = Callable[[Callable[[], xr.Dataset]], None]
-
-
-def require_resources(plan: Plan, target: Target) -> None:
-    """Refuse a plan that this machine's disk or memory cannot hold."""
-    if store := plan.store_to_generate:
-        require_disk(store)
-    if target.is_local:
-        threads = min(target.expected_threads(useful := plan.threads_to_start(True)), useful)
-        together, is_here = plan.threads_per_task(threads), runs_here(target, plan.seconds)
-        driver = plan.memory.driver(together * is_here)
-        require_address_space(
-            driver, worker := 0 if is_here else plan.worker_bytes(together, threads)
-        )
-        needed = (
-            driver + (not is_here) * threads * (worker + (together - 1) * IDLE_BYTES) / together
-        )
-        if needed > (room := usable_memory()):
-            noun = plan.problem.noun
-            remedy = f"use fewer learners, {noun}s or workers, or a cluster"
-            if plan.info.sparsity:
-                used = plan.info.sparsity.used_features
-                remedy += f". Each {noun} has weights for {used:,} features: hash them to fewer"
-            raise DospaError(
-                f"the run needs about {needed / 1e9:,.1f} GB of memory, and may use"
-                f" {room / 1e9:,.1f} GB here; {remedy}"
-            )
 
 
 def execute(

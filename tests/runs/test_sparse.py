@@ -17,7 +17,7 @@ from sklearn.preprocessing import normalize
 import dospa
 from dospa.data.source import BLOCK
 from dospa.models.select import load_models
-from dospa.runs import session
+from dospa.runs import plan
 from tests.data.files import documents
 from tests.support import ALTERNATIVES, PLAIN, digests, dospa_command
 
@@ -130,7 +130,7 @@ def test_what_needs_dense_data_says_so(wide, keys, cause):
 
 @pytest.mark.parametrize("learner", ["dos-1024", "svm/basis=10000", "kernel-pa/budget=16384"])
 def test_a_plan_that_cannot_fit_is_refused_before_it_takes_memory(tmp_path, monkeypatch, learner):
-    monkeypatch.setattr(session, "usable_memory", lambda: 16e9)
+    monkeypatch.setattr(plan, "usable_memory", lambda: 16e9)
     x = sparse.csr_array(np.ones((2, 2**20), np.uint8))
     store = dospa.import_data(tmp_path / "store", x, [0, 1], x, [0, 1])
     tracemalloc.start()

@@ -1,8 +1,7 @@
 """Where the steps of an import run: on a cluster, or in this process if they are small."""
 
-import contextlib
 import multiprocessing
-from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing
 from functools import partial
 
 from dospa.cluster.connect import Target
@@ -19,17 +18,13 @@ from dospa.storage.lock import Lock
 _WORTH_A_CLUSTER_BYTES = 2**28
 
 
-@contextlib.contextmanager
 def open_import_pool(
     target: Target, inputs: list[Input], scratch: Folder, lock: Lock, progress: Progress
-) -> Iterator[Pool]:
+) -> AbstractContextManager[Pool]:
     size = sum(source.data.range_bytes for source in inputs if source.is_files)
     is_large = size >= _WORTH_A_CLUSTER_BYTES and not multiprocessing.current_process().daemon
     if target == Target() and not is_large:
-        yield Pool(1, progress)
-        return
+        return closing(Pool(1, progress))
     scratch.write(lock.name, b"")
     checks: list[Check] = [check_to_see(lock), partial(require_visible, scratch, lock.name)]
-    useful = max(len(inputs), size // 2**26)
-    with open_pool(target, useful, lambda: checks, progress) as pool:
-        yield pool
+    return open_pool(target, max(len(inputs), size // 2**26), lambda: checks, progress)

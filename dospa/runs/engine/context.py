@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
-import psutil
 
 from dospa.data.stream import Stream
 from dospa.errors import DospaError, LearnerError
@@ -133,6 +132,3 @@ class Usage:
         started = clock() - self.seconds.total()
         yield
         self.seconds[stage] += clock() - self.seconds.total() - started  # type: ignore[assignment]
-
-    def note_memory(self) -> None:
-        self.worker_bytes = max(self.worker_bytes, psutil.Process().memory_info().rss)

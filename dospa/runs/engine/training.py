@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import psutil
 
 from dospa.cluster.task import in_threads
 from dospa.data.source import BLOCK
@@ -96,8 +97,7 @@ def train(context: TaskContext, work: Assignment, before: Trained, segment: Segm
     outcome = add_outcomes(context.problem, outcomes + helping)
     for name, learned in outcome.learned.items():
         learned.tests.extend(total.result for total in sums[name].values())
-    outcome.usage.cpus.add(cpu_name())
-    outcome.usage.note_memory()
+    outcome.usage.add(Usage(worker_bytes=psutil.Process().memory_info().rss, cpus={cpu_name()}))
     return Trained([trainer.state for trainer in trainers], outcome)
 
 
