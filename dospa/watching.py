@@ -1,6 +1,5 @@
 """The state of a job, from its events: each stage's progress and time left, and the errors."""
 
-import math
 import time
 from collections import deque
 from collections.abc import Sequence
@@ -54,10 +53,6 @@ class Stage:
         return count if seconds is None else f"{count}, about {format_duration(seconds)} left"
 
 
-def _cumulative_error(standing: Standing) -> float:
-    return math.inf if standing.cumulative_error is None else standing.cumulative_error
-
-
 class Watch:
     """A `Progress` that records events, for the displays of a terminal, a log and a notebook."""
 
@@ -83,6 +78,6 @@ class Watch:
         shown, header = self._standings, ["learner", "cumulative", self._scored_on, "model"]
         if len(shown) > _MAX_STANDINGS:
             header[0] = f"best {_MAX_STANDINGS} of {len(shown):,} learners"
-            shown = sorted(shown, key=_cumulative_error)[:_MAX_STANDINGS]
+            shown = sorted(shown, key=lambda s: (s.cumulative_error is None, s.cumulative_error))
         lines = [[s.learner, percent(s.cumulative_error), percent(s.error), s.model] for s in shown]
-        return [header, *lines] if lines else []
+        return [header, *lines[:_MAX_STANDINGS]] if lines else []

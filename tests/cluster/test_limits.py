@@ -129,10 +129,10 @@ def test_running_out_of_address_space_all_the_same_is_one_message(start, greed):
     assert message.startswith("Error: out of memory (") and "allows 2.0 GB" in message
 
 
-@pytest.mark.parametrize(("limit", "blocks"), [("--as=1200000000", 2), ("--fsize=50000000", 0)])
+@pytest.mark.parametrize(("limit", "blocks"), [("--as=1200000000", 2), ("--fsize=50000000", 4)])
 @pytest.mark.slow
 def test_a_run_shares_only_what_a_limit_allows(start, run, tmp_path, limit, blocks):
-    plan = limited(start, limit, tmp_path, "--dry-run").result()
+    plan = limited(start, limit, tmp_path, "--dry-run", "--examples=1M").result()
     assert round(plan["shared_memory_bytes"] / 105e6) == blocks and "warning" not in plan
     driver = limited(start, limit, tmp_path)
     assert digests_in(driver.result()) == digests(run(**TINY))

@@ -84,8 +84,7 @@ class Driver:
         names = [name for name in waiting if held[name].position == start]
         placer = Placer(plan, self._pool, names, self._speeds)
         self._pace.segment_seconds = 0.0  # the pace of these learners and threads is unknown
-        spent = self._pace.spent
-        self._pool.progress(Event("Training", start, plan.stream.length, work=(spent, spent)))
+        self._announce(start, {})
         executor = Executor(self._pool, context, placer.placement, self._writer.folder)
         try:
             executor.load({name: held[name].state for name in names})
@@ -129,14 +128,14 @@ class Driver:
                     if self._is_checkpoint_due(position, len(queue)):
                         executor.start_saving(queue[-1])
                 submitted = queue.popleft()
-                outcome = executor.outcome(submitted)
-                pace.observe(submitted.segment, outcome, placer.placement)
-                histories = self._record(submitted.segment, outcome, histories)
-                submitted.histories = histories
-                if submitted.segment.tests and plan.spec.keep_models:
+                segment, outcome = submitted.segment, executor.outcome(submitted)
+                pace.observe(segment, outcome, placer.placement)
+                submitted.histories = histories = self._record(segment, outcome, histories)
+                if segment.tests and plan.spec.keep_models:
                     for model in self._models(executor, submitted):
                         self._writer.keep(model)
                 reached = submitted
+                self._announce(segment.stop, histories)
                 if submitted.files:
                     self._checkpoint(executor, reached)
                 placer.observe(outcome.timings)
@@ -162,7 +161,7 @@ class Driver:
     def _record(
         self, segment: Segment, outcome: Outcome, before: dict[str, History]
     ) -> dict[str, History]:
-        """Add a segment to the histories, and report progress."""
+        """The histories with one more segment."""
         plan, histories = self._plan, {}
         starts_at_point = segment.start in plan.counting_points(segment.start - 1, segment.stop)
         self._usage.add(outcome.usage)
@@ -173,12 +172,14 @@ class Driver:
                 assert isinstance(scores, Scores)
                 history = history.with_scores(position, scores, outcome.usage.worker_bytes)
             histories[name] = history
-        spent, length = self._pace.spent, plan.stream.length
-        work = spent, spent + self._pace.seconds(segment.stop, length)
+        return histories
+
+    def _announce(self, position: int, histories: dict[str, History]) -> None:
+        plan, spent, length = self._plan, self._pace.spent, self._plan.stream.length
+        work = spent, spent + self._pace.seconds(position, length)
         standings = [self._standing(name, history) for name, history in histories.items()]
         about = {"work": work, "standings": standings, "scored_on": plan.spec.scored_set}
-        self._pool.progress(Event("Training", segment.stop, length, **about))
-        return histories
+        self._pool.progress(Event("Training", position, length, **about))
 
     def _standing(self, name: str, history: History) -> Standing:
         plan, entry, error = self._plan, self._checkpoints[name].entry, None
