@@ -63,18 +63,15 @@ class Memory:
         """How many blocks a task holds: one for each thread to make, and two to run ahead on."""
         return min(min(threads, MAX_THREADS) + 2 * (threads > 1), self._most_blocks)
 
-    def _task_bytes(self, threads: int, share: float, copies: int) -> float:
-        reading = self.blocks(threads) * self._filled + self._fetched + self._scored
-        learning = copies * self.states + self._largest + 2 * self._histories
-        return reading + self._prepared + threads * self._tallies + min(1, share) * learning
-
     def worker(self, threads: int, working_threads: int) -> int:
         """It holds three states: the last reported, the next, and the one in training."""
-        return int(_WORKER_BYTES + self._task_bytes(threads, threads / working_threads, copies=3))
+        reading = self.blocks(threads) * self._filled + self._fetched + self._scored
+        learning = 3 * self.states + self._largest + 2 * self._histories
+        fixed = _WORKER_BYTES + self._prepared + threads * self._tallies
+        return int(fixed + reading + min(1, threads / working_threads) * learning)
 
     def driver(self, threads: int = 0) -> int:
         """Models and histories are copied as they arrive and are saved. `threads` train here."""
-        training = self._task_bytes(threads, 1, copies=2) if threads else self.models
-        return int(
-            _DRIVER_BYTES + 2 * self.models + 6 * self._histories + self._prepared + training
-        )
+        training = self.worker(threads, threads) - IDLE_BYTES if threads else 0
+        held = 3 * self.models + 6 * self._histories + self._prepared
+        return int(_DRIVER_BYTES + held + training)
