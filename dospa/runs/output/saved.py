@@ -68,6 +68,7 @@ def furthest(checkpoints: Iterable[Checkpoint], limit: int) -> Checkpoint | None
 
 def in_parallel(request: Callable[[Any], object], items: Iterable[Any]) -> None:
     """Storage takes about as long for several small requests as for one."""
+    give_up_if_interrupted()
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
         try:
             list(threads.map(request, items))
