@@ -193,7 +193,8 @@ def _places_in_csr(feature: Any, k: int) -> tuple[int, int]:
 def place_in_tile(rows: Rows, start: int, first: int, lane: int) -> Any:
     """The offset of the weights for the two values at `first + lane`, in the row from `start`."""
     by_twos = _feature_at(rows.feature, start, first, lane) * (HALF // STRIDE)
-    return if_csr(rows.feature, _places_in_csr(rows.feature, first + lane), by_twos)
+    k = if_csr(rows.feature, first + lane, 0)  # even an unused read must stay in bounds
+    return if_csr(rows.feature, _places_in_csr(rows.feature, k), by_twos)
 
 
 @inline
