@@ -19,13 +19,14 @@ def measure(scratch: Path) -> Iterator[Line]:
     def call(*command: str) -> None:
         subprocess.run(command, check=True, capture_output=True, cwd=scratch)
 
-    def run() -> None:
-        call(*DOSPA, "run", "--examples=100k", f"--out={time.time_ns()}")
+    def run(*flags: str) -> None:
+        call(*DOSPA, "run", "--examples=100k", f"--out={time.time_ns()}", *flags)
 
     times = medians(
         {
             "empty": lambda: call(sys.executable, "-c", EMPTY_CLUSTER),
             "run": run,
+            "workers": lambda: run("--workers=2"),
             "help": lambda: call(*DOSPA, "--help"),
         }
     )
@@ -35,4 +36,5 @@ def measure(scratch: Path) -> Iterator[Line]:
         times["empty"],
         "s",
     )
+    yield Line("The same with `--workers 2`", times["workers"], times["empty"], "s")
     yield Line("`dospa --help`", times["help"], None, "s")

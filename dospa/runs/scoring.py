@@ -94,7 +94,7 @@ class Tally:
             return tallies[0]
         labels = np.concatenate([tally.labels for tally in tallies])
         votes = np.concatenate([tally.votes for tally in tallies], axis=-1)
-        part_errors = np.sum([tally.part_errors for tally in tallies], axis=0, dtype=np.int32)
+        part_errors = np.add.reduce([tally.part_errors for tally in tallies], dtype=np.int32)
         return cls(tallies[0].parts, labels, votes, part_errors)
 
     def add(self, numbers: np.ndarray, other: "Tally") -> None:
