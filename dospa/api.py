@@ -12,8 +12,8 @@ from dospa.models.certificates import certify_pairs
 from dospa.models.importance import column_importance
 from dospa.models.merge import merge_seeds
 from dospa.models.previews import previews
+from dospa.models.probabilities import probability_measures
 from dospa.models.regret import measure_regret
-from dospa.models.roc import roc_curves
 from dospa.models.starting import SavedStart
 from dospa.models.strongest import strongest_features
 from dospa.notebook import NotebookProgress, kernel_shell
@@ -47,7 +47,7 @@ def _optional(analysis: Analysis) -> Analysis:
     return attempt
 
 
-_OPTIONAL = previews, merge_seeds, roc_curves, strongest_features, column_importance
+_OPTIONAL = previews, merge_seeds, probability_measures, strongest_features, column_importance
 ANALYSES = (*map(_optional, _OPTIONAL), certify_pairs)
 
 
@@ -60,7 +60,8 @@ def _resolve(
     else:
         target = Target(loaded.cluster, loaded.workers) if cluster is None else Target(cluster)
     start = SavedStart(loaded.start_from)
-    plan = make_plan(start.complete(loaded))
+    begun = RunFolder(Folder.at(loaded.out)).manifest() if loaded.out else None
+    plan = make_plan(start.complete(loaded), begun.spec if begun and begun.files else None)
     start.check(plan)
     return plan, target, start
 

@@ -1,10 +1,30 @@
-"""Rates, and a run's summary, as text for people."""
+"""Errors, and a run's summary, as text for people."""
 
+from collections.abc import Callable
 from typing import Any
 
 
 def percent(rate: float | None) -> str:
     return "-" if rate is None else f"{100 * rate:.2f}%"
+
+
+def number(value: float | None) -> str:
+    """To four significant digits, or to a whole number if that has more."""
+    if value is None:
+        return "-"
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:#.4g}"
+
+
+def error_format(task: str) -> Callable[[float | None], str]:
+    """The error of a regression is its RMSE, in the unit of the target."""
+    return number if task == "regression" else percent
+
+
+def online_key(summary: dict[str, Any]) -> str:
+    """The prequential error, unless a learner has only a cumulative one."""
+    errors = [(x["prequential_error"], x["cumulative_error"]) for x in summary["learners"].values()]
+    is_whole = all(whole is not None or pooled is None for whole, pooled in errors)
+    return "prequential" if is_whole and any(e != (None, None) for e in errors) else "cumulative"
 
 
 def _error_key(summary: dict[str, Any]) -> str:
@@ -20,10 +40,13 @@ def describe(summary: dict[str, Any]) -> tuple[str, str]:
     )
     state = "" if is_over else f" of {summary['planned_examples']:,} (unfinished)"
     whose = "each model" if summary["scored_by"] == "vote" else "each model, pooled over the pairs"
+    error = "RMSE" if summary["task"] == "regression" else "error"
+    online = f"{online_key(summary).capitalize()} {error}{' in the first pass' * ('pass_length' in summary)}"
+    scored = f", then {_error_key(summary).partition('_')[0]} {error} of {whose}"
+    is_scored = any(learner[_error_key(summary)] for learner in summary["learners"].values())
     return (
         f"{summary['examples']:,}{state} examples from {summary['source']}",
-        f"Cumulative error{' in the first pass' * ('pass_length' in summary)}, then"
-        f" {_error_key(summary).replace('_', ' ')} of {whose}:",
+        f"{online}{scored * is_scored}:",
     )
 
 
@@ -31,15 +54,16 @@ def error_table(summary: dict[str, Any]) -> list[list[str]]:
     """A header, and a line for each learner."""
     learners, key = summary["learners"], _error_key(summary)
     models = list(dict.fromkeys(model for learner in learners.values() for model in learner[key]))
+    show, online = error_format(summary["task"]), online_key(summary)
     lines = [
         [
             name + " (failed)" * ("failure" in learner),
-            percent(learner["cumulative_error"]),
-            *(percent(learner[key].get(model)) for model in models),
+            show(learner[f"{online}_error"]),
+            *(show(learner[key].get(model)) for model in models),
         ]
         for name, learner in learners.items()
     ]
-    return [["learner", "cumulative", *models], *lines]
+    return [["learner", online, *models], *lines]
 
 
 def schema_lines(columns: dict[str, list[str]] | None) -> list[str]:

@@ -31,7 +31,7 @@ class Event(_Count):
 
     is_warning = False
     standings: Sequence[Standing] = ()
-    scored_on = "test"
+    scored_on, task = "test", "classification"
     # The workers' seconds so far and expected in all, if `done` is a poor measure of time.
     work: tuple[float, float] | None = None
 

@@ -2,9 +2,9 @@
 
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from dospa.display import percent
+from dospa.display import error_format, percent
 from dospa.progress import Event, Standing
 
 # The pace is that of the latest seconds, since a run starts slowly and speeds up.
@@ -60,6 +60,7 @@ class Watch:
         self.stages: dict[str, Stage] = {}
         self._standings: Sequence[Standing] = ()
         self._scored_on = "test"
+        self._show: Callable[[float | None], str] = percent
 
     def __call__(self, event: Event) -> None:
         if event.total is not None:
@@ -67,6 +68,7 @@ class Watch:
             stage.advance(event, time.monotonic())
         if event.standings:
             self._standings, self._scored_on = event.standings, event.scored_on
+            self._show = error_format(event.task)
 
     @property
     def is_training(self) -> bool:
@@ -79,5 +81,5 @@ class Watch:
         if len(shown) > _MAX_STANDINGS:
             header[0] = f"best {_MAX_STANDINGS} of {len(shown):,} learners"
             shown = sorted(shown, key=lambda s: (s.cumulative_error is None, s.cumulative_error))
-        lines = [[s.learner, percent(s.cumulative_error), percent(s.error), s.model] for s in shown]
+        lines = [[s.learner, *map(self._show, (s.cumulative_error, s.error)), s.model] for s in shown]
         return [header, *lines[:_MAX_STANDINGS]] if lines else []

@@ -81,7 +81,14 @@ _importing = _options(
     _paths("--train-labels", "The training labels, if they are kept apart."),
     _paths("--test", "The test examples.  [default: a held-out share]"),
     _paths("--test-labels", "Their labels, if they are kept apart."),
-    click.option("--task", metavar="classification", help="For a label of many numbers."),
+    _paths("--train-weights", "The examples' weights, if they are kept apart."),
+    click.option("--weight", metavar="COLUMN", help="The column with the examples' weights."),
+    click.option("--task", metavar="classification|regression", help="[default: by the labels]"),
+    click.option(
+        "--protocol",
+        metavar="holdout|prequential",
+        help="The second keeps the order, and tests on each example before training on it.",
+    ),
     click.option("--words", metavar="COLUMNS", help="Columns to take for categories."),
     click.option("--numbers", metavar="COLUMNS", help="Columns to take for numbers."),
     click.option("--text", metavar="COLUMNS", help="Columns to take for free text."),
@@ -135,9 +142,12 @@ def dospa(debug: bool) -> None:
 @click.option("--seed", type=int, help="For the learners' random starts.  [default: 0]")
 @click.option(
     "--multiclass",
-    type=click.Choice(["ovo", "ovr"]),
-    help="One-vs-one or one-vs-rest.  [default: ovo, up to 256 classes]",
+    type=click.Choice(["ovo", "ovr", "joint"]),
+    help="One-vs-one, one-vs-rest or one model.  [default: by the data]",
 )
+@click.option("--class-weight", metavar="balanced", help="Or --set class_weight.NAME=WEIGHT.")
+@click.option("--delay", metavar="N", help="For prequential, the examples before a label arrives.")
+@click.option("--window", metavar="N", help="For prequential, the sliding window's length.")
 @click.option("--pairs", metavar="PAIRS", help="For ovo, such as 4-9,3-5.  [default: all]")
 @click.option(
     "--certificates",
@@ -349,16 +359,18 @@ def regret(as_json: bool, **arguments: Any) -> None:
 @click.argument("data", metavar="FILE")
 @click.option("--learner", metavar="NAME", help="[default: the run's best]")
 @click.option("--model", metavar="NAME", help="Such as last or tail.  [default: the best]")
+@click.option("--probabilities", is_flag=True, help="Print CSV, with a column for each class.")
 @_with_layout
 @_json
 def predict(as_json: bool, **arguments: Any) -> None:
-    """Print the class of each example in a file, one a line."""
+    """Print the class or the number of each example in a file, one a line."""
 
     def notify(event: Any) -> None:  # a live display would take over standard output
         if event.is_notice:
             click.echo(event.text, err=True)
 
-    output.print_predictions(library.iter_predictions(progress=notify, **arguments), as_json)
+    show = output.print_probabilities if arguments["probabilities"] else output.print_predictions
+    show(library.iter_predictions(progress=notify, **arguments), as_json)
 
 
 @dospa.command()

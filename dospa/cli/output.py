@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from dospa.display import describe, error_table, percent, schema_lines
+from dospa.display import describe, error_format, error_table, number, online_key, percent, schema_lines
 
 
 def print_json(value: Any) -> None:
@@ -15,6 +15,10 @@ def print_json(value: Any) -> None:
 
 def _cell(value: Any, spec: str) -> str:
     return "-" if value is None else format(value, spec)
+
+
+def _four_places(value: float | None) -> str:
+    return _cell(value, ".4f")
 
 
 def aligned(lines: list[list[str]], texts: int = 1) -> list[str]:
@@ -64,22 +68,41 @@ def print_summary(summary: dict[str, Any], as_json: bool) -> None:
     learners, models = summary["learners"], table[0][2:]
     for measure, title, show in (
         ("balanced_error", "Balanced error, as the classes are uneven", percent),
-        ("auc", "Area under the ROC curve", lambda area: _cell(area, ".4f")),
+        ("log_loss", "Log loss", _four_places),
+        ("auc", "Area under the ROC curve", _four_places),
+        ("mae", "MAE", number),
+        ("r2", "R²", _four_places),
     ):
         if having := {name: facts[measure] for name, facts in learners.items() if measure in facts}:
             click.echo(f"\n{title}:\n")
             rows = [[name, *map(show, map(values.get, models))] for name, values in having.items()]
             _print_table([["learner", *models], *rows])
+    if summary["protocol"] == "prequential":
+        _print_prequential(summary)
     if best := summary["best"]:
         chosen = learners[best["learner"]]
-        by = "on validation" if "validation_error" in chosen else "by cumulative error"
+        by = "on validation" if "validation_error" in chosen else f"by {online_key(summary)} error"
         family = f", as the first of the family {best['family']}" if "family" in best else ""
         error = chosen.get("test_error", {}).get(best["model"])
-        tested = f". Its test error is {percent(error)}" * (error is not None)
+        tested = f". Its test error is {error_format(summary['task'])(error)}" * (error is not None)
         click.echo(f"\nBest {by}: {best['learner']} ({best['model']}){family}{tested}")
     if (certified := summary.get("not_linearly_separable")) is not None:
         share = f"{len(certified)} of {summary['pairs']} pairs"
         click.echo(f"\nCertified as not linearly separable: {share}")
+
+
+def _print_prequential(summary: dict[str, Any]) -> None:
+    show, learners = error_format(summary["task"]), summary["learners"]
+    titles = {"kappa": "kappa", "prequential_mae": "MAE", "prequential_r2": "R²"}
+    if keys := [key for key in titles if all(key in facts for facts in learners.values())]:
+        click.echo()
+        rows = [[name, *(number(facts[key]) for key in keys)] for name, facts in learners.items()]
+        _print_table([["learner", *map(titles.__getitem__, keys)], *rows])
+    if baselines := summary.get("baselines"):
+        listed = ", ".join(f"{name} {show(error)}" for name, error in baselines.items())
+        click.echo(f"\nBaselines: {listed}")
+    if len(learners) > 1 and summary.get("leader_error") is not None:
+        click.echo(f"Following the best learner so far: {show(summary['leader_error'])}")
 
 
 def print_runs(runs: Any, as_csv: bool, as_json: bool) -> None:
@@ -100,7 +123,7 @@ def print_runs(runs: Any, as_csv: bool, as_json: bool) -> None:
     lines = [
         [
             *("-" if row[key] is None else _fact(key, row[key])[1] for key in texts),
-            *map(percent, (row["cumulative_error"], row["error"])),
+            *map(error_format(row["task"]), (row["cumulative_error"], row["error"])),
         ]
         for row in plain.to_dict("records")
     ]
@@ -115,10 +138,14 @@ def print_scores(scores: Any, as_json: bool) -> None:
         name: {"examples": int(sizes[name]), "error": row.dropna().to_dict()}
         for name, row in errors.iterrows()
     }
+    for key in ("mae", "r2") if "mae" in scores else ():
+        for name, row in scores[key].to_pandas().iterrows():
+            learners[name][key] = row.dropna().to_dict()
     if as_json:
         return print_json(scores.attrs | {"learners": learners})
+    show = number if "mae" in scores else percent
     rows = [
-        [name, f"{learner['examples']:,}", *(percent(learner["error"].get(m)) for m in models)]
+        [name, f"{learner['examples']:,}", *(show(learner["error"].get(m)) for m in models)]
         for name, learner in learners.items()
     ]
     _print_table([["learner", "examples", *models], *rows])
@@ -151,6 +178,21 @@ def print_predictions(batches: Iterable[Any], as_json: bool) -> None:
             click.echo(lead + ", ".join(map(json.dumps, names.tolist())), nl=False)
             lead = ", "
         else:
-            click.echo("\n".join(names.tolist()))
+            click.echo("\n".join(map(str, names.tolist())))
+    if as_json:
+        click.echo("]}")
+
+
+def print_probabilities(frames: Iterable[Any], as_json: bool) -> None:
+    """As CSV with a column for each class, and a batch at a time."""
+    from dospa.report.escaping import frame_as_csv  # too slow to import for --help
+
+    for k, frame in enumerate(frames):
+        if as_json:
+            lead = ", " if k else f'{{"classes": {json.dumps(list(frame))}, "probabilities": ['
+            click.echo(lead + json.dumps(frame.to_numpy().tolist())[1:-1], nl=False)
+        else:
+            header = "" if k else frame_as_csv(frame[:0])
+            click.echo(header + frame.to_csv(header=False, index=False, lineterminator="\n"), nl=False)
     if as_json:
         click.echo("]}")

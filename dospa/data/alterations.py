@@ -17,6 +17,7 @@ from dospa.settings import Count, Seed, Settings, suggest
 
 Share = Annotated[float, Field(ge=0, le=1)]
 ClassName = Annotated[str, BeforeValidator(str)]  # TOML reads 4 as a number
+_ABOUT_CLASSES = {"class_shares", "relabel", "label_noise"}
 
 
 class Purpose(IntEnum):
@@ -60,6 +61,8 @@ class StreamOptions(Distribution):
 
     def require_classes(self, classes: tuple[str, ...]) -> None:
         for distribution in (self, self.after_change):
+            if not classes and any(distribution.model_dump(include=_ABOUT_CLASSES).values()):
+                raise DospaError("stream: noise, shares and relabelling need data with classes")
             for name in (
                 *distribution.class_shares,
                 *distribution.relabel,
@@ -100,7 +103,7 @@ class AlteredBlock:
             shift = 1 + (self._chances(Purpose.WRONG_CLASS, position) * (len(classes) - 1))
             is_wrong = self._chances(Purpose.NOISE, position) < noise
             label = (label + is_wrong * shift.astype(int)) % len(classes)
-        return label.astype(np.int16, copy=False)
+        return label.astype(self.info.label_type, copy=False)
 
     def chunk(self, chunk: Part) -> Part:
         if not self.distribution.permute_features:

@@ -66,6 +66,8 @@ def _patterns(info: DataInfo, count: int) -> _Encoding:
 
 
 def _labels(info: DataInfo, count: int) -> _Encoding:
+    if not info.classes:
+        return _Encoding(_idx_header(">f8", count), lambda _, label: label.astype(">f8").tobytes())
     _require_names(info.classes, r"-?\d{1,9}", "IDX")
     numbers = list(map(int, info.classes))
     dtype = "u1" if all(0 <= number <= 255 for number in numbers) else ">i4"
@@ -81,8 +83,9 @@ def _libsvm(info: DataInfo, count: int) -> _Encoding:
     def lines(x: Matrix, label: np.ndarray) -> bytes:
         x = csr(x)
         entries = list(map(entry, (x.indices + 1).tolist(), x.data.tolist()))
-        rows = zip(label.tolist(), pairwise(x.indptr.tolist()), strict=True)
-        texts = (f"{info.classes[k]}{''.join(entries[a:b])}\n" for k, (a, b) in rows)
+        names = np.take(info.classes, label) if info.classes else label
+        rows = zip(names.tolist(), pairwise(x.indptr.tolist()), strict=True)
+        texts = (f"{name}{''.join(entries[a:b])}\n" for name, (a, b) in rows)
         return "".join(texts).encode()
 
     return _Encoding(b"", lines)

@@ -17,6 +17,7 @@ from dospa.settings import Settings
 
 BLOCK, CHUNK = 65_536, 1024
 MAX_CLASSES, MAX_FEATURES, MAX_SPARSE_FEATURES = 10_000, 16_384, 2**26
+LARGEST_TARGET = 1e100  # sums of squares then fit a float64
 Group = Literal["train", "test"]
 GROUPS: tuple[Group, ...] = ("train", "test")
 # Given the labels and positions of a block's rows, says which rows to keep.
@@ -40,7 +41,8 @@ class DataInfo(Settings):
         identity: A text that is equal for two sources exactly when they hold the same examples.
             A run resumes only on data with the same identity.
         description: What messages and reports call the data.
-        classes: The names of the classes. A label is an index into these.
+        classes: The names of the classes. A label is an index into these. With none, the labels
+            are numbers to regress on.
         n_features: The number of values in an example.
         dtype: The type of the values, `"uint8"` or `"float32"`.
         image_shape: The height and width, if the examples are images.
@@ -49,6 +51,7 @@ class DataInfo(Settings):
         generator: The options of INFIMNIST, if that made the data.
         sparsity: The sizes of a sparse store, and None for any other data.
         input_schema: How the columns of an import became features.
+        weighted: Whether a store has a weight for each example.
     """
 
     identity: str
@@ -61,6 +64,17 @@ class DataInfo(Settings):
     generator: dict[str, Any] | None = None
     sparsity: Sparsity | None = None
     input_schema: Schema | None = None
+    weighted: bool = False
+
+    @property
+    def task(self) -> str:
+        """`"classification"` or `"regression"`."""
+        return "classification" if self.classes else "regression"
+
+    @property
+    def label_type(self) -> str:
+        """The NumPy type of the labels."""
+        return "<i2" if self.classes else "<f8"
 
     def column_difference(self, other: "DataInfo") -> str | None:
         """Say how the `other` data's features mean something else, or return None."""
@@ -81,7 +95,7 @@ class Examples:
 
     x: Matrix
     row: np.ndarray  # int64
-    label: np.ndarray  # int16
+    label: np.ndarray  # of `DataInfo.label_type`
     position: np.ndarray  # int64, rising
 
     def __len__(self) -> int:
@@ -109,9 +123,10 @@ class Part(NamedTuple):
 class Fetched(NamedTuple):
     """Some rows of a block, in any order. They have been read, but are decoded only on demand."""
 
-    label: np.ndarray  # int16
+    label: np.ndarray  # of `DataInfo.label_type`
     position: np.ndarray  # int64
     parts: Iterator[Part]  # the chunks with their values, in the same order
+    weight: np.ndarray | None = None  # float32
 
     def stream_order(self) -> np.ndarray:
         # NumPy sorts 16-bit numbers in linear time, and they hold a position within a block.
@@ -149,7 +164,7 @@ class Source(Settings):
         """Return the number of examples in a group, or None if the training examples never end.
 
         Args:
-            group: `"train"` or `"test"`. The test group must end, and must not be empty.
+            group: `"train"` or `"test"`. The test group must end, and may be empty.
         """
 
     def examples(self, group: Group, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
@@ -163,7 +178,8 @@ class Source(Settings):
             stop: The position after its last.
 
         Returns:
-            The values, of shape (example, feature), and the labels, as indices into the classes.
+            The values, of shape (example, feature), and the labels: indices into the classes, or
+            numbers if there are none.
         """
         raise DospaError(f"the source {type(self).__name__} does not define examples")
 
@@ -185,12 +201,15 @@ class Source(Settings):
         x, label = map(np.asarray, self.examples(group, block * BLOCK, int(position[-1]) + 1))
         # The kernels check no bounds.
         is_valid = x.shape == (len(position), info.n_features) and label.shape == position.shape
-        if not (is_valid and np.isin(label, range(len(info.classes))).all()):
+        count = len(info.classes)
+        fits = np.isin(label, range(count)) if count else np.abs(label) <= LARGEST_TARGET
+        if not (is_valid and fits.all()):
+            labels = f"labels from 0 to {count - 1}" if count else "finite targets"
             raise DospaError(
                 f"{group} block {block} of {info.description} must have {len(position):,} rows of"
-                f" {info.n_features:,} features, with labels from 0 to {len(info.classes) - 1}"
+                f" {info.n_features:,} features, with {labels}"
             )
-        x, label = np.ascontiguousarray(x, info.dtype), label.astype(np.int16)
+        x, label = np.ascontiguousarray(x, info.dtype), label.astype(info.label_type)
         row = np.flatnonzero(keep(label, position)) if keep else np.arange(len(x))
         chunks = (Part(lambda: x, row[k : k + CHUNK]) for k in range(0, len(row), CHUNK))
         return Fetched(label[row], position[row], chunks)

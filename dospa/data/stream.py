@@ -10,6 +10,7 @@ import numpy as np
 from dospa.data.alterations import AlteredBlock, Distribution, Purpose, StreamOptions
 from dospa.data.holdout import choose_held_out
 from dospa.data.source import BLOCK, Examples, Fetched, Source, count_blocks
+from dospa.learners.problem import of_classes
 
 _DRIFTING_WINDOW = 32
 
@@ -28,13 +29,15 @@ class Stream:
     """The first `length` positions of a source, which starts again if it ends before that.
 
     With `validation`, that many original examples are held out with all their deformations. Their
-    positions stay in the stream, empty. `options` alter only the training examples.
+    positions stay in the stream, empty. `options` alter only the training examples. A label arrives
+    `delay` positions after its example.
     """
 
     source: Source
     length: int
     validation: int = 0
     options: StreamOptions = field(default_factory=StreamOptions)
+    delay: int = 0
 
     @property
     def source_length(self) -> int:
@@ -123,12 +126,12 @@ class Stream:
         label, position = (np.append(*both) for both in zip(before[:2], after[:2], strict=True))
         # A chunk is packed whole from LZ4, so one that both sides use would overflow the block.
         chunks = (chunk._replace(lz4=None) for chunk in chain(before.parts, after.parts))
-        return Fetched(label, position, chunks)
+        weight = None if before.weight is None else np.append(before.weight, after.weight)  # type: ignore[arg-type]
+        return Fetched(label, position, chunks, weight)
 
     def _fetch(self, start: int, stop: int, classes: np.ndarray, now: Distribution) -> Fetched:
         info, (block, first, end) = self.source.info, self.block_at(start)
         altered = AlteredBlock(self.options, now, info, block)
-        is_wanted = np.bincount(classes, minlength=len(info.classes)) > 0
         shuffle = None
         if self.options.reshuffles(first // self.source_length):
             random = self.options.random(Purpose.ROW_ORDER, *divmod(first, 2**32))
@@ -138,15 +141,16 @@ class Stream:
             return position if shuffle is None else shuffle[position % BLOCK]
 
         def keep(label: np.ndarray, position: np.ndarray) -> np.ndarray:
-            kept = is_wanted.take(altered.labels(label, position))
+            kept = of_classes(altered.labels(label, position), classes)
             kept &= altered.is_kept(label, position)
             if (start, stop) != (first, end):
                 in_stream = first + moved(position) % BLOCK
                 kept &= (start <= in_stream) & (in_stream < stop)
             return kept & ~self._is_held(position) if self.validation else kept
 
-        label, position, chunks = self.source.fetch("train", block, keep)
-        return Fetched(altered.labels(label, position), moved(position), map(altered.chunk, chunks))
+        label, position, chunks, weight = self.source.fetch("train", block, keep)
+        label = altered.labels(label, position)
+        return Fetched(label, moved(position), map(altered.chunk, chunks), weight)
 
     def read(
         self, start: int, stop: int, classes: np.ndarray
@@ -195,7 +199,7 @@ class Stream:
         """The test examples of one of those blocks, or its held-out originals."""
 
         def keep(label: np.ndarray, position: np.ndarray) -> np.ndarray:
-            kept = np.isin(label, classes)
+            kept = of_classes(label, classes)
             if on_validation:
                 kept &= (position < self.period) & self._is_held(position)
             return kept

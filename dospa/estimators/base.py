@@ -202,14 +202,14 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         history, counts = self._fitted.history, np.zeros((1, len(self._problem), 3), np.int64)
         counts[0, :, SEEN], counts[0, :, MISTAKES] = self._problem.sizes(labels), mistakes
         counts += history.counts[-1] if history.position else 0
-        position, seen = history.position + len(labels), history.seen_classes.copy()
+        position, seen = history.position + len(labels), history.seen_labels.copy()
         seen[labels] = True
         point = {"count_at": np.array([position]), "counts": counts, "seen_classes": seen}
         self._update(history=replace(History.empty(0, 0, 0, 0), **point))
 
     def _warn_of_changes(self, fixed: dict[str, Any]) -> None:
         """Warn of each parameter that differs from the value that training keeps."""
-        multiclass = self._problem.multiclass if len(self.classes_) > 2 else self.multiclass
+        multiclass = self._problem.kind if len(self.classes_) > 2 else self.multiclass
         for key, value in (
             fixed | {"normalize": self._normalize, "multiclass": multiclass}
         ).items():
@@ -259,7 +259,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         """`decision_function`, for so few rows at a time that the parts' scores fit in memory."""
         check_is_fitted(self)
         X, problem = self._narrowed(self._checked(X)), self._problem
-        seen = self._fitted.history.seen_classes
+        seen = self._fitted.history.seen_labels
         for piece in self._pieces(X, len(problem)):
             with numbered(range(piece.start, piece.stop)):
                 scores = self._part_scores(X[piece])

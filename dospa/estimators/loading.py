@@ -56,7 +56,7 @@ def _from_run(fitted: FittedModel, model: str) -> Classifier:
     if estimator is None or type(fitted.features) is not Raw or "last" not in fitted.models:
         return RunClassifier._from_file(fitted, header | {"parameters": {"model": model}})
     known = {"random_state": learner.seed, "average": model}
-    known |= {"multiclass": fitted.problem.multiclass}
+    known |= {"multiclass": fitted.problem.kind}
     known |= learner.model_dump() | fitted.features.model_dump()
     parameters = {key: known[key] for key in estimator().get_params().keys() & known}
     return estimator._from_file(fitted, header | {"parameters": parameters})

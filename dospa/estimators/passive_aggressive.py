@@ -202,12 +202,12 @@ class LinearPAClassifier(_PAClassifier):
         The signs are those of scikit-learn's linear classifiers and `OneVsOneClassifier`: a
         positive score speaks for a pair's second class, or for the one class against the rest.
         """
-        return _SIGNS[self._problem.multiclass] * self.weights_[:, :-1]
+        return _SIGNS[self._problem.kind] * self.weights_[:, :-1]
 
     @property
     def intercept_(self) -> np.ndarray:
         """The constant term of each part's score, with the same sign convention as `coef_`."""
-        return _SIGNS[self._problem.multiclass] * self.weights_[:, -1] * self._setup.bias
+        return _SIGNS[self._problem.kind] * self.weights_[:, -1] * self._setup.bias
 
 
 @dataclass(eq=False, repr=False)

@@ -149,7 +149,7 @@ class KernelSVC(Classifier):
     def _machine(self, part: int, previous: Machine | None) -> Machine:
         """The parts of one-vs-rest all have one basis, which is then factored only once."""
         sigma = self.dual_coef_[part, self._in_basis[part]]
-        if previous and self._problem.multiclass == "ovr":
+        if previous and self._problem.kind == "ovr":
             return previous.sibling(sigma)
         return Machine(self._options, self.basis_[self._in_basis[part]], sigma)
 

@@ -17,6 +17,7 @@ from dospa.settings import Settings
 # Makes the rows of `x[chosen]`. Each call may overwrite the rows of the one before.
 Packer = Callable[[Matrix, np.ndarray], Rows]
 USED = "used_features"  # the key of sparse data's used features among the fitted arrays
+CLASS_WEIGHTS = "class_weights"  # and that of the classes' weights
 Bias = Annotated[float, Field(ge=0, le=1e6)]
 
 

@@ -10,14 +10,18 @@ import numpy as np
 from dospa.data.source import BLOCK, CHUNK, Fetched, Part
 from dospa.data.stream import Stream
 from dospa.features.base import Features, Packer
+from dospa.features.stages import Packers
 from dospa.kernels.rows import Rows, aligned_empty, padded
 from dospa.kernels.simd.llvm import LANES
-from dospa.learners.batch import Batch
-from dospa.learners.problem import Problem
+from dospa.learners.batch import Batch, Tested
+from dospa.learners.problem import Problem, of_classes
 from dospa.learners.rows import AT_POSITION, numbered, room_for_values, rows_at_once
 
 _PER_ROW = {"start": np.int64, "stop": np.int64, "scale": np.float32, "squared_norm": np.float32}
 _MOST_STEPS = 2**21  # in a batch, whose list of steps takes 8 bytes for each
+# A block's own examples, and then any later ones that are tested during it. Each range comes with
+# the stream position of its block.
+Ranges = list[tuple[int, Fetched]]
 
 
 def _layout(stream: Stream, features: Features) -> dict[str, tuple[Any, int]]:
@@ -27,9 +31,10 @@ def _layout(stream: Stream, features: Features) -> dict[str, tuple[Any, int]]:
     value, feature = features.row_types(info)
     if is_csr := feature is np.int32:
         values = room_for_values(features.most_entries(info, rows), rows)
-    values += LANES  # packing writes whole vectors
-    per_row = _PER_ROW | {"label": np.int16, "offset": np.uint16}
-    arrays = {name: (dtype, rows) for name, dtype in per_row.items()}
+    copies = 3 if stream.delay else 1  # the rows that are then tested lie in two more blocks
+    values = copies * values + LANES  # packing writes whole vectors
+    per_row = _PER_ROW | {"label": info.label_type, "offset": np.uint16, "weight": np.float64}
+    arrays = {name: (dtype, copies * rows) for name, dtype in per_row.items()}
     indices = values if is_csr else values // 2
     arrays |= {"value": (value, values)} | ({"feature": (feature, indices)} if feature else {})
     return arrays
@@ -42,6 +47,29 @@ def packed_bytes(stream: Stream, features: Features) -> int:
     )
 
 
+def fetch_ranges(stream: Stream, start: int, stop: int, classes: np.ndarray, is_shuffled: bool) -> Ranges:
+    """What it takes to train from `start` to `stop`, within one block."""
+    if is_shuffled:
+        _, start, end = stream.block_at(start)
+        stop = min(end, stream.length)
+    later = stream.ranges(start + stream.delay, min(stop + stream.delay, stream.length))
+    ranges = [(start, stop), *(later if stream.delay else ())]
+    return [(stream.block_at(low)[1], stream.fetch(low, high, classes)) for low, high in ranges]
+
+
+def _chunks(fetched: Fetched, first: int, packers: Packers) -> Iterator[tuple[Part, Packer]]:
+    """The chunks of the block at the position `first`, cut wherever the packer changes."""
+    starts, done = np.array(list(packers)), 0
+    for chunk in (chunk for chunk in fetched.parts if len(chunk.row)):
+        if starts[-1] <= first:
+            yield chunk, packers[starts[-1]]()
+            continue
+        position = first + fetched.position[done : (done := done + len(chunk.row))] % BLOCK
+        stage, x = starts[starts.searchsorted(position, "right") - 1], chunk.make()
+        for low, high in pairwise([0, *np.flatnonzero(np.diff(stage)) + 1, len(stage)]):
+            yield Part(lambda x=x: x, chunk.row[low:high]), packers[stage[low]]()  # type: ignore[misc]
+
+
 class PackedBlock:
     """Values are stored in the source's order, and the per-row arrays in stream order."""
 
@@ -50,7 +78,8 @@ class PackedBlock:
         self._features = features
         for name, (dtype, count) in _layout(stream, features).items():
             self._arrays[name] = aligned_empty((count,), dtype)
-        self._count, self._sorting = 0, threading.Lock()
+        self._count, self._is_weighted, self._sorting = 0, False, threading.Lock()
+        self._later = np.zeros(0, np.int64)  # the positions of the rows that follow the block's own
         self._orders: dict[tuple[int, int] | None, tuple[np.ndarray, ...]] = {}
 
     def _rows(self, per_row: dict[str, np.ndarray]) -> Rows:
@@ -67,22 +96,38 @@ class PackedBlock:
             arrays["feature"][end // each : (end + size) // each] = rows.feature[: size // each]
         return rows._replace(start=rows.start + end, stop=rows.stop + end)
 
-    def fill(self, fetched: Fetched, pack: Packer) -> None:
-        arrays, count, end = self._arrays, 0, 0
+    def fill(
+        self,
+        ranges: Ranges,
+        packers: Packers,
+        class_weights: np.ndarray | None = None,
+    ) -> None:
+        """Examples of weight 0 are left out."""
         out = self._rows({name: np.empty(CHUNK, dtype) for name, dtype in _PER_ROW.items()})
-        for make, chosen, lz4 in fetched.parts:
-            if not len(chosen):
-                continue
-            with numbered(fetched.position[count:], AT_POSITION):
-                rows = self._features.pack_in_place(pack, Part(make, chosen, lz4), out, end)
-                rows = rows or self._append(pack(make(), chosen), end)
-            for name in _PER_ROW:
-                arrays[name][count : count + len(chosen)] = getattr(rows, name)
-            count, end = count + len(chosen), int(rows.stop[-1])
-        arrays["label"][:count], arrays["offset"][:count] = fetched.label, fetched.position % BLOCK
-        self._count, self._orders, order = count, {}, fetched.stream_order()
-        for name in (*_PER_ROW, "label", "offset"):
-            arrays[name][:count] = arrays[name].take(order)
+        count, end, positions = 0, 0, []
+        self._is_weighted = class_weights is not None or ranges[0][1].weight is not None
+        for first, fetched in ranges:
+            arrays = {name: self._arrays[name][count:] for name in (*_PER_ROW, "label", "offset")}
+            done, order = 0, fetched.stream_order()
+            for chunk, pack in _chunks(fetched, first, packers):
+                with numbered(fetched.position[done:], AT_POSITION):
+                    rows = self._features.pack_in_place(pack, chunk, out, end)
+                    rows = rows or self._append(pack(chunk.make(), chunk.row), end)
+                for name in _PER_ROW:
+                    arrays[name][done : done + len(chunk.row)] = getattr(rows, name)
+                done, end = done + len(chunk.row), int(rows.stop[-1])
+            arrays["label"][:done], arrays["offset"][:done] = fetched.label, fetched.position % BLOCK
+            if self._is_weighted:
+                weight = arrays["weight"] = self._arrays["weight"][count:]
+                weight[:done] = 1 if fetched.weight is None else fetched.weight
+                weight[:done] *= 1 if class_weights is None else class_weights[fetched.label]
+                order = order[weight[order] > 0]
+            for array in arrays.values():
+                array[: len(order)] = array.take(order)
+            positions.append(first + arrays["offset"][: len(order)].astype(np.int64))
+            count += len(order)
+        self._count, self._orders = len(positions[0]), {}
+        self._later = np.concatenate([self._later[:0], *positions[1:]])
 
     def _in_order(self, start: int, shuffle: tuple[int, int] | None) -> tuple[np.ndarray, ...]:
         """The rows, their labels and their offsets in the block, once for all threads."""
@@ -96,20 +141,36 @@ class PackedBlock:
         return self._orders[shuffle]
 
     def batches(
-        self, start: int, stop: int, parts: Problem, shuffle: tuple[int, int] | None
+        self,
+        start: int,
+        stop: int,
+        parts: Problem,
+        shuffle: tuple[int, int] | None,
+        tests: bool = False,
     ) -> Iterator[Batch]:
-        """Batches that cover these positions without a gap, in the order of an `Entry.shuffle`."""
-        is_wanted = np.bincount(parts.classes, minlength=self._setup.n_classes) > 0
+        """Batches that cover these positions without a gap, in the order of an `Entry.shuffle`.
+
+        With `tests`, they hold the examples of every class, and say which are to be scored.
+        """
         ordered = self._in_order(start, shuffle)
-        chosen = np.flatnonzero(is_wanted.take(ordered[1]))
+        chosen = np.flatnonzero(of_classes(ordered[1], parts.classes) | tests)
         position = ordered[2].take(chosen).astype(np.int64) + self._stream.block_at(start)[1]
         low, high = position.searchsorted((start, stop))
         row, label = (array.take(chosen[low:high]) for array in ordered[:2])
         position, row = position[low:high], row.astype(np.intp)
 
-        rows = self._rows(self._arrays)
+        rows, due = self._rows(self._arrays), self._later - self._stream.delay
         size = rows_at_once(self._setup.width, self._setup.sparse)
-        size = min(size, max(1, _MOST_STEPS // parts.steps_per_row))
+        size = min(size, max(1, _MOST_STEPS // (parts.n_scores if tests else parts.steps_per_row)))
         for k, bounds in enumerate(pairwise([start, *position[size::size].tolist(), stop])):
-            span = slice(k * size, (k + 1) * size)
-            yield Batch(rows.take(row[span]), label[span], position[span], parts, *bounds)
+            span, tested = slice(k * size, (k + 1) * size), None
+            needed, own = row[span], (label[span], position[span])
+            if tests and self._stream.delay:
+                later = np.arange(*due.searchsorted(bounds))
+                needed, numbers = np.append(needed, self._count + later), len(needed) + np.arange(len(later))
+                tested = numbers, self._arrays["label"][self._count + later], due[later]
+            elif tests:
+                tested = np.arange(len(needed)), *own
+            weights = self._arrays["weight"][needed] if self._is_weighted else None
+            tested = tested and Tested(*tested, np.empty((len(tested[0]), parts.n_scores), "f4"))
+            yield Batch(rows.take(needed), *own, parts, *bounds, 0, weights, tested)

@@ -2,6 +2,7 @@
 
 The weights hold Uᵀ in their even columns and Vᵀ in their odd ones, so one pass over a row gives
 both Uz and Vz. Below, `a` is the energy of the label's side (‖Uz‖² if y = +1) and `b` the other's.
+The margin `a − b` has a `goal`, which is 1 in classification.
 """
 
 from typing import Any, NamedTuple
@@ -14,23 +15,24 @@ from dospa.kernels.rows import Rows, project
 from dospa.kernels.simd.llvm import HALF, LANES
 from dospa.kernels.simd.vectors import even_and_odd_sums, item, load, multiply_add, splat
 from dospa.kernels.steps import (
-    Importance,
     KernelState,
     Steps,
+    aim,
+    begin_step,
     note_loss,
     note_update,
+    only_scores,
     share_of_step,
     step_at,
-    weigh_row,
 )
 
 _ALTERNATE = (1 - np.arange(LANES + 1) % 2).astype(np.float32)
-_NO_ENERGY = 1e-30  # below this, squares of float32 lose their digits
-PA, SGD, POLYAK, FLOW = range(4)
+NO_ENERGY = 1e-30  # below this, squares of float32 lose their digits
+PA, SGD, POLYAK, FLOW, SOFTMAX = range(5)
 
 
 class Rule(NamedTuple):
-    """How to update when the margin is below 1. A `c` that is not in use is infinite."""
+    """How to update when the margin is below its goal. A `c` that is not in use is infinite."""
 
     kind: int
     pa1_c: float
@@ -39,20 +41,20 @@ class Rule(NamedTuple):
 
 
 @inline
-def _target_energy(alpha: float, b: float, kappa: float) -> float:
+def _target_energy(alpha: float, b: float, goal: float, kappa: float) -> float:
     """The energy that the label's side needs once the other side has shrunk by 1 + α."""
-    return max(0.0, 1 - kappa * alpha + b / (1 + alpha) ** 2)
+    return max(0.0, goal - kappa * alpha + b / (1 + alpha) ** 2)
 
 
 @inline
-def _solve_alpha(a: float, b: float, kappa: float) -> float:
+def _solve_alpha(a: float, b: float, goal: float, kappa: float) -> float:
     """The root in (0, 1] of (1 − α)·√target(α) − √a, which falls as α grows.
 
     Newton's method, which bisects instead when PA-II's κ sends it out of the bracket.
     """
     low, high, alpha = 0.0, 1.0, 0.0
     for _ in range(100):
-        target = _target_energy(alpha, b, kappa)
+        target = _target_energy(alpha, b, goal, kappa)
         norm = np.sqrt(target)
         excess = (1 - alpha) * norm - np.sqrt(a)
         if excess > 0:
@@ -71,67 +73,69 @@ def _solve_alpha(a: float, b: float, kappa: float) -> float:
 
 @inline
 def step_size(
-    a: float, b: float, squared_norm: float, pa1_c: float, pa2_c: float
+    a: float, b: float, goal: float, squared_norm: float, pa1_c: float, pa2_c: float
 ) -> tuple[float, float]:
     """α, and the norm that the label's side takes. A `c` that is not in use is infinite."""
     kappa = 1 / (4 * pa2_c * squared_norm)
-    alpha = _solve_alpha(a, b, kappa)
+    alpha = _solve_alpha(a, b, goal, kappa)
     cap = 2 * pa1_c * squared_norm
     if cap < alpha:
         return cap, np.sqrt(a) / (1 - cap)
     if alpha < 0.5:  # this form is just as exact here, and keeps a zero side at zero
         return alpha, np.sqrt(a) / (1 - alpha)
-    return alpha, np.sqrt(_target_energy(alpha, b, kappa))
+    return alpha, np.sqrt(_target_energy(alpha, b, goal, kappa))
 
 
 @inline
-def _energies(projection: np.ndarray, y: float) -> tuple[float, float]:
-    """`a` and `b`: ‖Uz‖² and ‖Vz‖², with the label's side first."""
+def energies(projection: np.ndarray) -> tuple[float, float]:
+    """‖Uz‖² and ‖Vz‖²."""
     energy = splat(0)
     for column in range(0, len(projection), LANES):
         lanes = load(projection, column)
         energy = multiply_add(lanes, lanes, energy)
     u_energy, v_energy = even_and_odd_sums(energy)
-    a, b = (u_energy, v_energy) if y > 0 else (v_energy, u_energy)
-    return a / np.float32(2), b / np.float32(2)  # both halves held every column
+    return u_energy / np.float32(2), v_energy / np.float32(2)  # both halves held every column
 
 
 @inline
-def _update_rule(rule: Rule, a: float, b: float, squared_norm: float) -> tuple[float, float, float]:
+def _update_rule(
+    rule: Rule, a: float, b: float, goal: float, squared_norm: float
+) -> tuple[float, float, float]:
     """The step size, and the `g` in `W += g·(Wz)zᵀ/‖z‖²` for the label's side and for the other.
 
     So each side's projection is multiplied by 1 + g. Only PA is published; the rest are dospa's.
     """
     if rule.kind == SGD:
         return rule.rate, rule.rate, -rule.rate
-    if rule.kind == POLYAK:  # the gradient step that makes the margin 1 to first order
-        rate = min(1.0, (1 - a + b) / (2 * (a + b)))
+    if rule.kind == POLYAK:  # at the rate 1, the gradient step that reaches the goal to first order
+        rate = rule.rate * min(1.0, (goal - a + b) / (2 * (a + b)))
         return rate, rate, -rate
-    if rule.kind == FLOW and a >= _NO_ENERGY:  # follows the gradient until the margin is 1
-        factor = np.sqrt((1 + np.sqrt(1 + 4 * a * b)) / (2 * a))
+    if rule.kind == FLOW and a >= NO_ENERGY:  # follows the gradient until it reaches the goal
+        root = np.sqrt(goal * goal + 4 * a * b)  # of the two forms below, one would cancel
+        factor = np.sqrt((goal + root) / (2 * a) if goal > 0 else 2 * b / (root - goal))
         return np.log(factor), factor - 1, 1 / factor - 1
-    alpha, norm = step_size(a, b, squared_norm, rule.pa1_c, rule.pa2_c)
-    return alpha, norm if a < _NO_ENERGY else norm / np.sqrt(a) - 1, -alpha / (1 + alpha)
+    alpha, norm = step_size(a, b, goal, squared_norm, rule.pa1_c, rule.pa2_c)
+    return alpha, norm if a < NO_ENERGY else norm / np.sqrt(a) - 1, -alpha / (1 + alpha)
 
 
 @inline
-def _weighted_rule(
-    rule: Rule, weight: float, share: float, a: float, b: float, squared_norm: float
+def weighted_rule(
+    rule: Rule, weight: float, share: float, a: float, b: float, goal: float, squared_norm: float
 ) -> tuple[float, float, float]:
     costs = Rule(rule.kind, weight * rule.pa1_c, weight * rule.pa2_c, rule.rate)
-    alpha, grow, shrink = _update_rule(costs, a, b, squared_norm)
+    alpha, grow, shrink = _update_rule(costs, np.float64(a), np.float64(b), goal, squared_norm)
     share = share_of_step(share, rule.pa1_c, rule.pa2_c)
-    return share * alpha, share * grow, share * shrink
+    return share * alpha, share * grow / squared_norm, share * shrink / squared_norm
 
 
 @inline
-def _take_first_axis(projection: np.ndarray, y: float) -> None:
+def take_first_axis(projection: np.ndarray, y: float) -> None:
     """If the label's side projects to zero, let it grow along its first axis: any would do."""
     projection[int(y < 0)] = projection[HALF + int(y < 0)] = 1
 
 
 @inline
-def _by_side(y: float, for_label: float, for_other: float) -> Any:
+def by_side(y: float, for_label: float, for_other: float) -> Any:
     """A vector with `for_label` in the lanes of the label's side, and `for_other` in the rest."""
     is_label = load(_ALTERNATE, int(y < 0))
     return is_label * splat(for_label) + (splat(1) - is_label) * splat(for_other)
@@ -143,44 +147,44 @@ def train_dos(
     rows: Rows,
     steps: Steps,
     rule: Rule,
+    epsilon: float | None,
     projection: np.ndarray,
     quantized: Quantized | None,
-    importance: Importance | None,
 ) -> None:
     """As `train_linear`, for weights of shape (part, tile, padded width, 8).
 
-    `projection` is scratch space for one vector a tile. `quantized` only saves time.
+    `projection` is scratch space for one vector a tile. `quantized` only saves time, and needs
+    steps that have signs and no use for scores.
     """
-    weights, lag, age, totals, counts = arrays
-    for part in range(len(weights)):
-        tiles, first, stop = weights[part], steps.offsets[part], steps.offsets[part + 1]
+    for part in range(len(arrays.weights)):
+        tiles, first, stop = arrays.weights[part], steps.offsets[part], steps.offsets[part + 1]
         for step in range(first, stop):
-            row, y, upcoming = step_at(steps, step, stop)
-            weight, share = weigh_row(importance, part, row)
+            row, target, upcoming = step_at(steps, step, stop)
             requantize(quantized, tiles, rows, step - first, stop - step)
-            if proves_passive(quantized, rows, row, y, upcoming):
+            if proves_passive(quantized, rows, row, target, upcoming):
+                begin_step(arrays, part, row)
                 continue
             project(tiles, rows, row, upcoming, projection)  # Uz and Vz
-            a, b = _energies(projection, y)
-            margin = a - b
-            if margin >= 1:
+            u_energy, v_energy = energies(projection)
+            if only_scores(arrays.scores, step, u_energy - v_energy, target):
                 continue
-            note_loss(counts, totals, part, margin)
+            age, weight, share = begin_step(arrays, part, row)
+            y, goal, least = aim(epsilon, target, u_energy - v_energy)
+            a, b = (u_energy, v_energy) if y > 0 else (v_energy, u_energy)
+            if (margin := a - b) >= goal:
+                continue
+            note_loss(arrays, part, goal - margin, margin <= least)
             squared_norm = np.float64(item(rows.squared_norm, row))
             if squared_norm == 0:
                 continue
-            alpha, grow, shrink = _weighted_rule(
-                rule, weight, share, np.float64(a), np.float64(b), squared_norm
-            )
-            note_update(counts, totals, part, alpha)
-            if a < _NO_ENERGY:
-                _take_first_axis(projection, y)
-            gains = _by_side(y, grow / squared_norm, shrink / squared_norm)
-            now = age[part] + step - first
+            alpha, grow, shrink = weighted_rule(rule, weight, share, a, b, goal, squared_norm)
+            note_update(arrays, part, alpha)
+            if a < NO_ENERGY:
+                take_first_axis(projection, y)
+            gains = by_side(y, grow, shrink)
             for tile in range(len(tiles)):  # W += g·(Wz)zᵀ/‖z‖²
                 change = load(projection, tile * LANES) * gains
-                update_tile(quantized, tiles, lag[part], tile, now, change, rows, row)
-        age[part] += stop - first
+                update_tile(quantized, tiles, arrays.lag[part], tile, age, change, rows, row)
 
 
 @kernel

@@ -3,48 +3,44 @@
 from dospa.kernels.jit import inline, kernel
 from dospa.kernels.rows import Rows, add_row, dot
 from dospa.kernels.steps import (
-    Importance,
     KernelState,
     Steps,
+    aim,
+    begin_step,
     note_loss,
     note_update,
+    only_scores,
     share_of_step,
     step_at,
-    weigh_row,
 )
+
+Costs = tuple[float, float]  # the `c` of PA-I and of PA-II; one that is not in use is infinite
 
 
 @inline
-def step_size(loss: float, squared_norm: float, pa1_c: float, pa2_c: float) -> float:
-    """α. The `c` of a variant that is not in use is infinite."""
-    return min(pa1_c, loss / (squared_norm + 1 / (2 * pa2_c)))
+def step_size(loss: float, squared_norm: float, costs: Costs, weight: float, share: float) -> float:
+    pa1_c, pa2_c = weight * costs[0], weight * costs[1]
+    return min(pa1_c, loss / (squared_norm + 1 / (2 * pa2_c))) * share_of_step(share, *costs)
 
 
 @kernel
 def train_linear(
-    arrays: KernelState,
-    rows: Rows,
-    steps: Steps,
-    pa1_c: float,
-    pa2_c: float,
-    importance: Importance | None,
+    arrays: KernelState, rows: Rows, steps: Steps, costs: Costs, epsilon: float | None
 ) -> None:
     """Take each part's steps. `weights` and `lag` have the shape (part, padded width)."""
-    weights, lag, age, totals, counts = arrays
-    for part in range(len(weights)):
-        w = weights[part]
-        first, stop = steps.offsets[part], steps.offsets[part + 1]
+    for part in range(len(arrays.weights)):
+        w, first, stop = arrays.weights[part], steps.offsets[part], steps.offsets[part + 1]
         for step in range(first, stop):
-            row, y, upcoming = step_at(steps, step, stop)
-            weight, share = weigh_row(importance, part, row)
-            margin = y * dot(w, rows, row, upcoming)
-            if margin >= 1:
+            row, target, upcoming = step_at(steps, step, stop)
+            score = dot(w, rows, row, upcoming)
+            if only_scores(arrays.scores, step, score, target):
                 continue
-            note_loss(counts, totals, part, margin)
+            age, weight, share = begin_step(arrays, part, row)
+            y, goal, least = aim(epsilon, target, score)
+            if (margin := y * score) >= goal:
+                continue
+            note_loss(arrays, part, goal - margin, margin <= least)
             if rows.squared_norm[row] > 0:
-                costs = weight * pa1_c, weight * pa2_c
-                alpha = step_size(1.0 - margin, rows.squared_norm[row], *costs)
-                alpha *= share_of_step(share, pa1_c, pa2_c)
-                note_update(counts, totals, part, alpha)
-                add_row(w, lag[part], age[part] + step - first, alpha * y, rows, row)
-        age[part] += stop - first
+                alpha = step_size(goal - margin, rows.squared_norm[row], costs, weight, share)
+                note_update(arrays, part, alpha)
+                add_row(w, arrays.lag[part], age, alpha * y, rows, row)

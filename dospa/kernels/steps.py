@@ -11,10 +11,6 @@ from dospa.kernels.simd.vectors import item
 MISTAKE, UPDATE = range(2)
 # The columns of a learner's running totals: its hinge loss, its step sizes, and how many those are.
 LOSS, STEP_SIZE, STEP_COUNT = range(3)
-# What every training kernel updates, each with a first axis over parts: the weights, their lag and
-# its age, the totals and the counts. `age` counts the steps of the current averaging window, whose
-# mean iterate is `weights - lag / age`.
-KernelState = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 class Steps(NamedTuple):
@@ -22,27 +18,12 @@ class Steps(NamedTuple):
 
     offsets: np.ndarray  # int64
     row: np.ndarray  # int32, the row of each step
-    y: np.ndarray  # float32, +1 for the part's first side and -1 for its second
+    y: np.ndarray  # float32, see `Problem.targets`. A step with NaN only scores its row.
 
-
-@inline
-def step_at(steps: Steps, step: int, stop: int) -> tuple[int, float, int]:
-    """A step's row and sign, and a later row that is worth fetching into the cache now."""
-    return item(steps.row, step), item(steps.y, step), item(steps.row, min(step + 2, stop - 1))
-
-
-@inline
-def note_loss(counts: np.ndarray, totals: np.ndarray, part: int, margin: float) -> None:
-    """Count a step whose margin is below 1."""
-    counts[part, MISTAKE] += margin <= 0
-    totals[part, LOSS] += 1.0 - margin
-
-
-@inline
-def note_update(counts: np.ndarray, totals: np.ndarray, part: int, step_size: float) -> None:
-    counts[part, UPDATE] += 1
-    totals[part, STEP_SIZE] += step_size
-    totals[part, STEP_COUNT] += 1
+    @classmethod
+    def of_all(cls, row: np.ndarray, y: np.ndarray) -> "Steps":
+        """Every part takes the same rows, with the targets `y` (part, step)."""
+        return cls(np.arange(len(y) + 1) * len(row), np.tile(row, len(y)), y.ravel())
 
 
 class Importance(NamedTuple):
@@ -52,17 +33,77 @@ class Importance(NamedTuple):
     largest: np.ndarray  # among each part's rows so far
 
 
-@inline
-def weigh_row(importance: Importance | None, part: int, row: int) -> tuple[float, float]:
-    """The row's weight, and its ratio to the part's largest so far, this one included.
+class KernelState(NamedTuple):
+    """What every training kernel updates. Numba compiles the cases with None separately.
 
-    Numba compiles the case without weights separately, and then drops the factors of 1.
+    `age` counts the steps of the current averaging window, whose mean is `weights - lag / age`.
     """
+
+    weights: np.ndarray
+    lag: np.ndarray
+    age: np.ndarray
+    totals: np.ndarray
+    counts: np.ndarray
+    importance: Importance | None
+    scores: np.ndarray | None  # of each step, before its update
+
+
+@inline
+def step_at(steps: Steps, step: int, stop: int) -> tuple[int, float, int]:
+    """A step's row and target, and a later row that is worth fetching into the cache now."""
+    return item(steps.row, step), item(steps.y, step), item(steps.row, min(step + 2, stop - 1))
+
+
+@inline
+def only_scores(scores: np.ndarray | None, index: int, score: float, target: float) -> bool:
+    """Record the score, if scores are wanted, and say whether that is all that the step does."""
+    if scores is None:
+        return False
+    scores[index] = score
+    return np.isnan(target)
+
+
+@inline
+def aim(epsilon: float | None, target: float, score: float) -> tuple[float, float, float]:
+    """The sign `y`, the goal of the margin `y·score`, and the margin up to which it is a mistake.
+
+    In regression the goal is the nearer edge of the band `target ± ε`, so the same rules apply.
+    """
+    if epsilon is None:
+        return target, 1.0, 0.0
+    y = np.float32(1 if target >= score else -1)
+    goal = y * target - epsilon
+    return y, goal, goal
+
+
+@inline
+def note_loss(arrays: KernelState, part: int, loss: float, is_mistake: bool) -> None:
+    arrays.counts[part, MISTAKE] += is_mistake
+    arrays.totals[part, LOSS] += loss
+
+
+@inline
+def note_update(arrays: KernelState, part: int, step_size: float) -> None:
+    arrays.counts[part, UPDATE] += 1
+    arrays.totals[part, STEP_SIZE] += step_size
+    arrays.totals[part, STEP_COUNT] += 1
+
+
+@inline
+def _weigh_row(importance: Importance | None, part: int, row: int) -> tuple[float, float]:
     if importance is None:
         return 1.0, 1.0
     weight = item(importance.of_row, row)
     importance.largest[part] = max(importance.largest[part], weight)
     return weight, weight / importance.largest[part]
+
+
+@inline
+def begin_step(arrays: KernelState, part: int, row: int) -> tuple[int, float, float]:
+    """The window's age before the step, the row's weight, and its share of the largest so far."""
+    arrays.age[part] += 1
+    weight, share = _weigh_row(arrays.importance, part, row)
+    return arrays.age[part] - 1, weight, share
 
 
 @inline

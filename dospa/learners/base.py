@@ -22,11 +22,12 @@ class Setup:
     Attributes:
         width: The length of a row `z`, which is its features and then the bias.
         bias: The constant that is the last item of every row.
-        n_classes: The number of classes in the data.
+        n_classes: The number of classes in the data, which is 0 in regression.
         centred: Whether the features have mean zero.
         prepared: The arrays that `Learner.prepare` returned.
         sparse: Whether the data is sparse. `width` then counts only the features that training
             uses.
+        class_weights: The weight of each class, or None.
         cache: A dict for whatever a learner derives from `prepared`. It is never saved or sent to
             another process, so the learner must be able to fill it again.
     """
@@ -37,6 +38,7 @@ class Setup:
     centred: bool = False
     prepared: Arrays = field(default_factory=dict)
     sparse: bool = False
+    class_weights: np.ndarray | None = None
     cache: dict[Any, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -55,7 +57,7 @@ class NotFiniteError(DospaError):
 
 
 class Learner(Settings):
-    """The base class of learners, which train one binary classifier for each part of a problem.
+    """The base class of learners, which train one model for each part of a problem.
 
     A subclass must define `start`, `train`, `snapshot` and `score`. Its pydantic fields are its
     options. Of the attributes below, `seed` and `time_averages` are options, and the rest are class
@@ -64,12 +66,14 @@ class Learner(Settings):
     The *state* is a dict of arrays whose first axis runs over parts, so that dospa can regroup and
     save it. A part's state must depend on that part's examples alone, not on how they are batched.
     Wherever a method takes them, `setup` is the `Setup` of the data, and `parts` is the `Problem`
-    that the first axis runs over: `Pairs` of classes, or each class against the rest.
+    that the first axis runs over. A joint model and a regression have one part.
 
     Attributes:
         seed: The seed of anything random. Combine it with the part.
         time_averages: Whether to add the models `naive`, `average` and `tail`, which are means of
             the first model over time.
+        problems: What a part may be: `"binary"`, `"joint"` or `"regression"`.
+        takes_weights: Whether `train` follows `batch.weights`.
         models: The names of the models that `snapshot` returns.
         default_model: The model that reports and predictions use. None means `average`, if there
             is one.
@@ -83,6 +87,8 @@ class Learner(Settings):
             work as threads of one process, which share the rows that they read.
     """
 
+    problems: ClassVar[tuple[str, ...]] = ("binary",)
+    takes_weights: ClassVar[bool] = False
     models: ClassVar[tuple[str, ...]] = ("last",)
     default_model: ClassVar[str | None] = None
     measures: ClassVar[tuple[str, ...]] = ()
@@ -138,6 +144,7 @@ class Learner(Settings):
 
         Returns:
             The scores (row, part). A score of 0 or more speaks for the part's first side.
+            A joint model gives (row, class), and a regression its standardised predictions.
         """
 
     def prepare(self, setup: Setup, sample: Batch) -> Arrays:
@@ -198,6 +205,10 @@ class Learner(Settings):
     def default_options(self, setup: Setup) -> dict[str, Any]:
         """Return values, by name, for the options that were left as None. Saved files keep them."""
         return {}
+
+    def can_learn(self, problem: Problem) -> bool:
+        """Return whether `problems` has the kind of this problem's parts."""
+        return problem.part_kind in self.problems
 
     def resolved(self, setup: Setup) -> Self:
         """Return a copy in which `default_options` fill in the options that are None."""

@@ -4,13 +4,27 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from dospa.grid import Grid
 from dospa.kernels.rows import Rows
-from dospa.kernels.steps import Importance, Steps
+from dospa.kernels.steps import Steps
 from dospa.learners.problem import Problem
+
+
+class Tested(NamedTuple):
+    """The examples that a model scores while it trains on a batch, each before it has the label."""
+
+    row: np.ndarray  # among the batch's rows
+    labels: np.ndarray
+    due: np.ndarray  # each is scored when training stands at this stream position
+    scores: np.ndarray  # (example, score), which training fills in
+
+    def between(self, start: int, stop: int) -> "Tested":
+        span = slice(*self.due.searchsorted((start, stop)))
+        return Tested(*(array[span] for array in self))
 
 
 @dataclass(frozen=True)
@@ -19,13 +33,14 @@ class Batch:
 
     Attributes:
         rows: The packed rows, valid only during the call. Example `k` is row `first_row + k`.
-        labels: The class number of each example, as int16.
+        labels: The class number of each example as int16, or its standardised target.
         positions: The stream position of each example, in rising order.
         pairs: The parts that are being trained, each a pair of sides.
         start: The first stream position of the stretch.
         stop: The position after its last.
         first_row: The row of the first example.
-        importance: The weights of the rows, or None. Only the estimators give weights.
+        weights: The weight of each row, above 0, or None if all are 1.
+        tested: What the built-in learners score as they train. It is None for any other.
     """
 
     rows: Rows
@@ -35,12 +50,42 @@ class Batch:
     start: int
     stop: int
     first_row: int = 0
-    importance: Importance | None = None
+    weights: np.ndarray | None = None  # float64
+    tested: Tested | None = None
+
+    @property
+    def _own_rows(self) -> np.ndarray:
+        return np.arange(self.first_row, self.first_row + len(self.labels), dtype=np.int32)
+
+    @cached_property
+    def _delayed(self) -> np.ndarray | None:
+        """Before which example each tested row is scored, or None if they are the examples."""
+        if not self.tested or np.array_equal(self.tested.row, self._own_rows):
+            return None
+        return self.positions.searchsorted(self.tested.due)
 
     @cached_property
     def steps(self) -> Steps:
-        """The rows and signs of all parts, in the form that compiled kernels take."""
-        return self.pairs.steps(self.labels, self.first_row)
+        """The rows and targets of all parts, in the form that compiled kernels take."""
+        if not self.tested:
+            return self.pairs.steps(self.labels, self.first_row)
+        row, y = self._own_rows, self.pairs.targets(self.labels)
+        if (at := self._delayed) is not None:
+            row, y = np.insert(row, at, self.tested.row), np.insert(y, at, np.nan, axis=1)
+        return Steps.of_all(row, y)
+
+    def room_for_scores(self) -> np.ndarray | None:
+        """Where a kernel writes the scores of its `steps`, if any are `tested`."""
+        size = self.tested and len(self.steps.row) * self.pairs.n_scores // len(self.pairs)
+        return None if size is None else np.empty(size, np.float32)
+
+    def take_scores(self, scores: np.ndarray | None) -> None:
+        """Pass on those that a kernel wrote."""
+        if self.tested and scores is not None and len(scores):
+            by_step = scores.reshape(len(self.pairs), self.steps.offsets[1], -1)
+            if (at := self._delayed) is not None:
+                by_step = by_step[:, at + np.arange(len(at))]
+            self.tested.scores[:] = by_step.swapaxes(0, 1).reshape(self.tested.scores.shape)
 
     @cached_property
     def seen(self) -> np.ndarray:
@@ -50,6 +95,10 @@ class Batch:
     def split(self, grid: Grid) -> Iterator["Batch"]:
         """Cut the batch into consecutive batches at the stream positions of a `grid`."""
         return self.cut([self.start, *grid.between(self.start, self.stop), self.stop])
+
+    def in_pieces(self, size: int) -> Iterator["Batch"]:
+        """Cut the batch into consecutive batches of at most `size` examples."""
+        return self.cut([self.start, *self.positions[size::size].tolist(), self.stop])
 
     def between(self, start: int, stop: int) -> "Batch":
         """Return the batch from the stream position `start` up to `stop`."""
@@ -62,8 +111,19 @@ class Batch:
             return
         rows = pairwise(self.positions.searchsorted(cuts).tolist())
         for (start, stop), (low, high) in zip(pairwise(cuts), rows, strict=True):
-            examples = self.rows, self.labels[low:high], self.positions[low:high]
-            yield Batch(*examples, self.pairs, start, stop, self.first_row + low, self.importance)
+            examples = self.rows, self.labels[low:high], self.positions[low:high], self.pairs
+            tested = self.tested and self.tested.between(start, stop)
+            yield Batch(*examples, start, stop, self.first_row + low, self.weights, tested)
+
+    def compact(self, chosen: np.ndarray | slice = slice(None)) -> "Batch":
+        """Return the batch of the `chosen` examples, with no rows but those that it needs."""
+        row, tested = self._own_rows[chosen], self.tested
+        if tested:
+            row, numbers = np.unique(np.append(row, tested.row), return_inverse=True)
+            tested = tested._replace(row=numbers[len(numbers) - len(tested.row) :])
+        weights = None if self.weights is None else self.weights[row]
+        examples = self.rows.take(row), self.labels[chosen], self.positions[chosen], self.pairs
+        return Batch(*examples, self.start, self.stop, 0, weights, tested)
 
     def of_pair(self, pair: int) -> tuple[np.ndarray, np.ndarray]:
         """Give one part's examples, in stream order.
@@ -72,7 +132,8 @@ class Batch:
             pair: The part's index in `pairs`.
 
         Returns:
-            The examples' numbers in `rows`, and their signs `y`, which are +1 for the first side.
+            The examples' numbers in `rows`, and their targets `y`. In a binary part, these are +1
+            for the first side and -1 for the second.
         """
         own = slice(*self.steps.offsets[pair : pair + 2])
         return self.steps.row[own], self.steps.y[own]

@@ -13,19 +13,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dospa.errors import DospaError
+from dospa.kernels.labels import COUNT
 from dospa.kernels.steps import Steps
 from dospa.kernels.votes import VOTE, cast_votes, count_errors, list_steps
-from dospa.learners.problem import Problem
+from dospa.learners.classification import LOWEST, Classification
 
 
-class Pairs(Problem):
+class Pairs(Classification):
     """The `Problem` of one-vs-one, whose parts are pairs `(i, j)` of class numbers with `i < j`.
 
     Args:
         pairs: The pairs, as tuples or as an array of shape (pair, 2).
     """
 
-    multiclass, noun = "ovo", "pair"
+    kind, noun = "ovo", "pair"
 
     def __init__(self, pairs: ArrayLike) -> None:
         super().__init__(pairs)
@@ -68,9 +69,13 @@ class Pairs(Problem):
         pairs[label, column], signs[label, column] = order // 2, 1 - 2 * (order % 2)
         return pairs, signs
 
-    def parts_of(self, label: int) -> tuple[np.ndarray, np.ndarray]:
-        pairs, side = np.nonzero(self.array == label)
-        return pairs, 1 - 2 * side
+    def parts_of(self, label: int) -> np.ndarray:
+        return np.nonzero(self.array == label)[0]
+
+    def targets(self, labels: np.ndarray) -> np.ndarray:
+        first, second = self.array.T.astype(np.int16)[..., None]
+        if_not_first = np.where(second == labels, np.float32(-1), np.float32(np.nan))
+        return np.where(first == labels, np.float32(1), if_not_first)
 
     def steps(self, labels: np.ndarray, first_row: int) -> Steps:
         offsets = np.zeros(len(self) + 1, np.int64)
@@ -79,8 +84,15 @@ class Pairs(Problem):
         list_steps(labels, first_row, *self._by_class, offsets[:-1].copy(), steps)
         return steps
 
-    def sizes_from(self, class_sizes: np.ndarray) -> np.ndarray:
-        return class_sizes[..., self.array].sum(axis=-1)
+    def sizes(self, labels: np.ndarray) -> np.ndarray:
+        return np.add(*np.bincount(labels, minlength=self.classes[-1] + 1).take(self.array.T))
+
+    @property
+    def steps_per_row(self) -> int:
+        return 2 * len(self) // len(self.classes)
+
+    def largest_weights(self, class_weights: np.ndarray | None) -> np.ndarray:
+        return np.zeros(len(self)) if class_weights is None else class_weights[self.array].max(1)
 
     def cut(self, sizes: Sequence[int]) -> list[np.ndarray]:
         """Tile the (i, j) triangle, so that each group needs few classes."""
@@ -93,8 +105,8 @@ class Pairs(Problem):
         count_errors(scores, np.ascontiguousarray(labels, np.int16), *self._by_class, errors)
         return errors
 
-    def tally(self, scores: np.ndarray, seen_classes: np.ndarray) -> np.ndarray:
-        has_first, has_second = seen_classes[self.array.T]
+    def tally(self, scores: np.ndarray, seen: np.ndarray) -> np.ndarray:
+        has_first, has_second = seen[COUNT, self.array.T] > 0
         if not (has_first & has_second).all():
             scores = np.where(has_first & has_second, scores, np.where(has_second, -1, 1))
         tally = np.zeros((len(scores), len(self.classes)), np.int64)
@@ -110,15 +122,25 @@ class Pairs(Problem):
             total[..., target, :] += tally[..., source, :]
 
     def predict(self, tally: np.ndarray) -> np.ndarray:
-        return self.classes[tally.argmax(axis=-2)]
+        return self.classes.astype(np.int16)[tally.argmax(axis=-2)]
 
-    def class_scores(self, scores: np.ndarray, seen_classes: np.ndarray) -> np.ndarray:
+    def class_scores(self, scores: np.ndarray, seen: np.ndarray) -> np.ndarray:
         """Each class's votes, plus a fraction that breaks ties."""
-        return self.tally(scores, seen_classes).T / VOTE
+        return self.tally(scores, seen).T / VOTE
+
+    def logits(self, scores: np.ndarray, seen: np.ndarray) -> np.ndarray:
+        """Half of each class's worst margin against another. Only a clear winner's is above 0."""
+        is_seen, logits = seen[COUNT] > 0, np.empty((len(scores), len(self.classes)), np.float32)
+        for k, label in enumerate(self.classes):
+            pairs, side = np.nonzero((self.array == label) & is_seen[self.array[:, ::-1]])
+            margins = scores[:, pairs] * (0.5 - side).astype(np.float32)
+            logits[:, k] = margins.min(axis=1, initial=1e30) if is_seen[label] else LOWEST
+        # Where the pairs' votes go in a circle, the class that is predicted takes the top place.
+        row, top = np.arange(len(logits)), logits.argmax(axis=1)
+        winner = self.tally(scores, seen).argmax(axis=0)
+        logits[row, top], logits[row, winner] = logits[row, winner], logits[row, top]
+        return logits
 
     @property
     def can_predict(self) -> bool:
         return len(self) == comb(len(self.classes), 2)
-
-
-ONE_PAIR = Pairs(((0, 1),))  # to try a learner on

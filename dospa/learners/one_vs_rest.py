@@ -9,16 +9,16 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dospa.kernels.steps import Steps
-from dospa.learners.problem import Problem
+from dospa.kernels.labels import COUNT
+from dospa.learners.classification import LOWEST, Classification
 
 _CLASS_BITS = 16
 
 
-class OneVsRest(Problem):
+class OneVsRest(Classification):
     """The sides of a part are `(i, n_classes)`: the rest has the number after the last class."""
 
-    multiclass = "ovr"
+    kind = "ovr"
 
     def __init__(self, sides: ArrayLike) -> None:
         super().__init__(sides)
@@ -31,23 +31,18 @@ class OneVsRest(Problem):
     def names(self, classes: Sequence[str]) -> list[str]:
         return [f"{classes[first]}-rest" for first, _ in self]
 
-    def parts_of(self, label: int) -> tuple[np.ndarray, np.ndarray]:
-        return np.arange(len(self)), np.where(self.array[:, 0] == label, 1, -1)
+    def parts_of(self, label: int) -> np.ndarray:
+        return np.arange(len(self))
 
-    def steps(self, labels: np.ndarray, first_row: int) -> Steps:
-        rows = np.arange(first_row, first_row + len(labels), dtype=np.int32)
-        y = np.where(self.array[:, :1].astype(np.int16) == labels, np.float32(1), np.float32(-1))
-        return Steps(np.arange(len(self) + 1) * len(labels), np.tile(rows, len(self)), y.ravel())
-
-    def sizes_from(self, class_sizes: np.ndarray) -> np.ndarray:
-        return class_sizes.sum(axis=-1, keepdims=True).repeat(len(self), axis=-1)
+    def targets(self, labels: np.ndarray) -> np.ndarray:
+        return np.where(self.array[:, :1].astype(np.int16) == labels, np.float32(1), np.float32(-1))
 
     def part_errors(self, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
         return np.count_nonzero((scores >= 0) != (labels[:, None] == self.array[:, 0]), axis=0)
 
-    def tally(self, scores: np.ndarray, seen_classes: np.ndarray) -> np.ndarray:
+    def tally(self, scores: np.ndarray, seen: np.ndarray) -> np.ndarray:
         """The best score and its class in one integer, which is larger for a better score."""
-        scores = self.class_scores(scores, seen_classes).astype(np.float32, copy=False)
+        scores = self.class_scores(scores, seen).astype(np.float32, copy=False)
         best = scores.argmax(axis=1)
         bits = scores[np.arange(len(best)), best].view(np.int32).astype(np.int64)
         ordered = np.where(bits < 0, -(bits & 0x7FFF_FFFF), bits)  # integers in the floats' order
@@ -60,11 +55,11 @@ class OneVsRest(Problem):
         np.maximum(total, tally, out=total)
 
     def predict(self, tally: np.ndarray) -> np.ndarray:
-        return -tally % 2**_CLASS_BITS
+        return (-tally % 2**_CLASS_BITS).astype(np.int16)
 
-    def class_scores(self, scores: np.ndarray, seen_classes: np.ndarray) -> np.ndarray:
-        is_seen = seen_classes[self.array[:, 0]]
-        return scores if is_seen.all() else np.where(is_seen, scores, np.finfo(np.float32).min)
+    def class_scores(self, scores: np.ndarray, seen: np.ndarray) -> np.ndarray:
+        is_seen = seen[COUNT, self.array[:, 0]]
+        return scores if is_seen.all() else np.where(is_seen, scores, LOWEST)
 
     @property
     def can_predict(self) -> bool:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,19 +14,36 @@ from dospa.kernels.steps import Steps
 _GROUP_SIZE = 576
 
 
-class Problem(ABC):
-    """Some or all of the parts of a problem. Each part is a binary classifier of its own.
+def rate(count: Any, total: Any) -> np.ndarray:
+    """NaN where the count is missing, which is negative, or is out of nothing."""
+    is_known = np.asarray((count >= 0) & (np.asarray(total) > 0))
+    return np.divide(count, total, out=np.full(is_known.shape, np.nan), where=is_known)
 
-    Iterating gives each part as `(i, j)`: class `i` against class `j` or the rest. Class `i`'s
-    examples have the sign `y = +1`. `len` counts the parts.
+
+def of_classes(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Which labels are among the classes. With no classes, as in regression, all are."""
+    if not len(classes):
+        return np.ones(len(labels), bool)
+    return np.bincount(classes, minlength=classes[-1] + 2).astype(bool).take(labels, mode="clip")
+
+
+class Problem(ABC):
+    """Some or all of the parts of a problem. Each part is a model of its own.
+
+    Iterating gives each part as two whole numbers, to seed it with. A binary part is `(i, j)`:
+    class `i` against class `j` or the rest, where class `i`'s examples have the sign `y = +1`.
+    `len` counts the parts.
 
     Attributes:
+        kind: `"ovo"`, `"ovr"`, `"joint"` or `"regression"`.
         array: The sides as an array of shape (part, 2).
         classes: The classes whose examples the parts learn from, in rising order.
     """
 
-    multiclass: ClassVar[str]  # the value of the spec key
+    kind: ClassVar[str]
+    part_kind: ClassVar[str]  # what a learner must have among its `problems`
     noun: ClassVar[str] = "part"  # what results and messages call a part
+    baselines: ClassVar[tuple[str, str]]  # the names of the two that `tally_in_turn` gives
     classes: np.ndarray
 
     def __init__(self, sides: ArrayLike) -> None:
@@ -48,34 +65,50 @@ class Problem(ABC):
         """The problem with only the parts of these numbers."""
         return type(self)(self.array[parts if isinstance(parts, slice) else np.asarray(parts)])
 
+    @property
+    def outputs(self) -> "Problem":
+        """A problem with a part for each score."""
+        return self
+
+    @property
+    def n_scores(self) -> int:
+        """How many scores a row gets."""
+        return len(self.outputs)
+
+    @abstractmethod
+    def describe(self) -> dict[str, Any]:
+        """What a plan and a summary say of it."""
+
     @abstractmethod
     def names(self, classes: Sequence[str]) -> list[str]:
         """What users call each part, given the names of all classes."""
 
-    @abstractmethod
-    def parts_of(self, label: int) -> tuple[np.ndarray, np.ndarray]:
-        """The numbers of the parts that learn from a class, and its sign in each."""
+    def targets(self, labels: np.ndarray) -> np.ndarray:
+        """What each part learns from each example, as float32 (part, example), or else NaN."""
+        return labels.astype(np.float32)[None]
 
-    @abstractmethod
     def steps(self, labels: np.ndarray, first_row: int) -> Steps:
-        """List each part's rows and signs, in the form that compiled kernels take.
+        """List each part's rows and targets, in the form that compiled kernels take.
 
         Args:
             labels: The labels of consecutive rows, which must all be among `classes`.
             first_row: The number of the first of those rows.
         """
-
-    @abstractmethod
-    def sizes_from(self, class_sizes: np.ndarray) -> np.ndarray:
-        """How many examples each part has, from counts (…, class)."""
+        rows = np.arange(first_row, first_row + len(labels), dtype=np.int32)
+        return Steps.of_all(rows, self.targets(labels))
 
     def sizes(self, labels: np.ndarray) -> np.ndarray:
-        return self.sizes_from(np.bincount(labels, minlength=self.classes[-1] + 1))
+        """How many of these examples each part has."""
+        return np.full(len(self), len(labels))
 
-    @cached_property
+    @property
     def steps_per_row(self) -> int:
-        """How many parts learn from an example, as a mean over the classes."""
-        return int(self.sizes(self.classes).sum()) // len(self.classes)
+        """How many scores training takes of an example, as a mean over the classes."""
+        return self.n_scores
+
+    def largest_weights(self, class_weights: np.ndarray | None) -> np.ndarray:
+        """The largest weight among each part's classes, or 0 if they have none."""
+        return np.full(len(self), 0.0 if class_weights is None else class_weights.max())
 
     def cut(self, sizes: Sequence[int]) -> list[np.ndarray]:
         """The parts' numbers in groups of these sizes, each of which reads few classes."""
@@ -88,10 +121,28 @@ class Problem(ABC):
         return [(parts, self.take(parts)) for parts in self.cut(sizes)]
 
     @abstractmethod
-    def tally(self, scores: np.ndarray, seen_classes: np.ndarray) -> np.ndarray:
-        """Sum up the scores (example, part) as integers, so that tallies add up in any order.
+    def nothing_seen(self, n_classes: int) -> np.ndarray:
+        """The statistics of no labels. Those of several groups of parts join by their maximum."""
 
-        A class that training has not seen loses to every other.
+    @abstractmethod
+    def observe(self, seen: np.ndarray, labels: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        """Add a batch's labels to the statistics, and return the labels that learners get."""
+
+    @abstractmethod
+    def tally(self, scores: np.ndarray, seen: np.ndarray) -> np.ndarray:
+        """Sum up the scores (example, score), so that tallies add up exactly in any order."""
+
+    @abstractmethod
+    def tally_in_turn(
+        self, scores: np.ndarray, seen: np.ndarray, labels: np.ndarray, learned: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Tally scores that were taken during a batch, and predict by the `baselines` too.
+
+        Args:
+            scores: The scores (example, score).
+            seen: The statistics of the labels before the batch.
+            labels: The labels of the batch.
+            learned: How many of those had been learned when each example was scored.
         """
 
     @abstractmethod
@@ -104,27 +155,31 @@ class Problem(ABC):
 
     @abstractmethod
     def predict(self, tally: np.ndarray) -> np.ndarray:
-        """The class of each example."""
-
-    @abstractmethod
-    def class_scores(self, scores: np.ndarray, seen_classes: np.ndarray) -> np.ndarray:
-        """From the scores (example, part), scores (example, class) whose largest is predicted."""
+        """The label of each example."""
 
     @property
-    @abstractmethod
     def can_predict(self) -> bool:
-        """Whether these parts are enough to choose among `classes`."""
+        """Whether these parts are enough for a prediction."""
+        return True
 
     @abstractmethod
     def part_errors(self, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """For each part, how many of its examples it gets wrong."""
 
+    @abstractmethod
+    def losses(self, predictions: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """What an error is made of: a mistake, or a squared residual."""
+
+    def error(self, loss: Any, size: Any) -> np.ndarray:
+        """From the total loss of so many examples: the share of mistakes, or the RMSE."""
+        return rate(loss, size)
+
     def test_mistakes(
         self, errors: np.ndarray, part_errors: np.ndarray, labels: np.ndarray
     ) -> tuple[np.ndarray, int]:
-        """The mistakes behind a test error, and how many decisions they are out of.
+        """The total loss behind a test error, and how many decisions it is out of.
 
-        They are the `errors` of the predictions, or else the `part_errors` (…, part), pooled.
+        That is the `errors` of the predictions, or else the `part_errors` (…, part), pooled.
         """
         if self.can_predict:
             return errors, len(labels)

@@ -12,7 +12,8 @@ import numpy as np
 from dospa.errors import DospaError
 from dospa.learners.averaging import TimeAverages, trainer_of
 from dospa.learners.base import Learner, Setup
-from dospa.learners.one_vs_one import ONE_PAIR
+from dospa.learners.joint import Joint
+from dospa.learners.problem import Problem
 from dospa.naming import find_class, join_options, split_options
 from dospa.settings import Seed, Settings, as_table
 
@@ -29,7 +30,12 @@ KINDS = {
 _RANKED = {"dos": 8, "fm": 8}
 # Options that repeat an experiment rather than change it.
 REPEATS = ("seed", "order")
-_WIDEST_TRIAL = 2**12
+_WIDEST_TRIAL = 2**10
+_REFUSALS = {
+    "binary": "two classes at a time; it needs --multiclass joint, or regression",
+    "joint": "a joint model; choose --multiclass ovo or ovr",
+    "regression": "a regression; linear, dos, fm and kernel-pa can",
+}
 
 
 class Entry(Settings):
@@ -134,32 +140,47 @@ def expand(sweep: str | dict[str, Any]) -> Iterator[str]:
         yield join_name(kind, dict(zip(axes, values, strict=True)))
 
 
-def _starts_alike(learner: Learner, other_seed: int, setup: Setup) -> bool:
+def trial(setup: Setup, problem: Problem) -> tuple[Setup, Problem]:
+    """A setup and a problem like these, but small enough to try a learner on."""
+    setup = replace(setup, width=min(setup.width, _WIDEST_TRIAL))
+    if problem.kind == "joint":
+        return replace(setup, n_classes=2), Joint.of(2)
+    return setup, problem.take([0])
+
+
+def _starts_alike(learner: Learner, other_seed: int, setup: Setup, problem: Problem) -> bool:
     """Whether another seed leaves the learner's start as it is."""
     if learner.needs_sample:
         return False
-    narrow = replace(setup, width=min(setup.width, _WIDEST_TRIAL))
+    narrow, part = trial(setup, problem)
     try:
-        one = learner.start(narrow, ONE_PAIR)
-        other = learner.model_copy(update={"seed": other_seed}).start(narrow, ONE_PAIR)
+        one = learner.start(narrow, part)
+        other = learner.model_copy(update={"seed": other_seed}).start(narrow, part)
     except Exception:  # training reports a learner that cannot start
         return False
     return all(np.array_equal(one[key], other[key]) for key in one)
 
 
-def make_entry(name: str, seed: int, setup: Setup) -> Entry:
-    """Resolve a name. `seed` serves unless the name gives its own."""
+def parse_learner(name: str, seed: int = 0) -> Learner:
+    """`seed` serves unless the name gives its own."""
     kind, spelled = split_name(name)
+    spelled.pop("order", None)
+    return find_class(kind, KINDS, Learner).parse({"seed": seed} | spelled, f"learner {name!r}")
+
+
+def make_entry(name: str, seed: int, setup: Setup, problem: Problem) -> Entry:
+    (kind, spelled), learner = split_name(name), parse_learner(name, seed).resolved(setup)
+    if not learner.can_learn(problem):
+        raise DospaError(f"learner {name!r} cannot learn {_REFUSALS[problem.part_kind]}")
     order = spelled.pop("order", None)
     options: dict[str, Any] = {"seed": seed} | spelled
-    learner = find_class(kind, KINDS, Learner).parse(options, f"learner {name!r}").resolved(setup)
     for key in type(learner).model_fields:
         # A default that does not come back from JSON, such as a function, is left to the class.
         with contextlib.suppress(Exception):
             plain = options | learner.model_dump(mode="json", include={key}, by_alias=True)
             if getattr(learner.parse(plain), key) == getattr(learner, key):
                 options = plain
-    if order is None and learner.seed != seed and _starts_alike(learner, seed, setup):
+    if order is None and learner.seed != seed and _starts_alike(learner, seed, setup, problem):
         order = str(learner.seed)  # or else this repeat would differ in nothing
     entry: dict[str, Any] = {"name": name, "kind": kind, "options": options, "order": order}
     entry |= {"rank": learner.reported_rank, "models": trainer_of(learner).models}

@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -14,11 +15,12 @@ from dospa.cluster.pool import Pool
 from dospa.data.source import DataInfo, Group, Source, count_blocks, require_group
 from dospa.data.sources import checks_to_read, open_source
 from dospa.errors import DospaError
+from dospa.learners.problem import rate
 from dospa.models.select import as_paths, load_models
 from dospa.progress import Progress, ignore
-from dospa.runs.engine.mistakes import count_mistakes
+from dospa.runs.engine.mistakes import Totals, count_mistakes
 from dospa.runs.output.learner_files import FittedModel
-from dospa.runs.output.results import MISSING, rate, text
+from dospa.runs.output.results import MISSING, text
 from dospa.runs.plan import STEP_SECONDS
 from dospa.runs.scoring import EvaluationSet
 from dospa.runs.session import checks_to_import
@@ -26,6 +28,8 @@ from dospa.settings import PathLike
 
 
 def _require_compatible(fitted: FittedModel, info: DataInfo) -> None:
+    if fitted.info.task != info.task:
+        raise DospaError(f"{fitted.name} is for {fitted.info.task}, and the data for {info.task}")
     if difference := fitted.info.column_difference(info):
         raise DospaError(
             f"{fitted.name} was trained on {difference};"
@@ -53,7 +57,7 @@ def scoring_pool(
 ) -> AbstractContextManager[Pool]:
     """Workers that can import the models' learners and read the source."""
     entries = [fitted.entry for fitted in models]
-    cost = sum(f.entry.learner.step_cost(f.setup) * len(f.problem) for f in models)
+    cost = sum(f.entry.learner.step_cost(f.setup) * f.problem.n_scores for f in models)
     # A learner that holds the GIL needs worker processes, however small the job is.
     is_parallel = all(entry.learner.releases_gil for entry in entries)
     seconds = examples * cost * STEP_SECONDS if is_parallel else math.inf
@@ -62,19 +66,24 @@ def scoring_pool(
     )
 
 
+def _measures(fitted: FittedModel, totals: Totals) -> dict[str, np.ndarray]:
+    error = {"error": fitted.problem.error(totals.losses, totals.size)}
+    if fitted.info.classes:
+        return {"mistakes": totals.losses} | error
+    spread = totals.squares - totals.offsets**2 / totals.size
+    return error | {"mae": totals.absolute / totals.size, "r2": 1 - rate(totals.losses, spread)}
+
+
 def count_errors(learners: dict[str, FittedModel], data: EvaluationSet, pool: Pool) -> xr.Dataset:
-    """`mistakes` and `error` by learner and model, out of `size`."""
+    """What `evaluate` returns."""
     models = list(dict.fromkeys(m for fitted in learners.values() for m in fitted.entry.models))
-    totals = count_mistakes(learners, data, pool)
-    sizes = np.array([total[0] for total in totals.values()])
-    mistakes = np.full((len(totals), len(models)), MISSING)
-    for row, (name, fitted) in zip(mistakes, learners.items(), strict=True):
-        row[[models.index(model) for model in fitted.entry.models]] = totals[name][1:]
-    variables = {
-        "mistakes": (("learner", "model"), mistakes),
-        "size": ("learner", sizes),
-        "error": (("learner", "model"), rate(mistakes, sizes[:, None])),
-    }
+    totals, variables = count_mistakes(learners, data, pool), dict[str, Any]()
+    for row, (name, fitted) in enumerate(learners.items()):
+        for key, values in _measures(fitted, totals[name]).items():
+            blank = np.full((len(learners), len(models)), MISSING if key == "mistakes" else np.nan)
+            _, table = variables.setdefault(key, (("learner", "model"), blank))
+            table[row, [models.index(model) for model in fitted.entry.models]] = values
+    variables["size"] = "learner", [total.size for total in totals.values()]
     return xr.Dataset(variables, {"learner": text(learners), "model": text(models)})
 
 
@@ -101,13 +110,15 @@ def evaluate(
 
     Returns:
         A dataset with `error` and `mistakes` by learner and model, and the `size` that they are out
-        of. A model that a learner lacks has the error NaN. With several runs, a learner's label
-        starts with its run.
+        of. In regression the `error` is the RMSE, and `mae` and `r2` replace `mistakes`. A model
+        that a learner lacks has the error NaN. With several runs, a label starts with its run.
     """
     require_group(group)
     paths, source = as_paths(runs), open_source(data)
     if (length := source.length(group)) is None:
         raise DospaError(f"the {group} examples of {data} never end; generate a store of them")
+    if not length:
+        raise DospaError(f"{data} has no {group} examples; see --group")
     found = {
         f"{path}: {fitted.name}" if len(paths) > 1 else fitted.name: fitted
         for path in paths

@@ -29,7 +29,7 @@ def _rises(fitted: FittedModel, data: EvaluationSet) -> np.ndarray:
     schema, random = fitted.info.input_schema, np.random.RandomState(0)
     examples = data.read(data.blocks[0])
     assert schema
-    count = _MOST_SCORES // (len(fitted.problem) * len(schema.used))
+    count = _MOST_SCORES // (fitted.problem.n_scores * len(schema.used))
     # The rows of a small set are repeated, and each repeat is shuffled differently.
     chosen = np.resize(random.permutation(len(examples)), np.clip(count, _LEAST_ROWS, _MOST_ROWS))
     sample, score = examples[chosen], fitted.scorer()
@@ -42,8 +42,9 @@ def _rises(fitted: FittedModel, data: EvaluationSet) -> np.ndarray:
         return csr((rows.data * is_kept[rows.indices], rows.indices, rows.indptr), shape=x.shape)
 
     mixed = (only(x, columns != k) + only(others, columns == k) for k in range(len(schema.used)))
-    plain, *errors = (score(replace(examples, x=rows)).errors[0] for rows in chain([x], mixed))
-    return (np.array(errors) - plain) / len(chosen)
+    losses = [score(replace(examples, x=rows)).errors[0] for rows in chain([x], mixed)]
+    errors = fitted.problem.error(np.array(losses), len(chosen))
+    return errors[1:] - errors[0]
 
 
 def column_importance(run: TrainedRun) -> dict[str, Any]:
@@ -51,7 +52,7 @@ def column_importance(run: TrainedRun) -> dict[str, Any]:
     schema = run.plan.info.input_schema
     if not (schema and schema.is_table and 1 < len(schema.used) <= _MOST_COLUMNS):
         return {}
-    if not run.plan.problem.can_predict or schema.n_features != run.plan.info.n_features:
+    if not (run.plan.problem.can_predict and run.evaluation_set.blocks) or schema.n_features != run.plan.info.n_features:
         return {}
     fitted, model = run.best
     rises = run.pool.call("shuffling columns", _rises, fitted.only(model), run.evaluation_set)

@@ -10,6 +10,8 @@ import xarray as xr
 from dospa.cluster.connect import Cluster, Target
 from dospa.errors import DospaError
 from dospa.learners.base import Arrays
+from dospa.learners.calibration import Calibration
+from dospa.learners.regression import mean_and_deviation
 from dospa.learners.registry import family_of
 from dospa.models.evaluate import count_errors, scoring_pool
 from dospa.models.select import as_paths, load_models
@@ -32,15 +34,25 @@ def merge_models(members: Sequence[FittedModel], model: str | None = None) -> Fi
             != (other.info.classes, other.problem),
             "features": first.features != other.features or _differ(first.fitted, other.fitted),
             "prepared arrays": _differ(first.prepared, other.prepared),
+            "units": not first.info.classes and not _have_same_units(first, other),
             "ranks or widths": first.weights(model).shape != other.weights(model).shape,
         }
         for what in filter(differences.get, differences):
             raise DospaError(f"the models of {first.name} and {other.name} have different {what}")
     merged = learner.merge_weights(np.stack([m.arrays[model] for m in members], dtype=np.float64))
     dtype = first.arrays[model].dtype
-    seen = np.any([member.history.seen_classes for member in members], axis=0)
-    first = replace(first, history=replace(first.history, seen_classes=seen))
+    seen = np.max([member.history.seen_labels for member in members], axis=0)
+    # Merging keeps the scale of the scores, so the members' calibration serves.
+    fitted = [member.calibration[model] for member in members if model in member.calibration]
+    mean = fitted and Calibration(*np.mean(fitted, axis=0).tolist())
+    calibration = dict.fromkeys(learner.merge_methods, mean) if mean else {}
+    first = replace(first, history=replace(first.history, seen_labels=seen), calibration=calibration)
     return first.with_models({name: merged[name].astype(dtype) for name in learner.merge_methods})
+
+
+def _have_same_units(one: FittedModel, other: FittedModel) -> bool:
+    ours, theirs = (mean_and_deviation(fitted.history.seen_labels) for fitted in (one, other))
+    return np.allclose(ours, theirs, rtol=0, atol=0.01 * ours[1])
 
 
 def _differ(one: Arrays, other: Arrays) -> bool:
@@ -96,6 +108,8 @@ def merge(
     merged = {family: merge_models(members, model) for family, members in families.items()}
     first, stream = next(iter(merged.values())), manifests[0].stream()
     target, size = Target(cluster, workers), stream.n_scored
+    if not size:
+        raise DospaError(f"{paths[0]} has no test or validation examples to score a merge on")
     with scoring_pool(merged.values(), stream.source, target, len(merged), progress, size) as pool:
         examples = EvaluationSet.of_run(stream, manifests[0].spec.scored_set, first.problem, pool)
         scores = count_errors(merged, examples, pool)
@@ -117,13 +131,14 @@ def _families(learners: Iterable[FittedModel]) -> dict[str, list[FittedModel]]:
 
 
 def merge_seeds(run: TrainedRun) -> dict[str, Any]:
-    """Result variables with the mistakes of each family's merged models."""
+    """Result variables with the errors of each family's merged models."""
     merged = {name: merge_models(members) for name, members in _families(run.models).items()}
-    if not merged:
+    if not (merged and run.evaluation_set.blocks):
         return {}
     scores = count_errors(merged, run.evaluation_set, run.pool)
+    by_method, key = ("merge_family", "merge_method"), "mistakes" if "mistakes" in scores else "error"
     return {
         "merge_family": scores.learner.values,
         "merge_method": scores.model.values,
-        "merge_mistakes": (("merge_family", "merge_method"), scores.mistakes.values),
+        f"merge_{key}": (by_method, scores[key].values),
     }

@@ -1,9 +1,10 @@
 """Labelling new examples with a saved model."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from dospa.data.ingest.new_rows import features_of
 from dospa.data.ingest.readers.base import ReadOptions
@@ -22,19 +23,21 @@ def iter_predictions(
     *,
     learner: str | None = None,
     model: str | None = None,
+    probabilities: bool = False,
     progress: Progress = ignore,
     **keys: Any,
-) -> Iterator[np.ndarray]:
+) -> Iterator[Any]:
     """Label new examples in batches and in bounded memory. The arguments are those of `predict`.
 
     Yields:
-        Arrays with the class names of consecutive examples.
+        What `predict` returns, for consecutive examples.
     """
     options = ReadOptions.load(**keys)
     fitted, model = select(run, learner, model)
     fitted, info = fitted.only(model), fitted.info
-    names, score = np.array(info.classes), fitted.scorer()
+    answer = _probabilities(fitted, model) if probabilities else _labels(fitted)
     step = rows_at_once(info.n_features, bool(info.sparsity))
+    step = min(step, rows_at_once(len(info.classes) or 1))
     done, schema = 0, info.input_schema or Schema.of_array(info.n_features)
     pieces = features_of(data, options, schema, info.classes, bool(info.sparsity), progress)
     for number, piece in enumerate(pieces):
@@ -45,7 +48,25 @@ def iter_predictions(
             row = np.arange(x.shape[0])
             unlabelled = Examples(x, row, np.full(len(row), -1, np.int16), done + row)
             done += len(row)
-            yield names[score(unlabelled).predictions[0]]
+            yield answer(unlabelled)
+
+
+def _labels(fitted: FittedModel) -> Callable[[Examples], np.ndarray]:
+    names, score = np.array(fitted.info.classes), fitted.scorer()
+    if not fitted.info.classes:
+        return lambda examples: score(examples).predictions[0]
+    return lambda examples: names[score(examples).predictions[0]]
+
+
+def _probabilities(fitted: FittedModel, model: str) -> Callable[[Examples], pd.DataFrame]:
+    calibration, pack = fitted.calibration_of(model), fitted.packer()
+    names = [fitted.info.classes[label] for label in fitted.problem.classes]
+
+    def answer(examples: Examples) -> pd.DataFrame:
+        logits = np.concatenate([fitted.logits(model, rows) for rows, _ in pack(examples)])
+        return pd.DataFrame(calibration.probabilities(logits), examples.position, names)
+
+    return answer
 
 
 def _announce(fitted: FittedModel, progress: Progress) -> None:
@@ -62,9 +83,10 @@ def predict(
     *,
     learner: str | None = None,
     model: str | None = None,
+    probabilities: bool = False,
     progress: Progress = ignore,
     **keys: Any,
-) -> np.ndarray:
+) -> Any:
     """Label new examples with a saved model.
 
     Args:
@@ -74,13 +96,16 @@ def predict(
         learner: The name of the learner. The default is the run's `best`.
         model: The name of its model. The default is the best on validation, or else the
             learner's default model.
+        probabilities: Whether to give the probability of each class.
         progress: A function that is called with each progress event.
         **keys: The fields of `ImportRecipe` that describe a file. They are `label`,
             `ignore_columns`, `header`, `skip_rows`, `delimiter`, `decimal`, `day_first`,
             `encoding`, `sheet`, `zero_based` and `arrays`.
 
     Returns:
-        The class name of each example, as an array of strings.
+        An array with each example's class name, or with its number in regression. With
+        `probabilities`, a pandas frame with a column for each class.
     """
-    batches = iter_predictions(run, data, learner=learner, model=model, progress=progress, **keys)
-    return np.concatenate(list(batches))
+    keys |= {"learner": learner, "model": model, "probabilities": probabilities}
+    batches = list(iter_predictions(run, data, progress=progress, **keys))
+    return pd.concat(batches) if probabilities else np.concatenate(batches)

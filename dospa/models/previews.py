@@ -15,7 +15,7 @@ _PARTS_SHOWN, _ROWS_SHOWN = 3, 6
 
 def previews(run: TrainedRun) -> dict[str, Any]:
     """Result variables with the pictures, if the examples are images."""
-    if run.plan.info.image_shape is None:
+    if run.plan.info.image_shape is None or not run.plan.info.classes:
         return {}
     return _samples(run.plan.stream, run.plan.problem.classes) | _misread(run) | _factors(run)
 
@@ -32,7 +32,7 @@ def _samples(stream: Stream, classes: np.ndarray) -> dict[str, Any]:
 
 
 def _misread(run: TrainedRun) -> dict[str, Any]:
-    if not run.plan.problem.can_predict:
+    if not (run.plan.problem.can_predict and run.evaluation_set.blocks):
         return {}
     fitted, model = run.best
     examples = run.evaluation_set.read(run.evaluation_set.blocks[0])
@@ -49,6 +49,8 @@ def _factors(run: TrainedRun) -> dict[str, Any]:
     fitted = max(run.models, key=lambda fitted: fitted.entry.rank)
     model = "tail" if "tail" in fitted.models else fitted.entry.main_model
     hardest = np.argsort(-fitted.history.counts[-1, :, MISTAKES], kind="stable")[:_PARTS_SHOWN]
+    if fitted.problem.part_kind != "binary":
+        return {}
     factors = fitted.entry.learner.leading_factors(fitted.weights(model)[hardest])
     if factors is None or not fitted.features.keeps_columns:
         return {}

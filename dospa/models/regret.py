@@ -13,10 +13,13 @@ import xarray as xr
 from dospa.cluster.connect import Target
 from dospa.data.stream import Stream
 from dospa.errors import DospaError
-from dospa.features.packed_block import PackedBlock
+from dospa.features.base import CLASS_WEIGHTS
+from dospa.features.packed_block import PackedBlock, fetch_ranges
+from dospa.features.stages import final_stage, packers_of
 from dospa.grid import Grid, count_grid
 from dospa.learners.base import Setup
 from dospa.learners.batch import Batch
+from dospa.learners.classification import Classification
 from dospa.models.evaluate import scoring_pool
 from dospa.models.select import load_models, select
 from dospa.progress import Event, Progress, warn
@@ -41,12 +44,14 @@ def _grid(fitted: FittedModel) -> Grid:
 def _add_losses(comparator: FittedModel, setup: Setup, batch: Batch, totals: np.ndarray) -> None:
     """Add to `totals` (part, 1 + scale) the mistakes, and the loss at each scale."""
     (weights,), problem = comparator.models.values(), comparator.problem
+    assert isinstance(problem, Classification)
     for label in np.unique(batch.labels):
-        parts, y = problem.parts_of(label)
+        parts, count = problem.parts_of(label), np.count_nonzero(batch.labels == label)
         rows = batch.rows.take(batch.first_row + np.flatnonzero(batch.labels == label))
-        scores = comparator.entry.learner.score(setup, weights[parts], problem.take(parts), rows)
-        row, column = np.nonzero(~(scores * y * SCALES[0] >= 1))  # the others have no loss
-        margins = scores[row, column] * y[column]
+        scores = comparator.entry.learner.score(setup, weights[parts], own := problem.take(parts), rows)
+        margins = own.margins(scores, np.full(count, label))
+        row, column = np.nonzero(~(margins * SCALES[0] >= 1))  # the others have no loss
+        margins = margins[row, column]
         for k, values in enumerate([margins <= 0, *np.maximum(1 - SCALES[:, None] * margins, 0)]):
             totals[parts, k] += np.bincount(column, values, len(parts))
 
@@ -57,8 +62,9 @@ def _score_block(shared: _Shared, number: int) -> list[dict[int, np.ndarray]]:
     _, start, stop = stream.block_at(stream.start_of(number))
     first, stop = comparators[0], min(stop, stream.length)
     problem, grid, block = first.problem, _grid(first), PackedBlock(stream, first.features)
-    pack = first.features.packer(first.info, first.fitted)
-    block.fill(stream.fetch(start, stop, problem.classes), pack)
+    packers = packers_of(first.features, first.info, final_stage(first.fitted))
+    ranges = fetch_ranges(stream, start, stop, problem.classes, False)
+    block.fill(ranges, packers, first.fitted.get(CLASS_WEIGHTS))
     found: list[dict[int, np.ndarray]] = [{} for _ in comparators]
     for comparator, shuffle, totals in zip(comparators, shuffles, found, strict=True):
         setup = comparator.setup
@@ -134,6 +140,8 @@ def measure_regret(
     found = load_models(run, learners)
     if other := next((fitted for fitted in found if fitted.position != stream.length), None):
         raise DospaError(f"{other.name} is not in the run's result")
+    if not found[0].info.classes:
+        raise DospaError("regret is about the hinge loss of classes, and this run is a regression")
     by_name = against is not None and len(load_models(against)) > 1
     comparators = [_comparator(fitted, against, by_name, model) for fitted in found]
     for name in (fitted.name for fitted in found if "hinge_loss" not in fitted.entry.measures):

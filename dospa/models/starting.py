@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import comb
 
 from dospa.cluster.blas import one_blas_thread
 from dospa.errors import DospaError
+from dospa.features.base import CLASS_WEIGHTS
+from dospa.features.stages import final_stage
 from dospa.learners.averaging import continued_state
-from dospa.learners.multiclass import make_problem
 from dospa.learners.registry import Entry
 from dospa.models.select import load_models
 from dospa.progress import warn
@@ -60,9 +62,8 @@ class SavedStart:
         else:
             first, classes = self._saved[0], self._saved[0].info.classes
             keys = {"learners": [fitted.name for fitted in self._saved], "features": first.features}
-            if first.problem.multiclass == "ovr":
-                keys["multiclass"] = "ovr"
-            elif first.problem != make_problem(None, classes):
+            keys |= {"multiclass": first.problem.kind} if classes else {}
+            if first.problem.kind == "ovo" and len(first.problem) < comb(len(classes), 2):
                 keys["pairs"] = first.problem.names(classes)
         missing = {key: value for key, value in keys.items() if key not in spec.model_fields_set}
         return Spec.load(spec, out=out, **missing)
@@ -100,7 +101,7 @@ class SavedStart:
                 _used(saved) != _used(blank)
             ),
             f"other features, {saved.features.model_dump()}": saved.features != blank.features,
-            f"multiclass {saved.problem.multiclass}": type(saved.problem) is not type(problem),
+            f"multiclass {saved.problem.kind}": type(saved.problem) is not type(problem),
             "only some of the pairs; list them": not numbers.keys() >= set(problem),
         }
         for what in filter(differences.get, differences):
@@ -124,8 +125,9 @@ class SavedStart:
         return replace(
             blank,
             entry=entry.model_copy(update=origin),
-            history=replace(blank.history, seen_classes=saved.history.seen_classes),
-            fitted=saved.fitted,
+            history=replace(blank.history, seen_labels=saved.history.seen_labels),
+            fitted=final_stage({k: v for k, v in saved.fitted.items() if k != CLASS_WEIGHTS}),
+            calibration=saved.calibration,
             prepared=saved.prepared,
             arrays=learner.export_state(setup, state),
         )

@@ -7,6 +7,7 @@ import numpy as np
 from dospa.data.matrices import csr
 from dospa.data.schema.columns import Schema
 from dospa.features.base import USED
+from dospa.kernels.labels import COUNT
 from dospa.runs.output.history import MISTAKES
 from dospa.runs.output.learner_files import FittedModel
 from dospa.runs.output.results import text
@@ -48,17 +49,21 @@ def _strongest(fitted: FittedModel, about: dict[str, str]) -> dict[str, Any]:
         # With hats, numbers are left out: the effect of the value 1 says nothing about the column.
         first = schema.n_numbers * (fitted.features.kind == "hats")
         features = np.intersect1d(features[features >= first], list(names)).astype(np.int32)
-        if len(hashed := np.intersect1d(features, list(words))):
+        if fitted.info.classes and len(hashed := np.intersect1d(features, list(words))):
             found["words"] = "class", text(_words_by_class(fitted, hashed, names)), about
     if not len(features):
         return {}
     part = int(fitted.history.counts[-1, :, MISTAKES].argmax())
-    effects = _effects(fitted, features, [part])[:, 0]
+    effects, sides = _effects(fitted, features, [part]), {fitted.problem.noun: part}
+    if fitted.problem.kind == "joint":  # for the commonest class, against the mean of the others
+        sides["class"] = label = int(fitted.history.seen_labels[COUNT].argmax())
+        effects = effects[:, [label]] - np.delete(effects, label, axis=1).mean(axis=1)[:, None]
+    effects = effects[:, 0]
     strongest = np.argsort(-np.abs(effects), kind="stable")[:_SHOWN]
     strongest = strongest[np.argsort(-effects[strongest], kind="stable")]
     return found | {
         "strongest_name": ("strongest", text(names.get(k, str(k)) for k in features[strongest])),
-        "strongest_effect": ("strongest", effects[strongest], about | {fitted.problem.noun: part}),
+        "strongest_effect": ("strongest", effects[strongest], about | sides),
     }
 
 
@@ -66,9 +71,10 @@ def _words_by_class(fitted: FittedModel, features: np.ndarray, names: dict[int, 
     totals = np.zeros((len(fitted.info.classes) + 1, len(features)))  # the last is for "the rest"
     for parts, group in fitted.problem.groups:
         effects = _effects(fitted, features, parts).T
-        np.add.at(totals, group.array[:, 0], effects)
-        np.add.at(totals, group.array[:, 1], -effects)
+        np.add.at(totals, group.outputs.array[:, 0], effects)
+        np.add.at(totals, group.outputs.array[:, 1], -effects)
     totals = totals[:-1]
+    totals -= totals.mean(axis=0) * (fitted.problem.kind == "joint")  # only differences count
     strongest = np.argsort(-totals, axis=1, kind="stable")[:, :_WORDS_SHOWN]
     return [
         ", ".join(names[features[k]] for k in order if total[k] > 0)

@@ -25,8 +25,9 @@ def list_runs(folders: PathLike | Iterable[PathLike] = "runs") -> pd.DataFrame:
 
     Returns:
         The columns `run`, `name`, `learner` and `state`; the run's settings; the learner's
-        `options`; and its latest errors, as fractions. These are `cumulative_error`, the `error`
-        of its default `model` on the set that it is `scored_on`, and `error_NAME` for each model.
+        `options`; and its latest errors, as fractions. These are `cumulative_error`,
+        `prequential_error`, the `error` of its default `model` on the set that it is `scored_on`,
+        and `error_NAME` for each model.
     """
     locations = as_paths(folders)
     rows: list[dict[str, Any]] = []
@@ -38,7 +39,7 @@ def list_runs(folders: PathLike | Iterable[PathLike] = "runs") -> pd.DataFrame:
                 warn(f"{folder} is left out: {error}")
     if not rows:
         raise DospaError(f"there is no dospa run in {', '.join(map(str, locations))}")
-    table = pd.DataFrame(rows).astype({"validation": "Int64"})
+    table = pd.DataFrame(rows).astype({"validation": "Int64", "delay": "Int64"})
     last = ["train_seconds", "model_sha256", "folder"]  # after the models of later rows, too
     return table[[*table.columns.drop(last), *last]]
 
@@ -70,6 +71,7 @@ def _rows(run: RunFolder) -> Iterator[dict[str, Any]]:
             "options": "/".join(f"{key}={value}" for key, value in entry.options.items()),
             "examples_reached": final["examples"],
             "cumulative_error": final["cumulative_error"],
+            "prequential_error": final.get("prequential_error"),
             "scored_on": scored_on,
             "model": entry.main_model,
             "error": errors.get(entry.main_model),

@@ -1,7 +1,6 @@
 """The bytes that a run's processes need at their peaks. `benchmarks.plan` checks the figures."""
 
 from collections.abc import Collection
-from dataclasses import replace
 
 import numpy as np
 
@@ -12,8 +11,8 @@ from dospa.data.stream import Stream
 from dospa.features.packed_block import packed_bytes
 from dospa.grid import count_grid
 from dospa.learners.base import Setup
-from dospa.learners.one_vs_one import ONE_PAIR
-from dospa.learners.registry import Entry
+from dospa.learners.problem import Problem
+from dospa.learners.registry import Entry, trial
 from dospa.runs.scoring import MAX_GATHERED_BYTES
 from dospa.runs.spec import Spec
 
@@ -21,30 +20,31 @@ _WORKER_BYTES, _DRIVER_BYTES = 300e6, 380e6  # Python, the libraries, and the dr
 IDLE_BYTES = 100e6  # a worker whose cores another one is using
 _AHEAD_BYTES, _SHARED_BYTES = 10**9, 4 * 10**9  # a task's caps on prefetched and packed blocks
 _DIGITS_FILL = 0.4  # of a packed block's room, as most pixels are blank
-_WIDEST_TRIAL = 2**10
 
 
-def _bytes_of_part(entry: Entry, setup: Setup) -> np.ndarray:
+def _bytes_of_score(entry: Entry, setup: Setup, problem: Problem) -> np.ndarray:
     """Bytes of state and of models, measured at a small width and scaled linearly."""
     if entry.learner.needs_sample:
         return np.array([entry.learner.state_bytes(setup), 0])
-    trial = replace(setup, width=min(setup.width, _WIDEST_TRIAL))
+    small, part = trial(setup, problem)
     try:
-        state = entry.trainer.start(trial, ONE_PAIR)
-        both = state, entry.trainer.snapshot(trial, state, ONE_PAIR, 0)
+        state = entry.trainer.start(small, part)
+        both = state, entry.trainer.snapshot(small, state, part, 0)
         sizes = np.array([sum(array.nbytes for array in arrays.values()) for arrays in both])
     except Exception:  # training reports a learner that cannot start
         return np.zeros(2, int)
-    return sizes * setup.width // trial.width
+    return sizes * setup.width // (small.width * part.n_scores)
 
 
 class Memory:
     def __init__(
-        self, spec: Spec, stream: Stream, entries: Collection[Entry], n_parts: int, n_tests: int
+        self, spec: Spec, stream: Stream, entries: Collection[Entry], problem: Problem, n_tests: int
     ) -> None:
+        n_parts = len(problem)
         info, length = stream.source.info, stream.source_length
         setup, self.block = spec.features.setup(info), packed_bytes(stream, spec.features)
-        states, models = n_parts * np.array([_bytes_of_part(e, setup) for e in entries]).T
+        sizes = np.array([_bytes_of_score(entry, setup, problem) for entry in entries])
+        states, models = problem.n_scores * sizes.T
         self.states, self.models, self._largest = int(states.sum()), int(models.sum()), states.max()
         points = len(list(count_grid(n_parts).between(0, stream.length))) + 2
         each = (8 * points * (3 + len(e.measures)) + 4 * n_tests * len(e.models) for e in entries)
@@ -55,7 +55,7 @@ class Memory:
         self._filled = self.block * (_DIGITS_FILL if info.generator and not setup.centred else 1)
         self._scored = 2 * min(info.bytes_of(stream.n_scored, length), MAX_GATHERED_BYTES)
         # Two int64 tallies (the total and one thread's) of four models.
-        self._tallies = 2 * 4 * 8 * stream.n_scored * min(len(info.classes), 2 * n_parts, 256)
+        self._tallies = 2 * 4 * 8 * stream.n_scored * min(len(info.classes) or 1, 2 * n_parts, 256)
         room = min(spec.shared_memory or _SHARED_BYTES, address_space() / 4) // self.block
         self._most_blocks = max(1, min(int(room), stream.number_at(stream.length - 1) + 1))
 

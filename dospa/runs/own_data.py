@@ -56,6 +56,7 @@ def spec_with_store(
         rest = {key: value for key, value in in_file.items() if key not in {*recipe, "data"}}
         spec = Spec.parse(rest, str(spec))
     loaded = Spec.load(spec, **keys | {"data": "input"})
+    recipe |= {"task": loaded.task, "protocol": loaded.protocol}
     if is_trial:
         with tempfile.TemporaryDirectory() as folder:
             store = _imported(os.path.join(folder, OWN_STORE), data, recipe, progress)

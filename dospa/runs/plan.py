@@ -22,16 +22,20 @@ from dospa.data.stream import Stream
 from dospa.errors import DospaError
 from dospa.grid import SHORTEST_STEP, Grid, count_grid
 from dospa.learners.base import Setup
-from dospa.learners.multiclass import make_problem
+from dospa.learners.calibration import rows_to_calibrate
+from dospa.learners.compiled import CompiledLearner
+from dospa.learners.problems import make_problem
 from dospa.learners.problem import Problem
 from dospa.learners.registry import Entry, make_entry, split_name
 from dospa.runs import partitions
 from dospa.runs.defaults import with_defaults
 from dospa.runs.memory import IDLE_BYTES, Memory
+from dospa.runs.prequential import DEFAULT_WINDOW, window_points
+from dospa.runs.requirements import require_sound
 from dospa.runs.spec import DEFAULT_EXAMPLES, OWN_STORE, Spec
 from dospa.storage.folder import Folder
 
-MAX_CERTIFIED_FEATURES = 4096
+_FEW_SCORES = 2**24  # to take so many more in the first pass costs about a second
 # A short run is scored here too, or it would have no curve.
 _SHORT_RUN, _SHORT_RUN_GRID = 3 * BLOCK, Grid(per_doubling=1, shortest=2**12)
 STEP_SECONDS, _DIGIT_BYTES = 1.5e-7, 1600  # a rank 8 step's time, and a packed digit's size
@@ -79,16 +83,52 @@ class Plan:
     @cached_property
     def costs(self) -> dict[str, float]:
         """The time of each learner's step."""
-        return {name: e.learner.step_cost(self.setup) for name, e in self.entries.items()}
+        each = self.problem.n_scores / len(self.problem)
+        return {name: each * e.learner.step_cost(self.setup) for name, e in self.entries.items()}
 
     def counting_points(self, start: int, stop: int) -> list[int]:
         """Where mistakes are counted after `start`: the grid, the first pass's end, and `stop`."""
         first_pass = [self.stream.source_length] * (start < self.stream.source_length < stop)
         return sorted({*count_grid(len(self.problem)).between(start, stop), *first_pass, stop})
 
+    def loss_points(self, start: int, stop: int) -> list[int]:
+        """Where the prequential losses are summed up: also at each end of a sliding window."""
+        windows = window_points(start, stop, self.spec.window) if self.spec.window else ()
+        return sorted({*self.counting_points(start, stop), *windows})
+
+    def test_points(self, start: int, stop: int) -> list[int]:
+        """Where the models are scored after `start`, if there are examples to score them on."""
+        grid, is_end = self.scoring_grid, stop == self.stream.length
+        points = [*grid.between(start, stop), *[stop] * (stop in grid or is_end)]
+        return points if self.stream.n_scored else []
+
     @cached_property
     def n_tests(self) -> int:
-        return len(list(self.scoring_grid.between(0, self.stream.length))) + 1
+        return len(self.test_points(0, self.stream.length))
+
+    @cached_property
+    def tested(self) -> frozenset[str]:
+        """The learners that are tested on each example of the first pass before they train on it.
+
+        Outside the prequential protocol, that is done only where it costs little.
+        """
+        problem, stream = self.problem, self.stream
+        is_small = not stream.source.can_grow and stream.source_length * len(problem) <= _FEW_SCORES
+        if self.spec.is_prequential:
+            return frozenset(self.entries)
+        if not (problem.can_predict and (is_small or problem.part_kind != "binary")):
+            return frozenset()
+        entries = self.entries.items()
+        return frozenset(name for name, e in entries if isinstance(e.learner, CompiledLearner))
+
+    @cached_property
+    def calibration_rows(self) -> range:
+        """Without validation: the first pass's last positions, which models score in advance."""
+        end, problem = min(self.stream.length, self.stream.source_length), self.problem
+        if self.spec.validation or not (self.info.classes and problem.can_predict):
+            return range(0)
+        count = rows_to_calibrate(problem.n_scores) * len(self.info.classes) // len(problem.classes)
+        return range(end - min(count, end // 5), end)
 
     @cached_property
     def useful_threads(self) -> int:
@@ -118,9 +158,8 @@ class Plan:
         if self.threads_per_task(2) == 1 or any(entry.code for entry in self.entries.values()):
             return inf
         stream, problem = self.stream, self.problem
-        steps = stream.length * problem.steps_per_row + self.n_tests * stream.n_scored * len(
-            problem
-        )
+        each = len(problem) if self.spec.is_prequential else min(problem.steps_per_row, len(problem))
+        steps = stream.length * each + self.n_tests * stream.n_scored * len(problem)
         size = max(self.memory.block / min(BLOCK, stream.source_length) / _DIGIT_BYTES, 0.25)
         in_rows = (steps * sum(self.costs.values()) + _READ_COST * stream.length) * size
         return STEP_SECONDS * (in_rows + self.n_tests * self.memory.states / _BYTES_PER_STEP)
@@ -128,7 +167,7 @@ class Plan:
     @cached_property
     def memory(self) -> Memory:
         return Memory(
-            self.spec, self.stream, self.entries.values(), len(self.problem), self.n_tests
+            self.spec, self.stream, self.entries.values(), self.problem, self.n_tests
         )
 
     def worker_bytes(self, its_threads: int, threads: int) -> int:
@@ -176,8 +215,8 @@ class Plan:
             "features": self.spec.features.kind,
             "passes": self.spec.passes,
             "validation": self.spec.validation,
-            "multiclass": self.problem.multiclass,
-            f"{self.problem.noun}s": len(self.problem),
+            "protocol": self.spec.protocol,
+            **self.problem.describe(),
             "test_points": self.n_tests,
             "workers": threads,
             "useful_workers": self.useful_threads,
@@ -189,42 +228,25 @@ class Plan:
         }
 
 
-def make_plan(spec: Spec) -> Plan:
-    """Resolve and check a spec. This reads metadata and writes nothing."""
+def make_plan(spec: Spec, begun: Spec | None = None) -> Plan:
+    """Resolve and check a spec, which may go on with one that has `begun`. This writes nothing."""
     source = open_source(spec.data, spec.generator) if spec.data else None
-    spec = with_defaults(spec, source) if source else spec
+    spec = with_defaults(spec, source, begun) if source else spec
     folder = Folder.at(spec.out or spec.default_out)
     if Path(folder.url).is_file():
         raise DospaError(f"{folder} exists and is not a dospa run; choose another --out")
     stream = _make_stream(spec, folder, source)
     info = stream.source.info
-    entries = _make_entries(spec, stream)
     problem = make_problem(spec.multiclass, info.classes, spec.pairs)
-    options = stream.options, stream.options.after_change
-    if info.sparsity and any(either.permute_features for either in options):
-        raise DospaError(
-            "stream.permute_features needs dense data:"
-            " on a sparse store, learners have weights only for the features in use"
-        )
-    if spec.scored_on == "validation" and not spec.validation:
-        raise DospaError("scored_on = 'validation' needs a number of examples for validation")
-    if spec.certificates and problem.multiclass != "ovo":
-        raise DospaError("certificates are about pairs of classes, so they need one-vs-one")
-    if info.sparsity and spec.certificates:
-        raise DospaError("certificates need dense data; import it with --layout dense")
-    if spec.certificates and info.n_features > MAX_CERTIFIED_FEATURES:
-        raise DospaError(f"certificates are limited to {MAX_CERTIFIED_FEATURES:,} features")
-    if spec.certificates and stream.options not in (
-        StreamOptions(),
-        StreamOptions(reshuffle="later"),
-    ):
-        raise DospaError("certificates are about the data itself; run them without stream options")
+    entries = _make_entries(spec, stream, problem)
+    require_sound(spec, stream, problem, entries.values())
     resolved = {"examples": stream.length, "data": spec.data and locate(spec.data)}
+    resolved["window"] = (spec.window or DEFAULT_WINDOW) if spec.is_prequential else None
     resolved["start_from"] = spec.start_from and Folder.at(spec.start_from).url
     return Plan(spec.model_copy(update=resolved), folder, stream, entries, problem)
 
 
-def _make_entries(spec: Spec, stream: Stream) -> dict[str, Entry]:
+def _make_entries(spec: Spec, stream: Stream, problem: Problem) -> dict[str, Entry]:
     setup, source_code = spec.features.setup(stream.source.info), code_of_source(spec.data)
     kinds = {name: split_name(name)[0] for name in spec.learners}
     codes = {kind: UserCode.of(kind) for kind in set(kinds.values())}
@@ -237,7 +259,11 @@ def _make_entries(spec: Spec, stream: Stream) -> dict[str, Entry]:
             "code": {k: v for k, v in digests.items() if v},
             "order_window": stream.order_window,
         }
-        entries[name] = make_entry(name, spec.seed, setup).model_copy(update=more)
+        entry = make_entry(name, spec.seed, setup, problem).model_copy(update=more)
+        if spec.is_prequential:  # the model that is tested stands for the learner
+            order = entry.order if "order" in split_name(name)[1] else None
+            entry = entry.model_copy(update={"order": order, "default_model": entry.models[0]})
+        entries[name] = entry
     return entries
 
 
@@ -261,7 +287,7 @@ def _make_stream(spec: Spec, folder: Folder, source: Source | None) -> Stream:
             f"the run asks for {length:,} examples, but {spec.data} holds {held:,};"
             f" {remedy}, or ask for fewer"
         )
-    stream = Stream(source, length, spec.validation or 0, options)
+    stream = Stream(source, length, spec.validation or 0, options, spec.delay or 0)
     if stream.validation:
         if not (source.info.period or held):
             raise DospaError("validation needs a source that ends, or one that states its period")

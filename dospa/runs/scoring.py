@@ -1,8 +1,9 @@
 """Scoring models on examples. Groups of parts give tallies, which add up to a prediction."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any, Self
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from dospa.learners.rows import AT_POSITION, numbered, rows_at_once
 
 MAX_GATHERED_BYTES = 2**30
 _SPARSE_ROWS_AT_ONCE = 2**15
+_MOST_SCORES = 2**23  # of one part
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class EvaluationSet:
         blocks = stream.evaluation_blocks(on_validation)
         stored = cls(info, partial(stream.read_evaluation, on_validation, problem.classes), blocks)
         size = info.bytes_of(stream.validation * on_validation, stream.source_length)
-        if len(blocks) == 1 or not 0 < size <= MAX_GATHERED_BYTES:
+        if len(blocks) <= 1 or not 0 < size <= MAX_GATHERED_BYTES:
             return stored
         columns = dict(pool.map(_read_columns, stored, blocks, "reading block {}".format))
         x, label, position = map(stack, zip(*map(columns.pop, blocks), strict=True))
@@ -55,17 +57,15 @@ class Scores:
 
     labels: np.ndarray  # (example,)
     predictions: np.ndarray  # (model, example)
+    errors: np.ndarray  # (model,), see `Problem.losses`
     part_errors: np.ndarray  # (model, part)
 
-    @property
-    def errors(self) -> np.ndarray:
-        return np.count_nonzero(self.predictions != self.labels, axis=1)
 
-
-def packed(examples: Examples, pack: Packer) -> Iterator[tuple[Rows, np.ndarray]]:
+def packed(examples: Examples, pack: Packer, problem: Problem) -> Iterator[tuple[Rows, np.ndarray]]:
     """The rows and labels of the examples. Each batch may overwrite the one before."""
     # Scoring a batch repacks the weights, which dominates on sparse data: use large batches.
     size = _SPARSE_ROWS_AT_ONCE if is_sparse(examples.x) else rows_at_once(examples.x.shape[1])
+    size = min(size, _MOST_SCORES * len(problem) // problem.n_scores)
     for first in range(0, max(len(examples), 1), size):
         batch = examples[first : first + size]
         with numbered(batch.position, f"{AT_POSITION} of those to be scored"):
@@ -87,6 +87,11 @@ class Tally:
         part_errors = np.zeros((n_models, len(parts)), np.int32)
         return cls(parts, labels, parts.empty_tally(n_models, len(labels)), part_errors)
 
+    def blank(self, parts: Problem) -> Self:
+        """One for the same models and examples, to add those of these parts to."""
+        empty = Tally.empty(parts, len(self.votes), self.labels)
+        return replace(self, parts=parts, votes=empty.votes, part_errors=empty.part_errors)
+
     @classmethod
     def concatenate(cls, tallies: Sequence["Tally"]) -> "Tally":
         """Those of the same parts on consecutive examples."""
@@ -103,9 +108,24 @@ class Tally:
         self.part_errors[:, numbers] = other.part_errors
 
     def scores(self) -> Scores:
-        return Scores(
-            self.labels, self.parts.predict(self.votes).astype(np.int16), self.part_errors
-        )
+        predictions = self.parts.predict(self.votes)
+        errors = self.parts.losses(predictions, self.labels).sum(axis=1)
+        return Scores(self.labels, predictions, errors, self.part_errors)
+
+    def reduced(self) -> Any:
+        """What the driver gets, once it covers every part."""
+        return self.scores()
+
+
+def checked_scores(
+    learner: Learner, setup: Setup, weights: np.ndarray, parts: Problem, rows: Rows
+) -> np.ndarray:
+    scores, shape = learner.score(setup, weights, parts, rows), (rows.n_rows, parts.n_scores)
+    if scores.shape != shape:  # the kernels check no bounds
+        column = "class" if parts.kind == "joint" else "part"
+        raise ValueError(f"score must return the shape (row, {column}), not {scores.shape}")
+    learner.check_finite(scores.T.reshape(len(parts), -1))
+    return scores
 
 
 def tally_models(
@@ -113,7 +133,7 @@ def tally_models(
     setup: Setup,
     models: Arrays,
     parts: Problem,
-    seen_classes: np.ndarray,
+    seen: np.ndarray,
     rows: Rows,
     labels: np.ndarray,
 ) -> Tally:
@@ -126,13 +146,10 @@ def tally_models(
             votes[model], errors[model] = votes[model - 1], errors[model - 1]
             continue
         for numbers, group in parts.groups:
-            scores = learner.score(setup, weights[numbers], group, rows)
-            if scores.shape != (len(labels), len(group)):  # the kernels check no bounds
-                raise ValueError(f"score must return the shape (row, part), not {scores.shape}")
             try:
-                learner.check_finite(scores.T)
+                scores = checked_scores(learner, setup, weights[numbers], group, rows)
             except NotFiniteError as error:
                 raise NotFiniteError(int(numbers[error.part]), error.advice) from None
-            parts.add_tally(votes[model], group, group.tally(scores, seen_classes))
+            parts.add_tally(votes[model], group, group.tally(scores, seen))
             errors[model, numbers] = group.part_errors(scores, labels)
     return total

@@ -22,6 +22,7 @@ from dospa.data.store.generate import checks_to_generate, fill_store
 from dospa.errors import DospaError, LearnerError
 from dospa.learners.registry import Entry, family_of
 from dospa.progress import Event, Progress, warn
+from dospa.runs.engine.calibrating import calibrate
 from dospa.runs.engine.context import Usage
 from dospa.runs.engine.driver import Driver
 from dospa.runs.engine.mistakes import count_mistakes
@@ -29,7 +30,7 @@ from dospa.runs.output.best import choose_best
 from dospa.runs.output.folder import RunFolder
 from dospa.runs.output.learner_files import Checkpoint, FittedModel, LearnerFile
 from dospa.runs.output.manifest import RunManifest
-from dospa.runs.output.results import build_results, named_for, rate, with_parts
+from dospa.runs.output.results import build_results, named_for, with_parts
 from dospa.runs.output.results_file import load_results, write_results, write_summary
 from dospa.runs.output.writer import RunWriter
 from dospa.runs.plan import Plan
@@ -212,12 +213,16 @@ class RunSession:
         return EvaluationSet.of_run(self._plan.stream, "validation", self._plan.problem, self._pool)
 
     def _validated(self, file: LearnerFile) -> LearnerFile:
-        """If the curves use the test set, also score a final model on the validation set."""
-        spec = self._plan.spec
-        if not (isinstance(file, FittedModel) and spec.validation and spec.scored_set == "test"):
+        """Calibrate a final model on the validation set, and score it there if the curves do not."""
+        plan, pool = self._plan, self._pool
+        if not (isinstance(file, FittedModel) and plan.spec.validation):
             return file
-        counts = count_mistakes({file.name: file}, self._validation_set, self._pool)[file.name]
-        errors = rate(counts[1:], counts[0])
+        if plan.info.classes and plan.problem.can_predict:
+            file = replace(file, calibration=calibrate([file], self._validation_set, pool)[file.name])
+        if plan.spec.scored_set == "validation":
+            return file
+        totals = count_mistakes({file.name: file}, self._validation_set, pool)[file.name]
+        errors = plan.problem.error(totals.losses, totals.size)
         return replace(file, history=replace(file.history, validation_errors=errors))
 
     def _fail(self, error: LearnerError) -> None:

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny
 
-from dospa.data.alterations import StreamOptions
+from dospa.data.alterations import ClassName, StreamOptions
 from dospa.data.infimnist.generator import Generator
 from dospa.errors import DospaError
 from dospa.features.base import Features
@@ -67,6 +67,15 @@ def _power_of_two(number: int) -> int:
     return number
 
 
+def _class_weights(value: Any) -> Any:
+    if not (value in (None, "balanced") or isinstance(value, dict)):
+        raise DospaError("expected 'balanced', or a table such as {spam = 5}")
+    for weight in value.values() if isinstance(value, dict) else ():
+        if not (float(weight) == 0 or 1e-30 <= float(weight) <= 1e30):
+            raise DospaError("a weight must be 0, or a number from 1e-30 to 1e30")
+    return value
+
+
 class Evaluation(Settings):
     """When the models are scored: on a geometric grid, and at the end."""
 
@@ -74,6 +83,7 @@ class Evaluation(Settings):
     shortest: Annotated[Count, AfterValidator(_power_of_two)] | None = None
 
 
+ClassWeights = Literal["balanced"] | dict[ClassName, float]
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]  # a list, or text with commas
 Learners = Annotated[tuple[str, ...], BeforeValidator(_learner_names)]
 
@@ -81,8 +91,8 @@ Learners = Annotated[tuple[str, ...], BeforeValidator(_learner_names)]
 class Spec(Settings):
     """What a run is asked to do. A TOML spec has the same keys.
 
-    On imported data, `features`, `learners`, `passes`, `stream` and `validation` follow the data
-    unless they are given.
+    On imported data, `features`, `learners`, `multiclass`, `passes`, `stream`, `validation` and
+    `window` follow the data unless they are given.
 
     Args:
         name: The title of the report.
@@ -95,8 +105,13 @@ class Spec(Settings):
         learners: Names such as `"dos-8"`, and tables whose lists make a sweep.
         features: What the learners see: a kind, or a table with a `kind` and its options.
         seed: For the learners that do not name their own.
-        multiclass: `"ovo"` trains a model for each pair of classes, and `"ovr"` one for each class
-            against the rest. By default one-vs-one, up to 256 classes.
+        task: `"classification"` or `"regression"`. By default the labels show it.
+        multiclass: `"ovo"` trains a model for each pair of classes, `"ovr"` one for each class
+            against the rest, and `"joint"` one for all. By default one-vs-one, up to 256 classes.
+        class_weight: `"balanced"`, or a table with the weights of some classes.
+        protocol: `"holdout"`, or `"prequential"` to test on each example before training on it.
+        delay: In that protocol, how many more examples come before a label arrives.
+        window: In that protocol, the length of the sliding window.
         pairs: The pairs of classes to train, such as `["4-9"]`. By default all.
         validation: How many examples to hold out of training, to choose the best model on.
         scored_on: `"test"` or `"validation"`. By default the validation set, if one is asked for.
@@ -123,7 +138,12 @@ class Spec(Settings):
     learners: Annotated[Learners, REVISION] = ("linear", "dos-2", "dos-4", "dos-8")
     features: Annotated[SerializeAsAny[Features], BeforeValidator(parse_features)] = Raw()
     seed: Seed = 0
-    multiclass: Annotated[Literal["ovo", "ovr"] | None, RESOLVED] = None
+    task: Annotated[Literal["classification", "regression"] | None, RESOLVED] = None
+    multiclass: Annotated[Literal["ovo", "ovr", "joint"] | None, RESOLVED] = None
+    class_weight: Annotated[ClassWeights | None, BeforeValidator(_class_weights)] = None
+    protocol: Literal["holdout", "prequential"] = "holdout"
+    delay: Annotated[Count | None, BeforeValidator(_none_for_zero)] = None
+    window: Count | None = None
     pairs: Annotated[Names | None, RESOLVED] = None
     validation: Annotated[Count | None, BeforeValidator(_none_for_zero)] = None
     scored_on: Literal["test", "validation"] | None = None
@@ -151,6 +171,10 @@ class Spec(Settings):
     def stored_keys(self) -> dict[str, Any]:
         """The spec as files hold it."""
         return self.model_dump(mode="json", exclude=self.keys_marked(EXECUTION), exclude_none=True)
+
+    @property
+    def is_prequential(self) -> bool:
+        return self.protocol == "prequential"
 
     @property
     def scored_set(self) -> str:

@@ -13,7 +13,7 @@ _KINDS = {"LinearPAClassifier": "linear", "DoSClassifier": "dos"}
 _MODELS = ("last", "naive", "average", "tail")
 _NOT_SOLVER_OPTIONS = ("normalize", "random_state", "class_weight")
 _NOT_MEASURED = ["seconds", "measures", "test_at", "errors", "part_errors", "worker_bytes"]
-_NOT_MEASURED += ["labels", "predictions", "validation_errors"]
+_NOT_MEASURED += ["labels", "predictions"]
 
 
 def _of_run(arrays: Json) -> Tensors:
@@ -27,7 +27,7 @@ def _of_run(arrays: Json) -> Tensors:
     if metadata["format_version"] == "1":
         header, sections = from_v1.model((header, sections))
     header, sections = from_v2.learner_file((header, sections))
-    sections["history"]["seen_classes"][:] = True
+    sections["history"]["seen_labels"][:] = 1
     if "position" in arrays:
         sections["history"]["count_at"][-1] = arrays["position"][0]
         keys = [key for key in arrays if key.startswith("state.")]
@@ -44,7 +44,7 @@ def _of_estimator(old: Json, arrays: Json) -> Tensors:
     # The mistakes were one total, which goes to the first pair.
     position, counts[0, 0, 1] = arrays.pop("counts", (counts.sum() // (count - 1), 0))
     history = {"count_at": np.array([position]), "counts": counts}
-    history |= {"seen_classes": np.ones(count, bool)} | dict.fromkeys(_NOT_MEASURED, np.zeros(0))
+    history |= from_v2.new_history(np.ones(count, bool)) | dict.fromkeys(_NOT_MEASURED, np.zeros(0))
     sections = {"history": history, "problem": {"sides": sides}}
 
     names = [str(int(c) if isinstance(c, float) else c) for c in old["classes"]]
@@ -67,14 +67,14 @@ def _of_estimator(old: Json, arrays: Json) -> Tensors:
         entry |= {"options": resolved["learner"], "rank": resolved["learner"].get("rank", 0)}
         entry["name"] += f"-{entry['rank']}" if entry["rank"] else ""
         largest = arrays.pop("largest_weight", 1)  # which all pairs shared
-        arrays["estimator.largest_weight"] = np.full(len(sides), largest, np.float64)
+        arrays["largest_weight"] = np.full(len(sides), largest, np.float64)
     if "last" in arrays:  # the final models of a run
         sections["model"] = {model: arrays[model] for model in _MODELS if model in arrays}
         entry["models"] = list(sections["model"])
     else:
         sections["estimator"] = arrays
     header = {"learner": entry, "data": data, "features": features}
-    return header | {"multiclass": "ovo", "run_settings": {}}, sections
+    return header | {"problem": "ovo", "run_settings": {}}, sections
 
 
 def estimator(content: Tensors) -> Tensors:

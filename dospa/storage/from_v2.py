@@ -18,6 +18,17 @@ def _seen_classes(n_classes: int, pairs: np.ndarray, seen: np.ndarray) -> np.nda
     return found
 
 
+def new_history(seen_classes: np.ndarray) -> dict[str, np.ndarray]:
+    """The arrays that version 2 lacked."""
+    return {
+        "seen_labels": np.array([seen_classes, seen_classes], np.int64),
+        "validation_errors": np.zeros(0),
+        "losses_at": np.zeros(0, np.int64),
+        "losses": np.zeros((0, 5)),
+        "loss_classes": np.zeros((2, len(seen_classes)), np.int64),
+    }
+
+
 def _data(data: Json) -> Json:
     """Version 2 kept three keys where there is now a schema."""
     data = dict(data)
@@ -59,13 +70,13 @@ def learner_file(content: Tensors) -> Tensors:
     history, n_classes = sections["history"], len(header["data"]["classes"])
     seen = history["counts"][-1, :, 0]
     sections["problem"] = {"sides": np.array(header["pairs"])}
-    history["seen_classes"] = _seen_classes(n_classes, sections["problem"]["sides"], seen)
-    history["validation_errors"], history["part_errors"] = np.zeros(0), history.pop("pair_errors")
+    history |= new_history(_seen_classes(n_classes, sections["problem"]["sides"], seen))
+    history["part_errors"] = history.pop("pair_errors")
     if header["learner"].get("started_from"):  # the saved learner may have met the others
-        history["seen_classes"][:] = True
+        history["seen_labels"][:] = 1
     return header | {
         "run_settings": {},
-        "multiclass": "ovo",
+        "problem": "ovo",
         "data": _data(header["data"]),
     }, sections
 
@@ -83,6 +94,7 @@ def run(record: Json, _: Any, list_files: Callable[[], list[str]]) -> Json:
 def results(dataset: Any, pass_length: int | None) -> Any:
     """Version 2 counted later passes in cumulative error, and identical repeats as seeds."""
     dataset.attrs |= {"pass_length": pass_length or 0, "code": {}, "data": _data(dataset.data)}
+    dataset.attrs["problem"] = "ovo"
     errors, count = dataset.cumulative_error.values, dataset.sizes["learner"]
     if pass_length:
         first = dataset.point.values.searchsorted(pass_length, "right")

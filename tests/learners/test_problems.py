@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import dospa
-from dospa.learners.multiclass import make_problem
+from dospa.learners.problems import make_problem
 from dospa.learners.one_vs_one import Pairs
 from dospa.learners.one_vs_rest import OneVsRest
 from tests import reference

@@ -19,6 +19,7 @@ from dospa.data.schema.inference import Options, infer_schema
 from dospa.data.schema.labels import Classes
 from dospa.data.schema.misfits import misfits
 from dospa.data.schema.profile import Profile, merged
+from dospa.data.schema.targets import are_sorted, target_problems
 from dospa.data.source import GROUPS, MAX_FEATURES
 from dospa.errors import DospaError
 from dospa.progress import Event, Progress, ignore, relay, warn
@@ -31,9 +32,13 @@ _SMALL_TABLE_VALUES = 2**24
 @dataclass(frozen=True)
 class Content:
     blocks: ScratchBlocks
-    classes: Classes
+    classes: Classes | None  # None in regression
     image_shape: tuple[int, int] | None
     used_features: np.ndarray  # of a sparse store
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return self.classes.names if self.classes else ()
 
 
 def parse_inputs(
@@ -108,17 +113,28 @@ def _problems(
 
 def _infer(
     inputs: list[ParsedInput], recipe: ImportRecipe, progress: Progress
-) -> tuple[Schema, Classes]:
+) -> tuple[Schema, Classes | None]:
     """The schema and the classes, or one error that lists every problem."""
     first, profiles = inputs[0].schema, _profiles([i for i in inputs if i.group == "train"])
     assert first
     if not first.is_table and profiles[ARRAY].counts["sparse"]:  # LIBSVM text states no width
         widest = max(i.profiles[ARRAY].width for i in inputs if i.is_open_ended or i is inputs[0])
         profiles[ARRAY].width = recipe.stated_features() or widest
-    options = Options(recipe.ignore_columns == (), recipe.day_first, recipe.missing)
+    options = Options(recipe.ignore_columns == (), recipe.day_first, recipe.missing, recipe.protocol != "prequential")
     schema = infer_schema(first, profiles, options)
-    classes = Classes([source.spellings for source in inputs])
-    problems = [*inputs[0].problems, *classes.problems(schema.is_table, bool(recipe.task))]
+    training, problems = [i for i in inputs if i.group == "train"], list(inputs[0].problems)
+    classes = None if recipe.task == "regression" else Classes([i.spellings for i in inputs])
+    if classes and not recipe.task and classes.are_plainly_a_quantity(schema.is_table):
+        progress(Event("Taking the label for a quantity to regress on; see --task"))
+        classes = None
+    if classes:
+        problems += classes.problems(schema.is_table, bool(recipe.task))
+    else:
+        problems += target_problems([i.targets for i in inputs], [i.targets for i in training])
+    if recipe.weight and not schema.weight:
+        problems.append("--weight names a column of a table; otherwise see --train-weights")
+    if not any(source.has_weight for source in training):
+        problems.append("every weight is 0")
     if problems := [*problems, *_problems(inputs, schema, recipe, progress)]:
         raise DospaError.of_all(problems)
     for notice in schema.notices():
@@ -127,22 +143,26 @@ def _infer(
 
 
 def _split(
-    inputs: list[ParsedInput], classes: Classes, recipe: ImportRecipe, progress: Progress
+    inputs: list[ParsedInput], classes: Classes | None, recipe: ImportRecipe, progress: Progress
 ) -> Split:
     n_train, n_test = (sum(i.length for i in inputs if i.group == group) for group in GROUPS)
-    training = [source.spellings for source in inputs if source.group == "train"]
-    shuffle = classes.are_grouped(training) if recipe.shuffle is None else recipe.shuffle
-    if shuffle and recipe.shuffle is None:
-        progress(Event("Shuffling the examples, as they are sorted or grouped by class"))
+    training, in_order = [i for i in inputs if i.group == "train"], recipe.protocol == "prequential"
+    shuffle = bool(recipe.shuffle)
+    if recipe.shuffle is None and not in_order:
+        spellings, targets = [i.spellings for i in training], [i.targets for i in training]
+        if shuffle := classes.are_grouped(spellings) if classes else are_sorted(targets):
+            by = "class" if classes else "target"
+            progress(Event(f"Shuffling the examples, as they are sorted or grouped by {by}"))
     if n_test:
         return Split(n_train, n_test, np.empty(0, np.int64), recipe.seed if shuffle else None)
-    return Split.holding_out(n_train, recipe.test_share or DEFAULT_TEST_SHARE, recipe.seed, shuffle)
+    share = DEFAULT_TEST_SHARE * (not in_order) if recipe.test_share is None else recipe.test_share
+    return Split.holding_out(n_train, share, recipe.seed, shuffle)
 
 
-def _parsed_files(inputs: list[ParsedInput], classes: Classes) -> Iterator[ParsedFile]:
+def _parsed_files(inputs: list[ParsedInput], classes: Classes | None) -> Iterator[ParsedFile]:
     first_row = 0
     for source in inputs:
-        numbers = classes.numbers_of(source.spellings)
+        numbers = classes.numbers_of(source.spellings) if classes else None
         for name, length in source.files.items():
             yield ParsedFile(name, first_row, numbers)
             first_row += length
@@ -173,7 +193,9 @@ def arrange(
     """Infer the classes and the schema, choose the layout, and sort the examples into blocks."""
     schema, classes = _infer(inputs, recipe, pool.progress)
     split = _split(inputs, classes, recipe, pool.progress)
-    blocks = ScratchBlocks(scratch, split, schema, *_storage(inputs, schema, recipe.layout))
+    columns = {"label": "<i2" if classes else "<f8"}
+    columns |= {"weight": "<f4"} if any(source.is_weighted for source in inputs) else {}
+    blocks = ScratchBlocks(scratch, split, schema, *_storage(inputs, schema, recipe.layout), columns)
     files, is_used, by_name = list(_parsed_files(inputs, classes)), np.zeros(blocks.width, bool), {}
     results = pool.map(ScratchBlocks.sort, blocks, files, lambda _: "sorting examples", "Sorting")
     for file, (sorted_file, used) in results:

@@ -34,6 +34,7 @@ def import_data(
     test: Any = None,
     test_labels: Any = None,
     *,
+    train_weights: Any = None,
     recipe: ImportRecipe | PathLike | None = None,
     cluster: Cluster = None,
     workers: int | None = None,
@@ -55,6 +56,7 @@ def import_data(
         train_labels: Their labels, if `train` does not hold them.
         test: The input with the test examples. Without any, a seeded share of `train` is held out.
         test_labels: Their labels, if `test` does not hold them.
+        train_weights: The training examples' weights, given like `train_labels`.
         recipe: An `ImportRecipe`, or the path of a TOML file with its keys.
         cluster: A `distributed.Client`, a scheduler's address or file, or a `.toml` profile.
         workers: How many local workers to start, in place of a `cluster`. With neither, local
@@ -66,6 +68,7 @@ def import_data(
         The store's absolute path or URL.
     """
     given = {"train": train, "train_labels": train_labels, "test": test, "test_labels": test_labels}
+    given["train_weights"] = train_weights
     recipe, target = ImportRecipe.load(recipe, out=out, **keys), Target(cluster, workers)
     given = {key: getattr(recipe, key) if value is None else value for key, value in given.items()}
     if recipe.out is None:
@@ -135,23 +138,25 @@ def _describe(
 ) -> DataInfo:
     blocks, sparsity = content.blocks, sparsity_of(content)
     (digest, counts), split, schema = survey(content, pool), blocks.split, blocks.schema
-    for warning in doubts(content.classes, counts):
+    for warning in doubts(content.classes, counts) if content.classes else ():
         warn(warning, pool.progress)
     notes = [f"{split.n_test:,} held out"] * bool(len(split.held))
     notes += ["shuffled"] * (split.shuffle_seed is not None)
     notes += [f"seed {recipe.seed}"] * bool(notes) + [f"content {digest[:12]}"]
     kind = infer_kind(schema, content.image_shape, blocks.dtype, bool(sparsity))
-    more = {"kind": kind, "zero_based": zero_based, "label_type": content.classes.label_type}
+    label_type = content.classes.label_type if content.classes else "float"
+    more = {"kind": kind, "zero_based": zero_based, "label_type": label_type}
     return DataInfo(
         identity=f"imported {digest}",
         description=f"{names} ({', '.join(notes)})",
-        classes=content.classes.names,
+        classes=content.class_names,
         n_features=blocks.width,
         dtype=blocks.dtype,
         image_shape=content.image_shape,
         period=split.n_train,
         sparsity=sparsity,
         input_schema=schema.model_copy(update=more),
+        weighted="weight" in blocks.columns,
     )
 
 
@@ -159,7 +164,8 @@ def _write_unless_intact(shared: tuple[Store, ScratchBlocks], number: int) -> No
     store, blocks = shared
     block_id = store.block_ids[number]
     if not store.complete or store.damage(*block_id):
-        writer.write_block(store, *block_id, *blocks.read(number))
+        x, columns = blocks.read(number)
+        writer.write_block(store, *block_id, x, *columns)
 
 
 def _write(store: Store, content: Content, pool: Pool, lock: Lock) -> None:

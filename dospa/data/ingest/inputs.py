@@ -7,7 +7,7 @@ from typing import Any
 
 from dospa.data.ingest.readers import libsvm, npz
 from dospa.data.ingest.readers.base import Piece, Request
-from dospa.data.ingest.readers.formats import format_of, name_of, read_examples
+from dospa.data.ingest.readers.formats import format_of, name_of, read_examples, with_weights
 from dospa.data.ingest.readers.input_file import InputFile
 from dospa.data.ingest.readers.listing import find_files, is_path, is_paths
 from dospa.data.source import Group
@@ -20,6 +20,7 @@ class Input:
     group: Group
     data: Any
     labels: Any = None  # if they are in another file or array
+    weights: Any = None  # likewise
 
     @property
     def name(self) -> str:
@@ -28,10 +29,14 @@ class Input:
     @property
     def is_files(self) -> bool:
         """Whether it consists of files, which workers can read, and not of arrays in memory."""
-        return isinstance(self.data, InputFile) and isinstance(self.labels, InputFile | None)
+        apart = (isinstance(given, InputFile | None) for given in (self.labels, self.weights))
+        return isinstance(self.data, InputFile) and all(apart)
 
     def pieces(self, request: Request) -> Iterator[Piece]:
-        return read_examples(self.data, self.labels, replace(request, group=self.group))
+        pieces = read_examples(self.data, self.labels, replace(request, group=self.group))
+        if self.weights is None:
+            return pieces
+        return with_weights(pieces, self.weights, self.name, request)
 
 
 def are_label_files(data: Any, labels: Any) -> bool:
@@ -41,24 +46,26 @@ def are_label_files(data: Any, labels: Any) -> bool:
     )
 
 
-def _inputs_of(group: Group, data: Any, labels: Any, out: str) -> list[Input]:
-    found = find_files(data, out) if is_paths(data) else [data]
-    if labels is None:
-        return [Input(group, source) for source in found]
-    found_labels = find_files(labels, out) if are_label_files(data, labels) else [labels]
-    if len(found) != len(found_labels):
-        raise DospaError(
-            f"--{group} and --{group}-labels must match one to one,"
-            f" but make {len(found):,} and {len(found_labels):,} files"
-        )
-    return [Input(group, *both) for both in zip(found, found_labels, strict=True)]
+def _inputs_of(group: Group, given: dict[str, Any], out: str) -> list[Input]:
+    data = given[group]
+    columns = [find_files(data, out) if is_paths(data) else [data]]
+    for what in "labels", "weights":
+        values, count = given.get(f"{group}_{what}"), len(columns[0])
+        found = [values] * (count if values is None else 1)
+        columns.append(find_files(values, out) if are_label_files(data, values) else found)
+        if len(columns[-1]) != count:
+            raise DospaError(
+                f"--{group} and --{group}-{what} must match one to one,"
+                f" but make {count:,} and {len(columns[-1]):,} files"
+            )
+    return [Input(group, *row) for row in zip(*columns, strict=True)]
 
 
 def find_inputs(given: dict[str, Any], out: str, request: Request) -> list[Input]:
     """The training inputs and then the test ones, in the order that their rows will have."""
-    train = _inputs_of("train", given["train"], given["train_labels"], out)
+    train = _inputs_of("train", given, out)
     if given["test"] is not None:
-        test = _inputs_of("test", given["test"], given["test_labels"], out)
+        test = _inputs_of("test", given, out)
     else:
         alone = (i for i in train if i.is_files and i.labels is None)
         test = [replace(i, group="test") for i in alone if npz.has_test_set(i.data, request)]
@@ -72,7 +79,7 @@ def find_inputs(given: dict[str, Any], out: str, request: Request) -> list[Input
 
 def _ranges(whole: Input, request: Request) -> list[Input]:
     file = whole.data
-    is_large = whole.is_files and whole.labels is None and file.stored_bytes > libsvm.RANGE_BYTES
+    is_large = whole.is_files and whole.labels is whole.weights is None and file.stored_bytes > libsvm.RANGE_BYTES
     if is_large and format_of(file, request) is libsvm:
         return [replace(whole, data=span) for span in libsvm.ranges(file, request)]
     return [whole]
@@ -82,8 +89,8 @@ def describe_inputs(given: dict[str, Any]) -> str:
     """The inputs' names without their folders, which a published store should not reveal."""
     names = []
     for key, value in given.items():
-        data = given[key.removesuffix("_labels")]
-        is_files = are_label_files(data, value) if key.endswith("_labels") else is_paths(value)
+        data = given[key.partition("_")[0]]
+        is_files = are_label_files(data, value) if "_" in key else is_paths(value)
         if is_files:
             paths = [value] if is_path(value) else value
             names += [os.path.basename(os.fspath(path).rstrip("/")) for path in paths]

@@ -19,6 +19,7 @@ from dospa.data.schema.cells import Cells
 from dospa.data.schema.columns import Schema
 from dospa.data.schema.labels import Spellings
 from dospa.data.schema.profile import Profile
+from dospa.data.schema.targets import Targets, as_numbers, checked_weights
 from dospa.data.source import Group
 from dospa.errors import DospaError
 from dospa.progress import Event, Progress, ignore
@@ -28,22 +29,24 @@ _FILE_BYTES, _BYTES_PER_ROW = 2**25, 32  # sorting takes this much more memory f
 _NOTICE_ROWS = 500_000
 
 
-def _as_batch(piece: Piece, labels: np.ndarray) -> pa.RecordBatch:
+def _as_batch(piece: Piece, numbers: dict[str, np.ndarray]) -> pa.RecordBatch:
     cells = piece.cells.values()
     columns = [vectors.from_matrix(c.values) if c.is_matrix else c.values for c in cells]
+    labels = pa.StructArray.from_arrays(list(numbers.values()), list(numbers))
     about = {"decimal": next(iter(cells)).decimal}
     return pa.record_batch([labels, *columns], ["label", *piece.cells], metadata=about)
 
 
-def read_parsed(content: bytes) -> Iterator[tuple[np.ndarray, dict[str, Cells]]]:
-    """The label codes and the cells of each piece in a temporary file."""
+def read_parsed(content: bytes) -> Iterator[tuple[dict[str, np.ndarray], dict[str, Cells]]]:
+    """For each piece in a temporary file: each row's `code`, `target` and `weight`, and the cells."""
     source = pa.BufferReader(content)
     while source.tell() < len(content):
         (batch,) = pa.ipc.open_stream(source)
         labels, *columns = batch.columns
         columns = [vectors.to_array(c, "", str) if vectors.is_vector(c) else c for c in columns]
         decimal, names = batch.schema.metadata[b"decimal"].decode(), batch.schema.names[1:]
-        yield labels.to_numpy(), {n: Cells(c, decimal) for n, c in zip(names, columns, strict=True)}
+        numbers = {name: labels.field(name).to_numpy() for name in labels.type.names}
+        yield numbers, {n: Cells(c, decimal) for n, c in zip(names, columns, strict=True)}
 
 
 @dataclass
@@ -55,16 +58,16 @@ class ParsedInput:
     schema: Schema | None = None  # the names of the columns, and the roles that flags give
     profiles: dict[str, Profile] = field(default_factory=lambda: defaultdict(Profile))
     spellings: Spellings = field(default_factory=Spellings)
+    targets: Targets = field(default_factory=Targets)
+    length: int = 0
+    is_weighted: bool = False
+    has_weight: bool = False  # whether any is above 0
     shapes: dict[tuple[int, int], object] = field(default_factory=dict)  # of images
     widths: dict[int, object] = field(default_factory=dict)  # of rows that state theirs
     is_open_ended: bool = False
     files: dict[str, int] = field(default_factory=dict)  # the examples in each temporary file
     problems: list[str] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
-
-    @property
-    def length(self) -> int:
-        return int(self.spellings.counts.sum())
 
     def note(self, piece: Piece) -> pa.RecordBatch:
         """Add the piece to the profiles and the labels, and return it in the form to be saved."""
@@ -87,7 +90,26 @@ class ParsedInput:
                 " as a header or a row of units has; remove it"
             )
         self.spellings.is_text |= piece.is_typed and isinstance(piece.labels[0], str | bytes)
-        return _as_batch(piece, self.spellings.encode(piece.labels, piece.place))
+        return _as_batch(piece, self._note_labels(piece, piece.labels))
+
+    def _note_labels(self, piece: Piece, labels: np.ndarray) -> dict[str, np.ndarray]:
+        """Until all inputs are read, it is open whether the labels are classes or numbers."""
+        weights = np.ones(len(piece), np.float32)
+        if piece.weights is not None and self.group == "train":
+            weights = checked_weights(piece.weights, piece.place)
+        self.is_weighted |= bool((weights != 1).any())
+        self.has_weight |= bool(weights.any())
+        if self.spellings.are_too_many:
+            codes, numbers = np.zeros(len(piece), np.int32), as_numbers(labels, piece.decimal)
+        else:  # each spelling is read as a number only once
+            codes = self.spellings.encode(labels, piece.place)
+            _, rows, same = np.unique(codes, return_index=True, return_inverse=True)
+            is_exact = labels.dtype != object or self.spellings.are_too_many
+            rows, same = (slice(None),) * 2 if is_exact else (rows, same)
+            numbers = as_numbers(labels[rows], piece.decimal)[same]
+        self.targets.add(numbers, labels, piece.place)
+        self.length += len(piece)
+        return {"code": codes, "target": numbers, "weight": weights}
 
 
 def parse_input(
@@ -106,7 +128,7 @@ def parse_input(
     try:
         for piece in source.pieces(replace(request, progress=parsed.events.append)):
             batch = parsed.note(piece)
-            if parsed.spellings.are_too_many:
+            if parsed.spellings.are_too_many and parsed.targets.n_faults > parsed.length / 2:
                 return parsed
             codec = None if piece.x.size else "lz4"
             options = pa.ipc.IpcWriteOptions(compression=codec, use_threads=False)

@@ -34,6 +34,7 @@ class ImportRecipe(ReadOptions):
         out: The path or URL of the store.
         train: A file, a folder or a glob with the training examples, or a list of those.
         train_labels: Their labels, if they are kept apart, in one file for each file of examples.
+        train_weights: Their weights, given like `train_labels`.
         test: The test examples, given like `train`.
         test_labels: Their labels, given like `train_labels`.
         n_features: The number of features. LIBSVM rows are padded to it, and others must match it.
@@ -42,13 +43,16 @@ class ImportRecipe(ReadOptions):
         image_shape: The height and width of the images, as in `(28, 28)` or `"28x28"`.
         test_share: The share that is held out if there is no test data, by default 0.2. At most
             100,000 examples are held out.
-        shuffle: Whether to shuffle the training examples. By default, if they are sorted by class.
+        protocol: `"prequential"` keeps the files' order, holds nothing out, and fills gaps with
+            zero and an indicator, as a mean would look ahead.
+        shuffle: Whether to shuffle the training examples. By default, if they are sorted by label.
         seed: The seed of the shuffle and of the held-out share.
         compression: `"lz4"`, or `"zstd"`, which is smaller and slower to read.
         scratch: The folder for the temporary copy. By default it is the store's own, or the
             system's temporary folder for a URL without a cluster.
         label: The column of a table that holds the label. It is needed unless that is plain.
-        task: `"classification"` says that a label of many different numbers holds classes.
+        task: `"classification"` or `"regression"`. It is needed unless the labels show it.
+        weight: The column of a table that holds the examples' weights.
         ignore_columns: The columns that are not features. An empty list keeps IDs too.
         words: Columns to take for categories.
         numbers: Columns to take for numbers.
@@ -68,15 +72,17 @@ class ImportRecipe(ReadOptions):
     out: Location | None = None
     train: Locations | None = None
     train_labels: Locations | None = None
+    train_weights: Locations | None = None
     test: Locations | None = None
     test_labels: Locations | None = None
     n_features: Annotated[int, Field(ge=1, le=MAX_SPARSE_FEATURES)] | None = None
     layout: Literal["dense", "sparse"] | None = None
     missing: Literal["mean", "zero"] | None = None
     image_shape: Annotated[tuple[Side, Side], BeforeValidator(_two_sides)] | None = None
-    test_share: Annotated[float, Field(gt=0, lt=1)] | None = None
+    test_share: Annotated[float, Field(ge=0, lt=1)] | None = None
+    protocol: Literal["holdout", "prequential"] = "holdout"
     shuffle: bool | None = None
-    task: Literal["classification"] | None = None
+    task: Literal["classification", "regression"] | None = None
     seed: Seed = 0
     compression: Compression = DEFAULT_COMPRESSION
     scratch: Location | None = None

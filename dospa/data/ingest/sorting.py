@@ -25,7 +25,7 @@ Range = tuple[str, int, int]  # a file, and where its bytes start and stop
 class ParsedFile(NamedTuple):
     name: str
     first_row: int  # among the rows of all inputs
-    classes: np.ndarray  # the class of each label code
+    classes: np.ndarray | None  # the class of each label code, or None in regression
 
 
 class SortedFile(NamedTuple):
@@ -52,6 +52,7 @@ class ScratchBlocks:
     dtype: Literal["uint8", "float32"]
     has_sparse_files: bool
     is_sparse_store: bool
+    columns: dict[str, str]  # the types of `label`, and of `weight` if there is one
     files: tuple[SortedFile, ...] = ()
 
     def __len__(self) -> int:
@@ -64,20 +65,24 @@ class ScratchBlocks:
     @property
     def _record(self) -> np.dtype:
         values = ("count", "<i4") if self.has_sparse_files else ("x", self.dtype, (self.width,))
-        return np.dtype([("offset", "<u2"), ("label", "<i2"), values])
+        return np.dtype([("offset", "<u2"), *self.columns.items(), values])
 
     def sort(self, parsed: ParsedFile) -> tuple[SortedFile, np.ndarray]:
         """Write the sorted file. For a sparse store, also return the features used in training."""
+        form = self.dtype, self.has_sparse_files
         pieces = (
-            (encode(self.schema, cells, len(codes), self.dtype, self.has_sparse_files), codes)
-            for codes, cells in read_parsed(self.scratch.read(parsed.name))
+            (encode(self.schema, cells, len(numbers["code"]), *form), *numbers.values())
+            for numbers, cells in read_parsed(self.scratch.read(parsed.name))
         )
-        x, codes = map(stack, zip(*pieces, strict=True))
-        positions = self.split.positions(parsed.first_row + np.arange(len(codes)))
+        x, code, target, weight = map(stack, zip(*pieces, strict=True))
+        label = target if parsed.classes is None else parsed.classes[code]
+        positions = self.split.positions(parsed.first_row + np.arange(len(label)))
         order = np.argsort(positions, kind="stable")
         positions, x = positions[order], x[order]
         records, used = np.empty(len(order), self._record), np.zeros(0, np.int64)
-        records["offset"], records["label"] = positions % BLOCK, parsed.classes[codes[order]]
+        records["offset"], records["label"] = positions % BLOCK, label[order]
+        if "weight" in self.columns:
+            records["weight"] = weight[order]
         blocks, starts = np.unique(positions // BLOCK, return_index=True)
         starts = np.append(starts, len(order))
         arrays = [(records, starts)]
@@ -103,8 +108,8 @@ class ScratchBlocks:
             totals[file.blocks] += np.diff(file.cuts[:, 1]) // 4  # an index has four bytes
         return int(totals.max())
 
-    def read(self, number: int) -> tuple[Matrix, np.ndarray]:
-        """The examples and labels of a block, in stream order."""
+    def read(self, number: int) -> tuple[Matrix, list[np.ndarray]]:
+        """The examples of a block and their `columns`, in stream order."""
         ranges = [span for file in self.files for span in file.ranges(number)]
         return self._sparse_block(ranges) if self.has_sparse_files else self._dense_block(ranges)
 
@@ -116,19 +121,21 @@ class ScratchBlocks:
                 raise DospaError(f"the temporary {self.scratch.path(name)} is gone or cut short")
         return np.frombuffer(b"".join(contents), dtype)
 
-    def _dense_block(self, ranges: list[Range]) -> tuple[Matrix, np.ndarray]:
+    def _dense_block(self, ranges: list[Range]) -> tuple[Matrix, list[np.ndarray]]:
         length = sum(stop - start for _, start, stop in ranges) // self._record.itemsize
-        x, label = np.empty((length, self.width), self.dtype), np.empty(length, np.int16)
+        arrays = {"x": np.empty((length, self.width), self.dtype)}
+        arrays |= {name: np.empty(length, dtype) for name, dtype in self.columns.items()}
         step = max(1, len(ranges) // 8)  # so that only an eighth of the block is held twice
         for first in range(0, len(ranges), step):
             records = self._array(ranges[first : first + step], self._record)
-            x[records["offset"]], label[records["offset"]] = records["x"], records["label"]
-        return x, label
+            for name, array in arrays.items():
+                array[records["offset"]] = records[name]
+        return arrays.pop("x"), list(arrays.values())
 
-    def _sparse_block(self, ranges: list[Range]) -> tuple[Matrix, np.ndarray]:
+    def _sparse_block(self, ranges: list[Range]) -> tuple[Matrix, list[np.ndarray]]:
         records = self._array(ranges[0::3], self._record)
         indices, data = self._array(ranges[1::3], "<i4"), self._array(ranges[2::3], self.dtype)
         order = np.argsort(records["offset"], kind="stable")
         indptr = np.append(0, records["count"].cumsum()).astype(np.int32)
         x = csr((data, indices, indptr), shape=(len(records), self.width))[order]
-        return x if self.is_sparse_store else x.toarray(), records["label"][order]
+        return x if self.is_sparse_store else x.toarray(), [records[c][order] for c in self.columns]

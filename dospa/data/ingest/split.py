@@ -16,12 +16,12 @@ class Split:
 
     n_train: int
     n_test: int
-    held: np.ndarray  # the rows held out for testing, rising; empty if there are test files
+    held: np.ndarray  # the rows held out for testing, rising; may be empty
     shuffle_seed: int | None
 
     @classmethod
     def holding_out(cls, length: int, share: float, seed: int, shuffle: bool) -> "Split":
-        count = max(1, min(round(share * length), MAX_HELD_OUT, length - 1))
+        count = max(share > 0, min(round(share * length), MAX_HELD_OUT, length - 1))
         held = np.sort(permute(np.arange(count), length, [seed, 0]))
         return cls(length - count, count, held, seed if shuffle else None)
 

@@ -18,11 +18,11 @@ MAX_BLOCK_ENTRIES = 2**28
 
 
 def _digest_sparse(blocks: ScratchBlocks, number: int) -> tuple[bytes, np.ndarray]:
-    x, label = blocks.read(number)
-    digest = hashlib.sha256(label.data)
+    x, columns = blocks.read(number)
+    digest = hashlib.sha256(b"".join(column.data for column in columns))
     for array in (x.indptr.astype("<i4", copy=False), x.indices.astype("<i4", copy=False), x.data):
         digest.update(array.data)
-    return digest.digest(), label
+    return digest.digest(), columns[0]
 
 
 def survey(content: Content, pool: Pool) -> tuple[str, np.ndarray]:
@@ -31,14 +31,14 @@ def survey(content: Content, pool: Pool) -> tuple[str, np.ndarray]:
     A dense store's digest runs through its blocks in order, so the driver must compute it. A sparse
     store's is the digest of its blocks' digests, which workers compute.
     """
-    blocks, names, split = content.blocks, content.classes.names, content.blocks.split
+    blocks, names, split = content.blocks, content.class_names, content.blocks.split
     digest = hashlib.sha256(repr((names, blocks.width, split.n_train, split.n_test)).encode())
 
     def add_dense(blocks: ScratchBlocks, number: int) -> tuple[bytes, np.ndarray]:
-        x, label = blocks.read(number)
-        digest.update(label.data)
-        digest.update(x.data)
-        return b"", label
+        x, columns = blocks.read(number)
+        for array in (*columns, x):
+            digest.update(array.data)
+        return b"", columns[0]
 
     function, where = _digest_sparse, pool
     if not blocks.is_sparse_store:
@@ -47,7 +47,7 @@ def survey(content: Content, pool: Pool) -> tuple[str, np.ndarray]:
     found = where.map(function, blocks, range(len(blocks)), "checking block {}".format, "Checking")
     for number, (block_digest, label) in found:
         digests[number] = block_digest
-        if number < count_blocks(split.n_train):
+        if names and number < count_blocks(split.n_train):
             counts += np.bincount(label, minlength=len(names))
     digest.update(b"".join(digests))
     return digest.hexdigest(), counts

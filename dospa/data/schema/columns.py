@@ -16,8 +16,8 @@ ARRAY = ""  # the name of the one column of data that is not a table
 TIME_FIELDS = ("date", "month", "weekday", "hour")
 MOST_TABLE_NUMBERS = 200  # rows with more numbers are mostly embeddings or spectra
 # A column of "features" holds named values, as a line of Vowpal Wabbit's text does.
-Role = Literal["label", "number", "time", "category", "text", "features", "ignored"]
-_TITLES = {"number": "numbers", "time": "times", "category": "categories", "text": "texts"}
+Role = Literal["label", "weight", "number", "time", "category", "text", "features", "ignored"]
+_TITLES = {"weight": "weight", "number": "numbers", "time": "times", "category": "categories", "text": "texts"}
 _TITLES |= {"features": "named_features", "ignored": "left_out"}
 
 
@@ -63,9 +63,13 @@ class Schema(Settings):
     def label(self) -> str | None:
         return next((column.name for column in self.columns if column.role == "label"), None)
 
+    @property
+    def weight(self) -> str | None:
+        return next((column.name for column in self.columns if column.role == "weight"), None)
+
     @cached_property
     def used(self) -> tuple[Column, ...]:
-        return tuple(column for column in self.columns if column.role not in ("label", "ignored"))
+        return tuple(column for column in self.columns if column.role not in ("label", "weight", "ignored"))
 
     @property
     def n_numbers(self) -> int:

@@ -21,7 +21,7 @@ _NOT_A_LABEL = re.compile(r"|[+-]?(nan|inf)|<na>|#n/a", re.IGNORECASE)
 _STAND_INS = ("na", "n/a", "null", "none", "?", "-")
 _SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
 # Data counts as sorted if its label changes this much less often than it would in a shuffle.
-_SORTED_RATIO = 0.25
+SORTED_RATIO = 0.25
 
 
 def is_number(text: str) -> bool:
@@ -140,23 +140,39 @@ class Classes:
                 )
                 break
         where, size = next(iter(places.values())), len(self.names)
-        advice = f"--label, or pass --task classification if they are up to {MAX_CLASSES:,} classes"
+        advice = f"--task classification if they are up to {MAX_CLASSES:,} classes"
         may_be_other = not (are_surely_classes and size <= MAX_CLASSES)
         if may_be_other and self._is_like_quantity(is_table):
             yield (
-                f"from {where} on, the label has {size:,} or more different numbers, as a quantity"
-                f" has, and dospa learns classes; put them in groups, choose another {advice}"
+                f"from {where} on, the label has {size:,} or more different numbers; pass --task"
+                f" regression if they are a quantity, or {advice}"
             )
         elif may_be_other and self._is_like_id():
             yield (
                 f"from {where} on, the label has {size:,} or more different values with few rows"
-                f" each, as an ID has; choose another {advice}"
+                f" each, as an ID has; choose another --label, or pass {advice}"
             )
         elif size > MAX_CLASSES:
             name = list(places)[MAX_CLASSES]
             yield f"{places[name]}: {name[:40]!r} makes over {MAX_CLASSES:,} classes; see --label"
         elif size < 2:
             yield f"from {where} on, every label is {self.names[0]!r}; learning needs two classes"
+
+    def are_plainly_a_quantity(self, is_table: bool) -> bool:
+        """A few whole numbers, such as ages, may as well be the codes of classes."""
+        if not self._is_like_quantity(is_table):
+            return False
+        values = parse_numbers(pa.array(self.names), ".")
+        if np.any(values % 1 > 0):
+            return True
+        lengths = {len(name) for name in self._numbers}  # codes have one length
+        return len(self.names) > FEW_CLASSES and len(lengths) != 1 and not self._is_numbering(values)
+
+    @staticmethod
+    def _is_numbering(values: np.ndarray) -> bool:
+        """Class numbers start at 0 or 1 and skip few, where counts thin out at the top."""
+        values = values[np.isfinite(values)]
+        return values.min() in (0, 1) and len(values) >= 0.9 * values.max()
 
     def _is_like_quantity(self, is_table: bool) -> bool:
         """Arrays and LIBSVM text number their classes, so they may have more numbers."""
@@ -165,9 +181,7 @@ class Classes:
             values = values[np.isfinite(values)]
             if len(values) < len(self.names) / 2:
                 return False
-            # Class numbers start at 0 or 1 and skip few, where counts thin out at the top.
-            is_numbering = values.min() in (0, 1) and len(values) >= 0.9 * values.max()
-            return is_table or not is_numbering or bool(np.any(values % 1))
+            return is_table or not self._is_numbering(values) or bool(np.any(values % 1))
         numbers, size = self._numbers, len(self._numbers)
         if size <= 20:
             return False
@@ -194,4 +208,4 @@ class Classes:
             sum(spellings.changes for spellings in inputs),
             np.count_nonzero(counts) - 1,
         )
-        return bool(changes < _SORTED_RATIO * if_shuffled or changes <= fewest < if_shuffled / 2)
+        return bool(changes < SORTED_RATIO * if_shuffled or changes <= fewest < if_shuffled / 2)

@@ -84,7 +84,8 @@ class Store(Source):
     def columns(self) -> dict[str, str]:
         """The type of each array that has one number for each example."""
         sparse = {"row_end": "<i8"} if self.data.sparsity else {}
-        return {"label": "<i2", "position": "<i8"} | sparse
+        weights = {"weight": "<f4"} if self.data.weighted else {}
+        return {"label": self.data.label_type, "position": "<i8"} | sparse | weights
 
     @property
     def sharded(self) -> dict[str, str]:
@@ -132,7 +133,9 @@ class Store(Source):
             "used_features": sparsity and sparsity.used_features,
             "dtype": self.info.dtype,
             "image_shape": self.info.image_shape,
-            "classes": list(self.info.classes),
+            "task": self.info.task,
+            "classes": list(self.info.classes) or None,
+            "weighted": self.info.weighted or None,
             "compression": self.compression,
             "columns": schema.describe() if schema and schema.is_table else None,
         }
@@ -175,7 +178,8 @@ class Store(Source):
         numbers = np.flatnonzero(np.diff(cuts)).tolist()
         rows = {number: stored[cuts[number] : cuts[number + 1]] for number in numbers}
         chunks = reader.sparse_chunks(rows) if self.data.sparsity else reader.dense_chunks(rows)
-        return Fetched(label[stored], position[stored], chunks)
+        weight = None if reader.weight is None else reader.weight[stored]
+        return Fetched(label[stored], position[stored], chunks, weight)
 
     def damage(self, group: Group, block: int) -> str | None:
         """What is wrong with a block, if anything."""
@@ -212,6 +216,7 @@ class BlockReader:
         for k, (array, dtype) in enumerate(store.columns.items()):
             self._columns[array] = self._column(self._unseal(array, files[k], crcs[1 + k]), dtype)
         self.label, self.position = self._columns["label"], self._columns["position"]
+        self.weight = self._columns.get("weight")
         by_shard = crcs[1 + len(store.columns) :].reshape(len(store.sharded), -1).tolist()
         for array, index, shard_crcs in zip(store.sharded, files[k + 1 :], by_shard, strict=True):
             self._indices[array] = shards.decode_index(self._unseal(array, index, shard_crcs[0]))

@@ -54,10 +54,15 @@ def finished_length(store: Store) -> int:
     return labels["shape"][0] if labels else 0
 
 
-def write_block(store: Store, group: Group, block: int, x: Matrix, label: np.ndarray) -> None:
-    """Write one block, given in stream order. Sorting by label lets readers skip classes."""
-    order, compression = np.argsort(label, kind="stable"), store.compression
+def write_block(
+    store: Store, group: Group, block: int, x: Matrix, label: np.ndarray, weight: Any = None
+) -> None:
+    """Write one block, given in stream order. Sorting by class lets readers skip classes."""
+    order = np.argsort(label, kind="stable") if store.info.classes else np.arange(len(label))
+    compression = store.compression
     columns = {"label": label[order], "position": order + block * BLOCK}
+    if store.info.weighted:
+        columns["weight"] = weight[order]
     if store.info.sparsity:
         x, size = x[order], store.block_entries // CHUNKS_PER_BLOCK
         columns["row_end"] = x.indptr[1:].astype(np.int64) + block * store.block_entries
@@ -143,7 +148,7 @@ def _describe_arrays(store: Store, target: Any) -> None:
     attributes = {
         "format_version": formats.VERSIONS["store"],
         "source": info.description,
-        "row_order": "sorted by label within each block; `position` gives the stream order",
+        "row_order": "sorted by class within each block; `position` gives the stream order",
     }
     for name in GROUPS:
         group, length = root.create_group(name, attributes=attributes), store.length(name)

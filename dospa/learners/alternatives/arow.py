@@ -3,6 +3,8 @@
 If the margin is below 1, with `β = 1/(zᵀΣz + r)` and `α = (1 − margin)·β`:
 
     w += α·y·Σz        Σ −= β·diag(Σz)²
+
+An example's weight divides `r`.
 """
 
 from typing import Annotated, ClassVar
@@ -14,7 +16,7 @@ from dospa.kernels.jit import inline, kernel
 from dospa.kernels.rows import Rows, add_at, bounds_of, dot, weights_at
 from dospa.kernels.simd.llvm import LANES
 from dospa.kernels.simd.vectors import even_and_odd_sums, item, load, maximum, multiply_add, splat
-from dospa.kernels.steps import KernelState, Steps, note_loss, note_update, step_at
+from dospa.kernels.steps import KernelState, Steps, begin_step, note_loss, note_update, only_scores, step_at
 from dospa.learners.base import Arrays, Setup
 from dospa.learners.batch import Batch
 from dospa.learners.compiled import LinearLearner
@@ -64,21 +66,22 @@ def train_arow(
     arrays: KernelState, rows: Rows, steps: Steps, variance: np.ndarray, r: float
 ) -> None:
     """As `train_linear`. `variance` is the diagonal of Σ, in the shape of `weights`."""
-    weights, lag, age, totals, counts = arrays
-    for part in range(len(weights)):
-        w, first, stop = weights[part], steps.offsets[part], steps.offsets[part + 1]
+    for part in range(len(arrays.weights)):
+        w, first, stop = arrays.weights[part], steps.offsets[part], steps.offsets[part + 1]
         for step in range(first, stop):
             row, y, upcoming = step_at(steps, step, stop)
-            margin = y * dot(w, rows, row, upcoming)
-            if margin >= 1:
+            score = dot(w, rows, row, upcoming)
+            if only_scores(arrays.scores, step, score, y):
                 continue
-            note_loss(counts, totals, part, margin)
+            age, weight, _ = begin_step(arrays, part, row)
+            if (margin := y * score) >= 1:
+                continue
+            note_loss(arrays, part, 1.0 - margin, margin <= 0)
             if rows.squared_norm[row] > 0:
-                beta = 1 / (_margin_variance(variance[part], rows, row) + r)
-                alpha, now = (1 - margin) * beta, age[part] + step - first
-                note_update(counts, totals, part, alpha)
-                _update(w, lag[part], now, variance[part], alpha * y, beta, rows, row)
-        age[part] += stop - first
+                beta = 1 / (_margin_variance(variance[part], rows, row) + r / weight)
+                alpha = (1 - margin) * beta
+                note_update(arrays, part, alpha)
+                _update(w, arrays.lag[part], age, variance[part], alpha * y, beta, rows, row)
 
 
 class AROW(LinearLearner):

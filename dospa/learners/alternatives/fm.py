@@ -3,7 +3,8 @@
     score = w·z + ½ Σ_f [(Σ_i v_fi z_i)² − Σ_i (v_fi z_i)²]
 
 A model has the shape (1 + rank, width): `w`, and then the factors. The bias has no factors.
-The kernel keeps the factors in tiles, and `w` at the start of one more tile.
+In regression the loss is the ε-insensitive one. The kernel keeps the factors in tiles, and
+`w` at the start of one more tile.
 """
 
 from typing import Annotated, Any, ClassVar
@@ -35,10 +36,10 @@ from dospa.kernels.simd.vectors import (
     square_root,
     store,
 )
-from dospa.kernels.steps import UPDATE, KernelState, Steps, note_loss, step_at
+from dospa.kernels.steps import UPDATE, KernelState, Steps, aim, begin_step, note_loss, only_scores, step_at
 from dospa.learners.base import Arrays, Setup
 from dospa.learners.batch import Batch
-from dospa.learners.compiled import CompiledLearner
+from dospa.learners.compiled import Regressor
 from dospa.learners.problem import Problem
 from dospa.learners.rows import as_tiles
 
@@ -131,29 +132,32 @@ def train_fm(
     steps: Steps,
     squares: np.ndarray,
     rate: float,
+    epsilon: float | None,
     sums: np.ndarray,
 ) -> None:
     """As `train_linear`. `squares` has the shape of `weights`, and `sums` is scratch space."""
-    weights, lag, age, totals, counts = arrays
-    for part in range(len(weights)):
-        tiles, first, stop = weights[part], steps.offsets[part], steps.offsets[part + 1]
+    for part in range(len(arrays.weights)):
+        tiles, first, stop = arrays.weights[part], steps.offsets[part], steps.offsets[part + 1]
         for step in range(first, stop):
-            row, y, upcoming = step_at(steps, step, stop)
-            margin = y * _score(tiles, rows, row, upcoming, sums)
-            if margin >= 1:
+            row, target, upcoming = step_at(steps, step, stop)
+            score = _score(tiles, rows, row, upcoming, sums)
+            if only_scores(arrays.scores, step, score, target):
                 continue
-            note_loss(counts, totals, part, margin)
+            age, _, share = begin_step(arrays, part, row)
+            y, goal, least = aim(epsilon, target, score)
+            if (margin := y * score) >= goal:
+                continue
+            note_loss(arrays, part, goal - margin, margin <= least)
             if rows.squared_norm[row] == 0:
                 continue
-            counts[part, UPDATE] += 1
-            now = age[part] + step - first
+            arrays.counts[part, UPDATE] += 1
+            size = y * rate * share
             for k in range(len(tiles)):
-                tile = tiles[k], lag[part, k], squares[part, k]
+                tile = tiles[k], arrays.lag[part, k], squares[part, k]
                 if k < len(tiles) - 1:
-                    _update_factors(*tile, now, y * rate, load(sums, k * LANES), rows, row)
+                    _update_factors(*tile, age, size, load(sums, k * LANES), rows, row)
                 else:
-                    _update_linear(*tile, now, y * rate, rows, row)
-        age[part] += stop - first
+                    _update_linear(*tile, age, size, rows, row)
 
 
 @kernel
@@ -164,7 +168,7 @@ def score_fm(weights: np.ndarray, rows: Rows, sums: np.ndarray, out: np.ndarray)
             out[row, part] = _score(weights[part], rows, row, min(row + 2, len(out) - 1), sums)
 
 
-class FactorizationMachine(CompiledLearner):
+class FactorizationMachine(Regressor):
     measures: ClassVar = ("hinge_loss", "weight_norm")  # there is no one step size
     overflow_advice: ClassVar = "lower the rate, or normalize the features"
     per_weight: ClassVar = {"squared_gradients": 0.0}
@@ -200,7 +204,8 @@ class FactorizationMachine(CompiledLearner):
 
     def call_kernel(self, setup: Setup, state: Arrays, batch: Batch, arrays: KernelState) -> None:
         sums = aligned_empty((state["weights"].shape[1] * LANES,))
-        train_fm(arrays, batch.rows, batch.steps, state["squared_gradients"], self.rate, sums)
+        options = state["squared_gradients"], self.rate, self.epsilon
+        train_fm(arrays, batch.rows, batch.steps, *options, sums)
 
     def score(self, setup: Setup, weights: np.ndarray, parts: Problem, rows: Rows) -> np.ndarray:
         tiles, scores = self.to_kernel_layout(weights), np.empty((rows.n_rows, len(weights)), "f4")

@@ -6,24 +6,23 @@ vector over `[φ(x); bias]`.
 """
 
 import math
-from collections.abc import Iterator
+from dataclasses import replace
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import Field
 
 from dospa.kernels.jit import inline, kernel
-from dospa.kernels.linear import train_linear
 from dospa.kernels.rows import ROUNDER, Rows, aligned_empty
 from dospa.kernels.simd.llvm import LANES
 from dospa.kernels.simd.vectors import load, multiply_add, splat, store
-from dospa.kernels.steps import KernelState
 from dospa.learners.base import Arrays, Setup
 from dospa.learners.batch import Batch
 from dospa.learners.pa.linear import Linear
 from dospa.learners.problem import Problem
 from dospa.learners.rows import as_tiles, products
 
+_ROWS_AT_ONCE = 512  # their map stays in the cache
 # The Taylor series of sin(x)/x and cos(x) in x², highest power first. Up to π/2 they miss by 1e-7.
 _SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in reversed(range(6)))
 _COSINE = tuple((-1) ** k / math.factorial(2 * k) for k in reversed(range(7)))
@@ -77,29 +76,27 @@ class KernelPA(Linear):
         frequencies[:, -1] = 0  # the bias
         return {"frequencies": frequencies.astype(np.float32)}
 
-    def _mapped(
-        self, setup: Setup, rows: Rows, first: int = 0, stop: int | None = None
-    ) -> Iterator[tuple[slice, Rows]]:
-        """Yield a range of rows, and those rows as `[φ(x); bias]`."""
+    def _map(self, setup: Setup, rows: Rows) -> Rows:
+        """The rows as `[φ(x); bias]`."""
         if "tiles" not in setup.cache:
             setup.cache["tiles"] = as_tiles(setup.prepared["frequencies"] / (2 * np.pi))
-        for span, turns in products(setup.cache["tiles"], rows, first, stop):
-            count = len(turns)
-            values = aligned_empty((count * self.budget,))
-            cosines_and_sines(turns, values)
-            scale = np.full(count, np.sqrt(2 / self.budget), np.float32)
-            squares, offsets = np.full(count, 1 + rows.bias**2), np.arange(count + 1) * self.budget
-            dense = offsets[:-1], offsets[1:], None, values
-            yield span, Rows(*dense, scale, squares, rows.bias, self.budget + 1)
+        count = rows.n_rows
+        values = aligned_empty((count, self.budget))
+        for span, turns in products(setup.cache["tiles"], rows):
+            cosines_and_sines(turns, values[span])
+        scale = np.full(count, np.sqrt(2 / self.budget), np.float32)
+        squares, offsets = np.full(count, 1 + rows.bias**2), np.arange(count + 1) * self.budget
+        dense = offsets[:-1], offsets[1:], None, values.ravel()
+        return Rows(*dense, scale, squares, rows.bias, self.budget + 1)
 
-    def call_kernel(self, setup: Setup, state: Arrays, batch: Batch, arrays: KernelState) -> None:
-        first = batch.first_row
-        for span, rows in self._mapped(setup, batch.rows, first, first + len(batch.labels)):
-            steps = batch.pairs.steps(batch.labels[span.start - first : span.stop - first], 0)
-            train_linear(arrays, rows, steps, *self.aggressiveness, None)
+    def train(self, setup: Setup, state: Arrays, batch: Batch) -> np.ndarray:
+        counts = np.zeros((len(batch.pairs), 2), np.int64)
+        for piece in batch.in_pieces(_ROWS_AT_ONCE):
+            piece = piece.compact()
+            counts += super().train(setup, state, replace(piece, rows=self._map(setup, piece.rows)))
+        return counts
 
     def score(self, setup: Setup, weights: np.ndarray, parts: Problem, rows: Rows) -> np.ndarray:
-        scores = np.empty((rows.n_rows, len(weights)), np.float32)
-        for span, mapped in self._mapped(setup, rows):
-            scores[span] = super().score(setup, weights, parts, mapped)
-        return scores
+        score, starts = super().score, range(0, max(1, rows.n_rows), _ROWS_AT_ONCE)
+        pieces = (self._map(setup, rows.take(slice(k, k + _ROWS_AT_ONCE))) for k in starts)
+        return np.concatenate([score(setup, weights, parts, piece) for piece in pieces])

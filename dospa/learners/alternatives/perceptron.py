@@ -2,7 +2,7 @@
 
 from dospa.kernels.jit import kernel
 from dospa.kernels.rows import Rows, add_row, dot
-from dospa.kernels.steps import KernelState, Steps, note_loss, note_update, step_at
+from dospa.kernels.steps import KernelState, Steps, begin_step, note_loss, note_update, only_scores, step_at
 from dospa.learners.base import Arrays, Setup
 from dospa.learners.batch import Batch
 from dospa.learners.compiled import LinearLearner
@@ -10,19 +10,20 @@ from dospa.learners.compiled import LinearLearner
 
 @kernel
 def train_perceptron(arrays: KernelState, rows: Rows, steps: Steps) -> None:
-    weights, lag, age, totals, counts = arrays
-    for part in range(len(weights)):
-        w, first, stop = weights[part], steps.offsets[part], steps.offsets[part + 1]
+    for part in range(len(arrays.weights)):
+        w, first, stop = arrays.weights[part], steps.offsets[part], steps.offsets[part + 1]
         for step in range(first, stop):
             row, y, upcoming = step_at(steps, step, stop)
-            margin = y * dot(w, rows, row, upcoming)
-            if margin >= 1:
+            score = dot(w, rows, row, upcoming)
+            if only_scores(arrays.scores, step, score, y):
                 continue
-            note_loss(counts, totals, part, margin)
+            age, _, share = begin_step(arrays, part, row)
+            if (margin := y * score) >= 1:
+                continue
+            note_loss(arrays, part, 1.0 - margin, margin <= 0)
             if margin <= 0 and rows.squared_norm[row] > 0:
-                note_update(counts, totals, part, 1.0)
-                add_row(w, lag[part], age[part] + step - first, y, rows, row)
-        age[part] += stop - first
+                note_update(arrays, part, share)
+                add_row(w, arrays.lag[part], age, share * y, rows, row)
 
 
 class Perceptron(LinearLearner):

@@ -7,12 +7,13 @@ from pydantic import Field, model_validator
 
 from dospa.errors import DospaError
 from dospa.learners.base import Setup
-from dospa.learners.compiled import CompiledLearner
+from dospa.learners.compiled import Regressor
 
 SOFT_MARGINS = ("pa1", "pa2")
 
 
-class PassiveAggressive(CompiledLearner):
+class PassiveAggressive(Regressor):
+    problems: ClassVar = ("binary", "joint", "regression")
     default_c: ClassVar[float]
 
     variant: Literal["pa", "pa1", "pa2"] = "pa"
@@ -26,7 +27,8 @@ class PassiveAggressive(CompiledLearner):
         return self
 
     def default_options(self, setup: Setup) -> dict[str, Any]:
-        return {"c": self.default_c} if self.variant in SOFT_MARGINS else {}
+        options = {"c": self.default_c} if self.variant in SOFT_MARGINS else {}
+        return super().default_options(setup) | options
 
     @property
     def aggressiveness(self) -> tuple[float, float]:

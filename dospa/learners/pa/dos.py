@@ -1,4 +1,4 @@
-"""Difference-of-squares PA (Saul, 2021). A model is the factors (2, rank, width) of each part."""
+"""Difference-of-squares PA (Saul, 2021). A model is the factors (2, rank, width) of each score."""
 
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -6,7 +6,8 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from dospa.errors import DospaError
-from dospa.kernels.dos import FLOW, PA, POLYAK, SGD, Rule, subtract_energies, train_dos
+from dospa.kernels.dos import FLOW, PA, POLYAK, SGD, SOFTMAX, Rule, subtract_energies, train_dos
+from dospa.kernels.joint import train_joint_dos
 from dospa.kernels.quantized import quantized_for
 from dospa.kernels.rows import Rows, aligned_empty, aligned_zeros, padded
 from dospa.kernels.simd.llvm import HALF, LANES
@@ -20,10 +21,11 @@ from dospa.learners.problem import Problem
 from dospa.learners.rows import as_tiles, products
 
 MAX_RANK = 1024
-DEFAULT_RATE = 0.15  # chosen on validation: see docs/alternatives.md
+DEFAULT_RATES = {"sgd": 0.15, "polyak": 1.0, "softmax": 0.2}  # chosen on validation
 # The sparse start, relative to the dense one: the features' weights, and the bias's share of ‖Uz‖.
 _SPARSE_FEATURE_SIZE, _SPARSE_BIAS_SIZE = 0.01, 3.0  # chosen on validation: see docs/sparse.md
-_RULES = {"sgd": SGD, "polyak": POLYAK, "flow": FLOW}
+_RULES = {"sgd": SGD, "polyak": POLYAK, "flow": FLOW, "softmax": SOFTMAX}
+Variant = Literal["pa", "pa1", "pa2", "sgd", "polyak", "flow", "softmax"]
 
 
 def _count_tiles(rank: int) -> int:
@@ -35,8 +37,8 @@ class DoS(PassiveAggressive):
     merge_methods: ClassVar = LinearLearner.merge_methods
     overflow_advice: ClassVar = "scale the features down or normalize them, or lower any rate"
 
-    # The last three are dospa's own, and replace the PA step: see docs/methods.md.
-    variant: Literal["pa", "pa1", "pa2", "sgd", "polyak", "flow"] = "pa"  # type: ignore[assignment]
+    # The last four are dospa's own, and replace the PA step: see docs/methods.md.
+    variant: Variant = "pa"  # type: ignore[assignment]
     rate: Annotated[float, Field(gt=0, le=1)] | None = None
     rank: Annotated[int, Field(ge=1, le=MAX_RANK)] = 8
     # About the starting size of ‖Uz‖ and ‖Vz‖: by default 1, or 0.5 on centred features.
@@ -46,9 +48,12 @@ class DoS(PassiveAggressive):
 
     @model_validator(mode="after")
     def _rate_needs_gradient_step(self) -> Self:
-        if self.variant != "sgd" and self.rate is not None:
+        if self.variant not in DEFAULT_RATES and self.rate is not None:
             raise DospaError(f"rate has no effect on variant {self.variant!r}; add variant 'sgd'")
         return self
+
+    def can_learn(self, problem: Problem) -> bool:
+        return self.variant != "softmax" or problem.kind == "joint"
 
     def step_cost(self, setup: Setup) -> float:
         return 0.3 + 0.35 * _count_tiles(self.rank)
@@ -56,7 +61,7 @@ class DoS(PassiveAggressive):
     def default_options(self, setup: Setup) -> dict[str, Any]:
         options: dict[str, Any] = {"scale": 0.5 if setup.centred else 1.0}
         options |= {"init": "sparse" if setup.sparse else "dense"}
-        options |= {"rate": DEFAULT_RATE} if self.variant == "sgd" else {}
+        options |= {"rate": DEFAULT_RATES.get(self.variant)}
         return super().default_options(setup) | options
 
     def first_weights(self, setup: Setup, parts: Problem) -> np.ndarray:
@@ -77,23 +82,30 @@ class DoS(PassiveAggressive):
         return factors
 
     def to_kernel_layout(self, weights: np.ndarray) -> np.ndarray:
-        """Each part's tiles, whose columns are the rows of U and of V in turn."""
-        count, _, rank, width = weights.shape
-        by_part = aligned_zeros((count, _count_tiles(rank), padded(width), HALF))
-        for tiles, model in zip(by_part, weights, strict=True):
-            tiles[:] = as_tiles(model.transpose(1, 0, 2).reshape(2 * rank, width))[: len(tiles)]
-        return by_part
+        """The tiles of each score, whose columns are the rows of U and of V in turn."""
+        *scores, _, rank, width = weights.shape
+        by_score = aligned_zeros((*scores, _count_tiles(rank), padded(width), HALF))
+        for k in np.ndindex(*scores):
+            vectors = weights[k].transpose(1, 0, 2).reshape(2 * rank, width)
+            by_score[k] = as_tiles(vectors)[: _count_tiles(rank)]
+        return by_score
 
     def from_kernel_layout(self, setup: Setup, weights: np.ndarray) -> np.ndarray:
-        columns = weights[:, :, : setup.width].transpose(0, 1, 3, 2)
-        by_side = columns.reshape(len(weights), -1, 2, setup.width)
-        return by_side[:, : self.rank].transpose(0, 2, 1, 3)
+        by_side = weights[..., : setup.width, :].mT.reshape(*weights.shape[:-3], -1, 2, setup.width)
+        return by_side[..., : self.rank, :, :].swapaxes(-2, -3)
 
     def call_kernel(self, setup: Setup, state: Arrays, batch: Batch, arrays: KernelState) -> None:
-        _, n_tiles, width, _ = state["weights"].shape
-        scratch = aligned_empty((n_tiles * LANES,)), quantized_for(batch.rows, n_tiles, width)
-        rule = Rule(_RULES.get(self.variant, PA), *self.aggressiveness, self.rate or DEFAULT_RATE)
-        train_dos(arrays, batch.rows, batch.steps, rule, *scratch, batch.importance)
+        (n_tiles, width, _), parts = arrays.weights.shape[-3:], batch.pairs
+        rate = self.rate or DEFAULT_RATES.get(self.variant, 0.0)
+        rule = Rule(_RULES.get(self.variant, PA), *self.aggressiveness, rate)
+        given = arrays, batch.rows, batch.steps, rule
+        if parts.kind == "joint":
+            projections = aligned_empty((parts.n_scores, n_tiles * LANES))
+            train_joint_dos(*given, projections, aligned_empty((parts.n_scores,)))
+        else:
+            needs_scores = batch.tested or self.epsilon is not None
+            quantized = None if needs_scores else quantized_for(batch.rows, n_tiles, width)
+            train_dos(*given, self.epsilon, aligned_empty((n_tiles * LANES,)), quantized)
 
     def canonical_form(self, weights: np.ndarray) -> np.ndarray:
         return symmetry.canonical_of_wide(weights)
@@ -115,6 +127,7 @@ class DoS(PassiveAggressive):
         }
 
     def score(self, setup: Setup, weights: np.ndarray, parts: Problem, rows: Rows) -> np.ndarray:
+        weights = weights.reshape(-1, *weights.shape[-3:])
         scores = np.empty((rows.n_rows, len(weights)), np.float32)
         for span, projections in products(as_tiles(weights.reshape(-1, setup.width)), rows):
             subtract_energies(projections, weights.shape[2], scores[span])

@@ -2,6 +2,9 @@
 
 from typing import ClassVar
 
+import numpy as np
+
+from dospa.kernels.joint import train_joint_linear
 from dospa.kernels.linear import train_linear
 from dospa.kernels.steps import KernelState
 from dospa.learners.base import Arrays, Setup
@@ -14,4 +17,8 @@ class Linear(PassiveAggressive, LinearLearner):
     default_c: ClassVar = 0.3
 
     def call_kernel(self, setup: Setup, state: Arrays, batch: Batch, arrays: KernelState) -> None:
-        train_linear(arrays, batch.rows, batch.steps, *self.aggressiveness, batch.importance)
+        given = arrays, batch.rows, batch.steps, self.aggressiveness
+        if batch.pairs.kind == "joint":
+            train_joint_linear(*given, np.empty(batch.pairs.n_scores, np.float32))
+        else:
+            train_linear(*given, self.epsilon)

@@ -32,6 +32,7 @@ class SVM(Learner, SVMOptions):
     needs_sample: ClassVar = True
     model_options: ClassVar = ("basis", "kernel", "gamma", "degree")
     measures: ClassVar = ("hinge_loss",)
+    takes_weights: ClassVar = True
     overflow_advice: ClassVar = "lower the step size eta0"
 
     # Basis examples of each class: by default 500, or fewer beyond ten classes.
@@ -59,6 +60,8 @@ class SVM(Learner, SVMOptions):
     def prepare(self, setup: Setup, sample: Batch) -> Arrays:
         """Draw each class's basis. A class with too few examples leaves some of it unused."""
         counts = np.bincount(sample.labels, minlength=setup.n_classes)
+        if not sample.stop:
+            raise DospaError("its basis would look ahead, which the prequential protocol forbids")
         if not counts[sample.pairs.classes].all():
             raise DospaError(
                 "its basis needs every class in the first block; shuffle, or run longer"
@@ -130,6 +133,8 @@ class SVM(Learner, SVMOptions):
     def train(self, setup: Setup, state: Arrays, batch: Batch) -> np.ndarray:
         parts, counts = batch.pairs, np.zeros((len(batch.pairs), 2), np.int64)
         sides, columns = np.unique(parts.array, return_inverse=True)
+        if batch.weights is not None:
+            state.setdefault("row_weights", np.ones_like(state["signs"]))
         bounds = batch.first_row, batch.first_row + len(batch.labels)
         for span, values in self._kernel_rows(setup, sides, batch.rows, *bounds):
             for number, part in enumerate(parts.array):
@@ -137,23 +142,28 @@ class SVM(Learner, SVMOptions):
                 steps = slice(*rows.searchsorted((span.start, span.stop)))
                 kernel_rows = values[rows[steps, None] - span.start, columns[number]]
                 arrays = {name: array[number] for name, array in state.items()}
+                new = {"kernel_rows": kernel_rows.reshape(-1, arrays["sigma"].size)}
+                new["signs"] = signs[steps]
+                if batch.weights is not None:
+                    new["row_weights"] = batch.weights[rows[steps]]
                 try:
-                    counts[number] += self._learn(setup, part, arrays, kernel_rows, signs[steps])
+                    counts[number] += self._learn(setup, part, arrays, new)
                 except DivergedError as error:
                     raise NotFiniteError(number, str(error)) from None
         return counts
 
     def _learn(
-        self, setup: Setup, part: np.ndarray, state: Arrays, kernel_rows: np.ndarray, y: np.ndarray
+        self, setup: Setup, part: np.ndarray, state: Arrays, examples: Arrays
     ) -> tuple[int, int]:
         """Score and queue one part's examples, with a step whenever a mini-batch is full."""
-        kernel_rows = kernel_rows.reshape(len(y), len(state["sigma"]))
+        kernel_rows, y = examples["kernel_rows"], examples["signs"]
         margins, done = np.empty(len(y), np.float32), 0
         while done < len(y):
             waiting = state["waiting"][0]
             count = min(len(y) - done, self.batch_size - waiting)
             new, queued = slice(done, done + count), slice(waiting, waiting + count)
-            state["kernel_rows"][queued], state["signs"][queued] = kernel_rows[new], y[new]
+            for key, values in examples.items():
+                state[key][queued] = values[new]
             # One dot product a row gives the same bits however the rows are batched.
             margins[new] = y[new] * np.vecdot(kernel_rows[new], state["sigma"])
             state["waiting"][0], done = queued.stop % self.batch_size, new.stop
@@ -170,7 +180,7 @@ class SVM(Learner, SVMOptions):
             kernel_rows, matrix = kernel_rows.astype(np.float64), matrix.astype(np.float64)
         gram, factor = (None, matrix) if self.precondition else (matrix, None)
         c = self.regularization * self.batch_size
-        batch = Objective(kernel_rows, state["signs"], c, LOSSES[self.loss], gram, factor)
+        batch = Objective(kernel_rows, state["signs"], c, LOSSES[self.loss], gram, factor, state.get("row_weights"))
         online_step(self.optimizer, state, batch)
         state["sigma"][:] = (
             solve_lower(matrix, state["w"], True) if self.precondition else state["w"]

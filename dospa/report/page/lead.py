@@ -45,7 +45,7 @@ def result(selection: Selection) -> str:
     if len(problem) > 1 and results.attrs["scored_by"] == "pairs":
         how = f"over {size:,} decisions of {len(problem):,} pairs on their own classes"
     elif len(problem) > 1:
-        how = f"by {_RULES[problem.multiclass].format(len(problem))} {how}"
+        how = f"by {_RULES[problem.kind].format(len(problem))} {how}"
     return (
         f"{learner.label_of(model)} has a {results.attrs['scored_on']} error of"
         f" {percent(estimate.value)} {how}. The 95% interval is {percent(estimate.low)} to"

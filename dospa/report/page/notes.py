@@ -60,7 +60,7 @@ def notes(selection: Selection, is_running: bool = False) -> list[str]:
     aspects = {
         "data": lambda run: run.results.attrs["data"]["description"],
         "multiclass scheme, and so in what their online errors count": lambda run: (
-            run.problem.multiclass
+            run.problem.kind
         ),
         "pairs": lambda run: ",".join(run.results.attrs["spec"].get("pairs", ["all"])),
         "held-out examples": lambda run: run.results.attrs["spec"].get("validation", "none"),

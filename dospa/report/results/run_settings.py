@@ -4,7 +4,7 @@ from typing import Any
 
 from dospa.data.infimnist.generator import Generator
 from dospa.data.source import DataInfo
-from dospa.learners.multiclass import make_problem
+from dospa.learners.problems import make_problem
 from dospa.learners.one_vs_one import Pairs
 from dospa.runs.spec import Spec
 from dospa.settings import Settings
@@ -27,8 +27,12 @@ def settings_of(spec: Spec, data: DataInfo) -> dict[str, Any]:
         "examples": spec.examples,
         "passes": spec.passes,
         "features": "/".join([spec.features.kind, *_changed(spec.features)]),
-        "multiclass": problem.multiclass,
+        "task": data.task,
+        "protocol": spec.protocol,
+        "multiclass": problem.kind if data.classes else None,
         "pairs": ",".join(spec.pairs or ["all"]) if isinstance(problem, Pairs) else None,
+        "class_weight": spec.class_weight and str(spec.class_weight),
+        "delay": spec.delay,
         "seed": spec.seed,
         "validation": spec.validation,
         "stream": "/".join(_changed(spec.stream)) or None,

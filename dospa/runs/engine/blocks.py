@@ -8,15 +8,14 @@ import threading
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache
 from typing import Self
 
 import numpy as np
 
-from dospa.data.source import Fetched
 from dospa.errors import DospaError
-from dospa.features.base import Packer
-from dospa.features.packed_block import PackedBlock
+from dospa.features.base import CLASS_WEIGHTS
+from dospa.features.packed_block import PackedBlock, Ranges, fetch_ranges
+from dospa.features.stages import Packers, packers_of
 from dospa.runs.engine.context import TaskContext, Usage
 
 
@@ -37,7 +36,7 @@ class BlockCache:
         self._readers_left = [readers] * len(self._ranges)
         self._room = room  # free slots for blocks
         self._ready: dict[int, PackedBlock | DospaError] = {}
-        self._fetches: deque[Future[Fetched]] = deque()
+        self._fetches: deque[Future[Ranges]] = deque()
         self._n_claimed, self._is_closed = 0, False
         self._changed = threading.Condition()
         self._fetcher = ThreadPoolExecutor(context.read_ahead + room)
@@ -54,14 +53,11 @@ class BlockCache:
             self._changed.notify_all()
         self._fetcher.shutdown(wait=False, cancel_futures=True)
 
-    def _fetch(self, number: int) -> Fetched:
-        low, high = self._ranges[number]
-        if any(entry.shuffle for entry in self._context.entries.values()):
-            _, low, end = self._stream.block_at(low)
-            high = min(end, self._stream.length)
-        return self._stream.fetch(low, high, self._classes)
+    def _fetch(self, number: int) -> Ranges:
+        is_shuffled = any(entry.shuffle for entry in self._context.entries.values())
+        return fetch_ranges(self._stream, *self._ranges[number], self._classes, is_shuffled)
 
-    def _claim(self, needed: int) -> tuple[int, Future[Fetched]] | None:
+    def _claim(self, needed: int) -> tuple[int, Future[Ranges]] | None:
         """Wait until the needed block is ready, or until there is room to make the next one."""
         with self._changed:
             while not self._is_closed:
@@ -77,26 +73,27 @@ class BlockCache:
                 self._changed.wait()
         raise DospaError("the task was stopped")
 
-    def _make(self, fetch: Future[Fetched], pack: Packer) -> PackedBlock | DospaError:
+    def _make(self, fetch: Future[Ranges], packers: Packers) -> PackedBlock | DospaError:
         """Errors are returned, then raised in stream order, so the earliest is reported."""
         try:
             block = self._spare.pop()
         except IndexError:
             block = PackedBlock(self._stream, self._context.features)
         try:
-            block.fill(fetch.result(), pack)
+            block.fill(fetch.result(), packers, self._context.fitted.get(CLASS_WEIGHTS))
         except DospaError as error:
             return error
         return block
 
     def blocks(self, usage: Usage) -> Iterator[tuple[int, int, PackedBlock]]:
         """Yield each range of positions with its block, which is valid until the next."""
-        packer = cache(self._context.packer)
+        context = self._context
+        packers = packers_of(context.features, self._stream.source.info, context.fitted)
         for needed, (low, high) in enumerate(self._ranges):
             with usage.timing("wait"):
                 while claim := self._claim(needed):
                     with usage.timing("read"):
-                        made = self._make(claim[1], packer())
+                        made = self._make(claim[1], packers)
                     with self._changed:
                         self._ready[claim[0]] = made
                         self._changed.notify_all()

@@ -36,7 +36,8 @@ class TaskContext:
     fitted: Arrays  # the features' statistics
     entries: dict[str, Entry]
     setups: dict[str, Setup]
-    seen_classes: dict[str, np.ndarray]  # by learner: those met so far
+    seen_labels: dict[str, np.ndarray]  # by learner
+    tested: frozenset[str]  # see `Plan.tested`
     read_ahead: int  # blocks
     # What a worker derives from the above and keeps between tasks.
     cache: dict[str, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
@@ -51,7 +52,8 @@ class TaskContext:
             next((checkpoint.fitted for checkpoint in held.values() if checkpoint.fitted), {}),
             {name: checkpoint.entry for name, checkpoint in held.items()},
             {name: checkpoint.setup for name, checkpoint in held.items()},
-            {name: checkpoint.history.seen_classes for name, checkpoint in held.items()},
+            {name: checkpoint.history.seen_labels for name, checkpoint in held.items()},
+            plan.tested & held.keys(),
             plan.memory.read_ahead,
         )
 
@@ -66,10 +68,10 @@ class TaskContext:
         """The rows and labels to score. A set of one block is packed once and kept."""
         read, blocks = self.evaluation_set.read, self.evaluation_set.blocks
         if len(blocks) > 1:
-            return (rows for block in blocks for rows in packed(read(block), self.packer()))
+            return (rows for block in blocks for rows in packed(read(block), self.packer(), self.problem))
         with _PACKING:
             if "evaluation rows" not in self.cache:
-                rows = packed(read(blocks[0]), lambda x, chosen: self.packer()(x, chosen))
+                rows = packed(read(blocks[0]), lambda x, chosen: self.packer()(x, chosen), self.problem)
                 self.cache["evaluation rows"] = list(rows)
         return self.cache["evaluation rows"]
 
@@ -81,6 +83,8 @@ class TaskContext:
         return {model: models[model] for model in entry.models}
 
     def describe(self, learners: Collection[str], parts: Problem) -> str:
+        if parts.part_kind != "binary":
+            return ", ".join(learners)
         shown = ", ".join(parts.take(slice(3)).names(self.stream.source.info.classes))
         more = f" and {len(parts) - 3:,} more" * (len(parts) > 3)
         return f"{', '.join(learners)} on {parts.noun}{'s' * (len(parts) > 1)} {shown}{more}"

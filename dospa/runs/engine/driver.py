@@ -11,16 +11,19 @@ import numpy as np
 from dospa.cluster.pool import LOSS_CAUSE, MAX_LOSSES, Pool, WorkersLostError
 from dospa.errors import DospaError, LearnerError
 from dospa.progress import Event, Standing
+from dospa.runs.engine.calibrating import calibrate
 from dospa.runs.engine.context import TaskContext, Usage
 from dospa.runs.engine.executor import Executor, Submitted
 from dospa.runs.engine.outcome import Outcome
 from dospa.runs.engine.pace import Pace
 from dospa.runs.engine.placement import Placer
-from dospa.runs.engine.training import Segment, prepare
+from dospa.runs.engine.preparing import prepare
+from dospa.runs.engine.training import Segment
 from dospa.runs.output.history import History
 from dospa.runs.output.learner_files import Checkpoint, FittedModel, LearnerFile
 from dospa.runs.output.writer import RunWriter
 from dospa.runs.plan import Plan
+from dospa.runs.prequential import EXAMPLES, LOSS, Losses
 from dospa.runs.scoring import EvaluationSet, Scores
 from dospa.storage.outages import give_up_if_interrupted
 
@@ -69,8 +72,8 @@ class Driver:
         needs_sample = unprepared or (plan.spec.features.needs_sample and not fitted)
         if needs_sample:
             self._pool.progress(Event("Preparing on the first block of examples"))
-        if needs_sample or (plan.info.sparsity and not fitted):
-            fitted, prepared = self._pool.call("preparing", prepare, context, unprepared)
+        if needs_sample or plan.spec.class_weight or (plan.info.sparsity and not fitted):
+            fitted, prepared = self._pool.call("preparing", prepare, context, plan.spec, unprepared)
         for name in new:
             held[name] = replace(held[name], fitted=fitted, prepared=prepared.get(name, {}))
         self._unprepared.clear()
@@ -134,6 +137,8 @@ class Driver:
                 if segment.tests and plan.spec.keep_models:
                     for model in self._models(executor, submitted):
                         self._writer.keep(model)
+                if plan.calibration_rows and segment.stop == plan.calibration_rows.start:
+                    self._calibrate(executor, submitted)
                 reached = submitted
                 self._announce(segment.stop, histories)
                 if submitted.files:
@@ -151,9 +156,9 @@ class Driver:
         assert reached
         if position == length:
             models = list(self._models(executor, reached))
+            self._save(models)
             for model in models:
                 del self._checkpoints[model.name]
-            self._save(models)
         elif not reached.files:
             executor.start_saving(reached)
             self._checkpoint(executor, reached)
@@ -164,21 +169,32 @@ class Driver:
         """The histories with one more segment."""
         plan, histories = self._plan, {}
         starts_at_point = segment.start in plan.counting_points(segment.start - 1, segment.stop)
+        loss_points = plan.loss_points(max(segment.start - 1, 0), segment.stop)
         self._usage.add(outcome.usage)
         for name, history in before.items():
             learned = outcome.learned[name]
             history = history.with_trace(np.array(segment.points), learned.trace, starts_at_point)
-            for position, scores in zip(segment.tests, learned.tests, strict=True):
+            for position, scores in zip(segment.tests, learned.tests, strict=False):
                 assert isinstance(scores, Scores)
                 history = history.with_scores(position, scores, outcome.usage.worker_bytes)
-            histories[name] = history
+            losses = [found for found in learned.tests if isinstance(found, Losses)]
+            histories[name] = history.with_losses(segment.start, losses, loss_points)
         return histories
+
+    def _calibrate(self, executor: Executor, reached: Submitted) -> None:
+        """A learner that had seen those examples before keeps the calibration of its start."""
+        plan, held, rows = self._plan, self._checkpoints, self._plan.calibration_rows
+        models = self._models(executor, reached)
+        new = [m for m in models if m.entry.seen_before.get(plan.info.identity, 0) <= rows.start]
+        for name, found in calibrate(new, (plan.stream, rows), self._pool).items():
+            held[name] = replace(held[name], calibration=found)
 
     def _announce(self, position: int, histories: dict[str, History]) -> None:
         plan, spent, length = self._plan, self._pace.spent, self._plan.stream.length
         work = spent, spent + self._pace.seconds(position, length)
         standings = [self._standing(name, history) for name, history in histories.items()]
         about = {"work": work, "standings": standings, "scored_on": plan.spec.scored_set}
+        about["task"] = plan.info.task
         self._pool.progress(Event("Training", position, length, **about))
 
     def _standing(self, name: str, history: History) -> Standing:
@@ -186,9 +202,13 @@ class Driver:
         if len(history.test_at) and len(history.labels):
             last = -1, entry.models.index(entry.main_model)
             scored = history.errors[last], history.part_errors[last], history.labels
-            error = float(np.divide(*plan.problem.test_mistakes(*scored)))
+            error = float(plan.problem.error(*plan.problem.test_mistakes(*scored)))
         first = entry.seen_before.get(plan.info.identity, 0)
         online = history.cumulative_error(first, plan.stream.source_length)
+        if len(history.losses) and history.losses[-1, EXAMPLES]:
+            online = float(plan.problem.error(*history.losses[-1, [LOSS, EXAMPLES]]))
+        elif not plan.info.classes:
+            online = None
         return Standing(name, online, entry.main_model, error)
 
     def _is_checkpoint_due(self, position: int, segments_ahead: int) -> bool:

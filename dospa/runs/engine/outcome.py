@@ -11,6 +11,7 @@ from dospa.learners.problem import Problem
 from dospa.runs.engine.context import Usage
 from dospa.runs.output.history import Trace
 from dospa.runs.partitions import join
+from dospa.runs.prequential import Losses
 from dospa.runs.scoring import Scores, Tally
 
 
@@ -27,24 +28,23 @@ class Timing(NamedTuple):
 
 
 class TallySum:
-    """Sums a learner's tallies at a test point. Gives `Scores` if they cover every part."""
+    """Sums a learner's tallies of the same examples, and reduces them if they cover every part."""
 
     def __init__(self, problem: Problem, parts: np.ndarray) -> None:
         self._problem, self._parts, self._missing = problem, parts, len(parts)
         self._lock = threading.Lock()
         self._total: Tally | None = None
-        self.result: Tally | Scores
+        self.result: Tally | Scores | Losses
 
     def add(self, parts: np.ndarray, tally: Tally) -> None:
         with self._lock:
             if len(parts) < len(self._parts):
-                union, n_models = self._problem.take(self._parts), len(tally.part_errors)
-                total = self._total = self._total or Tally.empty(union, n_models, tally.labels)
+                total = self._total = self._total or tally.blank(self._problem.take(self._parts))
                 total.add(self._parts.searchsorted(parts), tally)
             self._missing -= len(parts)
             if not self._missing:
                 total, self._total = self._total or tally, None
-                self.result = total.scores() if len(self._parts) == len(self._problem) else total
+                self.result = total.reduced() if len(self._parts) == len(self._problem) else total
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Learned:
 
     parts: np.ndarray
     trace: Trace
-    tests: list[Tally | Scores] = field(default_factory=list)  # at each test point
+    tests: list[Tally | Scores | Losses] = field(default_factory=list)  # by test point, then block
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def _add(problem: Problem, shares: list[Learned]) -> Learned:
         join([(share.parts, share.trace.counts) for share in shares], axis=1),
         np.sum([share.trace.seconds for share in shares], axis=0),
         join([(share.parts, share.trace.measures) for share in shares], axis=1),
-        np.any([share.trace.seen_classes for share in shares], axis=0),
+        np.max([share.trace.seen_labels for share in shares], axis=0),
     )
     sums = [TallySum(problem, parts) for _ in shares[0].tests]
     for k, total in enumerate(sums):

@@ -8,6 +8,7 @@ from dospa.runs.plan import Plan
 # Threads and tasks cost time at a segment's start, so segments lengthen with their numbers.
 _SECONDS_PER_TASK = 0.01
 _COPYING_SHARE = 0.1  # the most of a segment that copying the states may take
+_TALLY_BYTES = 2**27  # the most that a task sends of its tested examples, beyond one block's
 
 
 class Pace:
@@ -32,18 +33,18 @@ class Pace:
         seconds = max(usual, max(timing.in_copying for timing in timings) / _COPYING_SHARE)
         self.segment_seconds = seconds if limit is None else min(seconds, limit)
 
-    def _tests(self, start: int, stop: int) -> list[int]:
-        grid = self._plan.scoring_grid
-        return [*grid.between(start, stop), *[stop] * (stop in grid or stop == self._stream.length)]
-
     def seconds(self, start: int, stop: int) -> float:
-        tests = len(self._tests(start, stop)) * (start < stop)
+        tests = len(self._plan.test_points(start, stop)) * (start < stop)
         return (stop - start) * self._per_example + tests * self._per_test
 
     def next_segment(self, start: int, goal: int) -> Segment:
         """End it at the first block boundary or test point after `segment_seconds`."""
         plan, stream = self._plan, self._stream
-        goal = min(goal, stream.settled) if start < stream.settled else goal
+        ends = stream.settled, plan.calibration_rows.start
+        goal = min([goal, *(end for end in ends if end > start)])
+        if plan.tested and len(plan.problem) > 1 and start < stream.source_length:
+            each = len(plan.tested) * plan.problem.empty_tally(1, 1).nbytes
+            goal = min(goal, stream.block_at(start + _TALLY_BYTES // each)[2])
         stop, left = start, self.segment_seconds
         while stop < goal:
             reach = stop + int(left / max(self._per_example, 1e-12))
@@ -51,4 +52,5 @@ class Pace:
             left, stop = left - self.seconds(stop, end), end
             if left <= 0 or plan.spec.keep_models:
                 break
-        return Segment(start, stop, plan.counting_points(start, stop), self._tests(start, stop))
+        points = plan.counting_points(start, stop), plan.test_points(start, stop)
+        return Segment(start, stop, *points, plan.loss_points(start, stop))

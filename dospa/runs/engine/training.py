@@ -1,27 +1,30 @@
-"""The tasks that learn: one prepares on the first block, and one trains and scores a segment."""
+"""The task that trains and scores a segment."""
 
 from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 import psutil
 
 from dospa.cluster.task import in_threads
-from dospa.data.source import BLOCK
-from dospa.features.base import USED
 from dospa.kernels.jit import clock, cpu_name
 from dospa.kernels.rows import aligned_copy
+from dospa.learners import training
 from dospa.learners.base import Arrays
 from dospa.learners.batch import Batch
-from dospa.learners.rows import AT_POSITION, numbered
 from dospa.runs.engine.blocks import BlockCache
 from dospa.runs.engine.context import Failures, TaskContext, Usage
 from dospa.runs.engine.outcome import Learned, Outcome, TallySum, Timing, add_outcomes
 from dospa.runs.engine.placement import Assignment
 from dospa.runs.output.history import MISTAKES, SEEN, Trace
 from dospa.runs.partitions import Partition
+from dospa.runs.prequential import Predicted, PrequentialTally
 from dospa.runs.scoring import Tally, tally_models
+
+# By learner, and by the test point or the block whose examples they are of.
+_Sums = dict[str, dict[int | range, TallySum]]
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Segment:
     stop: int
     points: list[int]  # where mistakes are counted; the last is `stop`
     tests: list[int]  # where the models are scored
+    loss_points: list[int]  # where prequential losses are summed up
 
 
 @dataclass(frozen=True)
@@ -42,51 +46,32 @@ class Trained:
     outcome: Outcome = field(default_factory=Outcome)
 
 
-def prepare(context: TaskContext, learners: tuple[str, ...]) -> tuple[Arrays, dict[str, Arrays]]:
-    """Fit the features, unless they are fitted, and prepare these learners on the first block."""
-    stream, problem = context.stream, context.problem
-    info, stop = stream.source.info, min(stream.length, BLOCK, stream.block_at(0)[2])
-    fitted = context.fitted or ({USED: stream.source.used_features()} if info.sparsity else {})
-    is_fitted = context.fitted or not context.features.needs_sample
-    if is_fitted and not learners:
-        return fitted, {}
-    ((_, _, sample),) = stream.read(0, stop, np.arange(len(info.classes)))
-    with numbered(sample.position, AT_POSITION):
-        fitted = context.fitted or fitted | context.features.fit(info, sample.x, sample.row)
-    if not learners:
-        return fitted, {}
-    sample = sample[np.isin(sample.label, problem.classes)]
-    with numbered(sample.position, AT_POSITION):
-        rows = replace(context, fitted=fitted).packer()(sample.x, sample.row)
-    batch = Batch(rows, sample.label, sample.position, problem, 0, stop)
-    prepared, failures = {}, Failures(context)
-    for name in learners:
-        with failures.blamed("preparing", name, problem):
-            prepared[name] = context.entries[name].learner.prepare(context.setups[name], batch)
-    failures.raise_any()
-    return fitted, prepared
-
-
 def train(context: TaskContext, work: Assignment, before: Trained, segment: Segment) -> Trained:
     """Take each partition through the segment on its own thread. `before` stays, for a retry."""
     failures = Failures(context)
     # Tallies are large, so each is added as soon as it is made.
-    sums = {
-        name: {position: TallySum(context.problem, parts) for position in segment.tests}
+    first_pass = context.stream.ranges(segment.start, min(segment.stop, context.stream.source_length))
+    blocks = [range(*bounds) for bounds in first_pass] if context.tested else []
+    sums: _Sums = {
+        name: {
+            key: TallySum(context.problem, parts)
+            for key in (*segment.tests, *(blocks if name in context.tested else ()))
+        }
         for name, parts in work.parts_by_learner.items()
     }
     trainers = [_Trainer(context, share, segment, failures, sums) for share in work.partitions]
     classes = np.unique(np.concatenate([trainer.parts.classes for trainer in trainers]))
+    classes = context.problem.classes if blocks else classes
 
     def run(thread: int) -> None:
         if thread < len(trainers):
-            trainers[thread].run(before.states[thread], seen_classes, cache)
+            trainers[thread].run(before.states[thread], seen_labels, cache)
         else:  # a thread without a partition is always ahead, and so makes the blocks
             for _ in cache.blocks(helping[thread - len(trainers)].usage):
                 pass
 
     traces = {name: learned.trace for name, learned in before.outcome.learned.items()}
-    seen_classes = context.seen_classes | {name: t.seen_classes for name, t in traces.items()}
+    seen_labels = context.seen_labels | {name: t.seen_labels for name, t in traces.items()}
     helping = [Outcome() for _ in range(work.threads - len(trainers))]
     with BlockCache(
         context, segment.start, segment.stop, classes, work.threads, work.blocks
@@ -115,64 +100,73 @@ class _Trainer:
         partition: Partition,
         segment: Segment,
         failures: Failures,
-        sums: dict[str, dict[int, TallySum]],
+        sums: _Sums,
     ) -> None:
         self._context, self._segment, self._failures = context, segment, failures
         self._partition, self._sums, self._usage = partition, sums, Usage()
         self._cuts = sorted({*segment.points, *segment.tests})
         self._traces: dict[str, Trace] = {}
+        self._predicted = defaultdict[str, list[Predicted]](list)  # in the current block
         self.parts, self.state = context.problem.take(partition.parts), dict[str, Arrays]()
 
-    def run(self, before: dict[str, Arrays], seen_classes: Arrays, cache: BlockCache) -> None:
+    def run(self, before: dict[str, Arrays], seen_labels: Arrays, cache: BlockCache) -> None:
         context, names, usage = self._context, self._partition.learners, self._usage
-        by_order: dict[tuple[int, int] | None, list[str]] = {}
         for name in names:
-            by_order.setdefault(context.entries[name].shuffle, []).append(name)
             with usage.timing("copy"):
-                self._copy(name, before[name], seen_classes[name].copy())
-        # Examples per class between consecutive counting points.
-        shape = len(self._segment.points), len(seen_classes[names[0]])
-        class_sizes = {order: np.zeros(shape, np.int64) for order in by_order}
+                self._copy(name, before[name], seen_labels[name].copy())
         for low, high, block in cache.blocks(usage):
+            groups = defaultdict(list)  # of the learners that take the same batches
+            for name in names:
+                groups[context.entries[name].shuffle, range(low, high) in self._sums[name]] += [name]
             with usage.timing("read"):
-                for order, group in by_order.items():
-                    for batch in block.batches(low, high, self.parts, order):
-                        self._train(group, batch, class_sizes[order])
-        for order, group in by_order.items():
-            for name in self._failures.survivors(group):
-                self._traces[name].counts[..., SEEN] = self.parts.sizes_from(class_sizes[order])
-                self._traces[name].seen_classes[class_sizes[order].any(axis=0)] = True
-                with usage.timing("copy"), self._failures.blamed("training", name, self.parts):
-                    # An overflow must never reach a checkpoint.
-                    context.entries[name].learner.check_finite(*self.state[name].values())
-            self._reach(group, self._segment.stop, class_sizes[order])
+                for (order, tests), group in groups.items():
+                    for batch in block.batches(low, high, self.parts, order, tests):
+                        self._train(group, batch)
+                self._add_predictions(low, high)
+        for name in self._failures.survivors(names):
+            with usage.timing("copy"), self._failures.blamed("training", name, self.parts):
+                # An overflow must never reach a checkpoint.
+                context.entries[name].learner.check_finite(*self.state[name].values())
+        self._reach(names, self._segment.stop)
 
-    def _copy(self, name: str, state: Arrays, classes: np.ndarray) -> None:
+    def _copy(self, name: str, state: Arrays, seen: np.ndarray) -> None:
         self.state[name] = {key: aligned_copy(a) for key, a in state.items()}
         shape = len(self._segment.points), len(self.parts)
         measures = np.zeros((*shape, len(self._context.entries[name].measures)))
-        self._traces[name] = Trace(
-            np.zeros((*shape, 3), np.int64), np.zeros(shape[0]), measures, classes
-        )
+        self._traces[name] = Trace(np.zeros((*shape, 3), np.int64), np.zeros(shape[0]), measures, seen)
 
-    def _train(self, names: Sequence[str], batch: Batch, class_sizes: np.ndarray) -> None:
-        context, segment, cuts = self._context, self._segment, self._cuts
+    def _train(self, names: Sequence[str], batch: Batch) -> None:
+        segment, cuts = self._segment, self._cuts
         inside = cuts[bisect_right(cuts, batch.start) : bisect_left(cuts, batch.stop)]
         for stretch in batch.cut([batch.start, *inside, batch.stop]):
-            point = bisect_left(segment.points, stretch.stop)
-            class_sizes[point] += np.bincount(stretch.labels, minlength=class_sizes.shape[1])
             for name in self._failures.survivors(names):
-                trace, trainer = self._traces[name], context.entries[name].trainer
                 with self._failures.blamed("training", name, self.parts):
-                    started = clock()
-                    counts = trainer.train(context.setups[name], self.state[name], stretch)
-                    trace.seconds[point] += (seconds := clock() - started)
-                    self._usage.seconds["train"] += seconds  # type: ignore[assignment]
-                    trace.counts[point, :, MISTAKES:] += counts
+                    self._learn(name, stretch, bisect_left(segment.points, stretch.stop))
             if stretch.stop < segment.stop:
-                self._reach(names, stretch.stop, class_sizes)
+                self._reach(names, stretch.stop)
 
-    def _reach(self, names: Sequence[str], position: int, class_sizes: np.ndarray) -> None:
+    def _learn(self, name: str, batch: Batch, point: int) -> None:
+        context, trace, entry = self._context, self._traces[name], self._context.entries[name]
+        seen, before, started = trace.seen_labels, trace.seen_labels.copy(), clock()
+        counts = training.train(entry.learner, context.setups[name], self.state[name], seen, batch)
+        trace.seconds[point] += (seconds := clock() - started)
+        self._usage.seconds["train"] += seconds  # type: ignore[assignment]
+        trace.counts[point, :, SEEN] += batch.seen
+        trace.counts[point, :, MISTAKES:] += counts
+        if batch.tested:
+            entry.learner.check_finite(batch.tested.scores.T.reshape(len(self.parts), -1))
+            first = entry.seen_before.get(context.stream.source.info.identity, 0)
+            self._predicted[name].append(Predicted.of(batch, before, first - context.stream.delay))
+
+    def _add_predictions(self, low: int, high: int) -> None:
+        points = self._segment.loss_points
+        points = [*points[bisect_right(points, low) : bisect_left(points, high)], high]
+        n_classes = len(self._context.stream.source.info.classes)
+        for name in self._failures.survivors(list(self._predicted)):
+            tally = PrequentialTally.of(self.parts, self._predicted.pop(name), points, n_classes)
+            self._sums[name][range(low, high)].add(self._partition.parts, tally)
+
+    def _reach(self, names: Sequence[str], position: int) -> None:
         """Take the measures and score the models, if either is due at this position."""
         context, points = self._context, self._segment.points
         point = bisect_left(points, position)
@@ -185,20 +179,17 @@ class _Trainer:
                     self._traces[name].measures[point] = np.column_stack(columns)
             if position in self._segment.tests:
                 with self._usage.timing("evaluate"):
-                    self._score(
-                        name, position, self._traces[name].seen_classes | class_sizes.any(axis=0)
-                    )
+                    self._score(name, position)
 
-    def _score(self, name: str, position: int, seen_classes: np.ndarray) -> None:
+    def _score(self, name: str, position: int) -> None:
         context, parts, failures = self._context, self.parts, self._failures
         learner, setup, tallies = context.entries[name].learner, context.setups[name], []
+        seen = self._traces[name].seen_labels
         with failures.blamed("training", name, parts):
             models = context.snapshot(name, self.state[name], parts, position)
         for rows, labels in context.evaluation_rows() if failures.survivors([name]) else ():
             with failures.blamed("scoring", name, parts):
-                tallies.append(
-                    tally_models(learner, setup, models, parts, seen_classes, rows, labels)
-                )
+                tallies.append(tally_models(learner, setup, models, parts, seen, rows, labels))
         if failures.survivors([name]):
             self._sums[name][position].add(self._partition.parts, Tally.concatenate(tallies))
 

@@ -1,8 +1,8 @@
 """The one rule that chooses a run's learner and model. It never looks at a test error.
 
 With validation, it takes the family and the model with the lowest mean validation error. Without,
-it takes the family with the lowest mean cumulative error, and its default model. The family's
-first member stands for it, since the member with the lowest error was only lucky.
+it takes the family with the lowest mean prequential error, or else cumulative error, and its
+default model. The family's first member stands for it, since the best member was only lucky.
 """
 
 from collections.abc import Collection
@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
+from dospa.learners.problem import rate
 from dospa.learners.registry import family_of
-from dospa.runs.output.results import last_value, rate, validation_errors
+from dospa.runs.output.results import last_value, online_errors, validation_errors
 
 
 class Best(NamedTuple):
@@ -43,7 +44,7 @@ def choose_best(
     """Among these learners and models, or all that have been scored. Ties go to the first."""
     names, families = results.learner.values.tolist(), results.family.values
     is_trained = np.array([name not in results.attrs["failures"] for name in names])
-    validated, cumulative = validation_errors(results), results.cumulative_error.values
+    validated, cumulative = validation_errors(results), online_errors(results, is_trained)
     all_models, errors = results.model.values.tolist(), results.test_error.values
     training = rate(results.mistakes.values.sum(axis=1), results.seen.values.sum(axis=1))
     found: dict[Best, bool] = {}
@@ -53,6 +54,8 @@ def choose_best(
         members, default = is_trained & (families == families[k]), results.default_model.values[k]
         online = _mean_of_last(cumulative[members]), _mean_of_last(training[members])
         scored = list(compress(all_models, np.isfinite(errors[k]).any(axis=1)))
+        if results.model_sha256.values[k] and not results.test_size:  # nothing to score on
+            scored = [default]
         # In a tie the default model goes first, and the last iterate last.
         allowed = [m for m in models or scored[::-1] if m in scored]
         allowed.sort(key=lambda model: model != default)

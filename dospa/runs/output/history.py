@@ -1,11 +1,14 @@
 """What has been measured of one learner so far. It holds counts; rates come last."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
 from dospa.grid import Grid
 from dospa.learners.base import Arrays
+from dospa.learners.problem import Problem
+from dospa.runs.prequential import N_SUMS, Losses
 from dospa.runs.scoring import Scores
 
 SEEN, MISTAKES, UPDATES = range(3)
@@ -18,7 +21,7 @@ class Trace:
     counts: np.ndarray  # (point, part, 3), from the start of the segment
     seconds: np.ndarray  # (point,), likewise
     measures: np.ndarray  # (point, part, measure)
-    seen_classes: np.ndarray  # (class,), whether training has met each, from its very start
+    seen_labels: np.ndarray  # see `Problem.observe`; from the very start of training
 
 
 def count_unseen(counts: np.ndarray, points: np.ndarray, first: int, last: int) -> np.ndarray:
@@ -49,11 +52,15 @@ class History:
     worker_bytes: np.ndarray  # (test point,), peak worker memory in that segment
     labels: np.ndarray  # (example,)
     predictions: np.ndarray  # (model, example), at the last test point
-    seen_classes: np.ndarray  # (class,), whether training has met each
+    seen_labels: np.ndarray  # see `Problem.observe`
     validation_errors: np.ndarray  # (model,), of a final model in a run that scores on the test set
+    losses_at: np.ndarray  # (loss point,); none if the learner is not tested as it trains
+    losses: np.ndarray  # (loss point, sum), cumulative
+    loss_classes: np.ndarray  # see `Losses.classes`
 
     @classmethod
-    def empty(cls, n_classes: int, n_parts: int, n_models: int, n_measures: int) -> "History":
+    def empty(cls, problem: Problem, n_classes: int, n_models: int, n_measures: int) -> "History":
+        n_parts = len(problem)
         return cls(
             count_at=np.zeros(0, np.int64),
             counts=np.zeros((0, n_parts, 3), np.int64),
@@ -65,8 +72,11 @@ class History:
             worker_bytes=np.zeros(0, np.int64),
             labels=np.zeros(0, np.int16),
             predictions=np.zeros((n_models, 0), np.int16),
-            seen_classes=np.zeros(n_classes, bool),
+            seen_labels=problem.nothing_seen(n_classes),
             validation_errors=np.zeros(0),
+            losses_at=np.zeros(0, np.int64),
+            losses=np.zeros((0, N_SUMS)),
+            loss_classes=np.zeros((2, n_classes), np.int64),
         )
 
     @property
@@ -94,7 +104,7 @@ class History:
             counts=np.concatenate([self.counts[keep], counts]),
             seconds=np.concatenate([self.seconds[keep], seconds]),
             measures=np.concatenate([self.measures[keep], trace.measures]),
-            seen_classes=self.seen_classes | trace.seen_classes,
+            seen_labels=trace.seen_labels,
         )
 
     def with_scores(self, position: int, scores: Scores, worker_bytes: int) -> "History":
@@ -106,6 +116,20 @@ class History:
             worker_bytes=np.append(self.worker_bytes, worker_bytes),
             labels=scores.labels,
             predictions=scores.predictions,
+        )
+
+    def with_losses(self, start: int, new: Sequence[Losses], kept: Sequence[int]) -> "History":
+        """Append those from `start` on, and keep them at these points. A gap ends the record."""
+        if not new or start != self.losses_at[-1:].sum():
+            return self
+        points = np.concatenate([self.losses_at[-1:], *(losses.points for losses in new)])
+        sums = np.concatenate([self.losses[-1:], *(losses.sums for losses in new)]).cumsum(axis=0)
+        is_kept = np.isin(points, kept)
+        return replace(
+            self,
+            losses_at=np.concatenate([self.losses_at[:-1], points[is_kept]]),
+            losses=np.concatenate([self.losses[:-1], sums[is_kept]]),
+            loss_classes=self.loss_classes + sum(losses.classes for losses in new),
         )
 
     def to_continue(self, grid: Grid, length: int) -> "History":

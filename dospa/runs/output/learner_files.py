@@ -1,7 +1,7 @@
 """A learner as a file: a checkpoint holds its state, and a fitted model its final weights."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -11,20 +11,25 @@ import numpy as np
 from dospa.data.matrices import converted, is_sparse
 from dospa.data.source import DataInfo, Examples
 from dospa.errors import DospaError
-from dospa.features.base import Features
+from dospa.features.base import CLASS_WEIGHTS, Features
 from dospa.features.registry import parse_features
+from dospa.kernels.rows import Rows
 from dospa.learners.base import Arrays, Setup
-from dospa.learners.multiclass import PROBLEMS
+from dospa.learners.calibration import Calibration
+from dospa.learners.classification import Classification
+from dospa.learners.problems import PROBLEMS
 from dospa.learners.problem import Problem
 from dospa.learners.registry import Entry
 from dospa.runs.output.history import SEEN, History
 from dospa.runs.output.pieces import Piece
-from dospa.runs.scoring import Scores, Tally, packed, tally_models
+from dospa.runs.scoring import Scores, Tally, checked_scores, packed, tally_models
 from dospa.settings import suggest
 from dospa.storage import tensor_file
 
 if TYPE_CHECKING:  # predicting must not need Dask
     from dospa.runs.plan import Plan
+
+_MOST_SCORES = 2**23  # at once; 256 classes can make 32,640 for each row
 
 
 @dataclass(frozen=True)
@@ -38,10 +43,11 @@ class LearnerFile:
     problem: Problem
     features: Features
     history: History
-    fitted: Arrays = field(default_factory=dict)  # the features' statistics
+    fitted: Arrays = field(default_factory=dict)  # the features' statistics, and class weights
     prepared: Arrays = field(default_factory=dict)  # of the learner
     arrays: Arrays = field(default_factory=dict)  # the first axis of each runs over parts
     run_settings: dict[str, Any] = field(default_factory=dict)  # see `RunManifest.run_settings`
+    calibration: dict[str, Calibration] = field(default_factory=dict)  # by model
     pieces: dict[int, Piece] = field(default_factory=dict)  # of a checkpoint, by their numbers
     file: str = ""  # its name in a run's folder
     estimator: dict[str, Any] = field(default_factory=dict)  # its class and parameters, if any
@@ -57,15 +63,17 @@ class LearnerFile:
 
     @property
     def setup(self) -> Setup:
-        return replace(self.features.setup(self.info), prepared=self.prepared)
+        setup, weights = self.features.setup(self.info), self.fitted.get(CLASS_WEIGHTS)
+        return replace(setup, prepared=self.prepared, class_weights=weights)
 
     def encode(self) -> bytes:
         header = {
             "learner": self.entry.model_dump(mode="json"),
             "data": self.info.model_dump(mode="json"),
-            "multiclass": self.problem.multiclass,
+            "problem": self.problem.kind,
             "features": self.features.model_dump(mode="json"),
             "run_settings": self.run_settings,
+            "calibration": self.calibration,
             "estimator": self.estimator,
         }
         sections = {"history": self.history.arrays(), "features": self.fitted}
@@ -80,13 +88,14 @@ class LearnerFile:
         return cls(
             entry=Entry.parse(header["learner"]),
             info=DataInfo.parse(header["data"]),
-            problem=PROBLEMS[header["multiclass"]](sections["problem"]["sides"]),
+            problem=PROBLEMS[header["problem"]](sections["problem"]["sides"]),
             features=parse_features(header["features"]),
             history=History(**sections["history"]),
             fitted=sections.get("features", {}),
             prepared=sections.get("prepared", {}),
             arrays=sections.get(cls.kind, {}),
             run_settings=header["run_settings"],
+            calibration={m: Calibration(*c) for m, c in header.get("calibration", {}).items()},
             pieces={int(k): Piece(parts) for k, parts in sections.get("pieces", {}).items()},
             estimator=header.get("estimator", {}),
             estimator_state=sections.get("estimator", {}),
@@ -101,7 +110,7 @@ class Checkpoint(LearnerFile):
     @classmethod
     def blank(cls, plan: "Plan", entry: Entry) -> Self:
         """At position 0, and with no state yet."""
-        sizes = len(plan.info.classes), len(plan.problem)
+        sizes = plan.problem, len(plan.info.classes)
         history = History.empty(*sizes, len(entry.models), len(entry.measures))
         return cls(entry, plan.info, plan.problem, plan.spec.features, history)
 
@@ -143,20 +152,44 @@ class FittedModel(LearnerFile):
     def only(self, model: str) -> "FittedModel":
         return self.with_models({model: self.weights(model)})
 
-    def scorer(self) -> Callable[[Examples], Scores]:
-        """Scores the models on examples whose labels are in this learner's own numbering."""
-        voters = self.models, self.problem, self.history.seen_classes
-        tally = partial(tally_models, self.entry.learner, self.setup, *voters)
+    def packer(self) -> Callable[[Examples], Iterator[tuple[Rows, np.ndarray]]]:
+        """Makes batches of rows and labels, from examples in any layout."""
         pack = self.features.packer(self.info, self.fitted)
         sparse, width = bool(self.info.sparsity), self.info.n_features
 
-        def score(examples: Examples) -> Scores:
+        def batches(examples: Examples) -> Iterator[tuple[Rows, np.ndarray]]:
             if (is_sparse(examples.x), examples.x.shape[1]) != (sparse, width):
                 x = converted(examples.in_order(), width, np.float32, sparse)
                 examples = replace(examples, x=x, row=np.arange(len(examples)))
-            return Tally.concatenate([tally(*batch) for batch in packed(examples, pack)]).scores()
+            return packed(examples, pack, self.problem)
 
-        return score
+        return batches
+
+    def scorer(self) -> Callable[[Examples], Scores]:
+        """Scores the models on examples whose labels are in this learner's own numbering."""
+        voters, batches = (self.models, self.problem, self.history.seen_labels), self.packer()
+        tally = partial(tally_models, self.entry.learner, self.setup, *voters)
+        return lambda examples: Tally.concatenate([tally(*b) for b in batches(examples)]).scores()
+
+    def logits(self, model: str, rows: Rows) -> np.ndarray:
+        """A classifier's scores (row, class), which its calibration makes probabilities."""
+        problem, setup, seen = self.problem, self.setup, self.history.seen_labels
+        assert isinstance(problem, Classification)
+        size = max(1, _MOST_SCORES // problem.n_scores)
+        pieces = (rows.take(slice(k, k + size)) for k in range(0, max(1, rows.n_rows), size))
+        score = partial(checked_scores, self.entry.learner, setup, self.arrays[model], problem)
+        return np.concatenate([problem.logits(score(piece), seen) for piece in pieces])
+
+    def calibration_of(self, model: str) -> Calibration:
+        if not (self.info.classes and self.problem.can_predict):
+            why = "lacks pairs of its classes" if self.info.classes else "is a regression"
+            raise DospaError(f"{self.name} {why}, so it gives no probabilities")
+        if model not in self.calibration:
+            raise DospaError(
+                f"{self.name} was saved without calibration, so it gives no probabilities;"
+                " train it further, or again"
+            )
+        return self.calibration[model]
 
     def sha256(self) -> str:
         """A digest of every part's counts and of every model's final weights."""

@@ -14,7 +14,7 @@ from dospa.data.sources import open_source, reopen
 from dospa.data.stream import Stream
 from dospa.errors import DospaError
 from dospa.grid import Grid
-from dospa.learners.multiclass import make_problem
+from dospa.learners.problems import make_problem
 from dospa.learners.problem import Problem
 from dospa.learners.registry import Entry
 from dospa.runs.spec import REVISION, Spec
@@ -22,6 +22,8 @@ from dospa.settings import Settings
 
 if TYPE_CHECKING:  # predicting must not need Dask
     from dospa.runs.plan import Plan
+
+_RUN_WIDE_KEYS = {"protocol", "delay", "window", "class_weight"}
 
 
 def _digest(value: Any) -> str:
@@ -120,6 +122,7 @@ class RunManifest(RunUsage):
             "passes": self.pass_length,
             "evaluation": [self.test_grid.per_doubling, self.test_grid.shortest],
             "start_from": self.spec.start_from and _digest(self.spec.start_from),  # and not a path
+            **self.spec.model_dump(mode="json", include=_RUN_WIDE_KEYS),
         }
 
     def stream(self) -> Stream:
@@ -150,9 +153,9 @@ class RunManifest(RunUsage):
         ]
         if self.data.identity != new.data.identity:
             found.append(f"the data was {self.data.description} and is now {new.data.description}")
-        elif self.problem.multiclass != new.problem.multiclass:
+        elif self.problem.kind != new.problem.kind:
             found.append(
-                f"multiclass was {self.problem.multiclass} and is now {new.problem.multiclass}"
+                f"multiclass was {self.problem.kind} and is now {new.problem.kind}"
             )
         elif self.problem != new.problem:
             old_pairs, new_pairs = (",".join(m.spec.pairs or ["all"]) for m in (self, new))

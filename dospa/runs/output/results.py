@@ -8,12 +8,13 @@ import numpy as np
 import tomli_w
 import xarray as xr
 
-from dospa.learners.multiclass import PROBLEMS
-from dospa.learners.problem import Problem
+from dospa.learners.problems import PROBLEMS
+from dospa.learners.problem import Problem, rate
 from dospa.learners.registry import Entry, family_of
 from dospa.runs.output.history import count_unseen
 from dospa.runs.output.learner_files import FittedModel, LearnerFile
 from dospa.runs.output.manifest import RunManifest, fingerprint
+from dospa.runs.output.prequential import prequential_variables
 from dospa.runs.spec import Spec
 from dospa.storage import formats
 
@@ -37,18 +38,12 @@ def with_parts(dataset: xr.Dataset) -> xr.Dataset:
 
 def problem_of(results: xr.Dataset) -> Problem:
     sides = np.column_stack([results.first_class.values, results.second_class.values])
-    return PROBLEMS["ovr" if sides.max() == results.sizes["class"] else "ovo"](sides)
+    return PROBLEMS[results.attrs["problem"]](sides)
 
 
 def text(values: Iterable[str]) -> np.ndarray:
     """Strings that Zarr stores at variable length."""
     return np.array(list(values), object)
-
-
-def rate(count: np.ndarray, total: np.ndarray | int) -> np.ndarray:
-    """NaN where the count is missing, or is out of nothing."""
-    is_known = (count >= 0) & (np.asarray(total) > 0)
-    return np.divide(count, total, out=np.full(is_known.shape, np.nan), where=is_known)
 
 
 def online_counts(results: xr.Dataset, variable: str, learner: int) -> np.ndarray:
@@ -59,6 +54,8 @@ def online_counts(results: xr.Dataset, variable: str, learner: int) -> np.ndarra
 
 def cumulative_errors(results: xr.Dataset) -> tuple[tuple[str, str], np.ndarray]:
     """The variable `cumulative_error`, from the counts of the parts that the results have."""
+    if results.attrs["problem"] == "regression":
+        return ("learner", "point"), results.prequential_error.values
     errors = np.empty((results.sizes["learner"], results.sizes["point"]))
     for k, series in enumerate(errors):
         series[:] = rate(*(online_counts(results, name, k).sum(0) for name in ("mistakes", "seen")))
@@ -109,12 +106,11 @@ def _test_variables(
 ) -> dict[str, Any]:
     models = list(dict.fromkeys(model for s in started.values() for model in s.entry.models))
     points = _union(saved.history.test_at for saved in started.values())
-    labels = max(
-        (s.history.labels for s in started.values()), key=len, default=np.zeros(0, np.int16)
-    )
-    wrong = np.full((count, len(models), len(points)), MISSING)
+    missing = np.int16(MISSING) if len(problem.classes) else np.nan
+    labels = max((s.history.labels for s in started.values()), key=len, default=np.full(0, missing))
+    wrong = np.full((count, len(models), len(points)), missing + np.int64(0))
     part_wrong = np.full((count, len(problem), len(models), len(points)), MISSING, np.int32)
-    predictions = np.full((count, len(models), len(labels)), MISSING, np.int16)
+    predictions = np.full((count, len(models), len(labels)), missing)
     memory, validated = np.zeros(len(points), np.int64), np.full((count, len(models)), np.nan)
     for learner, saved in started.items():
         history, at = saved.history, points.searchsorted(saved.history.test_at)
@@ -133,19 +129,27 @@ def _test_variables(
         predictions[:] = MISSING
     by_model = "learner", "model", "test_point"
     by_part = "learner", "part", "model", "test_point"
-    return {
+    variables = {
         "model": text(models),
         "test_point": points,
         "test_size": size,
-        "test_mistakes": (by_model, wrong),
-        "test_error": (by_model, rate(wrong, size)),
-        "part_test_size": ("part", part_size),
-        "part_test_mistakes": (by_part, part_wrong),
-        "part_test_error": (by_part, rate(part_wrong, part_size[:, None, None])),
+        "test_error": (by_model, problem.error(wrong, size)),
         "test_label": ("example", labels),
         "prediction": (("learner", "model", "example"), predictions),
         "worker_bytes": ("test_point", memory),
         "validation_error": (by_model[:2], validated),
+    }
+    if not len(problem.classes):
+        residuals, spread = predictions - labels, np.var(labels) if size else 0
+        return variables | {
+            "test_mae": (by_model[:2], rate(np.abs(residuals).sum(axis=-1), size)),
+            "test_r2": (by_model[:2], 1 - rate(np.square(residuals).sum(axis=-1), size * spread)),
+        }
+    return variables | {
+        "test_mistakes": (by_model, wrong),
+        "part_test_size": ("part", part_size),
+        "part_test_mistakes": (by_part, part_wrong),
+        "part_test_error": (by_part, rate(part_wrong, part_size[:, None, None])),
     }
 
 
@@ -198,6 +202,7 @@ def build_results(manifest: RunManifest, saved: Mapping[str, LearnerFile | None]
         ),
         **training,
         **_test_variables(started, len(files), problem),
+        **prequential_variables(manifest, started, training["point"]),
     }
     if not (manifest.spec.validation and manifest.spec.scored_set == "test"):
         del variables["validation_error"]
@@ -214,6 +219,7 @@ def build_results(manifest: RunManifest, saved: Mapping[str, LearnerFile | None]
         "code": manifest.code,
         "measures": list(measures),
         "scored_on": manifest.spec.scored_set,
+        "problem": problem.kind,
         "scored_by": "vote" if problem.can_predict else "pairs",
     }
     results = xr.Dataset(variables | measures, attrs=attributes)
@@ -223,6 +229,14 @@ def build_results(manifest: RunManifest, saved: Mapping[str, LearnerFile | None]
 def fingerprint_of(results: xr.Dataset) -> str:
     about = results.attrs
     return fingerprint(about["data"]["identity"], Spec.parse(about["spec"]), about["code"])
+
+
+def online_errors(results: xr.Dataset, learners: Any = slice(None)) -> np.ndarray:
+    """The prequential errors (learner, point) if these learners all have them, or else cumulative."""
+    has_all = "prequential_error" in results and (
+        np.isfinite(results.prequential_error.values[learners]).any(axis=1).all()
+    )
+    return (results.prequential_error if has_all else results.cumulative_error).values
 
 
 def last_value(series: np.ndarray) -> float | None:

@@ -1,6 +1,5 @@
 """The final figures of a run: `summary.json`. It names no path, so it can be published."""
 
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -11,26 +10,58 @@ from dospa.runs.output.results import fingerprint_of, last_value, problem_of
 from dospa.storage import formats
 
 _UNEVEN_RATIO = 1.5  # of the largest class to the smallest
+_MEASURES = "log_loss", "auc", "mae", "r2"
+_PREQUENTIAL = "prequential_error", "kappa", "prequential_mae", "prequential_r2"
 
 
 def has_uneven_classes(results: xr.Dataset) -> bool:
     """Among the scored examples. It is False for a run that cannot predict a class."""
     sizes = np.unique(results.test_label.values, return_counts=True)[1]
-    is_vote = results.attrs["scored_by"] == "vote"
+    is_vote = results.attrs["scored_by"] == "vote" and results.sizes["class"] > 0
     return is_vote and len(sizes) > 1 and sizes.max() >= _UNEVEN_RATIO * sizes.min()
 
 
-def uneven_measures(results: xr.Dataset, learner: int) -> dict[str, dict[str, float]]:
-    """By model: the mean of the classes' errors, and for two classes the area under the ROC."""
-    labels, found = results.test_label.values, defaultdict[str, dict[str, float]](dict)
-    sizes = np.bincount(labels)
-    for k, model in enumerate(map(str, results.model.values)):
-        if (predicted := results.prediction.values[learner, k]).min() >= 0:
-            mistakes = np.bincount(labels, predicted != labels)
-            found["balanced_error"][model] = float(np.mean(mistakes[sizes > 0] / sizes[sizes > 0]))
-        if "test_auc" in results and np.isfinite(area := results.test_auc.values[learner, k]):
-            found["auc"][model] = float(area)
-    return dict(found)
+def final_measures(results: xr.Dataset, learner: int) -> dict[str, dict[str, float]]:
+    """What was measured of each final model besides its error, by name and then by model."""
+    models, labels = list(map(str, results.model.values)), results.test_label.values
+    values = {n: results[f"test_{n}"].values[learner] for n in _MEASURES if f"test_{n}" in results}
+    if "mae" in values:
+        values["rmse"] = [last_value(series) for series in results.test_error.values[learner]]
+    if has_uneven_classes(results):
+        sizes, predictions = np.bincount(labels), results.prediction.values[learner]
+        by_class = (np.bincount(labels, p != labels)[sizes > 0] / sizes[sizes > 0] for p in predictions)
+        values["balanced_error"] = np.where(predictions.min(axis=1) < 0, np.nan, [*map(np.mean, by_class)])
+    found = {
+        name: {m: v for m, v in zip(models, np.array(each, float).tolist(), strict=True) if not np.isnan(v)}
+        for name, each in values.items()
+    }
+    return {name: by_model for name, by_model in found.items() if by_model}
+
+
+def prequential_measures(results: xr.Dataset, learner: int) -> dict[str, float | None]:
+    found = {n: last_value(np.atleast_1d(results[n].values[learner])) for n in _PREQUENTIAL if n in results}
+    return {"prequential_error": None} | found
+
+
+def baseline_errors(results: xr.Dataset) -> dict[str, float]:
+    if "baseline" not in results:
+        return {}
+    finals = zip(results.baseline.values, map(last_value, results.baseline_prequential_error.values), strict=True)
+    return {str(name): error for name, error in finals if error is not None}
+
+
+def leader_error(results: xr.Dataset) -> float | None:
+    """The prequential error of always predicting by the learner with the least loss so far.
+
+    The leader changes only at counting points. Unlike the best learner's, it owes nothing to hindsight.
+    """
+    losses, sizes = results.prequential_loss.values, results.prequential_size.values
+    if not (is_whole := np.isfinite(losses).all(axis=1)).any():
+        return None
+    losses, sizes = (np.pad(sums[is_whole], ((0, 0), (1, 0))) for sums in (losses, sizes))
+    followed = losses[:, :-1].argmin(axis=0), np.arange(losses.shape[1] - 1)
+    totals = (np.diff(sums)[followed].sum() for sums in (losses, sizes))
+    return last_value(problem_of(results).error(*totals)[None])
 
 
 def summarize(results: xr.Dataset) -> dict[str, Any]:
@@ -42,7 +73,6 @@ def summarize(results: xr.Dataset) -> dict[str, Any]:
     attributes, problem = results.attrs, problem_of(results)
     error_key = f"{attributes['scored_on']}_error"
     learners: dict[str, Any] = {}
-    is_uneven = has_uneven_classes(results)
     for number, name in enumerate(results.learner.values):
         errors = zip(results.model.values, results.test_error.values[number], strict=True)
         learners[str(name)] = {
@@ -51,7 +81,9 @@ def summarize(results: xr.Dataset) -> dict[str, Any]:
             error_key: {str(m): e for m, series in errors if (e := last_value(series)) is not None},
             "model_sha256": str(results.model_sha256.values[number]) or None,
             "train_seconds": last_value(results.train_seconds.values[number]),
-        } | (uneven_measures(results, number) if is_uneven else {})
+            **prequential_measures(results, number),
+            **final_measures(results, number),
+        }
         if "validation_error" in results:
             errors = zip(results.model.values, results.validation_error.values[number], strict=True)
             learners[str(name)]["validation_error"] = {
@@ -68,8 +100,8 @@ def summarize(results: xr.Dataset) -> dict[str, Any]:
         "planned_examples": attributes["examples"],
         "source": attributes["data"]["description"],
         "features": attributes["spec"]["features"],
-        "multiclass": problem.multiclass,
-        f"{problem.noun}s": len(problem),
+        "protocol": attributes["spec"].get("protocol", "holdout"),
+        **problem.describe(),
         "scored_by": attributes["scored_by"],
         "learners": learners,
         "best": None,  # until a model has been scored
@@ -78,6 +110,10 @@ def summarize(results: xr.Dataset) -> dict[str, Any]:
     if best := choose_best(results):
         family = {"family": best.family} if best.family != best.learner else {}
         summary["best"] = {"learner": best.learner, "model": best.model, **family}
+        if summary["protocol"] == "prequential":
+            summary["leader_error"] = leader_error(results)
+    if baselines := baseline_errors(results):
+        summary["baselines"] = baselines
     if 0 < attributes["pass_length"] < attributes["examples"]:
         summary["pass_length"] = attributes["pass_length"]
     if "certificate_size" in results:

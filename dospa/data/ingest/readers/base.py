@@ -54,6 +54,7 @@ class ReadOptions(Settings):
     """How to read a file, where its content does not say. `ImportRecipe` describes every key."""
 
     label: Annotated[str, BeforeValidator(_column)] | None = None
+    weight: Annotated[str, BeforeValidator(_column)] | None = None
     ignore_columns: Names | None = None
     words: Names = ()
     numbers: Names = ()
@@ -98,6 +99,8 @@ class Piece:
     is_typed: bool = True  # whether the format tells the text "1" from the number
     schema: Schema | None = None
     cells: dict[str, Any] = field(default_factory=dict)  # the `Cells` of the schema's columns
+    weights: np.ndarray | None = None  # NaN for one that is not a number
+    decimal: str = "."  # the mark in its labels
 
     def __len__(self) -> int:
         return self.x.shape[0]
@@ -114,6 +117,7 @@ class RawTable:
     is_open_ended: bool = False
     is_typed: bool = True
     decimal: str = "."  # unless the cells show otherwise
+    weights: np.ndarray | None = None  # if the format has a place for them
 
 
 def rows_per_piece(width: int) -> int:

@@ -1,4 +1,4 @@
-"""Joining features with labels that are in another file or array."""
+"""Joining features with labels or weights that are in another file or array."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,20 +9,21 @@ from dospa.data.ingest.readers.base import Piece
 from dospa.errors import DospaError
 
 
-def with_labels(
-    pieces: Iterator[Piece], labels: Iterator[Piece], name: str, labels_name: str
-) -> Iterator[Piece]:
+def in_step(
+    pieces: Iterator[Piece], labels: Iterator[Piece], name: str, labels_name: str, what: str
+) -> Iterator[tuple[Piece, Piece]]:
+    """Each piece with one that has as many of the `labels`. Messages call those `what`."""
+
     def unequal(examples: int, count: int) -> DospaError:
         return DospaError(
-            f"{name} holds {examples:,} examples, but {labels_name} holds {count:,} labels"
+            f"{name} holds {examples:,} examples, but {labels_name} holds {count:,} {what}"
         )
 
-    waiting, done, is_typed = np.empty(0, object), 0, True
+    waiting, done = np.empty(0, object), 0
     for piece in pieces:
         size = len(piece)
         while len(waiting) < size:
-            more = next(labels, None)
-            if more is None:
+            if (more := next(labels, None)) is None:
                 raise unequal(done + size + sum(map(len, pieces)), done + len(waiting))
             if more.labels is None:
                 advice = "say which is the label with --label, as in --label 1"
@@ -33,8 +34,8 @@ def with_labels(
             if piece.total and more.total and piece.total != more.total:
                 raise unequal(piece.total, more.total)
             waiting = np.concatenate([waiting, more.labels]) if len(waiting) else more.labels
-            is_typed = more.is_typed
+            latest = more
         taken, waiting, done = waiting[:size], waiting[size:], done + size
-        yield replace(piece, labels=taken, is_typed=is_typed)
+        yield piece, replace(latest, labels=taken)
     if extra := len(waiting) + sum(map(len, labels)):
         raise unequal(done, done + extra)

@@ -107,6 +107,8 @@ class _Columns:
     def label(self, request: Request) -> str | None:
         given, by_name = request.options.label, {folded(name): name for name in self.values}
         rest = [name for name in self.filled if not (self.has_names and name in self.unnamed)]
+        if request.options.weight and request.labels == "inside":
+            rest = [name for name in rest if name != self.find(request.options.weight)]
         if request.labels == "apart":
             return None
         if request.labels == "only" and len(rest) == 1:
@@ -134,7 +136,8 @@ class _Columns:
         if self.has_names and options.ignore_columns != ():
             roles |= {name: {"role": "ignored", "note": "no name"} for name in self.unnamed}
         flags = {"ignored": options.ignore_columns or (), "category": options.words}
-        flags |= {"number": options.numbers, "text": options.text, "label": ("",)}
+        flags |= {"number": options.numbers, "text": options.text}
+        flags |= {"weight": (options.weight,) if options.weight else (), "label": ("",)}
         for role, words in flags.items():
             for word in words if role == "label" or request.labels != "only" else ():
                 try:
@@ -208,7 +211,11 @@ def pieces_of(file: str, tables: Iterable[RawTable], request: Request) -> Iterat
         labels, label = None, names.pop(schema.label or "", None)
         if request.labels in ("inside", "only") and (label or table.is_open_ended):
             labels = Cells(columns.values[label] if label else pa.nulls(length), decimal).labels
-        cells, shape = {}, None
+        cells, shape, weights = {}, None, table.weights
+        if weight := names.pop(schema.weight or "", None):
+            weights = Cells(columns.values[weight], decimal).numbers
+        elif schema.weight and request.group == "train":
+            raise DospaError(f"{file} has no column {quoted(schema.weight)} with the weights")
         for name in names.keys() - {c.name for c in schema.columns if c.role == "ignored"}:
             values = columns.values[names[name]]
             if vectors.is_vector(values):
@@ -220,7 +227,7 @@ def pieces_of(file: str, tables: Iterable[RawTable], request: Request) -> Iterat
             cells[name] = Cells(values, decimal)
         cells = {name: cells[name] for name in names if name in cells and request.labels != "only"}
         about = table.place, table.total, shape, table.is_open_ended, table.is_typed
-        piece = Piece(np.empty((length, 0)), labels, *about, schema, cells)
+        piece = Piece(np.empty((length, 0)), labels, *about, schema, cells, weights, decimal)
         yield _as_array(piece) if known and not known.is_table else piece
 
 

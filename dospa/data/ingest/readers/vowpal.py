@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+import numpy as np
 import pyarrow as pa
 
 from dospa.data.ingest.readers.base import RawTable, Request
@@ -36,7 +37,7 @@ def _named(item: str) -> tuple[str, float]:
 
 def read(file: InputFile, request: Request) -> Iterator[RawTable]:
     for lines in map(numbered_lines, file.blocks(request)):
-        labels, rows = [], []
+        labels, weights, rows = [], [], []
         for number, text in lines:
             head, *spaces = text.split("|")
             label, *more = re.sub(r"(?<=\s)\S+$|'\S*", "", head).split() or [""]
@@ -44,8 +45,7 @@ def read(file: InputFile, request: Request) -> Iterator[RawTable]:
                 raise DospaError(
                     f"{Place(file, number)}: {quoted(text)} is not one label, a bar and features"
                 )
-            if more and _named(f"weight:{more[0]}")[1] != 1:
-                request.warn(f"{file.name} gives its examples weights, which are left out")
+            weights.append(_named(f"weight:{more[0]}")[1] if more else 1.0)
             features = []
             for space in spaces:
                 items = space.split()
@@ -58,6 +58,5 @@ def read(file: InputFile, request: Request) -> Iterator[RawTable]:
             pa.array(labels, pa.string()),
             pa.array(rows, pa.map_(pa.string(), pa.float64())),
         ]
-        yield RawTable(
-            ["label", "features"], columns, places_of(file, [n for n, _ in lines]), is_typed=False
-        )
+        table = ["label", "features"], columns, places_of(file, [n for n, _ in lines])
+        yield RawTable(*table, is_typed=False, weights=np.array(weights))

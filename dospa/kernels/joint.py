@@ -1,0 +1,150 @@
+"""Training one model with a score for each class. A step's target is the number of its class.
+
+The margin is the score of that class minus the score of its *rival*, the best of the others.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from dospa.kernels.dos import (
+    NO_ENERGY,
+    SOFTMAX,
+    Rule,
+    by_side,
+    energies,
+    take_first_axis,
+    weighted_rule,
+)
+from dospa.kernels.jit import inline, kernel
+from dospa.kernels.linear import Costs, step_size
+from dospa.kernels.rows import Rows, add_outer, add_row, dot, project
+from dospa.kernels.simd.llvm import LANES
+from dospa.kernels.simd.vectors import load
+from dospa.kernels.steps import (
+    KernelState,
+    Steps,
+    begin_step,
+    note_loss,
+    note_update,
+    only_scores,
+    step_at,
+)
+
+LEAST_GRADIENT = 1e-3  # softmax leaves a class alone if its probability is off by less
+
+
+@inline
+def _only_scores(arrays: KernelState, step: int, scores: np.ndarray, target: float) -> bool:
+    for k in range(len(scores)):
+        only_scores(arrays.scores, step * len(scores) + k, scores[k], target)
+    return np.isnan(target)
+
+
+@inline
+def _rival(scores: np.ndarray, label: int) -> int:
+    rival = int(label == 0)
+    for k in range(len(scores)):
+        if scores[k] > scores[rival] and k != label:
+            rival = k
+    return rival
+
+
+@kernel
+def train_joint_linear(
+    arrays: KernelState, rows: Rows, steps: Steps, costs: Costs, scores: np.ndarray
+) -> None:
+    """Multi-prototype PA (Crammer et al., 2006), for weights of shape (1, class, padded width).
+
+    `scores` is scratch space.
+    """
+    w, lag, stop = arrays.weights[0], arrays.lag[0], len(steps.row)
+    for step in range(stop):
+        row, target, upcoming = step_at(steps, step, stop)
+        for k in range(len(w)):
+            scores[k] = dot(w[k], rows, row, upcoming)
+        if _only_scores(arrays, step, scores, target):
+            continue
+        age, weight, share = begin_step(arrays, 0, row)
+        label = int(target)
+        rival = _rival(scores, label)
+        if (margin := scores[label] - scores[rival]) >= 1:
+            continue
+        note_loss(arrays, 0, 1.0 - margin, margin <= 0)
+        if rows.squared_norm[row] > 0:
+            tau = step_size(1.0 - margin, 2 * rows.squared_norm[row], costs, weight, share)
+            note_update(arrays, 0, tau)
+            add_row(w[label], lag[label], age, tau, rows, row)
+            add_row(w[rival], lag[rival], age, -tau, rows, row)
+
+
+@inline
+def _update_class(
+    arrays: KernelState, k: int, age: int, projection: np.ndarray, gains: Any, rows: Rows, row: int
+) -> None:
+    """`W += g·(Wz)zᵀ` for the two factors of class `k`."""
+    tiles, lag = arrays.weights[0, k], arrays.lag[0, k]
+    for tile in range(len(tiles)):
+        change = load(projection, tile * LANES) * gains
+        add_outer(tiles[tile], lag[tile], age, change, rows, row, None)
+
+
+@inline
+def _softmax(scores: np.ndarray) -> None:
+    top, total = scores[0], np.float32(0)
+    for k in range(len(scores)):
+        top = max(top, scores[k])
+    for k in range(len(scores)):
+        scores[k] = np.exp(scores[k] - top)
+        total += scores[k]
+    for k in range(len(scores)):
+        scores[k] /= total
+
+
+@kernel
+def train_joint_dos(
+    arrays: KernelState,
+    rows: Rows,
+    steps: Steps,
+    rule: Rule,
+    projections: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    """For weights of shape (1, class, tile, padded width, 8). The last two are scratch space.
+
+    The margin is a difference of squares, with the label's U and the rival's V on one side. So
+    every rule for two classes applies to those four factors.
+    """
+    tiles, stop = arrays.weights[0], len(steps.row)
+    for step in range(stop):
+        row, target, upcoming = step_at(steps, step, stop)
+        for k in range(len(tiles)):
+            project(tiles[k], rows, row, upcoming, projections[k])
+            u_energy, v_energy = energies(projections[k])
+            scores[k] = u_energy - v_energy
+        if _only_scores(arrays, step, scores, target):
+            continue
+        age, weight, share = begin_step(arrays, 0, row)
+        label = int(target)
+        rival = _rival(scores, label)
+        if (margin := scores[label] - scores[rival]) < 1:
+            note_loss(arrays, 0, 1.0 - margin, margin <= 0)
+        squared_norm = np.float64(rows.squared_norm[row])
+        if squared_norm > 0 and rule.kind == SOFTMAX:
+            _softmax(scores)
+            if 1 - scores[label] < LEAST_GRADIENT:
+                continue
+            note_update(arrays, 0, share * rule.rate * (1 - scores[label]))
+            for k in range(len(tiles)):
+                if abs(gradient := (k == label) - scores[k]) >= LEAST_GRADIENT:
+                    gain = share * rule.rate * gradient / squared_norm
+                    _update_class(arrays, k, age, projections[k], by_side(1, gain, -gain), rows, row)
+        elif squared_norm > 0 and margin < 1:
+            (u, v), (rival_u, rival_v) = energies(projections[label]), energies(projections[rival])
+            a, b = u + rival_v, v + rival_u
+            alpha, grow, shrink = weighted_rule(rule, weight, share, a, b, 1.0, squared_norm)
+            note_update(arrays, 0, alpha)
+            if a < NO_ENERGY:
+                take_first_axis(projections[label], 1)
+            for k, y in (label, 1), (rival, -1):
+                _update_class(arrays, k, age, projections[k], by_side(y, grow, shrink), rows, row)
