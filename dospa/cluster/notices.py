@@ -80,7 +80,7 @@ def _collect_until_gone(error: DospaError) -> None:
 
     def collect() -> None:
         pause = 1.0
-        while remaining():
+        while remaining() or pause < 15:  # other cycles may outlast the error's
             time.sleep(pause)
             gc.collect()
             pause *= 1.5

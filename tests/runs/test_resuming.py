@@ -180,7 +180,7 @@ def test_a_slip_leaves_the_finished_run_to_every_command(run, tmp_path, store, c
 
     before = answers()
     with pytest.raises(KeyboardInterrupt):
-        run(examples="2G", progress=interrupt_at(2 * BLOCK), **keys)
+        run(examples="2G", progress=interrupt_at(2 * BLOCK), checkpoint_seconds=0, **keys)
     with pytest.warns(dospa.DospaWarning, match="2,000,000,000 examples, is unfinished"):
         assert answers() == before
     assert dospa.inspect(out, latest=True)["examples"] >= BLOCK
