@@ -60,7 +60,7 @@ def one_core() -> Iterator[None]:
 
 
 def dospa_pass(name: str, batches: list[Batch]) -> None:
-    entry = make_entry(name, 0, SETUP)
+    entry = make_entry(name, 0, SETUP, PAIR)
     setup = replace(SETUP, prepared=entry.learner.prepare(SETUP, batches[0]))
     state = entry.trainer.start(setup, PAIR)
     for batch in batches:
@@ -69,7 +69,7 @@ def dospa_pass(name: str, batches: list[Batch]) -> None:
 
 def _passive_pass(name: str, batch: Batch) -> Callable[[], object]:
     """Next to no updates: a trained model, made very sure of itself, meets its own predictions."""
-    entry = make_entry(name, 0, SETUP)
+    entry = make_entry(name, 0, SETUP, PAIR)
     learner = entry.trainer
     state = learner.start(SETUP, PAIR)
     learner.train(SETUP, state, batch)

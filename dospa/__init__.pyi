@@ -15,8 +15,10 @@ from .errors import DospaError as DospaError
 from .errors import DospaWarning as DospaWarning
 from .errors import LearnerError as LearnerError
 from .estimators.loading import load_estimator as load_estimator
-from .estimators.passive_aggressive import DoSClassifier as DoSClassifier
-from .estimators.passive_aggressive import LinearPAClassifier as LinearPAClassifier
+from .estimators.pa_classifiers import DoSClassifier as DoSClassifier
+from .estimators.pa_classifiers import LinearPAClassifier as LinearPAClassifier
+from .estimators.pa_regressors import DoSRegressor as DoSRegressor
+from .estimators.pa_regressors import LinearPARegressor as LinearPARegressor
 from .estimators.svc import KernelSVC as KernelSVC
 from .estimators.transformers import GradientFeatures as GradientFeatures
 from .estimators.transformers import PCAFeatures as PCAFeatures

@@ -41,7 +41,8 @@ def describe(summary: dict[str, Any]) -> tuple[str, str]:
     state = "" if is_over else f" of {summary['planned_examples']:,} (unfinished)"
     whose = "each model" if summary["scored_by"] == "vote" else "each model, pooled over the pairs"
     error = "RMSE" if summary["task"] == "regression" else "error"
-    online = f"{online_key(summary).capitalize()} {error}{' in the first pass' * ('pass_length' in summary)}"
+    online = f"{online_key(summary).capitalize()} {error}"
+    online += " in the first pass" * ("pass_length" in summary)
     scored = f", then {_error_key(summary).partition('_')[0]} {error} of {whose}"
     is_scored = any(learner[_error_key(summary)] for learner in summary["learners"].values())
     return (

@@ -81,5 +81,7 @@ class Watch:
         if len(shown) > _MAX_STANDINGS:
             header[0] = f"best {_MAX_STANDINGS} of {len(shown):,} learners"
             shown = sorted(shown, key=lambda s: (s.cumulative_error is None, s.cumulative_error))
-        lines = [[s.learner, *map(self._show, (s.cumulative_error, s.error)), s.model] for s in shown]
+        lines = [
+            [s.learner, *map(self._show, (s.cumulative_error, s.error)), s.model] for s in shown
+        ]
         return [header, *lines[:_MAX_STANDINGS]] if lines else []

@@ -6,7 +6,15 @@ from typing import Any
 
 import click
 
-from dospa.display import describe, error_format, error_table, number, online_key, percent, schema_lines
+from dospa.display import (
+    describe,
+    error_format,
+    error_table,
+    number,
+    online_key,
+    percent,
+    schema_lines,
+)
 
 
 def print_json(value: Any) -> None:
@@ -193,6 +201,8 @@ def print_probabilities(frames: Iterable[Any], as_json: bool) -> None:
             click.echo(lead + json.dumps(frame.to_numpy().tolist())[1:-1], nl=False)
         else:
             header = "" if k else frame_as_csv(frame[:0])
-            click.echo(header + frame.to_csv(header=False, index=False, lineterminator="\n"), nl=False)
+            click.echo(
+                header + frame.to_csv(header=False, index=False, lineterminator="\n"), nl=False
+            )
     if as_json:
         click.echo("]}")

@@ -1,6 +1,5 @@
 """A run's learner and features, trained and scored on arrays."""
 
-from abc import abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
@@ -10,11 +9,14 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from dospa.errors import DospaError
-from dospa.estimators.base import Classifier
+from dospa.estimators.base import Estimator
+from dospa.estimators.classifier import Classifier
 from dospa.estimators.lengths import LENGTHS, in_running_units, in_units, row_lengths, running_unit
+from dospa.estimators.regressor import Regressor
 from dospa.features.base import Packer
 from dospa.kernels.rows import Rows, aligned_copy
-from dospa.kernels.steps import MISTAKE, Importance
+from dospa.kernels.steps import MISTAKE
+from dospa.learners import training
 from dospa.learners.averaging import continued_state
 from dospa.learners.base import Arrays
 from dospa.learners.batch import Batch
@@ -23,11 +25,8 @@ from dospa.runs.output.history import MISTAKES
 from dospa.runs.output.learner_files import FittedModel
 
 
-class OnlineClassifier(Classifier):
+class Online(Estimator):
     """The state is made when training needs it, and the models when scoring needs them."""
-
-    @abstractmethod
-    def _model_name(self) -> str: ...
 
     @property
     def n_samples_seen_(self) -> int:
@@ -65,10 +64,10 @@ class OnlineClassifier(Classifier):
         return pack(X, np.arange(X.shape[0]))
 
     def _make_passes(
-        self, X: Any, labels: np.ndarray, orders: Iterable, importance: Importance | None = None
+        self, X: Any, labels: np.ndarray, orders: Iterable, weights: Any = None
     ) -> None:
         """One pass over the rows in each of the orders."""
-        state, problem, trainer = self._state, self._problem, self._fitted.entry.trainer
+        state, problem, learner = self._state, self._problem, self._fitted.entry.learner
         pack, lengths = self._packer(), row_lengths(X) if LENGTHS in state else None
         self._update(arrays={})
         pieces = list(self._pieces(X, problem.steps_per_row))
@@ -79,10 +78,11 @@ class OnlineClassifier(Classifier):
             if lengths is not None:
                 scaled, state[LENGTHS] = in_running_units(lengths[chosen], state[LENGTHS])
                 rows = with_lengths(rows, scaled)
-            weights = importance and Importance(importance.of_row[chosen], importance.largest)
-            positions = np.arange(start, stop)
-            batch = Batch(rows, labels[chosen], positions, problem, start, stop, importance=weights)
-            self._record(batch.labels, trainer.train(self._setup, state, batch)[:, MISTAKE])
+            examples = rows, labels[chosen], np.arange(start, stop), problem, start, stop
+            batch = Batch(*examples, weights=None if weights is None else weights[chosen])
+            seen = self._fitted.history.seen_labels.copy()
+            counts = training.train(learner, self._setup, state, seen, batch)
+            self._record(batch.labels, seen, counts[:, MISTAKE])
 
     def _models(self) -> Arrays:
         check_is_fitted(self)
@@ -121,8 +121,8 @@ class OnlineClassifier(Classifier):
 
 
 @dataclass(eq=False, repr=False)
-class RunClassifier(OnlineClassifier):
-    """A model of a run behind the run's own features. It predicts exactly as the run did."""
+class _OfRun(Online):
+    """It predicts exactly as the run did."""
 
     model: str
 
@@ -133,8 +133,16 @@ class RunClassifier(OnlineClassifier):
         raise DospaError("a run's model is already fitted; train it further with partial_fit")
 
     def _learn(self, X: Any, labels: np.ndarray, weights: Any, is_fit: bool) -> None:
-        if weights is not None:
+        if weights is not None and not self._fitted.entry.learner.takes_weights:
             raise DospaError(f"the model of {self._fitted.name} takes no sample_weight")
         # Its features or its learner may fail midway, so it trains on a copy.
         self._state = {key: aligned_copy(array) for key, array in self._state.items()}
-        self._make_passes(X, labels, [np.arange(len(labels))])
+        self._make_passes(X, labels, [np.arange(len(labels))], weights)
+
+
+class RunClassifier(_OfRun, Classifier):
+    """A classifier of a run, behind the run's own features."""
+
+
+class RunRegressor(_OfRun, Regressor):
+    """A regressor of a run, behind the run's own features."""

@@ -9,7 +9,8 @@ from sklearn import preprocessing
 from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.metaestimators import available_if
 
-from dospa.estimators.base import Classifier
+from dospa.errors import DospaError
+from dospa.estimators.classifier import Classifier
 from dospa.estimators.lengths import LENGTHS, in_units, median_length, row_lengths
 from dospa.features.raw import Raw
 from dospa.learners.base import Arrays
@@ -55,6 +56,7 @@ class KernelSVC(Classifier):
         class_weight: A dict with a weight for each class, or `"balanced"`. A row's weight
             multiplies its loss.
         multiclass: `"ovo"` or `"ovr"`, as in `LinearPAClassifier`.
+        probability: Whether to calibrate, as in `LinearPAClassifier`.
 
     Attributes:
         classes_: The labels of the classes.
@@ -90,6 +92,7 @@ class KernelSVC(Classifier):
     random_state: Any = 0
     class_weight: Any = None
     multiclass: str = "ovo"
+    probability: bool = True
 
     _float = np.float64
     partial_fit = available_if(lambda self: self.solver == "olbfgs")(Classifier.partial_fit)
@@ -109,6 +112,8 @@ class KernelSVC(Classifier):
         return sparse.diags_array(factors) @ X
 
     def _begin(self, X: Any) -> None:
+        if self.multiclass == "joint":
+            raise DospaError("KernelSVC has no joint model; choose multiclass 'ovo' or 'ovr'")
         self._options, n_parts = MachineOptions.parse(self._given_options()), len(self._problem)
         self._update(features=Raw(normalize=bool(self.normalize)))
         if self.normalize is None:
@@ -155,7 +160,9 @@ class KernelSVC(Classifier):
 
     def _learn(self, X: Any, labels: np.ndarray, weights: Any, is_fit: bool) -> None:
         self._draw_bases(X, labels, random := check_random_state(self.random_state))
-        self._record(labels)
+        statistics, positions = self._fitted.history.seen_labels.copy(), np.arange(len(labels))
+        self._problem.observe(statistics, labels, self._fitted.position + positions)
+        self._record(labels, statistics)
         seen, machine = self._fitted.seen, None
         for part in np.flatnonzero(self._problem.sizes(labels)).tolist():
             rows = self._rows_of(part, labels)

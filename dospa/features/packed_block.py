@@ -47,7 +47,9 @@ def packed_bytes(stream: Stream, features: Features) -> int:
     )
 
 
-def fetch_ranges(stream: Stream, start: int, stop: int, classes: np.ndarray, is_shuffled: bool) -> Ranges:
+def fetch_ranges(
+    stream: Stream, start: int, stop: int, classes: np.ndarray, is_shuffled: bool
+) -> Ranges:
     """What it takes to train from `start` to `stop`, within one block."""
     if is_shuffled:
         _, start, end = stream.block_at(start)
@@ -116,7 +118,10 @@ class PackedBlock:
                 for name in _PER_ROW:
                     arrays[name][done : done + len(chunk.row)] = getattr(rows, name)
                 done, end = done + len(chunk.row), int(rows.stop[-1])
-            arrays["label"][:done], arrays["offset"][:done] = fetched.label, fetched.position % BLOCK
+            arrays["label"][:done], arrays["offset"][:done] = (
+                fetched.label,
+                fetched.position % BLOCK,
+            )
             if self._is_weighted:
                 weight = arrays["weight"] = self._arrays["weight"][count:]
                 weight[:done] = 1 if fetched.weight is None else fetched.weight
@@ -159,18 +164,23 @@ class PackedBlock:
         row, label = (array.take(chosen[low:high]) for array in ordered[:2])
         position, row = position[low:high], row.astype(np.intp)
 
-        rows, due = self._rows(self._arrays), self._later - self._stream.delay
-        size = rows_at_once(self._setup.width, self._setup.sparse)
+        rows, size = self._rows(self._arrays), rows_at_once(self._setup.width, self._setup.sparse)
         size = min(size, max(1, _MOST_STEPS // (parts.n_scores if tests else parts.steps_per_row)))
         for k, bounds in enumerate(pairwise([start, *position[size::size].tolist(), stop])):
-            span, tested = slice(k * size, (k + 1) * size), None
+            span = slice(k * size, (k + 1) * size)
             needed, own = row[span], (label[span], position[span])
+            numbers, labels, due = np.arange(len(needed)), *own
             if tests and self._stream.delay:
-                later = np.arange(*due.searchsorted(bounds))
-                needed, numbers = np.append(needed, self._count + later), len(needed) + np.arange(len(later))
-                tested = numbers, self._arrays["label"][self._count + later], due[later]
-            elif tests:
-                tested = np.arange(len(needed)), *own
+                later = np.arange(*self._later.searchsorted(np.add(bounds, self._stream.delay)))
+                numbers, due = (
+                    len(needed) + np.arange(len(later)),
+                    self._later[later] - self._stream.delay,
+                )
+                needed, labels = (
+                    np.append(needed, self._count + later),
+                    self._arrays["label"][self._count + later],
+                )
+            scores = np.empty((len(numbers) * tests, parts.n_scores), np.float32)
+            tested = Tested(numbers, labels, due, scores) if tests else None
             weights = self._arrays["weight"][needed] if self._is_weighted else None
-            tested = tested and Tested(*tested, np.empty((len(tested[0]), parts.n_scores), "f4"))
             yield Batch(rows.take(needed), *own, parts, *bounds, 0, weights, tested)

@@ -19,7 +19,7 @@ _PREFIX = "from "
 
 
 def fit_stages(features: Features, info: DataInfo, sample: Examples) -> Arrays:
-    staged, last = {}, {}
+    staged, last = Arrays(), Arrays()
     for count in (2**k for k in range(len(sample).bit_length())):
         # PCA needs two rows, so the first is given twice.
         last = features.fit(info, sample.x, np.resize(sample.row[:count], max(count, 2)))

@@ -171,7 +171,8 @@ def train_dos(
             age, weight, share = begin_step(arrays, part, row)
             y, goal, least = aim(epsilon, target, u_energy - v_energy)
             a, b = (u_energy, v_energy) if y > 0 else (v_energy, u_energy)
-            if (margin := a - b) >= goal:
+            margin = a - b
+            if margin >= goal:
                 continue
             note_loss(arrays, part, goal - margin, margin <= least)
             squared_norm = np.float64(item(rows.squared_norm, row))

@@ -68,7 +68,8 @@ def train_joint_linear(
         age, weight, share = begin_step(arrays, 0, row)
         label = int(target)
         rival = _rival(scores, label)
-        if (margin := scores[label] - scores[rival]) >= 1:
+        margin = scores[label] - scores[rival]
+        if margin >= 1:
             continue
         note_loss(arrays, 0, 1.0 - margin, margin <= 0)
         if rows.squared_norm[row] > 0:
@@ -127,7 +128,8 @@ def train_joint_dos(
         age, weight, share = begin_step(arrays, 0, row)
         label = int(target)
         rival = _rival(scores, label)
-        if (margin := scores[label] - scores[rival]) < 1:
+        margin = scores[label] - scores[rival]
+        if margin < 1:
             note_loss(arrays, 0, 1.0 - margin, margin <= 0)
         squared_norm = np.float64(rows.squared_norm[row])
         if squared_norm > 0 and rule.kind == SOFTMAX:
@@ -136,9 +138,12 @@ def train_joint_dos(
                 continue
             note_update(arrays, 0, share * rule.rate * (1 - scores[label]))
             for k in range(len(tiles)):
-                if abs(gradient := (k == label) - scores[k]) >= LEAST_GRADIENT:
+                gradient = (k == label) - scores[k]
+                if abs(gradient) >= LEAST_GRADIENT:
                     gain = share * rule.rate * gradient / squared_norm
-                    _update_class(arrays, k, age, projections[k], by_side(1, gain, -gain), rows, row)
+                    _update_class(
+                        arrays, k, age, projections[k], by_side(1, gain, -gain), rows, row
+                    )
         elif squared_norm > 0 and margin < 1:
             (u, v), (rival_u, rival_v) = energies(projections[label]), energies(projections[rival])
             a, b = u + rival_v, v + rival_u

@@ -37,7 +37,8 @@ def train_linear(
                 continue
             age, weight, share = begin_step(arrays, part, row)
             y, goal, least = aim(epsilon, target, score)
-            if (margin := y * score) >= goal:
+            margin = y * score
+            if margin >= goal:
                 continue
             note_loss(arrays, part, goal - margin, margin <= least)
             if rows.squared_norm[row] > 0:

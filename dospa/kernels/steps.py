@@ -1,6 +1,6 @@
 """Which rows each part of a problem learns from, and what is counted at each step."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -64,7 +64,7 @@ def only_scores(scores: np.ndarray | None, index: int, score: float, target: flo
 
 
 @inline
-def aim(epsilon: float | None, target: float, score: float) -> tuple[float, float, float]:
+def aim(epsilon: float | None, target: float, score: float) -> tuple[Any, Any, Any]:
     """The sign `y`, the goal of the margin `y·score`, and the margin up to which it is a mistake.
 
     In regression the goal is the nearer edge of the band `target ± ε`, so the same rules apply.

@@ -16,6 +16,11 @@ def mean_and_deviation(seen: np.ndarray) -> tuple[float, float]:
     return seen[MEAN], np.sqrt(seen[SQUARES] / max(seen[COUNT], 1))
 
 
+def unscaled() -> np.ndarray:
+    """Statistics with the mean 0 and the deviation 1, of so many targets that none moves them."""
+    return np.array([1e300, 0, 1e300, 0])
+
+
 class Regression(Problem):
     kind = part_kind = "regression"
     baselines, classes = ("mean", "last"), np.zeros(0, np.int64)

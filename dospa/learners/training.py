@@ -11,7 +11,9 @@ from dospa.learners.compiled import CompiledLearner
 from dospa.learners.problem import of_classes
 
 
-def train(learner: Learner, setup: Setup, state: Arrays, seen: np.ndarray, batch: Batch) -> np.ndarray:
+def train(
+    learner: Learner, setup: Setup, state: Arrays, seen: np.ndarray, batch: Batch
+) -> np.ndarray:
     """Update the state and the statistics of the labels, and return the counts (part, 2)."""
     trainer, parts = trainer_of(learner), batch.pairs
     if (labels := parts.observe(seen, batch.labels, batch.positions)) is not batch.labels:

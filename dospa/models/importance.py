@@ -52,7 +52,10 @@ def column_importance(run: TrainedRun) -> dict[str, Any]:
     schema = run.plan.info.input_schema
     if not (schema and schema.is_table and 1 < len(schema.used) <= _MOST_COLUMNS):
         return {}
-    if not (run.plan.problem.can_predict and run.evaluation_set.blocks) or schema.n_features != run.plan.info.n_features:
+    if (
+        not (run.plan.problem.can_predict and run.evaluation_set.blocks)
+        or schema.n_features != run.plan.info.n_features
+    ):
         return {}
     fitted, model = run.best
     rises = run.pool.call("shuffling columns", _rises, fitted.only(model), run.evaluation_set)

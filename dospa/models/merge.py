@@ -11,8 +11,8 @@ from dospa.cluster.connect import Cluster, Target
 from dospa.errors import DospaError
 from dospa.learners.base import Arrays
 from dospa.learners.calibration import Calibration
-from dospa.learners.regression import mean_and_deviation
 from dospa.learners.registry import family_of
+from dospa.learners.regression import mean_and_deviation
 from dospa.models.evaluate import count_errors, scoring_pool
 from dospa.models.select import as_paths, load_models
 from dospa.progress import Progress, ignore
@@ -46,7 +46,9 @@ def merge_models(members: Sequence[FittedModel], model: str | None = None) -> Fi
     fitted = [member.calibration[model] for member in members if model in member.calibration]
     mean = fitted and Calibration(*np.mean(fitted, axis=0).tolist())
     calibration = dict.fromkeys(learner.merge_methods, mean) if mean else {}
-    first = replace(first, history=replace(first.history, seen_labels=seen), calibration=calibration)
+    first = replace(
+        first, history=replace(first.history, seen_labels=seen), calibration=calibration
+    )
     return first.with_models({name: merged[name].astype(dtype) for name in learner.merge_methods})
 
 
@@ -136,7 +138,10 @@ def merge_seeds(run: TrainedRun) -> dict[str, Any]:
     if not (merged and run.evaluation_set.blocks):
         return {}
     scores = count_errors(merged, run.evaluation_set, run.pool)
-    by_method, key = ("merge_family", "merge_method"), "mistakes" if "mistakes" in scores else "error"
+    by_method, key = (
+        ("merge_family", "merge_method"),
+        "mistakes" if "mistakes" in scores else "error",
+    )
     return {
         "merge_family": scores.learner.values,
         "merge_method": scores.model.values,

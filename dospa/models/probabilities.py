@@ -35,7 +35,7 @@ def _false_positives(n_negatives: int) -> np.ndarray:
 
 
 def _ranking(scores: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
-    """Of two classes the second is positive. Of more, the area is the mean of each against the rest."""
+    """Of two classes the second is positive. More have the mean area of each against the rest."""
     if len(present := np.unique(labels)) < 2:
         return {}
     if scores.shape[1] > 2:
@@ -84,7 +84,9 @@ def _of_learner(shared: tuple[EvaluationSet, int], fitted: FittedModel) -> dict[
 def probability_measures(run: TrainedRun) -> dict[str, Any]:
     """Result variables for each final model, on the examples that the run is scored on."""
     results, classes = run.results, run.plan.problem.classes
-    labels, names, models = (results[key].values.tolist() for key in ("test_label", "learner", "model"))
+    labels, names, models = (
+        results[key].values.tolist() for key in ("test_label", "learner", "model")
+    )
     if not (len(classes) and labels and run.plan.problem.can_predict):
         return {}
     step = 1 if len(classes) == 2 else 1 + len(labels) * len(classes) // _MOST_RANKED

@@ -48,7 +48,9 @@ def _add_losses(comparator: FittedModel, setup: Setup, batch: Batch, totals: np.
     for label in np.unique(batch.labels):
         parts, count = problem.parts_of(label), np.count_nonzero(batch.labels == label)
         rows = batch.rows.take(batch.first_row + np.flatnonzero(batch.labels == label))
-        scores = comparator.entry.learner.score(setup, weights[parts], own := problem.take(parts), rows)
+        scores = comparator.entry.learner.score(
+            setup, weights[parts], own := problem.take(parts), rows
+        )
         margins = own.margins(scores, np.full(count, label))
         row, column = np.nonzero(~(margins * SCALES[0] >= 1))  # the others have no loss
         margins = margins[row, column]

@@ -24,8 +24,8 @@ from dospa.grid import SHORTEST_STEP, Grid, count_grid
 from dospa.learners.base import Setup
 from dospa.learners.calibration import rows_to_calibrate
 from dospa.learners.compiled import CompiledLearner
-from dospa.learners.problems import make_problem
 from dospa.learners.problem import Problem
+from dospa.learners.problems import make_problem
 from dospa.learners.registry import Entry, make_entry, split_name
 from dospa.runs import partitions
 from dospa.runs.defaults import with_defaults
@@ -158,7 +158,9 @@ class Plan:
         if self.threads_per_task(2) == 1 or any(entry.code for entry in self.entries.values()):
             return inf
         stream, problem = self.stream, self.problem
-        each = len(problem) if self.spec.is_prequential else min(problem.steps_per_row, len(problem))
+        each = (
+            len(problem) if self.spec.is_prequential else min(problem.steps_per_row, len(problem))
+        )
         steps = stream.length * each + self.n_tests * stream.n_scored * len(problem)
         size = max(self.memory.block / min(BLOCK, stream.source_length) / _DIGIT_BYTES, 0.25)
         in_rows = (steps * sum(self.costs.values()) + _READ_COST * stream.length) * size
@@ -166,9 +168,7 @@ class Plan:
 
     @cached_property
     def memory(self) -> Memory:
-        return Memory(
-            self.spec, self.stream, self.entries.values(), self.problem, self.n_tests
-        )
+        return Memory(self.spec, self.stream, self.entries.values(), self.problem, self.n_tests)
 
     def worker_bytes(self, its_threads: int, threads: int) -> int:
         return self.memory.worker(its_threads, min(threads, self.useful_threads))
@@ -240,7 +240,7 @@ def make_plan(spec: Spec, begun: Spec | None = None) -> Plan:
     problem = make_problem(spec.multiclass, info.classes, spec.pairs)
     entries = _make_entries(spec, stream, problem)
     require_sound(spec, stream, problem, entries.values())
-    resolved = {"examples": stream.length, "data": spec.data and locate(spec.data)}
+    resolved: dict[str, Any] = {"examples": stream.length, "data": spec.data and locate(spec.data)}
     resolved["window"] = (spec.window or DEFAULT_WINDOW) if spec.is_prequential else None
     resolved["start_from"] = spec.start_from and Folder.at(spec.start_from).url
     return Plan(spec.model_copy(update=resolved), folder, stream, entries, problem)

@@ -25,7 +25,9 @@ def _certificates(stream: Stream, problem: Problem) -> Iterator[str]:
         yield "certificates are about the data itself; run them without stream options"
 
 
-def _prequential(spec: Spec, stream: Stream, problem: Problem, entries: Collection[Entry]) -> Iterator[str]:
+def _prequential(
+    spec: Spec, stream: Stream, problem: Problem, entries: Collection[Entry]
+) -> Iterator[str]:
     forbidden = {
         "passes": spec.passes > 1,
         "validation": spec.validation,
@@ -55,7 +57,9 @@ def _weights(spec: Spec, stream: Stream, entries: Collection[Entry]) -> Iterator
         yield f"learner {entry.name!r} would ignore the weights, as it does not set takes_weights"
 
 
-def _faults(spec: Spec, stream: Stream, problem: Problem, entries: Collection[Entry]) -> Iterator[str]:
+def _faults(
+    spec: Spec, stream: Stream, problem: Problem, entries: Collection[Entry]
+) -> Iterator[str]:
     info, options = stream.source.info, (stream.options, stream.options.after_change)
     if spec.task not in (None, info.task):
         yield f"{spec.data or 'infimnist'} is data for {info.task}, and task says {spec.task}"

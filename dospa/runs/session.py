@@ -213,12 +213,14 @@ class RunSession:
         return EvaluationSet.of_run(self._plan.stream, "validation", self._plan.problem, self._pool)
 
     def _validated(self, file: LearnerFile) -> LearnerFile:
-        """Calibrate a final model on the validation set, and score it there if the curves do not."""
+        """Calibrate a final model on the validation set, and score it there if no curve does."""
         plan, pool = self._plan, self._pool
         if not (isinstance(file, FittedModel) and plan.spec.validation):
             return file
         if plan.info.classes and plan.problem.can_predict:
-            file = replace(file, calibration=calibrate([file], self._validation_set, pool)[file.name])
+            file = replace(
+                file, calibration=calibrate([file], self._validation_set, pool)[file.name]
+            )
         if plan.spec.scored_set == "validation":
             return file
         totals = count_mistakes({file.name: file}, self._validation_set, pool)[file.name]

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import dospa
-from dospa.learners.problems import make_problem
 from dospa.learners.one_vs_one import Pairs
 from dospa.learners.one_vs_rest import OneVsRest
+from dospa.learners.problems import make_problem
 from tests import reference
 
 ALL_SEEN = np.ones(6, bool)

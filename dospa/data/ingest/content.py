@@ -120,7 +120,12 @@ def _infer(
     if not first.is_table and profiles[ARRAY].counts["sparse"]:  # LIBSVM text states no width
         widest = max(i.profiles[ARRAY].width for i in inputs if i.is_open_ended or i is inputs[0])
         profiles[ARRAY].width = recipe.stated_features() or widest
-    options = Options(recipe.ignore_columns == (), recipe.day_first, recipe.missing, recipe.protocol != "prequential")
+    options = Options(
+        recipe.ignore_columns == (),
+        recipe.day_first,
+        recipe.missing,
+        recipe.protocol != "prequential",
+    )
     schema = infer_schema(first, profiles, options)
     training, problems = [i for i in inputs if i.group == "train"], list(inputs[0].problems)
     classes = None if recipe.task == "regression" else Classes([i.spellings for i in inputs])
@@ -195,7 +200,9 @@ def arrange(
     split = _split(inputs, classes, recipe, pool.progress)
     columns = {"label": "<i2" if classes else "<f8"}
     columns |= {"weight": "<f4"} if any(source.is_weighted for source in inputs) else {}
-    blocks = ScratchBlocks(scratch, split, schema, *_storage(inputs, schema, recipe.layout), columns)
+    blocks = ScratchBlocks(
+        scratch, split, schema, *_storage(inputs, schema, recipe.layout), columns
+    )
     files, is_used, by_name = list(_parsed_files(inputs, classes)), np.zeros(blocks.width, bool), {}
     results = pool.map(ScratchBlocks.sort, blocks, files, lambda _: "sorting examples", "Sorting")
     for file, (sorted_file, used) in results:

@@ -7,9 +7,10 @@ from typing import Any
 
 from dospa.data.ingest.readers import libsvm, npz
 from dospa.data.ingest.readers.base import Piece, Request
-from dospa.data.ingest.readers.formats import format_of, name_of, read_examples, with_weights
+from dospa.data.ingest.readers.formats import format_of, name_of, read_column, read_examples
 from dospa.data.ingest.readers.input_file import InputFile
 from dospa.data.ingest.readers.listing import find_files, is_path, is_paths
+from dospa.data.ingest.readers.separate_labels import with_weights
 from dospa.data.source import Group
 from dospa.errors import DospaError
 from dospa.progress import warn
@@ -36,7 +37,8 @@ class Input:
         pieces = read_examples(self.data, self.labels, replace(request, group=self.group))
         if self.weights is None:
             return pieces
-        return with_weights(pieces, self.weights, self.name, request)
+        name = name_of(self.weights, "train weights")
+        return with_weights(pieces, read_column(self.weights, name, request), self.name, name)
 
 
 def are_label_files(data: Any, labels: Any) -> bool:
@@ -79,7 +81,11 @@ def find_inputs(given: dict[str, Any], out: str, request: Request) -> list[Input
 
 def _ranges(whole: Input, request: Request) -> list[Input]:
     file = whole.data
-    is_large = whole.is_files and whole.labels is whole.weights is None and file.stored_bytes > libsvm.RANGE_BYTES
+    is_large = (
+        whole.is_files
+        and whole.labels is whole.weights is None
+        and file.stored_bytes > libsvm.RANGE_BYTES
+    )
     if is_large and format_of(file, request) is libsvm:
         return [replace(whole, data=span) for span in libsvm.ranges(file, request)]
     return [whole]

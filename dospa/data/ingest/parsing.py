@@ -38,7 +38,7 @@ def _as_batch(piece: Piece, numbers: dict[str, np.ndarray]) -> pa.RecordBatch:
 
 
 def read_parsed(content: bytes) -> Iterator[tuple[dict[str, np.ndarray], dict[str, Cells]]]:
-    """For each piece in a temporary file: each row's `code`, `target` and `weight`, and the cells."""
+    """Each piece in a temporary file: its rows' `code`, `target` and `weight`, and its cells."""
     source = pa.BufferReader(content)
     while source.tell() < len(content):
         (batch,) = pa.ipc.open_stream(source)
@@ -99,14 +99,9 @@ class ParsedInput:
             weights = checked_weights(piece.weights, piece.place)
         self.is_weighted |= bool((weights != 1).any())
         self.has_weight |= bool(weights.any())
-        if self.spellings.are_too_many:
-            codes, numbers = np.zeros(len(piece), np.int32), as_numbers(labels, piece.decimal)
-        else:  # each spelling is read as a number only once
+        numbers, codes = as_numbers(labels, piece.decimal), np.zeros(len(piece), np.int32)
+        if not self.spellings.are_too_many:
             codes = self.spellings.encode(labels, piece.place)
-            _, rows, same = np.unique(codes, return_index=True, return_inverse=True)
-            is_exact = labels.dtype != object or self.spellings.are_too_many
-            rows, same = (slice(None),) * 2 if is_exact else (rows, same)
-            numbers = as_numbers(labels[rows], piece.decimal)[same]
         self.targets.add(numbers, labels, piece.place)
         self.length += len(piece)
         return {"code": codes, "target": numbers, "weight": weights}

@@ -123,7 +123,7 @@ class ScratchBlocks:
 
     def _dense_block(self, ranges: list[Range]) -> tuple[Matrix, list[np.ndarray]]:
         length = sum(stop - start for _, start, stop in ranges) // self._record.itemsize
-        arrays = {"x": np.empty((length, self.width), self.dtype)}
+        arrays: dict[str, Any] = {"x": np.empty((length, self.width), self.dtype)}
         arrays |= {name: np.empty(length, dtype) for name, dtype in self.columns.items()}
         step = max(1, len(ranges) // 8)  # so that only an eighth of the block is held twice
         for first in range(0, len(ranges), step):

@@ -17,7 +17,13 @@ TIME_FIELDS = ("date", "month", "weekday", "hour")
 MOST_TABLE_NUMBERS = 200  # rows with more numbers are mostly embeddings or spectra
 # A column of "features" holds named values, as a line of Vowpal Wabbit's text does.
 Role = Literal["label", "weight", "number", "time", "category", "text", "features", "ignored"]
-_TITLES = {"weight": "weight", "number": "numbers", "time": "times", "category": "categories", "text": "texts"}
+_TITLES = {
+    "weight": "weight",
+    "number": "numbers",
+    "time": "times",
+    "category": "categories",
+    "text": "texts",
+}
 _TITLES |= {"features": "named_features", "ignored": "left_out"}
 
 
@@ -69,7 +75,9 @@ class Schema(Settings):
 
     @cached_property
     def used(self) -> tuple[Column, ...]:
-        return tuple(column for column in self.columns if column.role not in ("label", "weight", "ignored"))
+        return tuple(
+            column for column in self.columns if column.role not in ("label", "weight", "ignored")
+        )
 
     @property
     def n_numbers(self) -> int:

@@ -166,7 +166,9 @@ class Classes:
         if np.any(values % 1 > 0):
             return True
         lengths = {len(name) for name in self._numbers}  # codes have one length
-        return len(self.names) > FEW_CLASSES and len(lengths) != 1 and not self._is_numbering(values)
+        return (
+            len(self.names) > FEW_CLASSES and len(lengths) != 1 and not self._is_numbering(values)
+        )
 
     @staticmethod
     def _is_numbering(values: np.ndarray) -> bool:

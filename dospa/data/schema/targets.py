@@ -17,7 +17,11 @@ def as_numbers(labels: np.ndarray, decimal: str = ".") -> np.ndarray:
     """NaN for a label that is not a finite number."""
     if labels.dtype.kind in "iufb":
         return np.where(np.isfinite(labels), labels.astype(np.float64), np.nan)
-    return Cells(pa.array(map(clean_text, labels), pa.string()), decimal).numbers
+    try:
+        values = pa.array(labels).cast(pa.string())
+    except (pa.ArrowException, OverflowError):  # they are of several types
+        values = pa.array(map(clean_text, labels), pa.string())
+    return Cells(values, decimal).numbers
 
 
 def checked_weights(weights: np.ndarray, place: Callable[[int], object]) -> np.ndarray:
@@ -46,7 +50,9 @@ class Targets:
         self.n_faults += int(np.count_nonzero(~fits))
         if self.n_faults and not self.fault:
             text = clean_text(labels[row := int(fits.argmin())])
-            what = "is missing" if text.lower() in NUMBER_GAPS else f"{quoted(text)} is not a number"
+            what = (
+                "is missing" if text.lower() in NUMBER_GAPS else f"{quoted(text)} is not a number"
+            )
             what = what if np.isnan(numbers[row]) else f"is beyond ±{LARGEST_TARGET:.0e}"
             self.fault = f"{place(row)}: the target {what}"
         if len(numbers := numbers[fits]):

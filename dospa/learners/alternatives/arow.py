@@ -16,7 +16,15 @@ from dospa.kernels.jit import inline, kernel
 from dospa.kernels.rows import Rows, add_at, bounds_of, dot, weights_at
 from dospa.kernels.simd.llvm import LANES
 from dospa.kernels.simd.vectors import even_and_odd_sums, item, load, maximum, multiply_add, splat
-from dospa.kernels.steps import KernelState, Steps, begin_step, note_loss, note_update, only_scores, step_at
+from dospa.kernels.steps import (
+    KernelState,
+    Steps,
+    begin_step,
+    note_loss,
+    note_update,
+    only_scores,
+    step_at,
+)
 from dospa.learners.base import Arrays, Setup
 from dospa.learners.batch import Batch
 from dospa.learners.compiled import LinearLearner
@@ -74,7 +82,8 @@ def train_arow(
             if only_scores(arrays.scores, step, score, y):
                 continue
             age, weight, _ = begin_step(arrays, part, row)
-            if (margin := y * score) >= 1:
+            margin = y * score
+            if margin >= 1:
                 continue
             note_loss(arrays, part, 1.0 - margin, margin <= 0)
             if rows.squared_norm[row] > 0:

@@ -36,7 +36,16 @@ from dospa.kernels.simd.vectors import (
     square_root,
     store,
 )
-from dospa.kernels.steps import UPDATE, KernelState, Steps, aim, begin_step, note_loss, only_scores, step_at
+from dospa.kernels.steps import (
+    UPDATE,
+    KernelState,
+    Steps,
+    aim,
+    begin_step,
+    note_loss,
+    only_scores,
+    step_at,
+)
 from dospa.learners.base import Arrays, Setup
 from dospa.learners.batch import Batch
 from dospa.learners.compiled import Regressor
@@ -145,7 +154,8 @@ def train_fm(
                 continue
             age, _, share = begin_step(arrays, part, row)
             y, goal, least = aim(epsilon, target, score)
-            if (margin := y * score) >= goal:
+            margin = y * score
+            if margin >= goal:
                 continue
             note_loss(arrays, part, goal - margin, margin <= least)
             if rows.squared_norm[row] == 0:

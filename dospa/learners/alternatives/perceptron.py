@@ -2,7 +2,15 @@
 
 from dospa.kernels.jit import kernel
 from dospa.kernels.rows import Rows, add_row, dot
-from dospa.kernels.steps import KernelState, Steps, begin_step, note_loss, note_update, only_scores, step_at
+from dospa.kernels.steps import (
+    KernelState,
+    Steps,
+    begin_step,
+    note_loss,
+    note_update,
+    only_scores,
+    step_at,
+)
 from dospa.learners.base import Arrays, Setup
 from dospa.learners.batch import Batch
 from dospa.learners.compiled import LinearLearner
@@ -18,7 +26,8 @@ def train_perceptron(arrays: KernelState, rows: Rows, steps: Steps) -> None:
             if only_scores(arrays.scores, step, score, y):
                 continue
             age, _, share = begin_step(arrays, part, row)
-            if (margin := y * score) >= 1:
+            margin = y * score
+            if margin >= 1:
                 continue
             note_loss(arrays, part, 1.0 - margin, margin <= 0)
             if margin <= 0 and rows.squared_norm[row] > 0:

@@ -21,7 +21,8 @@ from dospa.learners.problem import Problem
 from dospa.learners.rows import as_tiles, products
 
 MAX_RANK = 1024
-DEFAULT_RATES = {"sgd": 0.15, "polyak": 1.0, "softmax": 0.2}  # chosen on validation
+WITH_RATE = "sgd", "polyak", "softmax"
+_DEFAULT_RATES = {"sgd": 0.15, "softmax": 0.2}  # chosen on validation
 # The sparse start, relative to the dense one: the features' weights, and the bias's share of ‖Uz‖.
 _SPARSE_FEATURE_SIZE, _SPARSE_BIAS_SIZE = 0.01, 3.0  # chosen on validation: see docs/sparse.md
 _RULES = {"sgd": SGD, "polyak": POLYAK, "flow": FLOW, "softmax": SOFTMAX}
@@ -48,7 +49,7 @@ class DoS(PassiveAggressive):
 
     @model_validator(mode="after")
     def _rate_needs_gradient_step(self) -> Self:
-        if self.variant not in DEFAULT_RATES and self.rate is not None:
+        if self.variant not in WITH_RATE and self.rate is not None:
             raise DospaError(f"rate has no effect on variant {self.variant!r}; add variant 'sgd'")
         return self
 
@@ -61,7 +62,7 @@ class DoS(PassiveAggressive):
     def default_options(self, setup: Setup) -> dict[str, Any]:
         options: dict[str, Any] = {"scale": 0.5 if setup.centred else 1.0}
         options |= {"init": "sparse" if setup.sparse else "dense"}
-        options |= {"rate": DEFAULT_RATES.get(self.variant)}
+        options |= {"rate": _DEFAULT_RATES.get(self.variant)}
         return super().default_options(setup) | options
 
     def first_weights(self, setup: Setup, parts: Problem) -> np.ndarray:
@@ -96,7 +97,7 @@ class DoS(PassiveAggressive):
 
     def call_kernel(self, setup: Setup, state: Arrays, batch: Batch, arrays: KernelState) -> None:
         (n_tiles, width, _), parts = arrays.weights.shape[-3:], batch.pairs
-        rate = self.rate or DEFAULT_RATES.get(self.variant, 0.0)
+        rate = self.rate or _DEFAULT_RATES.get(self.variant, 1.0)
         rule = Rule(_RULES.get(self.variant, PA), *self.aggressiveness, rate)
         given = arrays, batch.rows, batch.steps, rule
         if parts.kind == "joint":

@@ -180,7 +180,15 @@ class SVM(Learner, SVMOptions):
             kernel_rows, matrix = kernel_rows.astype(np.float64), matrix.astype(np.float64)
         gram, factor = (None, matrix) if self.precondition else (matrix, None)
         c = self.regularization * self.batch_size
-        batch = Objective(kernel_rows, state["signs"], c, LOSSES[self.loss], gram, factor, state.get("row_weights"))
+        batch = Objective(
+            kernel_rows,
+            state["signs"],
+            c,
+            LOSSES[self.loss],
+            gram,
+            factor,
+            state.get("row_weights"),
+        )
         online_step(self.optimizer, state, batch)
         state["sigma"][:] = (
             solve_lower(matrix, state["w"], True) if self.precondition else state["w"]

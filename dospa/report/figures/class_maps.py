@@ -47,9 +47,9 @@ def _first_classes(classes: np.ndarray) -> np.ndarray:
 
 def _pair_errors(learner: LearnerResults, model: str) -> tuple[np.ndarray, pd.DataFrame]:
     """In percent as a square of classes, and as fractions in a list."""
-    run, errors = learner.run, learner.latest("part_test_error", model)
-    if not isinstance(run.problem, Pairs):
+    if not isinstance((run := learner.run).problem, Pairs):
         raise NothingToShowError("a map of pairs needs a one-vs-one run")
+    errors = learner.latest("part_test_error", model)
     (first, second), names = run.problem.array.T, run.class_names
     square = np.full((len(names), len(names)), np.nan)
     square[first, second] = square[second, first] = 100 * errors

@@ -5,14 +5,24 @@ from collections.abc import Callable
 import numpy as np
 from matplotlib.axes import Axes
 
-from dospa.report.figures.drawing import GREY, Curves, Drawing, log_axis, plain, shorten, show_rate
+from dospa.report.figures.drawing import (
+    GREY,
+    Curves,
+    Drawing,
+    error_axis,
+    log_axis,
+    plain,
+    shorten,
+    show_number,
+    show_rate,
+)
 from dospa.report.results.palette import labelled, model_stroke
 from dospa.report.results.runs import LearnerResults, Run
 from dospa.report.results.selection import NothingToShowError, Selection
 
 _SPREAD = " A band spans the seeds, and its line is their mean."
 _MEASURES = {
-    "hinge_loss": "The sum so far of max(0, 1 − margin), taken before each update.",
+    "hinge_loss": "The sum so far of how far the margin fell short of its goal before each update.",
     "step_size": "The mean size of the updates so far: α, or the rate of a gradient step.",
     "weight_norm": "The Euclidean norm of the current weights.",
 }
@@ -45,7 +55,8 @@ def _training_curves(axes: Axes, selection: Selection, key: str, values: _Values
 
 def _rates(axes: Axes, selection: Selection, key: str, caption: str, rates: _Values) -> Drawing:
     curves = _training_curves(axes, selection, key, rates)
-    log_axis(axes, "y", title := key.replace("_", " ").capitalize(), show_rate)
+    title = key.replace("_", " ").capitalize().replace("error", selection.error_name)
+    log_axis(axes, "y", title, show_number if "RMSE" in title else show_rate)
     if key.endswith("error") and not all(run.in_first_pass.all() for run in selection.runs):
         caption += " It ends with the first pass, after which no example is new."
     caption += _SPREAD * selection.has_seeds
@@ -73,15 +84,25 @@ def cumulative_error(axes: Axes, selection: Selection) -> Drawing:
         return learner["cumulative_error"][learner.run.in_first_pass]
 
     caption = "Mistakes so far over examples so far, each judged before the update that it causes."
+    if selection.is_regression:
+        caption = "Of the examples so far, each predicted before the update that it causes."
     return _rates(axes, selection, "cumulative_error", caption, rates)
 
 
 def recent_error(axes: Axes, selection: Selection) -> Drawing:
     def rates(learner: LearnerResults) -> np.ndarray:
-        recent = _recent(learner.run, learner.online("mistakes"), learner.online("seen"))
-        return recent[learner.run.in_first_pass]
+        if selection.is_regression:
+            sums = learner["prequential_loss"][None], learner["prequential_size"][None]
+        else:
+            sums = learner.online("mistakes"), learner.online("seen")
+        return learner.run.problem.error(_recent(learner.run, *sums), 1)[learner.run.in_first_pass]
 
-    caption = f"The share of examples that were mistakes, {_recently(selection)}."
+    what = (
+        "The RMSE before each update"
+        if selection.is_regression
+        else "The share of examples that were mistakes"
+    )
+    caption = f"{what}, {_recently(selection)}."
     return _rates(axes, selection, "recent_error", caption, rates)
 
 
@@ -150,7 +171,7 @@ def test_error(axes: Axes, selection: Selection) -> Drawing:
                 style = style | strokes[model] | {"label": None}
             curves.add(x, errors, style, learner=family.label, model=label(model))
     log_axis(axes, "x", selection.stream_label)
-    log_axis(axes, "y", selection.error_label, show_rate)
+    error_axis(axes, selection, selection.error_label)
 
     whose = f"({', '.join(drawn.values())})"
     caption = "The chosen models." if chosen else "Each learner's default model."

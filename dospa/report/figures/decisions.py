@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from dospa.report.figures.drawing import (
+    GREY,
     Curves,
     Drawing,
     log_axis,
@@ -65,9 +66,39 @@ def roc_curve(axes: Axes, selection: Selection) -> Drawing:
     axes.yaxis.grid(True)
     caption = (
         f"What other thresholds on the score would give on the {selection.scored_on} examples. The"
-        f" positive class is {families[0].run.sides_of(0)[1]}."
+        f" positive class is {families[0].run.class_names[families[0].run.problem.classes[1]]}."
     )
     return curves.drawing("ROC curve", caption)
+
+
+def reliability(axes: Axes, selection: Selection) -> Drawing:
+    records = []
+    for family in (f for f in selection.scored_families if "bin_size" in f.run.results):
+        first, keys = family.members[0], ("bin_probability", "bin_frequency", "bin_size")
+        model = first.main_model
+        stated, found, size = (first[key][first.models[model]] for key in keys)
+        axes.plot(stated[size > 0], found[size > 0], **family.line, linewidth=1)
+        axes.scatter(
+            stated, found, 6 + 90 * np.sqrt(size / size.sum()), family.dot["color"], linewidths=0
+        )
+        bins = zip(stated, found, size, strict=True)
+        records += [(first.label, selection.models[model], *row) for row in bins if row[-1] > 0]
+    if not records:
+        raise NothingToShowError(
+            "a reliability diagram needs a finished run that gives probabilities"
+        )
+    axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.6, zorder=0)
+    axes.set(
+        xlabel="Stated probability", ylabel="Observed share", xlim=(-0.03, 1.03), ylim=(-0.03, 1.03)
+    )
+    axes.grid(True)
+    of_what = "second" if all(run.is_binary for run in selection.runs) else "predicted"
+    caption = (
+        f"The {selection.scored_on} examples in ten bins, by the probability of the {of_what}"
+        " class. Calibrated bins lie on the diagonal. A larger dot has more examples."
+    )
+    columns = ["learner", "model", "probability", "frequency", "examples"]
+    return Drawing("Reliability", caption, pd.DataFrame(records, columns=columns), shape=0.75)
 
 
 def _bars(axes: Axes, names: np.ndarray, values: np.ndarray, colour: Any) -> float:
@@ -83,8 +114,9 @@ def column_importance(axes: Axes, selection: Selection) -> Drawing:
     order = np.argsort(-importance.values, kind="stable")
     names, rises = importance.column.values[order], importance.values[order]
     shape = _bars(axes, names[:_COLUMNS_SHOWN], rises[:_COLUMNS_SHOWN], _BLUE)
-    axes.set(xlabel="Rise in the error", ylabel="Column")
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.set(xlabel=f"Rise in the {selection.error_name}", ylabel="Column")
+    if not selection.is_regression:
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
     caption = (
         f"Permutation importance: how far the {selection.scored_on} error rises when a column's"
         " cells are shuffled among the rows. Columns that say the same can stand in for each other."
@@ -96,10 +128,11 @@ def column_importance(axes: Axes, selection: Selection) -> Drawing:
 def strongest_features(axes: Axes, selection: Selection) -> Drawing:
     learner, model, effects = selection.kept("strongest_effect", "a finished run on a sparse store")
     run, is_positive = learner.run, effects.values >= 0
-    names, (first, second) = (
-        run.results.strongest_name.values,
-        run.sides_of(effects.attrs[run.problem.noun]),
-    )
+    names, (first, second) = run.results.strongest_name.values, ("more", "less")
+    if "class" in effects.attrs:
+        first, second = run.class_names[effects.attrs["class"]], "rest"
+    elif not selection.is_regression:
+        first, second = run.sides_of(effects.attrs[run.problem.noun])
     shape = _bars(axes, names, effects.values, np.where(is_positive, _BLUE, _ORANGE))
     axes.set(xlabel="Change in the score", ylabel="Feature")
     caption = (

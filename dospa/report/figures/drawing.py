@@ -98,6 +98,10 @@ def log_axis(
     axis.grid(True)
 
 
+def error_axis(axes: Axes, selection: Selection, label: str) -> None:
+    log_axis(axes, "y", label, show_number if selection.is_regression else show_rate)
+
+
 class Curves:
     """Draws curves, and keeps their numbers in the columns `x_key` and `y_key`."""
 

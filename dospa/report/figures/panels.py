@@ -75,6 +75,8 @@ def _panels(
     learner, model = selection.require_leader()
     run, x = learner.run, selection.along_stream(learner.run, at)
     part_names = run.results.part.values
+    if run.problem.part_kind != "binary":
+        raise NothingToShowError("this figure needs one-vs-one or one-vs-rest")
     if run.has_many_classes:
         parts = learner.hardest_parts(model)[:_WIDE_PANELS]
         names = ["\n".join(shorten(side, 22) for side in run.sides_of(part)) for part in parts]
@@ -111,6 +113,8 @@ def part_test_error(axes: Axes, selection: Selection) -> Drawing:
     run, colour = learner.run, selection.family_of(learner).line["color"]
     if len(x := run.results.test_point.values) < 2:
         raise NothingToShowError("this figure needs two test points or more")
+    if selection.is_regression:
+        raise NothingToShowError("a regression has no parts")
     alphas = ({"last": 0.35} if "last" in learner.models else {}) | {model: 1.0}
     rates = [learner["part_test_error"][:, learner.models[name]] for name in alphas]
     styles = [{"color": colour, "alpha": alphas[m]} | labelled(selection.models[m]) for m in alphas]

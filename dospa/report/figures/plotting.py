@@ -10,7 +10,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from dospa.errors import DospaError
-from dospa.report.figures import class_maps, curves, decisions, images, panels, trade_offs
+from dospa.report.figures import (
+    class_maps,
+    curves,
+    decisions,
+    images,
+    panels,
+    prequential,
+    residuals,
+    trade_offs,
+)
 from dospa.report.figures.drawing import Draw, Drawing, plain
 from dospa.report.results.loading import Runs, select
 from dospa.report.results.selection import Selection
@@ -19,6 +28,8 @@ from dospa.settings import suggest
 FIGURES: dict[str, Draw] = {
     "cumulative_error": curves.cumulative_error,
     "recent_error": curves.recent_error,
+    "prequential_error": prequential.prequential_error,
+    "window_error": prequential.window_error,
     "aggressive_updates": curves.aggressive_updates,
     "test_error": curves.test_error,
     "regret": partial(curves.excess, "regret", "hinge_loss", "comparator_loss"),
@@ -27,6 +38,9 @@ FIGURES: dict[str, Draw] = {
     "error_by_time": trade_offs.error_by_time,
     "class_errors": decisions.class_errors,
     "roc_curve": decisions.roc_curve,
+    "reliability": decisions.reliability,
+    "residuals": residuals.residuals,
+    "residual_histogram": residuals.residual_histogram,
     "column_importance": decisions.column_importance,
     "strongest_features": decisions.strongest_features,
     "pair_map": class_maps.pair_map,

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from dospa.report.figures.drawing import GREY, Drawing, log_axis, show_rate
+from dospa.report.figures.drawing import GREY, Drawing, error_axis, log_axis
 from dospa.report.results.selection import Family, NothingToShowError, Selection
 
 
@@ -34,7 +34,7 @@ def _mark(axes: Axes, selection: Selection, finals: pd.DataFrame, key: str) -> s
     for family, x, error, *ends in finals[[key, "error", "lowest", "highest"]].itertuples():
         axes.plot([x, x], ends, color=family.dot["color"])
         axes.plot([x], [error], **family.dot, markersize=7)
-    log_axis(axes, "y", selection.error_label, show_rate)
+    error_axis(axes, selection, selection.error_label)
     whose = "chosen" if selection.choice.models else "default"
     bars = " Bars span the seeds." * selection.has_seeds
     return f"Each learner's {whose} model at the end.{bars}"

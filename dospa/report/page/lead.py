@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from dospa.display import percent
+from dospa.report.results.runs import BASELINE_LABELS, LearnerResults
 from dospa.report.results.selection import Selection
-from dospa.runs.output.results import validation_errors
+from dospa.runs.output.results import online_errors, validation_errors
+from dospa.runs.output.summary import baseline_errors, final_measures, leader_error
 from dospa.settings import format_count
 
 _MAX_NAMED_LEARNERS, _MAX_NAMES_LENGTH = 4, 70
@@ -29,12 +30,30 @@ def title(selection: Selection) -> str:
         who = f"{len(names)} learners"
     source = about["data"]["description"].partition(" (")[0]
     what = "INFIMNIST digits" if about["data"]["generator"] else f"examples of {source}"
-    if run.has_one_part and run.results.sizes["class"] > 2:
+    if run.is_binary and run.results.sizes["class"] > 2:
         who += f" for {' against '.join(run.sides_of(0))},"
     return f"{who} on {format_count(about['examples'])} {what}"
 
 
+def _prequential_result(selection: Selection, learner: LearnerResults) -> str:
+    show, results = selection.show_error, learner.run.results
+    baselines = [
+        f"{BASELINE_LABELS[k].lower()} has {show(e)}" for k, e in baseline_errors(results).items()
+    ]
+    delay = results.attrs["spec"].get("delay")
+    late = f", with each label {delay:,} examples late" if delay else ""
+    return (
+        f"{learner.label} has a prequential {selection.error_name} of"
+        f" {show(learner.final('prequential_error'))} on"
+        f" {learner.final('prequential_size') or 0:,.0f} examples{late}."
+        + f" Of the baselines, {_listed(baselines or [''])}."
+        * bool(baselines)
+    )
+
+
 def result(selection: Selection) -> str:
+    if selection.best and selection.is_prequential:
+        return _prequential_result(selection, selection.best[0])
     if selection.leader is None:
         has_failed = all(learner.failure for learner in selection.learners)
         return "Every learner failed." if has_failed else "None of these models has been scored."
@@ -46,15 +65,24 @@ def result(selection: Selection) -> str:
         how = f"over {size:,} decisions of {len(problem):,} pairs on their own classes"
     elif len(problem) > 1:
         how = f"by {_RULES[problem.kind].format(len(problem))} {how}"
+    value, low, high = map(selection.show_error, estimate)
+    r2 = final_measures(results, learner.number).get("r2", {}).get(model)
     return (
-        f"{learner.label_of(model)} has a {results.attrs['scored_on']} error of"
-        f" {percent(estimate.value)} {how}. The 95% interval is {percent(estimate.low)} to"
-        f" {percent(estimate.high)}."
-    )
+        f"{learner.label_of(model)} has a {results.attrs['scored_on']} {selection.error_name} of"
+        f" {value} {how}. The 95% interval is {low} to {high}."
+    ) + ("" if r2 is None else f" R² is {r2:.3f}.")
 
 
 def reason(selection: Selection) -> str:
     """How the leading model was chosen."""
+    if selection.best and selection.is_prequential:
+        if len(selection.learners) == 1:
+            return "Each example was predicted, in order, before the model learned from it."
+        followed = selection.show_error(leader_error(selection.best[0].run.results))
+        return (
+            "This learner is the best only in hindsight. Always following its run's best learner"
+            f" so far gives {followed}."
+        )
     if selection.leader is None:
         return ""
     learner, model = selection.leader
@@ -72,7 +100,9 @@ def reason(selection: Selection) -> str:
             " held out of training. dospa used no test error to make that choice."
         )
     which = "its default model" if model == learner["default_model"] else "the first chosen model"
-    why = f"This learner has the lowest cumulative error{mean}. The figure is for"
+    is_pooled = online_errors(learner.run.results) is learner.run.results.cumulative_error.values
+    online = "cumulative" if is_pooled else "prequential"
+    why = f"This learner has the lowest {online} error{mean}. The figure is for"
     if len(selection.families) == 1:
         why, which = "The figure is for", which.replace("its", "the learner's")
     return f"{why} {which}. dospa used no test error to make that choice."

@@ -59,9 +59,8 @@ def notes(selection: Selection, is_running: bool = False) -> list[str]:
             )
     aspects = {
         "data": lambda run: run.results.attrs["data"]["description"],
-        "multiclass scheme, and so in what their online errors count": lambda run: (
-            run.problem.kind
-        ),
+        "multiclass scheme, and so in what their online errors count": lambda run: run.problem.kind,
+        "protocol": lambda run: run.results.attrs["spec"].get("protocol", "holdout"),
         "pairs": lambda run: ",".join(run.results.attrs["spec"].get("pairs", ["all"])),
         "held-out examples": lambda run: run.results.attrs["spec"].get("validation", "none"),
         "number of examples": lambda run: f"{run.results.attrs['examples']:,}",

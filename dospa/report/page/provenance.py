@@ -6,7 +6,7 @@ from typing import Any
 
 from dospa.runs.spec import Spec
 
-_FLAGS = ("data", "examples", "learners", "seed", "multiclass", "pairs")
+_FLAGS = ("data", "examples", "learners", "seed", "multiclass", "pairs", "delay", "window")
 
 
 def _as_toml(value: Any) -> str:

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import re
 from contextlib import suppress
+from dataclasses import replace
 
 import jinja2
 
@@ -46,7 +47,8 @@ def render(
                     files |= {f"{stem}.{suffix}": contents[suffix] for suffix in contents}
             with suppress(NothingToShowError):
                 if section.table and len((found := section.table(selection)).records):
-                    table, files[f"{found.name}.csv"] = found, found.csv().encode()
+                    table = replace(found, show_error=selection.show_error)
+                    files[f"{found.name}.csv"] = found.csv().encode()
             if drawings or table:
                 shown.append((section, drawings, table))
     if headline := shown[0][2]:

@@ -44,10 +44,15 @@ def _test_errors(selection: Selection) -> dict[str, Draw]:
 
 
 def _about_classes(selection: Selection) -> list[Section]:
-    """The sections that depend on how many classes there are."""
+    """The sections that depend on how many classes there are, if any."""
     run = selection.require_leader()[0].run
-    if run.has_one_part:
+    if selection.is_regression:
+        return [Section("Residuals", _named("residuals", "residual_histogram"), learners.residuals)]
+    if run.is_binary:
         return [Section("The two classes", _named("class_errors", "roc_curve", "misread"))]
+    if run.has_one_part:
+        figures = _named("confusion", *["class_errors"] * (not run.has_many_classes), "misread")
+        return [Section("Classes", figures, parts.classes if run.has_many_classes else None)]
     noun, figures, worst = run.problem.noun, _named("pair_map", "confusion", "misread"), []
     if run.has_many_classes:
         figures = _named("pair_overview") | figures
@@ -67,8 +72,12 @@ def _about_classes(selection: Selection) -> list[Section]:
 
 def sections(selection: Selection) -> list[Section]:
     measures = {f"measure_{name}": draw for name, draw in measure_figures(selection).items()}
+    in_order = ("prequential_error", "window_error") * any(
+        run.is_prequential for run in selection.runs
+    )
     return [
         Section("Results", {}, learners.headline),
+        Section("Test, then train", _named(*in_order), learners.prequential),
         Section("Uneven classes", {}, learners.uneven_classes),
         Section("What matters", _named("column_importance"), parts.words),
         Section("Over seeds", {}, learners.repeats),
@@ -78,6 +87,7 @@ def sections(selection: Selection) -> list[Section]:
         Section("Paired tests", {}, learners.paired_tests),
         Section("Merging seeds", {}, learners.merges),
         *(_about_classes(selection) if selection.leader else ()),
+        Section("Probabilities", _named("reliability"), learners.probabilities),
         Section("Measures", measures),
         Section("Regret", _named("regret", "extra_mistakes"), learners.regret),
         Section("Linear separability", {}, parts.certificates),

@@ -7,12 +7,22 @@ import xarray as xr
 
 from dospa.errors import DospaError
 from dospa.learners.one_vs_one import Pairs
-from dospa.runs.output.results import MISSING, cumulative_errors, problem_of, rate
+from dospa.learners.problem import rate
+from dospa.runs.output.results import MISSING, cumulative_errors, problem_of
 from dospa.runs.spec import Names
 from dospa.settings import Settings, suggest
 
 # These variables were computed from all parts, and cannot be recomputed from some.
-_OF_ALL_PARTS = ("merge_", "factor_", "misread_", "strongest_", "column", "word")
+_OF_ALL_PARTS: tuple[str, ...] = ("merge_", "factor_", "misread_", "strongest_", "column", "word")
+_OF_ALL_PARTS += (
+    "prequential_",
+    "baseline",
+    "window_",
+    "kappa",
+    "bin_",
+    "test_log_loss",
+    "test_auc",
+)
 
 
 class Choice(Settings):

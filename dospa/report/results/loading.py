@@ -36,6 +36,8 @@ def select(runs: Runs, latest: bool = False, **chosen: Any) -> Selection:
     loaded = [with_parts(_load(run, latest)) for run in runs]
     if not loaded:
         raise DospaError("name at least one run")
+    if len({bool(results.sizes["class"]) for results in loaded}) > 1:
+        raise DospaError("a regression cannot be compared with a classification")
     titles = titles or _titles(loaded)
     choice.check(
         runs=titles + [_folder_name(results) for results in loaded],

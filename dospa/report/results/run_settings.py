@@ -4,8 +4,8 @@ from typing import Any
 
 from dospa.data.infimnist.generator import Generator
 from dospa.data.source import DataInfo
-from dospa.learners.problems import make_problem
 from dospa.learners.one_vs_one import Pairs
+from dospa.learners.problems import make_problem
 from dospa.runs.spec import Spec
 from dospa.settings import Settings
 

@@ -8,12 +8,17 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from dospa.learners.problem import Problem
+from dospa.learners.problem import Problem, rate
 from dospa.report.results.choice import Choice
-from dospa.report.results.statistics import Estimate, wilson
-from dospa.runs.output.results import last_value, online_counts, problem_of, rate
+from dospa.report.results.statistics import Estimate, rmse, wilson
+from dospa.runs.output.results import last_value, online_counts, problem_of
 
 MAX_NAMED_CLASSES = 26  # as many names as fit along a figure
+BASELINE_LABELS = {
+    "majority": "The majority so far",
+    "mean": "The mean so far",
+    "last": "The last label",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +42,14 @@ class Run:
     @property
     def has_one_part(self) -> bool:
         return len(self.problem) == 1
+
+    @property
+    def is_binary(self) -> bool:
+        return len(self.problem.classes) == 2
+
+    @property
+    def is_prequential(self) -> bool:
+        return self.results.attrs["spec"].get("protocol") == "prequential"
 
     @property
     def in_first_pass(self) -> np.ndarray:
@@ -96,12 +109,20 @@ class LearnerResults:
         last = np.flatnonzero(np.isfinite(self["test_error"][place]))[-1]
         return self[variable][..., place, last]
 
+    def residuals(self, model: str) -> np.ndarray:
+        """The targets minus the predictions, which are NaN if the run has not kept those."""
+        return self.run.results.test_label.values - self["prediction"][self.models[model]]
+
     def estimate(self, model: str) -> Estimate:
+        if not len(self.run.class_names):
+            return rmse(self.residuals(model))._replace(
+                value=float(self.latest("test_error", model))
+            )
         return wilson(int(self.latest("test_mistakes", model)), int(self.run.results.test_size))
 
     def wrong(self, model: str) -> np.ndarray | None:
         """Which scored examples the model gets wrong, if the run kept its predictions."""
-        if model not in self.models or self.failure:
+        if model not in self.models or self.failure or not len(self.run.class_names):
             return None
         predicted = self["prediction"][self.models[model]]
         return predicted != self.run.results.test_label.values if predicted.min() >= 0 else None

@@ -1,12 +1,13 @@
 """The learners that a figure or a report shows, in families of seeds."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import xarray as xr
 
+from dospa.display import error_format
 from dospa.errors import DospaError
 from dospa.report.results.choice import Choice
 from dospa.report.results.palette import Palette, Style
@@ -98,15 +99,31 @@ class Selection:
         return " or ".join(sorted({run.results.attrs["scored_on"] for run in self.runs}))
 
     @property
+    def is_regression(self) -> bool:
+        return not len(self.runs[0].class_names)
+
+    @property
+    def error_name(self) -> str:
+        return "RMSE" if self.is_regression else "error"
+
+    @property
     def error_label(self) -> str:
-        return f"{self.scored_on.capitalize()} error"
+        return f"{self.scored_on.capitalize()} {self.error_name}"
+
+    @property
+    def show_error(self) -> Callable[[float | None], str]:
+        return error_format("regression" if self.is_regression else "classification")
+
+    @property
+    def is_prequential(self) -> bool:
+        return all(run.is_prequential for run in self.runs)
 
     @cached_property
     def scored_families(self) -> list[Family]:
         return [family for family in self.families if all(m.models for m in family.members)]
 
     @cached_property
-    def leader(self) -> tuple[LearnerResults, str] | None:
+    def best(self) -> tuple[LearnerResults, str] | None:
         """The learner and the model that a report leads with: the best of each run's best."""
         found = {}
         for run in self.runs:
@@ -115,6 +132,11 @@ class Selection:
                 # Validation errors can be compared only if every run has them.
                 found[learners[best.learner], best.model] = best.errors[not self.has_validation :]
         return min(found, key=found.__getitem__, default=None)
+
+    @property
+    def leader(self) -> tuple[LearnerResults, str] | None:
+        """`best`, if it has been scored on a test or validation set."""
+        return self.best if self.best and self.best[1] in self.best[0].models else None
 
     def require_leader(self) -> tuple[LearnerResults, str]:
         if self.leader is None:

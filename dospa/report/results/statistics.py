@@ -1,4 +1,4 @@
-"""Intervals and paired tests for error rates. scipy's are slow to import."""
+"""Intervals and paired tests for errors. scipy's are slow to import."""
 
 from statistics import NormalDist
 from typing import NamedTuple
@@ -22,6 +22,15 @@ def wilson(mistakes: int, size: int) -> Estimate:
     low = centre - radius if mistakes else 0.0
     high = centre + radius if mistakes < size else 1.0
     return Estimate(mistakes / size, low, high)
+
+
+def rmse(residuals: np.ndarray) -> Estimate:
+    """With a 95% interval, from a normal one for the logarithm of the mean square."""
+    squares = np.square(residuals)
+    if not (mean := float(squares.mean())):
+        return Estimate(0.0, 0.0, 0.0)
+    factor = float(np.exp(_Z * np.std(squares / mean) / len(squares) ** 0.5 / 2))
+    return Estimate(mean**0.5, mean**0.5 / factor, mean**0.5 * factor)
 
 
 def mcnemar(first_wrong: np.ndarray, second_wrong: np.ndarray) -> tuple[int, int, float]:

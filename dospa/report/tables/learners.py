@@ -7,14 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dospa.report.results.runs import LearnerResults
+from dospa.report.results.runs import BASELINE_LABELS, LearnerResults
 from dospa.report.results.selection import Selection
 from dospa.report.results.statistics import mcnemar, wilson
 from dospa.report.tables.table import ReportTable
 from dospa.runs.output.regret_file import EXPLANATION, summarize_regret
 from dospa.runs.output.results import held_out_scored
-from dospa.runs.output.summary import has_uneven_classes, uneven_measures
+from dospa.runs.output.summary import baseline_errors, final_measures, prequential_measures
 
+_TITLES = {"auc": "Area under the ROC curve", "mae": "MAE", "rmse": "RMSE", "r2": "R²"}
+_TITLES |= {"prequential_mae": "MAE", "prequential_r2": "R²"}
+_FORMATS = dict.fromkeys(("auc", "log_loss", "r2", "kappa", "prequential_r2"), "{:.4f}".format)
 _MERGE_TITLES = {
     "single": "One alone, mean",
     "plain": "Plain mean",
@@ -23,11 +26,27 @@ _MERGE_TITLES = {
 }
 
 
+def _online(learner: LearnerResults, key: str) -> float | None:
+    return learner.final(key) if key in learner.run.results else None
+
+
+def _online_titles(selection: Selection) -> dict[str, str]:
+    """A cumulative error says something of its own only if it is pooled over several parts."""
+    titles = {"cumulative_error": "Cumulative", "prequential_error": "Prequential"}
+    whole = [_online(learner, "prequential_error") is not None for learner in selection.learners]
+    if not any(whole):
+        del titles["prequential_error"]
+    elif all(whole) and all(run.problem.part_kind != "binary" for run in selection.runs):
+        del titles["cumulative_error"]
+    return titles
+
+
 def headline(selection: Selection) -> ReportTable:
+    online, error = _online_titles(selection), selection.error_name
     records = [
         {
             "learner": learner.label,
-            "cumulative_error": learner.final("cumulative_error"),
+            **{key: _online(learner, key) for key in online},
             **dict.fromkeys(selection.models),
             **{model: learner.estimate(model) for model in learner.models},
             "parameters": int(learner["parameters"]) if learner["parameters"] >= 0 else None,
@@ -35,40 +54,84 @@ def headline(selection: Selection) -> ReportTable:
         }
         for learner in selection.learners
     ]
+    interval = "Wilson " * (not selection.is_regression)
     caption = (
-        f"Cumulative error over all {selection.noun}s, and the {selection.scored_on} error of each"
-        " model with its 95% Wilson interval. Parameters are those of one model over all"
-        f" {selection.noun}s. Training is the time that all workers spent in the learner's steps"
-        " and averages."
+        f"The cumulative error is pooled over the {selection.noun}s. "
+        * ("cumulative_error" in online)
+        + f"The prequential {error} is of the whole model's prediction before each update. "
+        * ("prequential_error" in online)
+        + f"Each model has its {selection.scored_on} {error}, with a 95% {interval}interval. "
+        * bool(selection.models)
+        + "Parameters are those of one whole model. Training is the time that all workers spent in"
+        " the learner's steps and averages."
     )
-    titles = {"cumulative_error": "Cumulative", "train_seconds": "Training", **selection.models}
+    titles = online | {"train_seconds": "Training", **selection.models}
     formats = {"train_seconds": "{:,.1f} s".format}
     return ReportTable("headline", caption, records, titles, formats, rows_shown=len(records))
 
 
-def uneven_classes(selection: Selection) -> ReportTable:
+def _by_model(selection: Selection, keys: tuple[str, ...]) -> list[dict[str, Any]]:
+    """A record for each model that has the first of these final measures."""
     records = []
     for learner in selection.learners:
-        if has_uneven_classes(results := learner.run.results):
-            measures = pd.DataFrame(uneven_measures(results, learner.number)).to_dict("index")
-            records += [
-                {"learner": learner.label, "model": selection.models[model], **measures[model]}
-                for model in learner.models
-                if model in measures
-            ]
+        found = final_measures(learner.run.results, learner.number)
+        for model in (model for model in learner.models if model in found.get(keys[0], ())):
+            measures = {key: found[key].get(model) for key in keys if key in found}
+            records.append({"learner": learner.label, "model": selection.models[model], **measures})
+    return records
+
+
+def uneven_classes(selection: Selection) -> ReportTable:
     caption = (
         "The classes differ in size, so a low error may only mean that the largest is favoured."
         f" Balanced error is the mean of the classes' own {selection.scored_on} errors."
     )
-    titles = {"auc": "Area under the ROC curve"}
-    return ReportTable("uneven_classes", caption, records, titles, {"auc": "{:.4f}".format})
+    records = _by_model(selection, ("balanced_error", "auc"))
+    return ReportTable("uneven_classes", caption, records, _TITLES, _FORMATS)
+
+
+def probabilities(selection: Selection) -> ReportTable:
+    caption = (
+        f"On the {selection.scored_on} examples. With more than two classes, the area is the mean"
+        " of each class against the rest."
+    )
+    caption += " The calibration was fitted on them too." * (selection.scored_on == "validation")
+    records = _by_model(selection, ("log_loss", "auc"))
+    return ReportTable("probabilities", caption, records, _TITLES, _FORMATS)
+
+
+def residuals(selection: Selection) -> ReportTable:
+    caption = f"On the {selection.scored_on} examples. MAE and RMSE are in the target's unit."
+    records = _by_model(selection, ("mae", "rmse", "r2"))
+    return ReportTable("residual_sizes", caption, records, _TITLES, _FORMATS)
+
+
+def prequential(selection: Selection) -> ReportTable:
+    records = []
+    for run in (run for run in selection.runs if run.is_prequential):
+        for learner in selection.learners_of(run).values():
+            records.append(
+                {"learner": learner.label} | prequential_measures(run.results, learner.number)
+            )
+        for name, error in baseline_errors(run.results).items():
+            label = f"{run.title}: " * (len(selection.runs) > 1) + BASELINE_LABELS[name]
+            records.append({"learner": label, "prequential_error": error})
+    caption = "Each example is predicted before its label arrives, by the baselines too. "
+    caption += (
+        "R² is against the mean so far."
+        if selection.is_regression
+        else "Cohen's kappa is 0 for guessing by the shares of the classes, and 1 for no mistake."
+    )
+    titles = _TITLES | {"prequential_error": f"Prequential {selection.error_name}"}
+    return ReportTable("prequential", caption, records, titles, _FORMATS)
 
 
 def repeats(selection: Selection) -> ReportTable:
-    errors, records = {"cumulative_error": "Cumulative", **selection.models}, []
+    online, records = _online_titles(selection), []
+    errors = online | selection.models
     for family in (family for family in selection.families if len(family.members) > 1):
         finals = [
-            {"cumulative_error": member.final("cumulative_error")}
+            {key: _online(member, key) for key in online}
             | {model: member.estimate(model).value for model in member.models}
             for member in family.members
         ]
@@ -118,19 +181,19 @@ def merges(selection: Selection) -> ReportTable:
     records = []
     for family in selection.families:
         results = family.run.results
-        if "merge_mistakes" in results and family.name in results.merge_family.values:
+        if "merge_family" in results and family.name in results.merge_family.values:
             sound, size = [m for m in family.members if not m.failure], int(results.test_size)
             alone = [m.estimate(d).value for m in sound if (d := m["default_model"]) in m.models]
             record: dict[str, Any] = {"learner": family.label, "merged": len(sound)}
             record["single"] = fmean(alone) if alone else None
-            for method, n in (
-                results.merge_mistakes.sel(merge_family=family.name).to_series().items()
-            ):
-                record[method] = wilson(n, size) if n >= 0 and size else None
+            merged = results["merge_error" if selection.is_regression else "merge_mistakes"]
+            for method, n in merged.sel(merge_family=family.name).to_series().items():
+                error = float(n) if selection.is_regression else n >= 0 and size and wilson(n, size)
+                record[method] = error or None
             records.append(record)
     caption = (
-        f"The {selection.scored_on} error after merging the seeds' default models. Different seeds"
-        " of DoS find similar classifiers with unrelated factors, so their plain mean fails."
+        f"The {selection.scored_on} {selection.error_name} after merging the seeds' default models."
+        " Seeds of DoS find similar models with unrelated factors, so their plain mean fails."
     )
     return ReportTable("merges", caption, records, _MERGE_TITLES)
 

@@ -13,7 +13,7 @@ _FEW_ROWS = 15  # what the page shows of a run with many classes
 
 def all_parts(selection: Selection) -> ReportTable:
     frames, noun = [], selection.noun
-    for learner in selection.learners:
+    for learner in (x for x in selection.learners if x.run.problem.part_kind == "binary"):
         if len(reached := np.flatnonzero(learner["seen"][0] >= 0)):
             columns = {"learner": learner.label, noun: learner.run.results.part.values}
             columns |= {

@@ -15,7 +15,7 @@ from dospa.report.results.statistics import Estimate
 
 @dataclass(frozen=True)
 class ReportTable:
-    """The keys of `records` head the CSV file. Floats are rates, unless in `formats`."""
+    """The keys of `records` head the CSV file. Floats are errors, unless in `formats`."""
 
     name: str
     caption: str
@@ -23,6 +23,7 @@ class ReportTable:
     titles: Mapping[str, str] = field(default_factory=dict)  # where a key does not read well
     formats: Mapping[str, Callable[[Any], str]] = field(default_factory=dict)
     rows_shown: int = 1000  # the rest is in the CSV file only, which keeps the page small
+    show_error: Callable[[float], str] = percent
 
     @cached_property
     def frame(self) -> pd.DataFrame:
@@ -33,9 +34,10 @@ class ReportTable:
 
     def _show(self, key: str, value: Any, escape: Callable[[str], str], interval: str) -> str:
         if isinstance(value, Estimate):
-            ends = escape(f"({100 * value.low:.2f}–{100 * value.high:.2f})")
-            return f"{escape(percent(value.value))} {interval.format(ends)}"
-        usual = {int: "{:,}".format, float: percent}.get(type(value), str)
+            low, high = (self.show_error(end).removesuffix("%") for end in value[1:])
+            ends = interval.format(escape(f"({low}–{high})"))
+            return f"{escape(self.show_error(value.value))} {ends}"
+        usual = {int: "{:,}".format, float: self.show_error}.get(type(value), str)
         text = "–" if pd.isna(value) else self.formats.get(key, usual)(value)
         return escape(" ".join(text.split()))
 

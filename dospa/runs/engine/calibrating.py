@@ -29,7 +29,9 @@ def _rows(fitted: FittedModel, unseen: Unseen) -> Iterator[tuple[Rows, np.ndarra
     for bounds in stream.ranges(positions.start, positions.stop):
         ranges = fetch_ranges(stream, *bounds, problem.classes, bool(shuffle))
         block.fill(ranges[:1], packers_of(fitted.features, fitted.info, fitted.fitted))
-        yield from ((batch.rows, batch.labels) for batch in block.batches(*bounds, problem, shuffle))
+        yield from (
+            (batch.rows, batch.labels) for batch in block.batches(*bounds, problem, shuffle)
+        )
 
 
 def _fit(unseen: Unseen, fitted: FittedModel) -> dict[str, Calibration] | str:
@@ -41,7 +43,9 @@ def _fit(unseen: Unseen, fitted: FittedModel) -> dict[str, Calibration] | str:
             for model, found in logits.items():
                 found.append(fitted.logits(model, rows))
         except Exception as error:
-            return str(error) if isinstance(error, DospaError) else f"{type(error).__name__}: {error}"
+            return (
+                str(error) if isinstance(error, DospaError) else f"{type(error).__name__}: {error}"
+            )
     return {m: Calibration.fit(np.vstack(found), np.hstack(labels)) for m, found in logits.items()}
 
 
@@ -49,7 +53,10 @@ def calibrate(
     models: Sequence[FittedModel], unseen: Unseen, pool: Pool
 ) -> dict[str, dict[str, Calibration]]:
     """By learner and model."""
-    found = {fitted.name: result for fitted, result in pool.map(_fit, unseen, models, "calibrating {0.name}".format)}
+    found = {
+        fitted.name: result
+        for fitted, result in pool.map(_fit, unseen, models, "calibrating {0.name}".format)
+    }
     if failures := {n: f"scoring {n} failed: {e}" for n, e in found.items() if isinstance(e, str)}:
         raise LearnerError(failures)
     return {name: result for name, result in found.items() if isinstance(result, dict)}

@@ -68,10 +68,16 @@ class TaskContext:
         """The rows and labels to score. A set of one block is packed once and kept."""
         read, blocks = self.evaluation_set.read, self.evaluation_set.blocks
         if len(blocks) > 1:
-            return (rows for block in blocks for rows in packed(read(block), self.packer(), self.problem))
+            return (
+                rows
+                for block in blocks
+                for rows in packed(read(block), self.packer(), self.problem)
+            )
         with _PACKING:
             if "evaluation rows" not in self.cache:
-                rows = packed(read(blocks[0]), lambda x, chosen: self.packer()(x, chosen), self.problem)
+                rows = packed(
+                    read(blocks[0]), lambda x, chosen: self.packer()(x, chosen), self.problem
+                )
                 self.cache["evaluation rows"] = list(rows)
         return self.cache["evaluation rows"]
 

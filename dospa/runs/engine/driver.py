@@ -73,7 +73,9 @@ class Driver:
         if needs_sample:
             self._pool.progress(Event("Preparing on the first block of examples"))
         if needs_sample or plan.spec.class_weight or (plan.info.sparsity and not fitted):
-            fitted, prepared = self._pool.call("preparing", prepare, context, plan.spec, unprepared)
+            fitted, prepared = self._pool.call(
+                "preparing", prepare, (context, plan.spec), unprepared
+            )
         for name in new:
             held[name] = replace(held[name], fitted=fitted, prepared=prepared.get(name, {}))
         self._unprepared.clear()

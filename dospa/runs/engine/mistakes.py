@@ -38,7 +38,9 @@ def _totals(fitted: FittedModel, scores: Scores) -> Totals:
     return Totals(size, losses, absolute, offsets.sum(), np.square(offsets).sum())
 
 
-def _count_block(shared: tuple[dict[str, FittedModel], EvaluationSet], item: tuple[int, str]) -> Totals:
+def _count_block(
+    shared: tuple[dict[str, FittedModel], EvaluationSet], item: tuple[int, str]
+) -> Totals:
     (learners, data), (block, name) = shared, item
     fitted, examples = learners[name], data.read(block)
     if numbers := {name: number for number, name in enumerate(fitted.info.classes)}:
@@ -49,7 +51,9 @@ def _count_block(shared: tuple[dict[str, FittedModel], EvaluationSet], item: tup
     return _add(_totals(fitted, score(examples[k : k + MAX_ROWS_AT_ONCE])) for k in starts)
 
 
-def count_mistakes(learners: dict[str, FittedModel], data: EvaluationSet, pool: Pool) -> dict[str, Totals]:
+def count_mistakes(
+    learners: dict[str, FittedModel], data: EvaluationSet, pool: Pool
+) -> dict[str, Totals]:
     items = [(block, name) for block in data.blocks for name in learners]
     what = "scoring {0[1]} on block {0[0]}".format
     found = dict(pool.map(_count_block, (learners, data), items, what, "Scoring"))

@@ -23,9 +23,10 @@ def _class_weights(spec: Spec, info: DataInfo, labels: np.ndarray) -> np.ndarray
 
 
 def prepare(
-    context: TaskContext, spec: Spec, learners: tuple[str, ...]
+    shared: tuple[TaskContext, Spec], learners: tuple[str, ...]
 ) -> tuple[Arrays, dict[str, Arrays]]:
     """Fit what is not yet fitted, and prepare these learners."""
+    context, spec = shared
     stream, problem = context.stream, context.problem
     info, stop = stream.source.info, min(stream.length, BLOCK, stream.block_at(0)[2])
     fitted = context.fitted or ({USED: stream.source.used_features()} if info.sparsity else {})

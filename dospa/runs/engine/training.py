@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import psutil
@@ -49,9 +50,11 @@ class Trained:
 def train(context: TaskContext, work: Assignment, before: Trained, segment: Segment) -> Trained:
     """Take each partition through the segment on its own thread. `before` stays, for a retry."""
     failures = Failures(context)
-    # Tallies are large, so each is added as soon as it is made.
-    first_pass = context.stream.ranges(segment.start, min(segment.stop, context.stream.source_length))
+    first_pass = context.stream.ranges(
+        segment.start, min(segment.stop, context.stream.source_length)
+    )
     blocks = [range(*bounds) for bounds in first_pass] if context.tested else []
+    # Tallies are large, so each is added as soon as it is made.
     sums: _Sums = {
         name: {
             key: TallySum(context.problem, parts)
@@ -115,9 +118,11 @@ class _Trainer:
             with usage.timing("copy"):
                 self._copy(name, before[name], seen_labels[name].copy())
         for low, high, block in cache.blocks(usage):
-            groups = defaultdict(list)  # of the learners that take the same batches
+            groups = defaultdict[Any, list[str]](list)  # of learners that take the same batches
             for name in names:
-                groups[context.entries[name].shuffle, range(low, high) in self._sums[name]] += [name]
+                groups[context.entries[name].shuffle, range(low, high) in self._sums[name]] += [
+                    name
+                ]
             with usage.timing("read"):
                 for (order, tests), group in groups.items():
                     for batch in block.batches(low, high, self.parts, order, tests):
@@ -133,7 +138,9 @@ class _Trainer:
         self.state[name] = {key: aligned_copy(a) for key, a in state.items()}
         shape = len(self._segment.points), len(self.parts)
         measures = np.zeros((*shape, len(self._context.entries[name].measures)))
-        self._traces[name] = Trace(np.zeros((*shape, 3), np.int64), np.zeros(shape[0]), measures, seen)
+        self._traces[name] = Trace(
+            np.zeros((*shape, 3), np.int64), np.zeros(shape[0]), measures, seen
+        )
 
     def _train(self, names: Sequence[str], batch: Batch) -> None:
         segment, cuts = self._segment, self._cuts

@@ -17,8 +17,8 @@ from dospa.kernels.rows import Rows
 from dospa.learners.base import Arrays, Setup
 from dospa.learners.calibration import Calibration
 from dospa.learners.classification import Classification
-from dospa.learners.problems import PROBLEMS
 from dospa.learners.problem import Problem
+from dospa.learners.problems import PROBLEMS
 from dospa.learners.registry import Entry
 from dospa.runs.output.history import SEEN, History
 from dospa.runs.output.pieces import Piece

@@ -14,8 +14,8 @@ from dospa.data.sources import open_source, reopen
 from dospa.data.stream import Stream
 from dospa.errors import DospaError
 from dospa.grid import Grid
-from dospa.learners.problems import make_problem
 from dospa.learners.problem import Problem
+from dospa.learners.problems import make_problem
 from dospa.learners.registry import Entry
 from dospa.runs.spec import REVISION, Spec
 from dospa.settings import Settings
@@ -154,9 +154,7 @@ class RunManifest(RunUsage):
         if self.data.identity != new.data.identity:
             found.append(f"the data was {self.data.description} and is now {new.data.description}")
         elif self.problem.kind != new.problem.kind:
-            found.append(
-                f"multiclass was {self.problem.kind} and is now {new.problem.kind}"
-            )
+            found.append(f"multiclass was {self.problem.kind} and is now {new.problem.kind}")
         elif self.problem != new.problem:
             old_pairs, new_pairs = (",".join(m.spec.pairs or ["all"]) for m in (self, new))
             found.append(f"pairs was {old_pairs} and is now {new_pairs}")

@@ -26,7 +26,10 @@ def _is_whole(file: LearnerFile, manifest: RunManifest) -> bool:
 def _from_counts(file: LearnerFile, points: np.ndarray, manifest: RunManifest) -> np.ndarray:
     """The mistakes of a classifier's only part are those of the whole."""
     history, sums = file.history, np.full((len(points), N_SUMS), np.nan)
-    first, last = file.entry.seen_before.get(manifest.data.identity, 0), manifest.pass_length or 2**62
+    first, last = (
+        file.entry.seen_before.get(manifest.data.identity, 0),
+        manifest.pass_length or 2**62,
+    )
     counts = count_unseen(history.counts[:, 0, [SEEN, MISTAKES]].T, history.count_at, first, last)
     sums[points.searchsorted(history.count_at), :2] = counts.T
     return np.where((points <= last)[:, None], sums, np.nan)
@@ -51,21 +54,31 @@ def prequential_variables(
     kappa = np.full(count, np.nan)
     for k, file in files.items():
         if history := tested.get(k):
-            sums[k], last[k], kappa[k] = _sums_at(history, points), history.losses[-1], _kappa(history)
+            sums[k], last[k], kappa[k] = (
+                _sums_at(history, points),
+                history.losses[-1],
+                _kappa(history),
+            )
         elif len(problem) == 1 and manifest.data.classes:
             sums[k] = _from_counts(file, points, manifest)
 
     def errors(sums: np.ndarray, name: str, axis: str) -> dict[str, Any]:
         furthest = sums[np.isfinite(sums[..., -1]).sum(axis=1).argmax()].T
         return {
-            f"{name}_error": (("learner", axis), problem.error(sums[..., LOSS], sums[..., EXAMPLES])),
+            f"{name}_error": (
+                ("learner", axis),
+                problem.error(sums[..., LOSS], sums[..., EXAMPLES]),
+            ),
             f"baseline_{name}_error": (
                 ("baseline", axis),
                 problem.error(furthest[BASELINES], furthest[EXAMPLES]),
             ),
         }
 
-    variables = {"baseline": np.array(problem.baselines, object), **errors(sums, "prequential", "point")}
+    variables = {
+        "baseline": np.array(problem.baselines, object),
+        **errors(sums, "prequential", "point"),
+    }
     variables["prequential_size"] = ("learner", "point"), sums[..., EXAMPLES]
     variables["prequential_loss"] = ("learner", "point"), sums[..., LOSS]
     if manifest.data.classes:

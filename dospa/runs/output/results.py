@@ -8,8 +8,8 @@ import numpy as np
 import tomli_w
 import xarray as xr
 
-from dospa.learners.problems import PROBLEMS
 from dospa.learners.problem import Problem, rate
+from dospa.learners.problems import PROBLEMS
 from dospa.learners.registry import Entry, family_of
 from dospa.runs.output.history import count_unseen
 from dospa.runs.output.learner_files import FittedModel, LearnerFile
@@ -232,7 +232,7 @@ def fingerprint_of(results: xr.Dataset) -> str:
 
 
 def online_errors(results: xr.Dataset, learners: Any = slice(None)) -> np.ndarray:
-    """The prequential errors (learner, point) if these learners all have them, or else cumulative."""
+    """By learner and point: prequential if these learners all have those, or else cumulative."""
     has_all = "prequential_error" in results and (
         np.isfinite(results.prequential_error.values[learners]).any(axis=1).all()
     )

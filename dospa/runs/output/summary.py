@@ -29,31 +29,47 @@ def final_measures(results: xr.Dataset, learner: int) -> dict[str, dict[str, flo
         values["rmse"] = [last_value(series) for series in results.test_error.values[learner]]
     if has_uneven_classes(results):
         sizes, predictions = np.bincount(labels), results.prediction.values[learner]
-        by_class = (np.bincount(labels, p != labels)[sizes > 0] / sizes[sizes > 0] for p in predictions)
-        values["balanced_error"] = np.where(predictions.min(axis=1) < 0, np.nan, [*map(np.mean, by_class)])
+        by_class = (
+            np.bincount(labels, p != labels)[sizes > 0] / sizes[sizes > 0] for p in predictions
+        )
+        values["balanced_error"] = np.where(
+            predictions.min(axis=1) < 0, np.nan, [*map(np.mean, by_class)]
+        )
     found = {
-        name: {m: v for m, v in zip(models, np.array(each, float).tolist(), strict=True) if not np.isnan(v)}
+        name: {
+            m: v
+            for m, v in zip(models, np.array(each, float).tolist(), strict=True)
+            if not np.isnan(v)
+        }
         for name, each in values.items()
     }
     return {name: by_model for name, by_model in found.items() if by_model}
 
 
 def prequential_measures(results: xr.Dataset, learner: int) -> dict[str, float | None]:
-    found = {n: last_value(np.atleast_1d(results[n].values[learner])) for n in _PREQUENTIAL if n in results}
+    found = {
+        n: last_value(np.atleast_1d(results[n].values[learner]))
+        for n in _PREQUENTIAL
+        if n in results
+    }
     return {"prequential_error": None} | found
 
 
 def baseline_errors(results: xr.Dataset) -> dict[str, float]:
     if "baseline" not in results:
         return {}
-    finals = zip(results.baseline.values, map(last_value, results.baseline_prequential_error.values), strict=True)
+    finals = zip(
+        results.baseline.values,
+        map(last_value, results.baseline_prequential_error.values),
+        strict=True,
+    )
     return {str(name): error for name, error in finals if error is not None}
 
 
 def leader_error(results: xr.Dataset) -> float | None:
     """The prequential error of always predicting by the learner with the least loss so far.
 
-    The leader changes only at counting points. Unlike the best learner's, it owes nothing to hindsight.
+    The leader changes only at counting points. This error owes nothing to hindsight.
     """
     losses, sizes = results.prequential_loss.values, results.prequential_size.values
     if not (is_whole := np.isfinite(losses).all(axis=1)).any():

@@ -23,11 +23,10 @@ from dospa.data.ingest.readers import (
 )
 from dospa.data.ingest.readers.base import Piece, RawTable, Request
 from dospa.data.ingest.readers.input_file import InputFile
-from dospa.data.ingest.readers.separate_labels import in_step
+from dospa.data.ingest.readers.separate_labels import with_labels
 from dospa.data.matrices import converted
 from dospa.data.schema.cells import Cells
 from dospa.data.schema.columns import ARRAY, Schema
-from dospa.data.schema.targets import as_numbers
 from dospa.errors import DospaError
 
 # Each has `recognises` and `read`. The first that recognises a file reads it.
@@ -113,21 +112,12 @@ def _labelled(
     data: Any, labels: Any, name: str, labels_name: str, request: Request
 ) -> Iterator[Piece]:
     pieces = _read(data, name, replace(request, labels="apart"))
-    found = _read_column(labels, labels_name, request)
-    for piece, other in in_step(pieces, found, name, labels_name, "labels"):
-        yield replace(piece, labels=other.labels, is_typed=other.is_typed, decimal=other.decimal)
+    return with_labels(pieces, read_column(labels, labels_name, request), name, labels_name)
 
 
-def _read_column(values: Any, name: str, request: Request) -> Iterator[Piece]:
+def read_column(values: Any, name: str, request: Request) -> Iterator[Piece]:
+    """Labels or weights that are kept apart, as the `labels` of pieces."""
     return _read(values, name, replace(request, labels="only", n_features=None, schema=None))
-
-
-def with_weights(pieces: Iterator[Piece], weights: Any, name: str, request: Request) -> Iterator[Piece]:
-    weights_name = name_of(weights, "train weights")
-    found = _read_column(weights, weights_name, request)
-    for piece, other in in_step(pieces, found, name, weights_name, "weights"):
-        assert other.labels is not None
-        yield replace(piece, weights=as_numbers(other.labels, other.decimal))
 
 
 def read_examples(data: Any, labels: Any, request: Request) -> Iterator[Piece]:

@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from dospa.data.ingest.readers.base import Piece
+from dospa.data.schema.targets import as_numbers
 from dospa.errors import DospaError
 
 
-def in_step(
+def _in_step(
     pieces: Iterator[Piece], labels: Iterator[Piece], name: str, labels_name: str, what: str
 ) -> Iterator[tuple[Piece, Piece]]:
     """Each piece with one that has as many of the `labels`. Messages call those `what`."""
@@ -39,3 +40,18 @@ def in_step(
         yield piece, replace(latest, labels=taken)
     if extra := len(waiting) + sum(map(len, labels)):
         raise unequal(done, done + extra)
+
+
+def with_labels(
+    pieces: Iterator[Piece], labels: Iterator[Piece], name: str, labels_name: str
+) -> Iterator[Piece]:
+    for piece, other in _in_step(pieces, labels, name, labels_name, "labels"):
+        yield replace(piece, labels=other.labels, is_typed=other.is_typed, decimal=other.decimal)
+
+
+def with_weights(
+    pieces: Iterator[Piece], weights: Iterator[Piece], name: str, weights_name: str
+) -> Iterator[Piece]:
+    for piece, other in _in_step(pieces, weights, name, weights_name, "weights"):
+        assert other.labels is not None
+        yield replace(piece, weights=as_numbers(other.labels, other.decimal))
