@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.linalg import expm
 from scipy.optimize import brentq
+from scipy.special import softmax
 
 
 def rows(x, bias=0.1, normalize=True):
@@ -25,9 +26,9 @@ def dos_score(factors, z):
     return np.sum((z @ factors[0].T) ** 2, axis=-1) - np.sum((z @ factors[1].T) ** 2, axis=-1)
 
 
-def dos_step(factors, z, y, variant="pa", c=1.0, rate=None):
+def dos_step(factors, z, y, variant="pa", c=1.0, rate=None, goal=1):
     size = z @ z
-    if y * dos_score(factors, z) >= 1 or size == 0:
+    if y * dos_score(factors, z) >= goal or size == 0:
         return factors
     U, V = factors
     u, v = np.sum((U @ z) ** 2), np.sum((V @ z) ** 2)
@@ -35,18 +36,19 @@ def dos_step(factors, z, y, variant="pa", c=1.0, rate=None):
     if variant == "sgd":
         return factors + rate / (2 * size) * gradient
     if variant == "polyak":
-        return factors + min((1 - y * (u - v)) / np.sum(gradient**2), 1 / (2 * size)) * gradient
+        step = min((goal - y * (u - v)) / np.sum(gradient**2), 1 / (2 * size))
+        return factors + (rate or 1) * step * gradient
     if variant == "flow":  # dU/dt = y·U·zzᵀ/‖z‖², and V the other way
 
         def flowed(t):
             motion = t * y * np.outer(z, z) / size
             return np.stack([U @ expm(motion), V @ expm(-motion)])
 
-        return flowed(brentq(lambda t: y * dos_score(flowed(t), z) - 1, 0, 20))
+        return flowed(brentq(lambda t: y * dos_score(flowed(t), z) - goal, 0, 20))
     kappa = 1 / (4 * c * size) if variant == "pa2" else 0
 
     def slack(alpha):
-        return y * (u / (1 - y * alpha) ** 2 - v / (1 + y * alpha) ** 2) - 1 + kappa * alpha
+        return y * (u / (1 - y * alpha) ** 2 - v / (1 + y * alpha) ** 2) - goal + kappa * alpha
 
     alpha = brentq(slack, 0, 1 - 1e-14, xtol=1e-15)
     if variant == "pa1":
@@ -57,6 +59,43 @@ def dos_step(factors, z, y, variant="pa", c=1.0, rate=None):
             V - alpha / (y + alpha) * np.outer(V @ z, z) / size,
         ]
     )
+
+
+def regression_step(model, z, target, epsilon, variant="pa", c=1.0, rate=None):
+    """Towards the nearer edge of the band `target ± ε`."""
+    residual = target - (model @ z if model.ndim == 1 else dos_score(model, z))
+    loss, y = max(0, abs(residual) - epsilon), np.sign(residual)
+    if model.ndim > 1:
+        return dos_step(model, z, y, variant, c, rate, goal=y * target - epsilon) if loss else model
+    tau = {"pa": loss / (z @ z), "pa1": min(c, loss / (z @ z)), "pa2": loss / (z @ z + 1 / (2 * c))}
+    return model + y * tau[variant] * z
+
+
+def standardised(y):
+    """Each target by the mean and the deviation of the targets up to it."""
+    return np.array(
+        [(y[k] - np.mean(y[: k + 1])) / (np.std(y[: k + 1]) or 1) for k in range(len(y))]
+    )
+
+
+def joint_step(model, z, label, variant="pa", c=1.0, rate=None):
+    """The model after one example, and the margin before it. Its first axis runs over classes."""
+    found, model = scores(model, z[None])[0], model.copy()
+    rival = np.where(np.arange(len(found)) == label, -np.inf, found).argmax()
+    if variant == "softmax":
+        gradient = np.eye(len(found))[label] - softmax(found)
+        for k in np.flatnonzero(np.abs(gradient) >= 1e-3):
+            for factor, sign in zip(model[k], (1, -1), strict=True):
+                factor += sign * rate * gradient[k] * np.outer(factor @ z, z) / (z @ z)
+    elif model.ndim == 2:  # one binary step on the two classes' weights, side by side
+        both = linear_step(np.hstack(model[[label, rival]]), np.append(z, -z), 1, variant, c)
+        model[[label, rival]] = both.reshape(2, -1)
+    else:
+        (U, V), (rival_U, rival_V) = model[label], model[rival]
+        sides = np.stack([np.vstack([U, rival_V]), np.vstack([V, rival_U])])
+        moved = dos_step(sides, z, 1, variant, c, rate).reshape(4, *U.shape)
+        U[:], rival_V[:], V[:], rival_U[:] = moved
+    return model, found[label] - found[rival]
 
 
 def iterates(start, Z, Y, **options):
@@ -93,10 +132,12 @@ def fm_score(model, z):
     return w @ z + x @ np.triu(V.T @ V, 1) @ x
 
 
-def fm(model, Z, Y, rate):
+def fm(model, Z, Y, rate, epsilon=None):
     squares = np.zeros(model.shape)
-    for z, y in zip(Z, Y, strict=True):
-        if (margin := y * fm_score(model, z)) < 1:
+    for z, target in zip(Z, Y, strict=True):
+        score = fm_score(model, z)
+        y, margin = (target if epsilon is None else np.sign(target - score)), target * score
+        if margin < 1 if epsilon is None else abs(target - score) > epsilon:
             gradient, x = np.zeros(model.shape), z[:-1]
             gradient[0] = z
             gradient[1:, :-1] = model[1:, :-1] @ (np.outer(x, x) - np.diag(x * x))

@@ -18,6 +18,7 @@ from dospa.models.select import load_models
 from tests.support import first_is_quick
 
 CLASSIFIERS = [LinearPAClassifier, DoSClassifier, KernelSVC]
+OTHERS = [dospa.LinearPARegressor, dospa.DoSRegressor, dospa.PCAFeatures, dospa.PixelFeatures]
 # These shuffle the rows and expect the same model. scikit-learn's online learners fail them too.
 DEPEND_ON_ORDER = {
     f"check_sample_weight_equivalence_on_{form}_data": "an online model depends on the rows' order"
@@ -31,8 +32,9 @@ X_TRAIN, Y_TRAIN = mnist.images("train")[:3000], mnist.labels("train")[:3000]
     ("kind", "multiclass"),
     [
         pytest.param(kind, multiclass, marks=[pytest.mark.slow] * (kind is dospa.KernelSVC))
-        for kind in (*CLASSIFIERS, dospa.PCAFeatures, dospa.PixelFeatures)
-        for multiclass in (("ovo", "ovr") if kind in CLASSIFIERS else (None,))
+        for kind in (*CLASSIFIERS, *OTHERS)
+        for multiclass in (("ovo", "ovr", "joint") if kind in CLASSIFIERS else (None,))
+        if (kind, multiclass) != (KernelSVC, "joint")
     ],
 )
 def test_scikit_learn_accepts_it(kind, multiclass):
@@ -43,7 +45,8 @@ def test_scikit_learn_accepts_it(kind, multiclass):
 
 @pytest.mark.parametrize("check", DEPEND_ON_ORDER)
 def test_a_solver_that_ignores_the_order_takes_weights_for_repeats(check):
-    getattr(estimator_checks, check)("KernelSVC", KernelSVC("newton", tol=0))
+    """Calibration holds out rows at random, so it cannot."""
+    getattr(estimator_checks, check)("KernelSVC", KernelSVC("newton", tol=0, probability=False))
 
 
 @pytest.mark.slow

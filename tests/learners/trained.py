@@ -1,4 +1,4 @@
-"""One pair's learner on small data, fed through the protocol."""
+"""One part's learner on small data, fed through the protocol."""
 
 from dataclasses import replace
 
@@ -7,8 +7,10 @@ import numpy as np
 from dospa.learners.averaging import trainer_of
 from dospa.learners.base import Setup
 from dospa.learners.batch import Batch
-from dospa.learners.one_vs_one import ONE_PAIR as PAIR
+from dospa.learners.one_vs_one import Pairs
 from dospa.learners.rows import SparsePacker
+
+PAIR = Pairs.of(2)
 
 
 def examples(count, n_features=37, seed=0):
@@ -19,12 +21,13 @@ def examples(count, n_features=37, seed=0):
 
 
 class Trained:
-    def __init__(self, learner, n_features, bias=0.1, normalize=True, start=None):
-        self.learner, self.setup = learner, Setup(n_features + 1, bias)
+    def __init__(self, learner, n_features, bias=0.1, normalize=True, start=None, part=PAIR):
+        self.setup, self.part = Setup(n_features + 1, bias, len(part.classes)), part
+        self.learner = learner = learner.resolved(self.setup)
         self.setup = replace(self.setup, prepared=learner.prepare(self.setup, None))
         self.pack, self.position = SparsePacker(normalize, bias), 0
         self.trainer = trainer_of(learner)
-        self.state = self.trainer.start(self.setup, PAIR)
+        self.state = self.trainer.start(self.setup, part)
         if start is not None:
             shape = (1, 2, learner.rank, self.setup.width)
             self.state["weights"] = learner.to_kernel_layout(np.broadcast_to(start, shape))
@@ -32,15 +35,22 @@ class Trained:
     def feed(self, x, label):
         start, self.position = self.position, self.position + len(x)
         rows, positions = self.pack(x, np.arange(len(x))), np.arange(start, self.position)
-        batch = Batch(rows, np.asarray(label, np.int16), positions, PAIR, start, self.position)
+        batch = Batch(
+            rows,
+            np.asarray(label, np.int16 if self.setup.n_classes else float),
+            positions,
+            self.part,
+            start,
+            self.position,
+        )
         return self.trainer.train(self.setup, self.state, batch)[0]
 
     def __getitem__(self, model):
-        return self.trainer.snapshot(self.setup, self.state, PAIR, self.position)[model][0]
+        return self.trainer.snapshot(self.setup, self.state, self.part, self.position)[model][0]
 
     def measure(self, name):
         return self.learner.take_measures(self.setup, self.state)[name].item()
 
     def scores(self, x):
         rows = self.pack(x, np.arange(len(x)))
-        return self.learner.score(self.setup, self["last"][None], PAIR, rows)[:, 0]
+        return self.learner.score(self.setup, self["last"][None], self.part, rows).squeeze()

@@ -1,0 +1,49 @@
+"""A user's joint learner and regressor, which know only dospa's public names."""
+
+import numpy as np
+
+import dospa
+
+
+class JointPerceptron(dospa.Learner):
+    problems = ("joint",)
+
+    def start(self, setup, parts):
+        return {"w": np.zeros((1, setup.n_classes, setup.width))}
+
+    def train(self, setup, state, batch):
+        w, mistakes = state["w"][0], 0
+        for z, label in zip(
+            dospa.to_dense(batch.rows, batch.of_pair(0)[0]), batch.labels, strict=True
+        ):
+            if (said := np.vecdot(w, z).argmax()) != label:
+                w[label], w[said], mistakes = w[label] + z, w[said] - z, mistakes + 1
+        return np.array([[mistakes, mistakes]])
+
+    def snapshot(self, setup, state, parts, position):
+        return {"last": state["w"].copy()}
+
+    def score(self, setup, weights, parts, rows):
+        return np.vecdot(dospa.to_dense(rows)[:, None], weights[0])
+
+
+class LeastMeanSquares(dospa.Learner):
+    problems, takes_weights = ("regression",), True
+
+    rate: float = 0.1
+
+    def start(self, setup, parts):
+        return {"w": np.zeros((1, setup.width))}
+
+    def train(self, setup, state, batch):
+        (w,), (rows, targets) = state["w"], batch.of_pair(0)
+        weights = np.ones(len(rows)) if batch.weights is None else batch.weights[rows]
+        for z, y, weight in zip(dospa.to_dense(batch.rows, rows), targets, weights, strict=True):
+            w += self.rate * weight * (y - w @ z) * z
+        return np.array([[0, len(rows)]])
+
+    def snapshot(self, setup, state, parts, position):
+        return {"last": state["w"].copy()}
+
+    def score(self, setup, weights, parts, rows):
+        return np.vecdot(dospa.to_dense(rows)[:, None], weights)
