@@ -89,6 +89,12 @@ class DaskPool(Pool):
             if self._launch and (notice := self._launch.shortfall(len(self.health.usable))):
                 self.progress(Event(notice))
 
+    def announce_losses(self, workers: set[str]) -> None:
+        self.poll()
+        if gone := self.health.gone(workers):
+            workers -= gone
+            self.progress(Event(str(WorkersLostError(gone))))
+
     def _require(self, workers: set[str]) -> None:
         self.poll()
         gone, stalled = self.health.gone(workers), self.health.stalled(workers)

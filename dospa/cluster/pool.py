@@ -76,8 +76,8 @@ class Pool:
         give_up_if_interrupted()
         self._executor.shutdown(cancel_futures=True)
 
-    def poll(self) -> None:
-        """Tell the user what has happened meanwhile."""
+    def announce_losses(self, workers: set[str]) -> None:
+        """Tell the user of those that are gone, and take them out of the set."""
 
     def _announce_compiling(self) -> None:
         if not self._is_announced:

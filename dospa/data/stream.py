@@ -169,10 +169,8 @@ class Stream:
     def shuffled_offsets(self, position: int, seed: int, window: int) -> np.ndarray:
         """Where in this position's block a shuffle within windows puts each of its examples."""
         _, first, end = self.block_at(position)
-        count, random = (
-            min(end, self.length) - first,
-            np.random.RandomState([seed, *divmod(first, 2**32)]),
-        )
+        count = min(end, self.length) - first
+        random = np.random.RandomState([seed, *divmod(first, 2**32)])
         if window == BLOCK:
             return random.permutation(count).astype(np.uint16)
         # Sorting by window, then by chance, leaves each example's offset in the lowest 16 bits.

@@ -190,8 +190,6 @@ class Classes:
         for spellings in inputs:
             np.add.at(counts, self.numbers_of(spellings), spellings.counts)
         if_shuffled = counts.sum() * (1 - np.square(counts / counts.sum()).sum())
-        changes, fewest = (
-            sum(spellings.changes for spellings in inputs),
-            np.count_nonzero(counts) - 1,
-        )
+        changes = sum(spellings.changes for spellings in inputs)
+        fewest = np.count_nonzero(counts) - 1
         return bool(changes < _SORTED_RATIO * if_shuffled or changes <= fewest < if_shuffled / 2)

@@ -47,7 +47,6 @@ class Executor:
         self._pool, self._context, self._folder = pool, context, folder
         self._work = placement.assignments
         self._workers = [work.worker for work in self._work]
-        self._involved = {*placement.threads, *placement.helpers}
 
     def _calls(
         self, verb: str, function: Callable[..., Any], *columns: Iterable[Any]
@@ -92,7 +91,7 @@ class Executor:
         return Submitted(segment, self._latest, futures[len(training) :])
 
     def outcome(self, submitted: Submitted) -> Outcome:
-        outcomes = self._pool.gather(submitted.outcomes, self._involved)
+        outcomes = self._pool.gather(submitted.outcomes, self._workers)
         return add_outcomes(self._context.problem, outcomes)
 
     def start_saving(self, submitted: Submitted, on_workers: bool = True) -> None:

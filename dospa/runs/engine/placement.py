@@ -61,6 +61,8 @@ class Placer:
         pool.threads()
         self.placement = self._place()
         pool.hold(self.placement.threads)
+        self._idle = {*self.placement.threads, *self.placement.helpers}
+        self._idle -= {work.worker for work in self.placement.assignments}
 
     def _can_join(self, worker: str, group: list[str], n_threads: int) -> bool:
         """Whether a worker's thread can be one more of a task that runs on `group[0]`.
@@ -117,7 +119,7 @@ class Placer:
 
     def is_outdated(self) -> bool:
         """Whether workers have joined, another run has come or gone, or the speeds differ."""
-        self._pool.poll()
+        self._pool.announce_losses(self._idle)  # they only lent their cores, so no work is lost
         threads, free = self._pool.choose_threads(self._usable, self._speeds)
         has_moved = bool(threads) and Counter(threads) != Counter(self.placement.threads)
         helpers_are_free = Counter(self.placement.helpers) <= Counter(free)
