@@ -1,6 +1,7 @@
 """The study behind docs/alternatives.md: `python -m benchmarks.alternatives [PART…]`.
 
-`rates`, `tune` and `energy` see validation error only. `compare` scores the test set.
+`rates`, `tune` and `energy` see validation error only. `compare` scores the test set, and
+`schemes` does for the settings that it has chosen on validation.
 """
 
 import sys
@@ -113,6 +114,32 @@ def compare(run: Run, client: Client) -> None:
             )
 
 
+def schemes(run: Run, client: Client) -> None:
+    """Rank 16 in each scheme, with three seeds of PA and of the best gradient rule."""
+    chosen = {}
+    for scheme in "ovo", "ovr", "joint":
+        variants = ["sgd", "softmax"] if scheme == "joint" else ["sgd"]
+        grid = [{"kind": "dos-16", "variant": variants, "rate": [0.05, 0.15, 0.3, 0.5]}]
+        tuned = run(learners=grid, multiclass=scheme, examples="1M", **VALIDATION)
+        print_finals(scheme, tuned)
+        best = main_errors(tuned).isel(test_point=-1).idxmin("learner").item()
+        learners = [{"kind": name, "seed": [0, 1, 2]} for name in ("dos-16", best)]
+        chosen[scheme] = run(learners=learners, multiclass=scheme)
+    least = min(float(results.train_seconds.isel(point=-1).min()) for results in chosen.values())
+    print(f"\nequal time is {least:.2f} s, the quickest learner's\n")
+    for scheme, results in chosen.items():
+        for family in dict.fromkeys(results.family.values):
+            own = results.sel(learner=results.family == family)
+            print_row(
+                f"`{scheme}`",
+                f"`{family}`",
+                _mean_and_spread(main_errors(own).isel(test_point=-1)),
+                f"{own.train_seconds.isel(point=-1).mean():.1f} s",
+                _mean_and_spread(_error_after(least, results, n) for n in own.learner.values),
+                f"{own.test_log_loss.sel(model='tail').mean():.3f}",
+            )
+
+
 def regret(run: Run, client: Client) -> None:
     """All DoS rules against one comparator, which has had the stream three times."""
     rules = [{"kind": "dos-8", "variant": ["pa", "polyak", "sgd"]}]
@@ -128,7 +155,7 @@ def regret(run: Run, client: Client) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (rates, tune, energy, compare, regret)}
+    parts = {part.__name__: part for part in (rates, tune, energy, compare, schemes, regret)}
     with tempfile.TemporaryDirectory() as scratch, dospa.connect() as client:
         store = digits_store(Path(scratch), 2_000_000)
 

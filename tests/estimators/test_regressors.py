@@ -51,6 +51,6 @@ def test_a_planted_quadratic_form_is_recovered():
 def test_a_refused_target_leaves_the_model_as_it_was():
     before = (model := DoSRegressor().fit(X, Y)).predict(X)
     for bad in ("high", np.nan, 1e200):
-        with pytest.raises((dospa.DospaError, ValueError), match="numbers|NaN"):
+        with pytest.raises((dospa.DospaError, ValueError), match=r"numbers|NaN"):
             model.partial_fit(X[:2], [1.0, bad])
     np.testing.assert_array_equal(model.predict(X), before)

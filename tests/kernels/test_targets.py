@@ -87,6 +87,7 @@ def use_the_kernels(folder):
                 classifier.fit(form, labels).predict(form)
     for classifier in (dospa.LinearPAClassifier(passes=1), dospa.DoSClassifier(passes=1)):
         classifier.fit(images, labels, sample_weight=labels + 1)
+        classifier.set_params(multiclass="joint").fit(images, labels)
     for x in (images, images.astype(np.float32)):
         for transformer in (dospa.PixelFeatures(), dospa.PCAFeatures(), dospa.GradientFeatures()):
             transformer.fit_transform(x)
@@ -107,6 +108,8 @@ def use_the_kernels(folder):
         table = pd.DataFrame({"size": images[:, 0], "note": "a few words", "label": labels})
         job = {"data": table, "text": "note", "learners": "linear", "passes": 1}
         dospa.run(out=folder / "table", cluster=client, report=False, **job)
+        job = {"data": table, "text": "note", "learners": "linear,dos-4,fm-4", "task": "regression"}
+        dospa.run(out=folder / "numbers", cluster=client, report=False, **job)
 
 
 def write_ir(folder):

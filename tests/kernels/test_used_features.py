@@ -6,12 +6,12 @@ from scipy import sparse
 
 from dospa.learners.base import Setup
 from dospa.learners.batch import Batch
-from dospa.learners.one_vs_one import ONE_PAIR
 from dospa.learners.pa import symmetry
 from dospa.learners.registry import make_entry
 from dospa.learners.rows import SparsePacker, UsedFeaturePacker, to_dense
 from tests import reference
 from tests.data.files import documents
+from tests.learners.trained import PAIR
 
 pytestmark = pytest.mark.kernel
 # So few words that a row's padding often has the feature of its last value.
@@ -44,12 +44,10 @@ def test_csr_rows_train_as_rows_by_twos_do(name):
     learner, found = make_entry(name, 0, Setup(len(USED) + 1, 0.1)).learner, []
     for rows, is_sparse in ((csr, True), (by_twos, False)):
         setup = Setup(len(USED) + 1, 0.1, sparse=is_sparse)
-        state = learner.start(setup, ONE_PAIR)
-        learner.train(
-            setup, state, Batch(rows, Y[:100].astype("i2"), EVERY[:100], ONE_PAIR, 0, 100)
-        )
+        state = learner.start(setup, PAIR)
+        learner.train(setup, state, Batch(rows, Y[:100].astype("i2"), EVERY[:100], PAIR, 0, 100))
         mean = learner.window_mean(setup, state)[0].astype(np.float32)
-        found.append((state["weights"], mean, learner.score(setup, mean, ONE_PAIR, rows)))
+        found.append((state["weights"], mean, learner.score(setup, mean, PAIR, rows)))
     for ours, theirs in zip(*found, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-3 * np.abs(theirs).max())
 

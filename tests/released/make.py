@@ -74,6 +74,22 @@ def write_own_data(folder):
     return found
 
 
+def write_problems(folder):
+    """Version 2 had only one-vs-one, and no weights, probabilities or prequential errors."""
+    (x, y), found = examples(), {}
+    weighted = {"train_weights": 1 + y, "protocol": "prequential", "delay": 2}
+    for name, keys in {
+        "joint": {"train_labels": y} | weighted,
+        "regression": {"train_labels": x[:, 0]},
+    }.items():
+        dospa.run(data=x, learners="dos-1", out=folder / name, report=False, **keys)
+        found[name] = np.asarray(
+            dospa.predict(folder / name, x, probabilities=name == "joint")
+        ).tolist()
+    (regressor := dospa.DoSRegressor(1).fit(x, x[:, 0])).save(folder / "DoSRegressor")
+    return found | {"DoSRegressor": regressor.predict(x).tolist()}
+
+
 def write(folder):
     for compression, dtype in STORES.items():
         x, y = examples(dtype)
@@ -92,6 +108,7 @@ def write(folder):
     expected = {"summary": dospa.summarize(results), "variables": list(results), "scores": scores}
     expected["regret"] = regret.regret.values.tolist()
     expected["predictions"] = write_own_data(folder)
+    expected["problems"] = write_problems(folder)
     (folder / "expected.json").write_text(json.dumps(expected))
 
 

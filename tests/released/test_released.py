@@ -85,6 +85,21 @@ def test_sparse_data_and_tables_open_and_predict(released, expected, client):
         assert dospa.predict(released / f"{name}-run", x).tolist() == expected["predictions"][name]
 
 
+def test_joint_models_and_regressions_open_and_predict(released, expected):
+    if not (answers := expected.get("problems")):
+        with pytest.raises(dospa.DospaError, match="saved without calibration"):
+            dospa.predict(released / "run", digits(), probabilities=True)
+        return
+    x = examples()[0]
+    shares = dospa.predict(released / "joint", x, probabilities=True)
+    np.testing.assert_allclose(shares, answers["joint"], atol=1e-4)
+    assert dospa.inspect(released / "joint")["learners"]["dos-1"]["kappa"] > 0
+    for name in "regression", "DoSRegressor":
+        np.testing.assert_allclose(
+            dospa.load_estimator(released / name).predict(x), answers[name], atol=0.01
+        )
+
+
 def test_a_run_goes_on_from_its_checkpoints(released, run):
     longer, events = RUN | {"examples": 140_000}, []
     continued, fresh = run(out=released / "run", progress=events.append, **longer), run(**longer)
