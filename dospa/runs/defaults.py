@@ -24,19 +24,21 @@ _VALIDATION_SHARE, _MOST_VALIDATION, _LEAST_VALIDATION = 0.1, 20_000, 5
 _ROWS_PER_HAT, _LEAST_KNOTS, _MOST_KNOTS = 100, 6, 64
 _MOST_WEIGHTS = 2**22  # in the factor U of one DoS learner, over all parts
 _SLOW_TO_SCORE = 2**14  # weights of a linear model, above which a run gets fewer test points
-_STREAM_KNOTS = 8  # in the prequential protocol, where nothing may follow the number of examples
-# By the kind of data and of parts. A rank shrinks where a model would be too large.
 _LINEAR = "linear/variant=pa1/c="
+# By the kind of data, and for a table by the kind of parts. Ranks shrink to fit the memory.
 _LEARNERS = {
-    ("table", "binary"): f"dos-8/variant=sgd/rate=0.03 dos-16/variant=sgd/rate=0.1 {_LINEAR}0.05",
-    ("table", "joint"): f"dos-8/variant=softmax dos-16/variant=softmax {_LINEAR}0.05",
-    ("table", "regression"): f"dos-8/variant=polyak/rate=0.5 {_LINEAR}0.05",
-    ("images", ""): f"dos-16/variant=sgd {_LINEAR}0.3",
-    ("sparse", ""): f"dos-2/variant=pa1 {_LINEAR}0.1 {_LINEAR}1",
+    "binary": f"dos-8/variant=sgd/rate=0.03 dos-16/variant=sgd/rate=0.1 {_LINEAR}0.05",
+    "joint": f"dos-16/variant=softmax dos-16/variant=polyak {_LINEAR}0.3",
+    "regression": "dos-8/variant=pa1 dos-16/variant=pa2/c=0.1 linear/variant=pa2/c=0.05",
+    "images": f"dos-16/variant=sgd {_LINEAR}0.3",
+    "sparse": f"dos-2/variant=pa1 {_LINEAR}0.1 {_LINEAR}1",
 }
-# The prequential protocol has one learner, as choosing among several would look ahead.
+# The prequential protocol takes the first that fits, as choosing among several would look ahead.
 _STREAM_LEARNERS = {
-    ("table", "joint"): "dos-8/variant=softmax/rate=0.5",
+    **_LEARNERS,
+    **dict.fromkeys(("binary", "joint"), f"dos-32/variant=sgd/rate=0.2/scale=1 {_LINEAR}0.3"),
+    "regression": "dos-16/variant=pa2/c=0.1 linear/variant=pa2/c=0.05",
+    "sparse": f"{_LINEAR}1",
 }
 
 
@@ -49,7 +51,7 @@ def _features(info: DataInfo, kind: str, examples: int | None) -> dict[str, Any]
     numbers = info.input_schema.n_numbers if info.input_schema else 0
     if numbers > MOST_TABLE_NUMBERS and not info.sparsity:
         return {"kind": "standard"}
-    knots = examples // (_ROWS_PER_HAT * max(1, numbers)) if examples else _STREAM_KNOTS
+    knots = examples // (_ROWS_PER_HAT * max(1, numbers)) if examples else 0
     return {"kind": "hats", "knots": min(max(knots, _LEAST_KNOTS), _MOST_KNOTS)}
 
 
@@ -65,9 +67,9 @@ def _multiclass(spec: Spec, kind: str, n_classes: int) -> str | None:
 
 
 def _learners(spec: Spec, kind: str, part_kind: str, n_weights: int) -> list[str]:
-    table = _LEARNERS | (_STREAM_LEARNERS if spec.is_prequential else {})
+    table = _STREAM_LEARNERS if spec.is_prequential else _LEARNERS
     fitting, names = _MOST_WEIGHTS // n_weights, []
-    for name in (table.get((kind, part_kind)) or table[kind, ""]).split():
+    for name in table[part_kind if kind == "table" else kind].split():
         head, _, options = name.partition("/")
         if head == "linear":
             names.append(name)
