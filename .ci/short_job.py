@@ -71,8 +71,11 @@ def check_run_and_resume() -> None:
 
 def check_workers() -> None:
     """Workers give the bits of the caller's own process, however this Python was built."""
-    keys = {"data": STORE, "learners": "linear", "pairs": "4-9,3-5", "report": False}
-    here, there = dospa.run(out="here", **keys), dospa.run(out="there", workers=2, **keys)
+    keys = {"data": STORE, "learners": "linear", "pairs": "4-9,3-5"}
+    here, there = (
+        dospa.run(report=False, out="here", **keys),
+        dospa.run(out="there", workers=2, **keys),
+    )
     assert here.model_sha256.item() == there.model_sha256.item()
     assert dospa.dry_run(out="there", workers=2, **keys)["shared_memory_bytes"] > 0
 
