@@ -72,10 +72,8 @@ def check_run_and_resume() -> None:
 def check_workers() -> None:
     """Workers give the bits of the caller's own process, however this Python was built."""
     keys = {"data": STORE, "learners": "linear", "pairs": "4-9,3-5"}
-    here, there = (
-        dospa.run(report=False, out="here", **keys),
-        dospa.run(out="there", workers=2, **keys),
-    )
+    here = dospa.run(out="here", report=False, **keys)
+    there = dospa.run(out="there", workers=2, report=False, **keys)
     assert here.model_sha256.item() == there.model_sha256.item()
     assert dospa.dry_run(out="there", workers=2, **keys)["shared_memory_bytes"] > 0
 
