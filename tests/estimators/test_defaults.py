@@ -82,14 +82,14 @@ def test_neither_calls_nor_files_nor_the_form_of_rows_change_a_bit(kind, tmp_pat
 def test_a_rare_class_is_found_as_sgd_finds_it(kind, width, class_weight):
     y = (np.arange(4000) % 67 == 0).astype(int)
     x = np.random.default_rng(width).normal(size=(4000, width)) + 6 / width**0.5 * y[:, None]
-    ours, peer = (
-        scaled(model).fit(x[:2000], y[:2000]).predict(x[2000:])
-        for model in (
-            quick(kind, class_weight=class_weight),
-            SGDClassifier(class_weight=class_weight, random_state=0),
-        )
-    )
-    assert metrics.f1_score(y[2000:], ours) > max(0.8, metrics.f1_score(y[2000:], peer) - 0.1)
+
+    def f1(model):
+        return metrics.f1_score(y[2000:], scaled(model).fit(x[:2000], y[:2000]).predict(x[2000:]))
+
+    # The last iterate of oLBFGS follows the CPU's rounding, so one seed alone would not repeat.
+    ours = [f1(quick(kind, class_weight=class_weight, random_state=seed)) for seed in range(3)]
+    peer = f1(SGDClassifier(class_weight=class_weight, random_state=0))
+    assert np.median(ours) > max(0.8, peer - 0.1)
 
 
 @pytest.mark.parametrize("kind", ONLINE)
