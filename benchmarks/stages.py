@@ -14,6 +14,7 @@ from dospa.data.store.reader import Store
 from dospa.data.stream import Stream
 from dospa.features.packed_block import PackedBlock
 from dospa.features.registry import parse_features
+from dospa.features.stages import packers_of
 
 BLOCKS = 4  # after the first, which is not deformed
 
@@ -25,13 +26,13 @@ def _making(source: Source, kind: str) -> Callable[[], None]:
         parse_features(kind),
         source.read("train", 0),
     )
-    pack = features.packer(source.info, features.fit(source.info, sample.x, sample.row))
+    packers = packers_of(features, source.info, features.fit(source.info, sample.x, sample.row))
     block = PackedBlock(stream, features)
 
     def make() -> None:
         for start, stop in stream.ranges(BLOCK, stream.length):
             fetched = stream.fetch(start, stop, np.arange(10))
-            block.fill(fetched, pack)
+            block.fill([(start, fetched)], packers)
 
     return make
 

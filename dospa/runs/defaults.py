@@ -37,7 +37,7 @@ _LEARNERS = {
 _STREAM_LEARNERS = {
     **_LEARNERS,
     **dict.fromkeys(("binary", "joint"), f"dos-32/variant=sgd/rate=0.2/scale=1 {_LINEAR}0.3"),
-    "regression": "dos-16/variant=pa2/c=0.1 linear/variant=pa2/c=0.05",
+    "regression": "dos-16/variant=polyak/rate=0.3 linear/variant=pa2/c=0.05",
     "sparse": f"{_LINEAR}1",
 }
 

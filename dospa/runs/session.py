@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import psutil
@@ -109,6 +109,7 @@ class RunSession:
         self._clock = time.monotonic()
         self._saved: dict[str, LearnerFile | None] = {}  # the furthest file of each learner
         self._tracebacks: list[str] = []
+        self._sets: dict[str, EvaluationSet] = {}
 
     @property
     def manifest(self) -> RunManifest:
@@ -124,7 +125,7 @@ class RunSession:
         try:
             if store := plan.store_to_generate:
                 fill_store(store, pool, self._lock)
-            scored = EvaluationSet.of_run(plan.stream, plan.spec.scored_set, plan.problem, pool)
+            scored = self._examples(plan.spec.scored_set)
             self._train(scored)
             models = [file for file in self._saved.values() if isinstance(file, FittedModel)]
             if not models:
@@ -208,22 +209,23 @@ class RunSession:
             if self._follower:
                 self._follower(partial(build_results, self.manifest, dict(self._saved)))
 
-    @cached_property
-    def _validation_set(self) -> EvaluationSet:
-        return EvaluationSet.of_run(self._plan.stream, "validation", self._plan.problem, self._pool)
+    def _examples(self, name: str) -> EvaluationSet:
+        if name not in self._sets:
+            plan = self._plan
+            self._sets[name] = EvaluationSet.of_run(plan.stream, name, plan.problem, self._pool)
+        return self._sets[name]
 
     def _validated(self, file: LearnerFile) -> LearnerFile:
         """Calibrate a final model on the validation set, and score it there if no curve does."""
         plan, pool = self._plan, self._pool
         if not (isinstance(file, FittedModel) and plan.spec.validation):
             return file
+        examples = self._examples("validation")
         if plan.info.classes and plan.problem.can_predict:
-            file = replace(
-                file, calibration=calibrate([file], self._validation_set, pool)[file.name]
-            )
+            file = replace(file, calibration=calibrate([file], examples, pool)[file.name])
         if plan.spec.scored_set == "validation":
             return file
-        totals = count_mistakes({file.name: file}, self._validation_set, pool)[file.name]
+        totals = count_mistakes({file.name: file}, examples, pool)[file.name]
         errors = plan.problem.error(totals.losses, totals.size)
         return replace(file, history=replace(file.history, validation_errors=errors))
 

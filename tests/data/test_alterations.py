@@ -14,6 +14,7 @@ from dospa.data.store.reader import Store
 from dospa.data.stream import Stream
 from dospa.features.packed_block import PackedBlock
 from dospa.features.raw import Raw
+from dospa.features.stages import packers_of
 from dospa.learners.one_vs_one import Pairs
 from dospa.report.page.provenance import repeat_command
 from dospa.runs.plan import make_plan
@@ -110,7 +111,7 @@ def test_a_block_with_a_change_fits_its_memory(tmp_path):
     options = StreamOptions(reshuffle=True, change={"at": 1000, "label_noise": 0.1})
     stream = Stream(Store.open(dospa.import_data(tmp_path / "s", x, y, x, y)), 2048, 0, options)
     block, fetched = PackedBlock(stream, Raw()), stream.fetch(0, 2048, np.arange(10))
-    block.fill(fetched, Raw().packer(stream.source.info, {}))
+    block.fill([(0, fetched)], packers_of(Raw(), stream.source.info, {}))
     (batch,) = block.batches(0, 2048, Pairs.of(10), None)
     assert batch.rows.stop.max() <= len(batch.rows.value)
     ((*_, expected),) = stream.read(0, 2048, np.arange(10))

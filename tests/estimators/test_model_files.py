@@ -71,6 +71,7 @@ def test_save_never_replaces_a_runs_model(run, tmp_path, file, name):
 
 
 def test_a_model_that_would_ignore_weights_refuses_them(run):
-    model = dospa.load_estimator(run(examples=200, learners="arow", pairs="4-9").attrs["folder"])
+    keys = {"learners": "tests.extensions.perceptron:NoisyPerceptron", "pairs": "4-9"}
+    model = dospa.load_estimator(run(examples=200, **keys).attrs["folder"])
     with pytest.raises(dospa.DospaError, match="takes no sample_weight"):
         model.partial_fit(np.ones((2, 784)), [4, 9], sample_weight=[1, 2])

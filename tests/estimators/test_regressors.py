@@ -45,7 +45,7 @@ def test_the_unit_of_the_target_does_not_matter(kind):
 
 def test_a_planted_quadratic_form_is_recovered():
     y = X[:, 0] * X[:, 1] - X[:, 2] ** 2
-    assert DoSRegressor(rank=2).fit(X[:200], y[:200]).score(X[200:], y[200:]) > 0.95
+    assert DoSRegressor(2, variant="polyak").fit(X[:200], y[:200]).score(X[200:], y[200:]) > 0.95
 
 
 def test_a_refused_target_leaves_the_model_as_it_was():

@@ -10,6 +10,7 @@ from dospa.data.store.reader import Store
 from dospa.data.stream import Stream
 from dospa.features.packed_block import PackedBlock
 from dospa.features.raw import Raw
+from dospa.features.stages import packers_of
 from dospa.learners.one_vs_one import Pairs
 from tests import reference
 
@@ -19,7 +20,7 @@ LENGTH = 70_001
 def rows_and_labels(source, cuts, pairs, order):
     stream, parts = Stream(source, LENGTH), []
     block, fetched = PackedBlock(stream, Raw()), stream.fetch(BLOCK, LENGTH, np.arange(10))
-    block.fill(fetched, Raw().packer(source.info, {}))
+    block.fill([(BLOCK, fetched)], packers_of(Raw(), source.info, {}))
     for start, stop in pairwise(cuts):
         batches = block.batches(start, stop, Pairs(pairs), order)
         parts += [(dospa.to_dense(b.rows), b.labels, b.positions) for b in batches]

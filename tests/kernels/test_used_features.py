@@ -41,7 +41,7 @@ def test_features_without_a_place_count_only_towards_the_norm(normalize):
 def test_csr_rows_train_as_rows_by_twos_do(name):
     csr = UsedFeaturePacker(True, 0.1, USED, X.shape[1])(X, EVERY)
     by_twos = SparsePacker(True, 0.1).from_csr(sparse.csr_array(X[:, USED]))
-    learner, found = make_entry(name, 0, Setup(len(USED) + 1, 0.1)).learner, []
+    learner, found = make_entry(name, 0, Setup(len(USED) + 1, 0.1), PAIR).learner, []
     for rows, is_sparse in ((csr, True), (by_twos, False)):
         setup = Setup(len(USED) + 1, 0.1, sparse=is_sparse)
         state = learner.start(setup, PAIR)

@@ -7,7 +7,7 @@ from dospa.learners.one_vs_rest import OneVsRest
 from dospa.learners.problems import make_problem
 from tests import reference
 
-ALL_SEEN = np.ones(6, bool)
+ALL_SEEN = np.ones((2, 6), int)
 
 
 def scores_with_ties(n_parts):
@@ -30,7 +30,7 @@ def test_the_largest_score_of_a_seen_class_wins_against_the_rest():
     np.testing.assert_array_equal(
         problem.predict(problem.tally(scores, ALL_SEEN)), scores.argmax(1)
     )
-    winners = problem.predict(problem.tally(scores, np.arange(6) >= 2))
+    winners = problem.predict(problem.tally(scores, ALL_SEEN * (np.arange(6) >= 2)))
     np.testing.assert_array_equal(winners, 2 + scores[:, 2:].argmax(1))
 
 
@@ -64,7 +64,7 @@ def test_pairs_are_found_by_names_that_hold_hyphens():
     [(None, 256, "ovo"), (None, 257, "ovr"), ("ovr", 3, "ovr"), ("ovr", 2, "ovo")],
 )
 def test_the_number_of_classes_has_a_say(asked, n_classes, expected):
-    assert make_problem(asked, list(map(str, range(n_classes)))).multiclass == expected
+    assert make_problem(asked, list(map(str, range(n_classes)))).kind == expected
 
 
 def test_what_one_vs_one_alone_can_do_is_refused_by_name():

@@ -100,7 +100,7 @@ def test_some_pairs_give_no_probabilities(run):
     [
         dospa.LinearPAClassifier(variant="pa1", multiclass="joint"),
         dospa.DoSClassifier(2, variant="pa1"),
-        dospa.KernelSVC(budget=50, multiclass="ovr"),
+        dospa.KernelSVC(budget=50, batch_size=32, multiclass="ovr"),
     ],
     ids=lambda model: type(model).__name__,
 )

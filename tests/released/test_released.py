@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import dospa
@@ -34,10 +35,16 @@ def test_stores_hold_their_examples(released, name, client):
     np.testing.assert_array_equal(train.label, y)
 
 
+def flattened(summary):
+    """So that a summary may gain keys at any depth."""
+    return pd.json_normalize(summary).iloc[0].to_dict()
+
+
 def test_results_are_whole(released, expected):
     results = dospa.load_results(released / "run")
     assert set(expected["variables"]) <= set(results)
-    assert expected["summary"].items() <= json.loads(json.dumps(dospa.summarize(results))).items()
+    summary = json.loads(json.dumps(dospa.summarize(results)))
+    assert flattened(expected["summary"]).items() <= flattened(summary).items()
 
 
 def test_runs_are_listed_and_drawn_with_their_errors(released, expected):

@@ -8,7 +8,7 @@ HOSTILE = "<script>alert(1)</script> 50%_a&b $x$"
 FIGURES = """cumulative_error recent_error aggressive_updates test_error test_error_linear
 test_error_dos-1 test_error_dos-2 error_by_rank error_by_time pair_map confusion misread
 pair_cumulative_error pair_test_error samples factors measure_hinge_loss measure_step_size
-measure_weight_norm""".split()  # noqa: SIM905
+measure_weight_norm reliability""".split()  # noqa: SIM905
 
 
 def table(folder, name):

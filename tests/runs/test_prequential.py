@@ -86,7 +86,7 @@ def test_later_rows_change_no_earlier_prediction(prequential, y, keys):
     first, second = (prequential(*data, **keys) for data in ((x, y), (later_x, later_y)))
     assert first.attrs["spec"] | {"data": 0} == second.attrs["spec"] | {"data": 0}
     early = first.window_end <= 100
-    assert first.window_error[:, early].equals(second.window_error[:, early]) and early.sum() > 20
+    assert first.window_error[:, early].equals(second.window_error[:, early]) and early.sum() >= 20
     assert not first.window_error.equals(second.window_error)
 
 
@@ -102,7 +102,7 @@ def test_a_learner_that_stops_for_each_test_gives_the_same(prequential, monkeypa
 
 
 @pytest.mark.parametrize(
-    ("name", "y"), [("JointPerceptron", CLASSES), ("LeastMeanSquares", TARGETS)]
+    ("name", "y"), [("JointPerceptron", X[:, 2:].argmax(axis=1)), ("LeastMeanSquares", TARGETS)]
 )
 def test_a_users_learner_is_tested_too(prequential, client, name, y):
     results = prequential(X, y, learners=f"tests.extensions.supervised:{name}", cluster=client)

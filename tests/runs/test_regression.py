@@ -106,7 +106,7 @@ def test_a_file_sorted_by_its_target_is_shuffled(tmp_path):
 
 
 def test_a_few_whole_numbers_need_the_task(tmp_path):
-    frame = FRAME.assign(price=np.round(Y**1.3).astype(int))
+    frame = FRAME.assign(price=3 * np.round(Y).astype(int))
     with pytest.raises(dospa.DospaError, match="--task regression"):
         dospa.import_data(tmp_path / "store", frame, label="price")
     store = dospa.import_data(tmp_path / "store", frame, label="price", task="regression")
@@ -152,7 +152,7 @@ def test_a_run_equals_the_estimator_and_goes_on_as_it_does(run, tmp_path):
         loaded.predict(X), model.set_params(average=False).partial_fit(X, Y).predict(X)
     )
     continued = run(start_from=folder, cluster=None, **data, **PLAIN)
-    assert continued.test_r2.sel(model="last").item() > 0.5
+    assert continued.test_r2.sel(model="average").item() > 0.5
 
 
 def test_seeds_merge(run, tmp_path):

@@ -102,7 +102,7 @@ def test_the_estimator_has_the_start_and_the_weights_of_a_run(run, tmp_path):
     x, y = X[:3000], Y[:3000]
     store = dospa.import_data(tmp_path / "store", x, y, x, y)
     (saved,) = load_models(run(data=store, learners="dos-3", **PLAIN).attrs["folder"])
-    peer = dospa.DoSClassifier(3, init="sparse", normalize=True, average=False)
+    peer = dospa.DoSClassifier(3, init="sparse", normalize=True, average=False, multiclass="joint")
     weights = peer.partial_fit(x, y, np.unique(y))._models()["last"]
     np.testing.assert_array_equal(weights, saved.models["last"])
 

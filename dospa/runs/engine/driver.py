@@ -206,11 +206,11 @@ class Driver:
             scored = history.errors[last], history.part_errors[last], history.labels
             error = float(plan.problem.error(*plan.problem.test_mistakes(*scored)))
         first = entry.seen_before.get(plan.info.identity, 0)
-        online = history.cumulative_error(first, plan.stream.source_length)
-        if len(history.losses) and history.losses[-1, EXAMPLES]:
+        online = None
+        if plan.info.classes and not plan.spec.is_prequential:
+            online = history.cumulative_error(first, plan.stream.source_length)
+        elif len(history.losses) and history.losses[-1, EXAMPLES]:
             online = float(plan.problem.error(*history.losses[-1, [LOSS, EXAMPLES]]))
-        elif not plan.info.classes:
-            online = None
         return Standing(name, online, entry.main_model, error)
 
     def _is_checkpoint_due(self, position: int, segments_ahead: int) -> bool:

@@ -83,12 +83,26 @@ def test_classes_may_have_a_long_tail(tmp_path):
         assert len(dospa.inspect(store)["classes"]) == 1000
 
 
+QUANTITIES = {
+    "measurements": draw().normal(size=N),
+    "rounded measurements": shuffled(1000) / 10,
+    "sevenths": shuffled(30) / 7,
+    "counts": draw().exponential(80, N).astype(int),
+    "prices": named("${:,}.99", shuffled(2000)),
+}
+
+
+@pytest.mark.parametrize("label", QUANTITIES.values(), ids=QUANTITIES)
+def test_what_is_plainly_a_quantity_is_regressed_on(tmp_path, label):
+    stores = (
+        dospa.import_data(tmp_path / "array", np.ones((len(label), 1)), label),
+        dospa.import_data(tmp_path / "table", table(label), label="product"),
+    )
+    assert [dospa.dry_run(data=store)["task"] for store in stores] == ["regression"] * 2
+
+
 NOT_CLASSES = {
-    "measurements": (draw().normal(size=N), "quantity"),
-    "rounded measurements": (shuffled(1000) / 10, "quantity"),
     "years": (1500 + shuffled(500), "quantity"),
-    "counts": (draw().exponential(80, N).astype(int), "quantity"),
-    "prices": (named("${:,}.99", shuffled(2000)), "quantity"),
     "row numbers": (np.arange(3000), "as an ID has"),
     "IDs": (named("user {}", range(3000)), "as an ID has"),
     "endless IDs": (named("user {}", range(50_000)), "as an ID has"),

@@ -142,7 +142,7 @@ def test_the_step_size_is_right_over_many_magnitudes(pa2_c):
     solve, kappa = njit(lambda *arguments: step_size(*arguments)), 1 / (4 * pa2_c)
     sizes = [0.0, *10.0 ** np.arange(-14, 11, 2)]
     for a, b in ((a, b) for a in sizes for b in sizes if a - b < 1):
-        alpha, norm = solve(a, b, 1.0, np.inf, pa2_c)
+        alpha, norm = solve(a, b, 1.0, 1.0, np.inf, pa2_c)
         scale = 1 + kappa + b
         assert 0 < alpha <= 1
         assert norm**2 - b / (1 + alpha) ** 2 == pytest.approx(1 - kappa * alpha, abs=1e-9 * scale)

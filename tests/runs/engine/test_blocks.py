@@ -13,6 +13,7 @@ from dospa.data.source import BLOCK
 from dospa.data.store import shards
 from dospa.data.store.reader import BlockReader, Store
 from dospa.features.packed_block import PackedBlock
+from dospa.runs.plan import Plan
 from tests.cluster import saboteurs
 from tests.cluster.harness import wait_until
 from tests.support import digests
@@ -41,8 +42,9 @@ def long_store(tmp_path_factory, client):
 
 
 @pytest.fixture
-def decodings(run, client, long_store):
-    """A run's digests, and the decodings of training chunks."""
+def decodings(run, client, long_store, monkeypatch):
+    """A run's digests, and the decodings of chunks for training."""
+    monkeypatch.setattr(Plan, "calibration_rows", range(0))
     test_set = BlockReader(Store.open(long_store), "test", 0)
     others = {hashlib.sha256(chunk).digest() for chunk, _ in test_set.compressed("x")}
 

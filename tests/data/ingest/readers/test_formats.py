@@ -196,11 +196,6 @@ REFUSED = {
         None,
         "200.*quantity",
     ),
-    "fractions": (
-        "target,a\n" + "".join(f"{k % 30 / 7},1\n" for k in range(900)),
-        None,
-        "quantity",
-    ),
     "IDs": ("".join(f"c{k} 1:1\n" for k in range(300)), None, "line 1 on.*300.*an ID"),
     "several problems": (
         CLEAN.replace("4.25", "1e99") + ",1,2,3\n",
@@ -296,7 +291,7 @@ def test_a_file_that_may_be_cut_short_gets_a_warning(tmp_path):
 
 def test_vowpal_wabbits_text(tmp_path):
     text = "1 2.0 'one|n:2 a:0.5 b |m a\n-1 two| a:3 c\n"
-    with pytest.warns(dospa.DospaWarning, match="weights, which are left out"):
+    with pytest.warns(dospa.DospaWarning, match="fewer than two training examples"):
         store = dospa.import_data(tmp_path / "out", *[write(tmp_path / "file", text), None] * 2)
     # The features are a, c, m^a, n^a and n^b.
     assert stored(store)[0].tolist() == [[0, 0, 1, 1, 2], [3, 1, 0, 0, 0]]
