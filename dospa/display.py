@@ -1,7 +1,9 @@
 """Errors, and a run's summary, as text for people."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
+
+Table = list[list[str]]  # a header, and the rows
 
 
 def percent(rate: float | None) -> str:
@@ -13,6 +15,10 @@ def number(value: float | None) -> str:
     if value is None:
         return "-"
     return f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:#.4g}"
+
+
+def _four_places(value: float | None) -> str:
+    return "-" if value is None else f"{value:.4f}"
 
 
 def error_format(task: str) -> Callable[[float | None], str]:
@@ -32,8 +38,8 @@ def _error_key(summary: dict[str, Any]) -> str:
     return "test_error" if "test_error" in first else "validation_error"
 
 
-def describe(summary: dict[str, Any]) -> tuple[str, str]:
-    """How far the run is, and what its `error_table` holds."""
+def _describe(summary: dict[str, Any]) -> tuple[str, str]:
+    """How far the run is, and what its `_error_table` holds."""
     has_failures = any("failure" in learner for learner in summary["learners"].values())
     is_over = summary["complete"] or (
         has_failures and summary["examples"] == summary["planned_examples"]
@@ -51,7 +57,7 @@ def describe(summary: dict[str, Any]) -> tuple[str, str]:
     )
 
 
-def error_table(summary: dict[str, Any]) -> list[list[str]]:
+def _error_table(summary: dict[str, Any]) -> Table:
     """A header, and a line for each learner."""
     learners, key = summary["learners"], _error_key(summary)
     models = list(dict.fromkeys(model for learner in learners.values() for model in learner[key]))
@@ -65,6 +71,47 @@ def error_table(summary: dict[str, Any]) -> list[list[str]]:
         for name, learner in learners.items()
     ]
     return [["learner", online, *models], *lines]
+
+
+def _prequential(summary: dict[str, Any]) -> Iterator[tuple[str, Table]]:
+    show, learners = error_format(summary["task"]), summary["learners"]
+    titles = {"kappa": "kappa", "prequential_mae": "MAE", "prequential_r2": "R²"}
+    if keys := [key for key in titles if all(key in facts for facts in learners.values())]:
+        rows = [[name, *(number(facts[key]) for key in keys)] for name, facts in learners.items()]
+        yield "Of the same predictions:", [["learner", *map(titles.__getitem__, keys)], *rows]
+    if baselines := summary.get("baselines"):
+        yield "Baselines: " + ", ".join(f"{name} {show(e)}" for name, e in baselines.items()), []
+    if len(learners) > 1 and summary.get("leader_error") is not None:
+        yield f"Following the best learner so far: {show(summary['leader_error'])}", []
+
+
+def sections(summary: dict[str, Any]) -> Iterator[tuple[str, Table]]:
+    """What a terminal and a notebook show: lines of text, each with a table or none."""
+    (progress, caption), table = _describe(summary), _error_table(summary)
+    yield from ((progress, []), (caption, table))
+    if summary["protocol"] == "prequential":
+        yield from _prequential(summary)
+    learners, models = summary["learners"], table[0][2:]
+    for measure, title, show in (
+        ("balanced_error", "Balanced error, as the classes are uneven", percent),
+        ("log_loss", "Log loss", _four_places),
+        ("auc", "Area under the ROC curve", _four_places),
+        ("mae", "MAE", number),
+        ("r2", "R²", _four_places),
+    ):
+        if having := {name: facts[measure] for name, facts in learners.items() if measure in facts}:
+            rows = [[name, *map(show, map(values.get, models))] for name, values in having.items()]
+            yield f"{title}:", [["learner", *models], *rows]
+    if best := summary["best"]:
+        chosen = learners[best["learner"]]
+        by = "on validation" if "validation_error" in chosen else f"by {online_key(summary)} error"
+        family = f", as the first of the family {best['family']}" if "family" in best else ""
+        error = chosen.get("test_error", {}).get(best["model"])
+        tested = f". Its test error is {error_format(summary['task'])(error)}" * (error is not None)
+        yield f"Best {by}: {best['learner']} ({best['model']}){family}{tested}", []
+    if (certified := summary.get("not_linearly_separable")) is not None:
+        share = f"{len(certified)} of {summary['pairs']} pairs"
+        yield f"Certified as not linearly separable: {share}", []
 
 
 def schema_lines(columns: dict[str, list[str]] | None) -> list[str]:

@@ -5,7 +5,7 @@ import sys
 import time
 from typing import Any
 
-from dospa.display import describe, error_table
+from dospa.display import sections
 from dospa.progress import Event
 from dospa.watching import Watch
 
@@ -67,12 +67,12 @@ def _dataset_as_html(dataset: Any) -> str:
 
     if not are_whole_results(dataset):
         return dataset._repr_html_()
-    summary = summarize(dataset)
-    return (
-        f"<p>{'<br>'.join(map(html.escape, describe(summary)))}</p>"
-        f"{_as_html(error_table(summary))}"
-        f"<details><summary>All variables</summary>{dataset._repr_html_()}</details>"
+    parts = (
+        f"<p>{html.escape(text)}</p>{_as_html(table) if table else ''}"
+        for text, table in sections(summarize(dataset))
     )
+    rest = f"<details><summary>All variables</summary>{dataset._repr_html_()}</details>"
+    return "".join(parts) + rest
 
 
 def show_results_as_tables() -> None:

@@ -6,15 +6,7 @@ from typing import Any
 
 import click
 
-from dospa.display import (
-    describe,
-    error_format,
-    error_table,
-    number,
-    online_key,
-    percent,
-    schema_lines,
-)
+from dospa.display import error_format, number, percent, schema_lines, sections
 
 
 def print_json(value: Any) -> None:
@@ -23,10 +15,6 @@ def print_json(value: Any) -> None:
 
 def _cell(value: Any, spec: str) -> str:
     return "-" if value is None else format(value, spec)
-
-
-def _four_places(value: float | None) -> str:
-    return _cell(value, ".4f")
 
 
 def aligned(lines: list[list[str]], texts: int = 1) -> list[str]:
@@ -71,46 +59,10 @@ def _fact(key: str, value: Any) -> tuple[str, str]:
 def print_summary(summary: dict[str, Any], as_json: bool) -> None:
     if as_json:
         return print_json(summary)
-    click.echo("\n".join(describe(summary)) + "\n")
-    _print_table(table := error_table(summary))
-    learners, models = summary["learners"], table[0][2:]
-    for measure, title, show in (
-        ("balanced_error", "Balanced error, as the classes are uneven", percent),
-        ("log_loss", "Log loss", _four_places),
-        ("auc", "Area under the ROC curve", _four_places),
-        ("mae", "MAE", number),
-        ("r2", "R²", _four_places),
-    ):
-        if having := {name: facts[measure] for name, facts in learners.items() if measure in facts}:
-            click.echo(f"\n{title}:\n")
-            rows = [[name, *map(show, map(values.get, models))] for name, values in having.items()]
-            _print_table([["learner", *models], *rows])
-    if summary["protocol"] == "prequential":
-        _print_prequential(summary)
-    if best := summary["best"]:
-        chosen = learners[best["learner"]]
-        by = "on validation" if "validation_error" in chosen else f"by {online_key(summary)} error"
-        family = f", as the first of the family {best['family']}" if "family" in best else ""
-        error = chosen.get("test_error", {}).get(best["model"])
-        tested = f". Its test error is {error_format(summary['task'])(error)}" * (error is not None)
-        click.echo(f"\nBest {by}: {best['learner']} ({best['model']}){family}{tested}")
-    if (certified := summary.get("not_linearly_separable")) is not None:
-        share = f"{len(certified)} of {summary['pairs']} pairs"
-        click.echo(f"\nCertified as not linearly separable: {share}")
-
-
-def _print_prequential(summary: dict[str, Any]) -> None:
-    show, learners = error_format(summary["task"]), summary["learners"]
-    titles = {"kappa": "kappa", "prequential_mae": "MAE", "prequential_r2": "R²"}
-    if keys := [key for key in titles if all(key in facts for facts in learners.values())]:
-        click.echo()
-        rows = [[name, *(number(facts[key]) for key in keys)] for name, facts in learners.items()]
-        _print_table([["learner", *map(titles.__getitem__, keys)], *rows])
-    if baselines := summary.get("baselines"):
-        listed = ", ".join(f"{name} {show(error)}" for name, error in baselines.items())
-        click.echo(f"\nBaselines: {listed}")
-    if len(learners) > 1 and summary.get("leader_error") is not None:
-        click.echo(f"Following the best learner so far: {show(summary['leader_error'])}")
+    for text, table in sections(summary):
+        click.echo(text + "\n")
+        if table:
+            click.echo("\n".join(aligned(table)) + "\n")
 
 
 def print_runs(runs: Any, as_csv: bool, as_json: bool) -> None:
@@ -128,14 +80,20 @@ def print_runs(runs: Any, as_csv: bool, as_json: bool) -> None:
         print_facts(settings.loc[:, is_shared].iloc[0].to_dict(), as_json=False)
         click.echo()
     texts = ["run", "learner", *settings.columns[~is_shared], "model"]
+    titles = {
+        "cumulative_error": "cumulative",
+        "prequential_error": "prequential",
+        "error": "error",
+    }
+    errors = [key for key in titles if runs[key].notna().any()]
     lines = [
         [
             *("-" if row[key] is None else _fact(key, row[key])[1] for key in texts),
-            *map(error_format(row["task"]), (row["cumulative_error"], row["error"])),
+            *map(error_format(row["task"]), map(row.get, errors)),
         ]
         for row in plain.to_dict("records")
     ]
-    _print_table([[*texts, "cumulative", "error"], *lines], len(texts))
+    _print_table([[*texts, *map(titles.__getitem__, errors)], *lines], len(texts))
 
 
 def print_scores(scores: Any, as_json: bool) -> None:

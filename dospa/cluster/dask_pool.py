@@ -240,12 +240,12 @@ class DaskPool(Pool):
         finally:
             running.cancel()
 
-    def _map(self, calls: list[Call], shared: Any) -> Iterator[tuple[Call, Any]]:
+    def _map(self, calls: list[Call], shared: Any, are_large: bool) -> Iterator[tuple[Call, Any]]:
         """Dask cannot bring back `shared`, so a lost worker starts the unfinished calls again."""
         waiting, losses = dict.fromkeys(calls), 0
         while waiting:
             try:
-                for call, result in self._map_until_loss(shared, deque(waiting)):
+                for call, result in self._map_until_loss(shared, deque(waiting), are_large):
                     losses = 0
                     del waiting[call]
                     yield call, result
@@ -255,7 +255,9 @@ class DaskPool(Pool):
                     raise DospaError(f"{next(iter(waiting)).what} failed: {LOSS_CAUSE}") from None
                 self.progress(Event(f"{loss}; doing the unfinished tasks again"))
 
-    def _map_until_loss(self, shared: Any, calls: deque[Call]) -> Iterator[tuple[Call, Any]]:
+    def _map_until_loss(
+        self, shared: Any, calls: deque[Call], are_large: bool
+    ) -> Iterator[tuple[Call, Any]]:
         """Only a few tasks are submitted at a time, so that workers who join get some too."""
         running: dict[Future, Call] = {}
         ended: queue.SimpleQueue[Future] = queue.SimpleQueue()
@@ -268,7 +270,11 @@ class DaskPool(Pool):
                 (scattered,) = self.scatter(threads[:1], [shared])
             room = min(len(calls), 2 * len(threads) - len(running))
             if batch := [calls.popleft() for _ in range(room)]:
-                sent = [replace(call, args=(scattered, *call.args)) for call in batch]
+                items = [call.args[0] for call in batch]
+                if are_large:  # bulk data must not pass through the scheduler
+                    items = self.scatter((threads * 2)[: len(items)], items)
+                both = zip(batch, items, strict=True)
+                sent = [replace(call, args=(scattered, item)) for call, item in both]
                 for call, future in zip(batch, self.submit(sent, sent, list(workers)), strict=True):
                     running[future] = call
                     future.add_done_callback(ended.put)

@@ -136,15 +136,16 @@ class Pool:
         items: Sequence[Item],
         what: Callable[[Item], str],
         stage: str = "",
+        are_large: bool = False,
     ) -> Iterator[tuple[Item, Any]]:
         """Yield each item with `function(shared, item)`. A `stage` shows their progress."""
         calls = [Call("", what(item), function, (item,)) for item in items]
-        for done, (call, result) in enumerate(self._map(calls, shared), 1):
+        for done, (call, result) in enumerate(self._map(calls, shared, are_large), 1):
             if stage:
                 self.progress(Event(stage, done, len(calls)))
             yield call.args[0], result
 
-    def _map(self, calls: list[Call], shared: Any) -> Iterator[tuple[Call, Any]]:
+    def _map(self, calls: list[Call], shared: Any, are_large: bool) -> Iterator[tuple[Call, Any]]:
         def run(call: Call) -> tuple[Call, Any]:
             return call, attempt(
                 self._announce_compiling, call.what, call.function, shared, *call.args

@@ -52,6 +52,8 @@ class DataInfo(Settings):
         sparsity: The sizes of a sparse store, and None for any other data.
         input_schema: How the columns of an import became features.
         weighted: Whether a store has a weight for each example.
+        for_holdout: Whether its import shuffled rows, held some out or filled gaps with means,
+            without the prequential protocol in view.
     """
 
     identity: str
@@ -65,6 +67,7 @@ class DataInfo(Settings):
     sparsity: Sparsity | None = None
     input_schema: Schema | None = None
     weighted: bool = False
+    for_holdout: bool = False
 
     @property
     def task(self) -> str:

@@ -83,14 +83,12 @@ class Stream:
 
         A run that ends inside a block shuffles, and prepares on, only the rows that it reaches. So
         its last checkpoint is at the start of that block, and a longer run goes on from there.
+        With a delay, a longer run also tests later examples during this one's last positions.
         """
-        if (
-            self.source.can_grow
-            and self.length <= self.source_length
-            and not self.options.reshuffle
-        ):
-            return self.length - self.length % BLOCK
-        return self.block_at(self.length)[1]
+        end = self.length - self.delay
+        if self.source.can_grow and end <= self.source_length and not self.options.reshuffle:
+            return end - end % BLOCK
+        return self.block_at(end)[1]
 
     def number_at(self, position: int) -> int:
         """Which of the stream's blocks holds a position. The count runs on through the passes."""

@@ -100,8 +100,9 @@ class Classifier(ClassifierMixin, Estimator):
         return (self._problem.logits(scores, seen) for scores in self._scores(X))
 
     def _before_learning(self, X: Any, labels: np.ndarray, weights: Any, is_fit: bool) -> None:
-        """Score rows for the calibration: a fifth of the first call's, by a twin that lacks them,
-        and later those that follow each doubling of the stream."""
+        """Score rows for the calibration: a fifth of the first call's, by a copy of the model
+        that is trained without them, and later the rows that follow each doubling of the stream.
+        """
         start, count = self._fitted.position, len(labels)
         most, model = rows_to_calibrate(self._problem.n_scores), self
         if start:

@@ -31,7 +31,7 @@ def _layout(stream: Stream, features: Features) -> dict[str, tuple[Any, int]]:
     value, feature = features.row_types(info)
     if is_csr := feature is np.int32:
         values = room_for_values(features.most_entries(info, rows), rows)
-    copies = 3 if stream.delay else 1  # the rows that are then tested lie in two more blocks
+    copies = 3 if stream.delay else 1  # a delay needs room for rows of two later blocks
     values = copies * values + LANES  # packing writes whole vectors
     per_row = _PER_ROW | {"label": info.label_type, "offset": np.uint16, "weight": np.float64}
     arrays = {name: (dtype, copies * rows) for name, dtype in per_row.items()}

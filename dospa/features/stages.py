@@ -13,7 +13,7 @@ from dospa.data.source import DataInfo, Examples
 from dospa.features.base import Features, Packer
 from dospa.learners.base import Arrays
 
-# By the stream position from which each serves, rising. Few are ever needed, so each is made late.
+# Each stage's packer, made on first use, by the stream position from which it serves.
 Packers = dict[int, Callable[[], Packer]]
 _PREFIX = "from "
 

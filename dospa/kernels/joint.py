@@ -113,8 +113,8 @@ def train_joint_dos(
 ) -> None:
     """For weights of shape (1, class, tile, padded width, 8). The last two are scratch space.
 
-    The margin is a difference of squares, with the label's U and the rival's V on one side. So
-    every rule for two classes applies to those four factors.
+    The margin, label's score less rival's, is itself a difference of squares: the label's U and
+    the rival's V count for it, and the other two against. So the rules for two classes apply.
     """
     tiles, stop = arrays.weights[0], len(steps.row)
     for step in range(stop):

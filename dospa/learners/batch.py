@@ -58,8 +58,8 @@ class Batch:
         return np.arange(self.first_row, self.first_row + len(self.labels), dtype=np.int32)
 
     @cached_property
-    def _delayed(self) -> np.ndarray | None:
-        """Before which example each tested row is scored, or None if they are the examples."""
+    def _scored_before(self) -> np.ndarray | None:
+        """With a delay, the number of the example before which each tested row is scored."""
         if not self.tested or np.array_equal(self.tested.row, self._own_rows):
             return None
         return self.positions.searchsorted(self.tested.due)
@@ -70,7 +70,7 @@ class Batch:
         if not self.tested:
             return self.pairs.steps(self.labels, self.first_row)
         row, y = self._own_rows, self.pairs.targets(self.labels)
-        if (at := self._delayed) is not None:
+        if (at := self._scored_before) is not None:
             row, y = np.insert(row, at, self.tested.row), np.insert(y, at, np.nan, axis=1)
         return Steps.of_all(row, y)
 
@@ -83,7 +83,7 @@ class Batch:
         """Pass on those that a kernel wrote."""
         if self.tested and scores is not None and len(scores):
             by_step = scores.reshape(len(self.pairs), self.steps.offsets[1], -1)
-            if (at := self._delayed) is not None:
+            if (at := self._scored_before) is not None:
                 by_step = by_step[:, at + np.arange(len(at))]
             self.tested.scores[:] = by_step.swapaxes(0, 1).reshape(self.tested.scores.shape)
 

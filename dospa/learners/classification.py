@@ -24,7 +24,7 @@ class Classification(Problem):
         count_classes(seen, labels, positions)
         return labels
 
-    def tally_in_turn(
+    def prequential_tally(
         self, scores: np.ndarray, seen: np.ndarray, labels: np.ndarray, learned: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         baselines = np.empty((2, len(labels) + 1), np.int16)

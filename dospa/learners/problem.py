@@ -30,7 +30,7 @@ def of_classes(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
 class Problem(ABC):
     """Some or all of the parts of a problem. Each part is a model of its own.
 
-    Iterating gives each part as two whole numbers, to seed it with. A binary part is `(i, j)`:
+    Iterating gives each part as two whole numbers, which identify it. A binary part is `(i, j)`:
     class `i` against class `j` or the rest, where class `i`'s examples have the sign `y = +1`.
     `len` counts the parts.
 
@@ -43,7 +43,7 @@ class Problem(ABC):
     kind: ClassVar[str]
     part_kind: ClassVar[str]  # what a learner must have among its `problems`
     noun: ClassVar[str] = "part"  # what results and messages call a part
-    baselines: ClassVar[tuple[str, str]]  # the names of the two that `tally_in_turn` gives
+    baselines: ClassVar[tuple[str, str]]  # the names of the two that `prequential_tally` gives
     classes: np.ndarray
 
     def __init__(self, sides: ArrayLike) -> None:
@@ -122,7 +122,7 @@ class Problem(ABC):
 
     @abstractmethod
     def nothing_seen(self, n_classes: int) -> np.ndarray:
-        """The statistics of no labels. Those of several groups of parts join by their maximum."""
+        """The statistics of the labels, before any has come."""
 
     @abstractmethod
     def observe(self, seen: np.ndarray, labels: np.ndarray, positions: np.ndarray) -> np.ndarray:
@@ -133,7 +133,7 @@ class Problem(ABC):
         """Sum up the scores (example, score), so that tallies add up exactly in any order."""
 
     @abstractmethod
-    def tally_in_turn(
+    def prequential_tally(
         self, scores: np.ndarray, seen: np.ndarray, labels: np.ndarray, learned: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Tally scores that were taken during a batch, and predict by the `baselines` too.

@@ -32,9 +32,9 @@ _RANKED = {"dos": 8, "fm": 8}
 REPEATS = ("seed", "order")
 _WIDEST_TRIAL = 2**10
 _REFUSALS = {
-    "binary": "two classes at a time; it needs --multiclass joint, or regression",
+    "binary": "two classes at a time; choose another learner or variant, or --multiclass joint",
     "joint": "a joint model; choose --multiclass ovo or ovr",
-    "regression": "a regression; linear, dos, fm and kernel-pa can",
+    "regression": "a regression; linear, fm, kernel-pa and dos without softmax can",
 }
 
 

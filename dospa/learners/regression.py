@@ -17,7 +17,7 @@ def mean_and_deviation(seen: np.ndarray) -> tuple[float, float]:
 
 
 def unscaled() -> np.ndarray:
-    """Statistics with the mean 0 and the deviation 1, of so many targets that none moves them."""
+    """Statistics that leave targets as they are: their huge count holds them at 0 and 1."""
     return np.array([1e300, 0, 1e300, 0])
 
 
@@ -42,7 +42,7 @@ class Regression(Problem):
         mean, deviation = mean_and_deviation(seen)
         return mean + deviation * scores[:, 0].astype(np.float64)
 
-    def tally_in_turn(
+    def prequential_tally(
         self, scores: np.ndarray, seen: np.ndarray, labels: np.ndarray, learned: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         running_moments(seen.copy(), labels, moments := np.empty((2, len(labels))))

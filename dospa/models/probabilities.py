@@ -91,7 +91,8 @@ def probability_measures(run: TrainedRun) -> dict[str, Any]:
         return {}
     step = 1 if len(classes) == 2 else 1 + len(labels) * len(classes) // _MOST_RANKED
     shared, variables = (run.evaluation_set, step), dict[str, Any]()
-    for fitted, found in run.pool.map(_of_learner, shared, run.models, "scoring {0.name}".format):
+    what = "scoring {0.name}".format
+    for fitted, found in run.pool.map(_of_learner, shared, run.models, what, are_large=True):
         for model, measures in found.items():
             for name, value in measures.items():
                 blank = np.full((len(names), len(models), *np.shape(value)), np.nan)

@@ -94,6 +94,7 @@ class SavedStart:
         problem, numbers = blank.problem, {sides: k for k, sides in enumerate(saved.problem)}
         columns = saved.info.column_difference(blank.info)
         differences = {
+            f"data for {saved.info.task}; see --task": saved.info.task != blank.info.task,
             "other classes": saved.info.classes != blank.info.classes,
             "examples of another size": saved.info.n_features != blank.info.n_features,
             f"{columns}": columns,

@@ -35,7 +35,7 @@ from dospa.runs.requirements import require_sound
 from dospa.runs.spec import DEFAULT_EXAMPLES, OWN_STORE, Spec
 from dospa.storage.folder import Folder
 
-_FEW_SCORES = 2**24  # to take so many more in the first pass costs about a second
+_FEW_SCORES = 2**24  # examples times parts, which take about a second to score
 # A short run is scored here too, or it would have no curve.
 _SHORT_RUN, _SHORT_RUN_GRID = 3 * BLOCK, Grid(per_doubling=1, shortest=2**12)
 STEP_SECONDS, _DIGIT_BYTES = 1.5e-7, 1600  # a rank 8 step's time, and a packed digit's size
@@ -260,7 +260,7 @@ def _make_entries(spec: Spec, stream: Stream, problem: Problem) -> dict[str, Ent
             "order_window": stream.order_window,
         }
         entry = make_entry(name, spec.seed, setup, problem).model_copy(update=more)
-        if spec.is_prequential:  # the model that is tested stands for the learner
+        if spec.is_prequential:  # the stream keeps its order, and the last model is tested
             order = entry.order if "order" in split_name(name)[1] else None
             entry = entry.model_copy(update={"order": order, "default_model": entry.models[0]})
         entries[name] = entry

@@ -15,7 +15,8 @@ from dospa.learners.batch import Batch
 from dospa.learners.problem import Problem
 from dospa.runs.scoring import Tally
 
-# What is summed: examples, the learner's losses, their square roots, and each baseline's losses.
+# The sums: of examples, of the learner's losses, of its absolute errors, and of each baseline's
+# losses. A loss is a mistake, or a squared error.
 EXAMPLES, LOSS, ABSOLUTE, BASELINES = 0, 1, 2, slice(3, 5)
 N_SUMS = 5
 DEFAULT_WINDOW = 1000
@@ -44,12 +45,17 @@ class Predicted(NamedTuple):
 
     @classmethod
     def of(cls, batch: Batch, seen: np.ndarray, first: int) -> "Predicted":
-        """`seen` is from before the batch. Those due before `first` were not new to the learner."""
+        """Leave out the predictions before the position `first`, and before the first label.
+
+        `seen` has the statistics of the labels before the batch.
+        """
         assert batch.tested
         _, labels, due, scores = batch.tested
         learned = batch.positions.searchsorted(due)
         skipped = max(due.searchsorted(first), 0 if seen.any() else learned.searchsorted(1))
-        found = batch.pairs.tally_in_turn(scores[skipped:], seen, batch.labels, learned[skipped:])
+        found = batch.pairs.prequential_tally(
+            scores[skipped:], seen, batch.labels, learned[skipped:]
+        )
         return cls(*found, labels[skipped:], due[skipped:])
 
 

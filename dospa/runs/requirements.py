@@ -36,6 +36,13 @@ def _prequential(
     }
     for key in filter(forbidden.get, forbidden):
         yield f"the prequential protocol is one pass in order, with nothing held out; drop {key}"
+    if stream.source.info.for_holdout:
+        yield (
+            f"{spec.data} lacks held-out rows, is shuffled, or has means in its gaps;"
+            " import the data with --protocol prequential"
+        )
+    if any(entry.kind == "svm" for entry in entries):
+        yield "the basis of svm would look ahead, which the prequential protocol forbids"
     if spec.class_weight == "balanced":
         yield "class_weight 'balanced' would look ahead; give each class's weight"
     if not problem.can_predict:

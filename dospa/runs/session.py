@@ -216,14 +216,14 @@ class RunSession:
         return self._sets[name]
 
     def _validated(self, file: LearnerFile) -> LearnerFile:
-        """Calibrate a final model on the validation set, and score it there if no curve does."""
+        """Calibrate a final model on the validation set, and take its error there."""
         plan, pool = self._plan, self._pool
         if not (isinstance(file, FittedModel) and plan.spec.validation):
             return file
         examples = self._examples("validation")
         if plan.info.classes and plan.problem.can_predict:
             file = replace(file, calibration=calibrate([file], examples, pool)[file.name])
-        if plan.spec.scored_set == "validation":
+        if plan.spec.scored_set == "validation":  # its history has that error
             return file
         totals = count_mistakes({file.name: file}, examples, pool)[file.name]
         errors = plan.problem.error(totals.losses, totals.size)
@@ -253,6 +253,10 @@ class RunSession:
         for entry, family in zip(self.manifest.learners, results.family.values, strict=True):
             if family != family_of(entry.name):
                 warn(f"{family} differs in nothing, so it is not a repeat", self._progress)
+        r2 = results.get("prequential_r2" if self._plan.spec.is_prequential else "test_r2")
+        if r2 is not None and r2.max() < 0:
+            advice = "look for outliers among the targets, or for a change of their unit"
+            warn(f"no model does as well as the targets' mean; {advice}", self._progress)
         return results
 
     def _usage(self) -> dict[str, Any]:

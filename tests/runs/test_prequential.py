@@ -6,7 +6,9 @@ from sklearn import metrics
 
 import dospa
 from dospa.data.source import BLOCK
-from tests.support import digests, first_is_quick, interrupt_at
+from dospa.report.page.notes import notes
+from dospa.report.results.loading import select
+from tests.support import digests, dospa_command, first_is_quick, interrupt_at
 
 N, RANDOM = 400, np.random.default_rng(0)
 X = RANDOM.normal(size=(N, 6)).astype(np.float32)
@@ -83,6 +85,7 @@ def test_later_rows_change_no_earlier_prediction(prequential, y, keys):
     x = np.where(RANDOM.random(X.shape) < [0.1, 0, 0, 0, 0, 0], np.nan, X)
     later_x, later_y = x.copy(), y.copy()
     later_x[100:], later_y[100:] = 1000 * x[:99:-1] + 7, y[:99:-1] * (1 if y is CLASSES else 1000)
+    later_x[200, 3] = np.nan  # the first gap of its column
     first, second = (prequential(*data, **keys) for data in ((x, y), (later_x, later_y)))
     assert first.attrs["spec"] | {"data": 0} == second.attrs["spec"] | {"data": 0}
     early = first.window_end <= 100
@@ -170,6 +173,7 @@ def test_a_sorted_file_keeps_its_order_and_all_its_rows(prequential):
         ({"learners": "linear/order=1"}, "drop a learner's order"),
         ({"learners": "svm"}, "would look ahead"),
         ({"class_weight": "balanced"}, "would look ahead"),
+        ({"missing": "mean"}, "would look ahead"),
         ({"pairs": "0-1,2-3"}, "needs every pair"),
         ({"delay": N}, "no label arrives"),
         ({"protocol": "holdout", "delay": 3}, "belong to --protocol prequential"),
@@ -178,3 +182,41 @@ def test_a_sorted_file_keeps_its_order_and_all_its_rows(prequential):
 def test_what_breaks_the_protocol_is_refused(prequential, keys, cause):
     with pytest.raises(dospa.DospaError, match=cause):
         prequential(X, CLASSES, **keys)
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "keys"),
+    [
+        (X, CLASSES, {}),
+        (X, np.sort(CLASSES), {"test_share": 0}),
+        (np.where(X > 2, np.nan, X), CLASSES, {"test_share": 0}),
+    ],
+    ids=["held out", "shuffled", "means"],
+)
+def test_a_store_that_was_arranged_for_a_holdout_is_refused(tmp_path, x, y, keys):
+    store = dospa.import_data(tmp_path / "holdout", x, y, **keys)
+    with pytest.raises(dospa.DospaError, match="import the data with --protocol prequential"):
+        dospa.dry_run(data=store, protocol="prequential")
+    store = dospa.import_data(tmp_path / "in order", x, y, protocol="prequential")
+    assert dospa.dry_run(data=store, protocol="prequential")["examples"] == N
+
+
+def test_an_extended_run_with_a_delay_loses_no_prediction(prequential, tmp_path):
+    x = np.random.default_rng(1).normal(size=(2 * BLOCK, 2)).astype(np.float32)
+    y, keys = x.argmax(axis=1), {"learners": "linear", "delay": 5000}
+    expected = prequential(x, y, **keys)
+    prequential(x, y, examples=BLOCK + 100, out=tmp_path / "longer", **keys)
+    found = prequential(x, y, out=tmp_path / "longer", **keys)
+    assert found[PREQUENTIAL].equals(expected[PREQUENTIAL])
+
+
+def test_a_list_of_runs_gives_the_prequential_error(prequential):
+    results = prequential(X, TARGETS)
+    *settings, header, row = dospa_command("list", results.attrs["folder"]).stdout.splitlines()
+    assert header.split()[-2:] == ["model", "prequential"] and "scored on" not in str(settings)
+    assert float(row.split()[-1]) == pytest.approx(results.prequential_error.values[0, -1], 1e-3)
+
+
+def test_a_comparison_says_that_the_delays_differ(prequential):
+    folders = [prequential(X, CLASSES, delay=delay).attrs["folder"] for delay in (0, 9)]
+    assert "differ in their delay of labels" in str(notes(select(folders)))

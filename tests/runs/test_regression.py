@@ -63,7 +63,7 @@ def test_the_commands_speak_of_numbers(results, tmp_path):
         (["1.5", "", "3", "NA"], r"line 3: the target is missing, and 1 more"),
         (["1.5", "2", "inf", "4"], r"line 4: the target is missing"),
         (["1.5", "2", "1e200", "4"], r"line 4: the target is beyond"),
-        (["7", "7.0", "+7", "7"], r"every target is 7; regression needs two"),
+        (["7", "7.0", "+7", "7"], r"every target is 7; regression needs targets that vary"),
     ],
 )
 def test_a_bad_target_gets_one_message(tmp_path, targets, cause):
@@ -88,6 +88,39 @@ def test_targets_are_read_as_people_write_them(tmp_path, text, delimiter):
     )
     store = dospa.import_data(tmp_path / "store", tmp_path / "t.csv", label="y", test_share=0)
     np.testing.assert_array_equal(xr.open_zarr(store, group="train").label, y)
+
+
+def test_a_decimal_comma_is_no_separator_of_thousands(tmp_path):
+    y = np.round(Y[:50], 3)
+    frame = pd.DataFrame({"x": X[:50, 0], "y": y})
+    frame.to_csv(tmp_path / "t.csv", sep=";", decimal=",", index=False)
+    frame.y.to_csv(tmp_path / "w.csv", sep=";", decimal=",", index=False)
+    keys = {"label": "y", "train_weights": tmp_path / "w.csv", "delimiter": ";", "test_share": 0}
+    stored = xr.open_zarr(
+        dospa.import_data(tmp_path / "s", tmp_path / "t.csv", **keys), group="train"
+    )
+    np.testing.assert_array_equal(stored.label, y)
+    np.testing.assert_allclose(stored.weight, y, 1e-6)
+
+
+def test_a_few_different_fractions_are_a_quantity(tmp_path):
+    store = dospa.import_data(tmp_path / "store", X[:12], Y[:12])
+    assert dospa.dry_run(data=store)["task"] == "regression"
+
+
+def test_a_last_column_of_numbers_is_offered_as_the_label(tmp_path):
+    with pytest.raises(dospa.DospaError, match=r"'price' \(numbers, to regress on\)"):
+        dospa.import_data(tmp_path / "store", FRAME)
+    with pytest.raises(dospa.DospaError, match="both the label and the weight"):
+        dospa.import_data(tmp_path / "store", FRAME, label="price", weight="price")
+
+
+def test_a_run_that_outliers_spoil_says_so(tmp_path):
+    train = TRAIN.assign(price=np.where(TRAIN.index % 500 == 7, 1e12, TRAIN.price))
+    with pytest.warns(dospa.DospaWarning, match="outliers among the targets"):
+        dospa.run(
+            data=train, test=TEST, label="price", out=tmp_path / "run", passes=2, report=False
+        )
 
 
 def test_more_targets_than_there_could_be_classes_are_all_kept(tmp_path):

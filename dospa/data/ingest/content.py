@@ -120,12 +120,8 @@ def _infer(
     if not first.is_table and profiles[ARRAY].counts["sparse"]:  # LIBSVM text states no width
         widest = max(i.profiles[ARRAY].width for i in inputs if i.is_open_ended or i is inputs[0])
         profiles[ARRAY].width = recipe.stated_features() or widest
-    options = Options(
-        recipe.ignore_columns == (),
-        recipe.day_first,
-        recipe.missing,
-        recipe.protocol != "prequential",
-    )
+    missing = "zero" if recipe.protocol == "prequential" else recipe.missing
+    options = Options(recipe.ignore_columns == (), recipe.day_first, missing)
     schema = infer_schema(first, profiles, options)
     training, problems = [i for i in inputs if i.group == "train"], list(inputs[0].problems)
     classes = None if recipe.task == "regression" else Classes([i.spellings for i in inputs])
@@ -138,7 +134,7 @@ def _infer(
         problems += target_problems([i.targets for i in inputs], [i.targets for i in training])
     if recipe.weight and not schema.weight:
         problems.append("--weight names a column of a table; otherwise see --train-weights")
-    if not any(source.has_weight for source in training):
+    if not any(source.total_weight for source in training):
         problems.append("every weight is 0")
     if problems := [*problems, *_problems(inputs, schema, recipe, progress)]:
         raise DospaError.of_all(problems)

@@ -77,6 +77,8 @@ def import_data(
         raise DospaError("say what to import, as in --train own.csv")
     if given["test"] is None and given["test_labels"] is not None:
         raise DospaError("--test-labels needs --test")
+    if recipe.protocol == "prequential" and recipe.missing == "mean":
+        raise DospaError("--missing mean would look ahead, which the prequential protocol forbids")
     folder = Folder.at(recipe.out)
     request = Request(recipe, "inside", "train", recipe.stated_features(), (), progress)
     inputs = find_inputs(given, folder.url, request)
@@ -146,6 +148,8 @@ def _describe(
     kind = infer_kind(schema, content.image_shape, blocks.dtype, bool(sparsity))
     label_type = content.classes.label_type if content.classes else "float"
     more = {"kind": kind, "zero_based": zero_based, "label_type": label_type}
+    has_means = any(column.note and any(column.fill) for column in schema.used)
+    is_rearranged = len(split.held) > 0 or split.shuffle_seed is not None
     return DataInfo(
         identity=f"imported {digest}",
         description=f"{names} ({', '.join(notes)})",
@@ -157,6 +161,7 @@ def _describe(
         sparsity=sparsity,
         input_schema=schema.model_copy(update=more),
         weighted="weight" in blocks.columns,
+        for_holdout=recipe.protocol == "holdout" and (has_means or is_rearranged),
     )
 
 

@@ -61,7 +61,7 @@ class ParsedInput:
     targets: Targets = field(default_factory=Targets)
     length: int = 0
     is_weighted: bool = False
-    has_weight: bool = False  # whether any is above 0
+    total_weight: float = 0
     shapes: dict[tuple[int, int], object] = field(default_factory=dict)  # of images
     widths: dict[int, object] = field(default_factory=dict)  # of rows that state theirs
     is_open_ended: bool = False
@@ -98,10 +98,10 @@ class ParsedInput:
         if piece.weights is not None and self.group == "train":
             weights = checked_weights(piece.weights, piece.place)
         self.is_weighted |= bool((weights != 1).any())
-        self.has_weight |= bool(weights.any())
+        self.total_weight += weights.sum(dtype=float)
         numbers, codes = as_numbers(labels, piece.decimal), np.zeros(len(piece), np.int32)
         if not self.spellings.are_too_many:
-            codes = self.spellings.encode(labels, piece.place)
+            codes = self.spellings.encode(labels, piece.place, piece.decimal)
         self.targets.add(numbers, labels, piece.place)
         self.length += len(piece)
         return {"code": codes, "target": numbers, "weight": weights}

@@ -44,7 +44,7 @@ class ImportRecipe(ReadOptions):
         test_share: The share that is held out if there is no test data, by default 0.2. At most
             100,000 examples are held out.
         protocol: `"prequential"` keeps the files' order, holds nothing out, and fills gaps with
-            zero and an indicator, as a mean would look ahead.
+            zero, as a mean would look ahead.
         shuffle: Whether to shuffle the training examples. By default, if they are sorted by label.
         seed: The seed of the shuffle and of the held-out share.
         compression: `"lz4"`, or `"zstd"`, which is smaller and slower to read.

@@ -144,10 +144,7 @@ class Cells:
 
     @property
     def labels(self) -> np.ndarray:
-        values = self.values
-        if self.decimal == "," and self.is_a("string"):
-            values = pc.replace_substring_regex(values, r"^([+-]?\d+),(\d+)$", r"\1.\2")
-        return np.fromiter(values.to_pylist(), object, len(values))
+        return np.fromiter(self.values.to_pylist(), object, len(self.values))
 
     @property
     def matrix(self) -> Matrix:

@@ -24,7 +24,6 @@ class Options(NamedTuple):
     keeps_ids: bool
     day_first: bool | None
     missing: str | None
-    looks_ahead: bool  # whether a gap may be filled from later rows
 
 
 def _has_name(column: Column, names: tuple[str, ...]) -> bool:
@@ -81,8 +80,7 @@ def _with_fill(found: dict[str, Any], profile: Profile, options: Options) -> Col
         return Column(**found, width=width)
     total, known = profile.sums[key]
     means = (total / np.maximum(known, 1)).astype(np.float32)
-    is_zero = options.missing == "zero" or not (options.missing or options.looks_ahead)
-    found["fill"] = [0] if is_zero else [float(str(mean)) for mean in means]
+    found["fill"] = [0] if options.missing == "zero" else [float(str(mean)) for mean in means]
     if (gaps := (count["rows"] - known)[: 1 if is_time else None]).any():
         spelled = [profile.first[key].value] if is_time and key in profile.first else []
         found["gaps"] = spelled if is_time else sorted(profile.unread)

@@ -59,11 +59,14 @@ class Spellings:
         self.is_text = False  # whether a typed format, such as Parquet, declares them as text
         self._last = np.zeros(0, np.int32)
 
-    def encode(self, labels: np.ndarray, place: Callable[[int], object]) -> np.ndarray:
+    def encode(
+        self, labels: np.ndarray, place: Callable[[int], object], decimal: str
+    ) -> np.ndarray:
         texts = [label if isinstance(label, bytes | None) else str(label) for label in labels]
         known, row = {}, 0
         for text in dict.fromkeys(texts):
-            if (spelling := clean_text(text)) not in self.codes and not self.are_too_many:
+            spelling = re.sub(rf"^([+-]?\d+)[{decimal}](\d+)$", r"\1.\2", clean_text(text))
+            if spelling not in self.codes and not self.are_too_many:
                 self.codes[spelling] = len(self.codes)
                 row = texts.index(text, row)  # new labels come in the order of their first rows
                 self.first_places.append(place(row))
@@ -165,10 +168,8 @@ class Classes:
         values = parse_numbers(pa.array(self.names), ".")
         if np.any(values % 1 > 0):
             return True
-        lengths = {len(name) for name in self._numbers}  # codes have one length
-        return (
-            len(self.names) > FEW_CLASSES and len(lengths) != 1 and not self._is_numbering(values)
-        )
+        are_like_codes = len({len(name) for name in self._numbers}) == 1  # all of one length
+        return len(self.names) > FEW_CLASSES and not (are_like_codes or self._is_numbering(values))
 
     @staticmethod
     def _is_numbering(values: np.ndarray) -> bool:
@@ -185,10 +186,10 @@ class Classes:
                 return False
             return is_table or not self._is_numbering(values) or bool(np.any(values % 1))
         numbers, size = self._numbers, len(self._numbers)
+        rare, has_fractions = sum(self.counts[n] == 1 for n in numbers), "." in "".join(numbers)
         if size <= 20:
-            return False
-        is_spread = float(numbers[-1]) - float(numbers[0]) > 2 * size or "." in "".join(numbers)
-        rare = sum(self.counts[name] == 1 for name in numbers)
+            return has_fractions and rare > max(3, size / 2)
+        is_spread = float(numbers[-1]) - float(numbers[0]) > 2 * size or has_fractions
         return is_spread or rare >= size / 10 or (is_table and size >= 100)
 
     def _is_like_id(self) -> bool:

@@ -1,7 +1,7 @@
 """Labels and weights as numbers: the targets of a regression, and what is wrong with them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -39,8 +39,11 @@ class Targets:
     """What is known of one input's labels as numbers, in bounded memory."""
 
     first_place: object = None
-    first: float = np.nan  # the sums below are of the differences from it
-    sums: np.ndarray = field(default_factory=lambda: np.zeros(4))  # of 1, d, d² and steps squared
+    first: float = np.nan
+    count: int = 0
+    total: float = 0  # of the differences from the first, which keeps large targets exact
+    squares: float = 0  # of those differences
+    steps: float = 0  # the squared differences between neighbours
     last: float = np.nan
     n_faults: int = 0
     fault: str = ""  # the first
@@ -59,23 +62,26 @@ class Targets:
             if self.first_place is None:
                 self.first_place, self.first, self.last = place(0), numbers[0], numbers[0]
             shifted, steps = numbers - self.first, np.diff(numbers, prepend=self.last)
-            self.sums += len(numbers), shifted.sum(), shifted @ shifted, steps @ steps
+            self.count, self.total = self.count + len(numbers), self.total + shifted.sum()
+            self.squares, self.steps = self.squares + shifted @ shifted, self.steps + steps @ steps
             self.last = numbers[-1]
 
 
 def target_problems(inputs: Sequence[Targets], training: Sequence[Targets]) -> Iterator[str]:
     if fault := next((targets.fault for targets in inputs if targets.fault), None):
         count = sum(targets.n_faults for targets in inputs)
-        more = f", and {count - 1:,} more are no numbers" * (count > 1)
+        more = f", and {count - 1:,} more are not numbers" * (count > 1)
         yield f"{fault}{more}; regression needs a number in every row"
-    elif not any(t.sums[2] or t.first != training[0].first for t in training):
-        first = training[0]
-        yield f"from {first.first_place} on, every target is {first.first:g}; regression needs two"
+    elif not any(t.squares or t.first != training[0].first for t in training):
+        where, value = training[0].first_place, training[0].first
+        yield f"from {where} on, every target is {value:g}; regression needs targets that vary"
 
 
 def are_sorted(inputs: Sequence[Targets]) -> bool:
     """Whether neighbours' targets are far closer than in a shuffle: von Neumann's ratio."""
-    count, total, squares, steps = np.transpose([targets.sums for targets in inputs])
+    count, total, squares, steps = np.transpose(
+        [(t.count, t.total, t.squares, t.steps) for t in inputs]
+    )
     means = np.array([targets.first for targets in inputs]) + total / count
     between = count @ np.square(means - np.average(means, weights=count))
     return bool(steps.sum() < SORTED_RATIO * 2 * (np.sum(squares - total**2 / count) + between))

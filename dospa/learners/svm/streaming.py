@@ -60,8 +60,6 @@ class SVM(Learner, SVMOptions):
     def prepare(self, setup: Setup, sample: Batch) -> Arrays:
         """Draw each class's basis. A class with too few examples leaves some of it unused."""
         counts = np.bincount(sample.labels, minlength=setup.n_classes)
-        if not sample.stop:
-            raise DospaError("its basis would look ahead, which the prequential protocol forbids")
         if not counts[sample.pairs.classes].all():
             raise DospaError(
                 "its basis needs every class in the first block; shuffle, or run longer"

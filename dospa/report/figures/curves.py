@@ -22,7 +22,7 @@ from dospa.report.results.selection import NothingToShowError, Selection
 
 _SPREAD = " A band spans the seeds, and its line is their mean."
 _MEASURES = {
-    "hinge_loss": "The sum so far of how far the margin fell short of its goal before each update.",
+    "hinge_loss": "The sum of the losses before updates: the hinge, or an error's excess over ε.",
     "step_size": "The mean size of the updates so far: α, or the rate of a gradient step.",
     "weight_norm": "The Euclidean norm of the current weights.",
 }

@@ -48,7 +48,8 @@ def notes(selection: Selection, is_running: bool = False) -> list[str]:
         if "start_from" in about["spec"]:
             notes.append(
                 f"{run.title} started from saved models, whose training is not counted. Its"
-                " online errors leave out any examples that those had seen."
+                " online errors leave out the examples that those had seen in the same store. If"
+                " they saw any in another import, its errors are too low."
             )
         if not run.in_first_pass.all():
             notes.append(f"The online errors of {run.title} are those of its first pass.")
@@ -61,6 +62,7 @@ def notes(selection: Selection, is_running: bool = False) -> list[str]:
         "data": lambda run: run.results.attrs["data"]["description"],
         "multiclass scheme, and so in what their online errors count": lambda run: run.problem.kind,
         "protocol": lambda run: run.results.attrs["spec"].get("protocol", "holdout"),
+        "delay of labels": lambda run: str(run.results.attrs["spec"].get("delay", 0)),
         "pairs": lambda run: ",".join(run.results.attrs["spec"].get("pairs", ["all"])),
         "held-out examples": lambda run: run.results.attrs["spec"].get("validation", "none"),
         "number of examples": lambda run: f"{run.results.attrs['examples']:,}",

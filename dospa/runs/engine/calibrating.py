@@ -53,10 +53,8 @@ def calibrate(
     models: Sequence[FittedModel], unseen: Unseen, pool: Pool
 ) -> dict[str, dict[str, Calibration]]:
     """By learner and model."""
-    found = {
-        fitted.name: result
-        for fitted, result in pool.map(_fit, unseen, models, "calibrating {0.name}".format)
-    }
+    results = pool.map(_fit, unseen, models, "calibrating {0.name}".format, are_large=True)
+    found = {fitted.name: result for fitted, result in results}
     if failures := {n: f"scoring {n} failed: {e}" for n, e in found.items() if isinstance(e, str)}:
         raise LearnerError(failures)
     return {name: result for name, result in found.items() if isinstance(result, dict)}

@@ -184,7 +184,7 @@ class Driver:
         return histories
 
     def _calibrate(self, executor: Executor, reached: Submitted) -> None:
-        """A learner that had seen those examples before keeps the calibration of its start."""
+        """Calibrate on the next examples, except a saved model that has already seen them."""
         plan, held, rows = self._plan, self._checkpoints, self._plan.calibration_rows
         models = self._models(executor, reached)
         new = [m for m in models if m.entry.seen_before.get(plan.info.identity, 0) <= rows.start]

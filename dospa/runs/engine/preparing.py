@@ -44,7 +44,8 @@ def prepare(
             fitted = fitted | spec.features.fit(info, sample.x, sample.row)
     if not learners:
         return fitted, {}
-    stop *= not spec.is_prequential  # which lets a learner see no example in advance
+    if spec.is_prequential:  # a learner may see no example in advance
+        stop = 0
     sample = sample[of_classes(sample.label, problem.classes) & (sample.position < stop)]
     with numbered(sample.position, AT_POSITION):
         rows = replace(context, fitted=fitted).packer()(sample.x, sample.row)

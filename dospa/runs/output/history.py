@@ -119,7 +119,7 @@ class History:
         )
 
     def with_losses(self, start: int, new: Sequence[Losses], kept: Sequence[int]) -> "History":
-        """Append those from `start` on, and keep them at these points. A gap ends the record."""
+        """Append the sums at the `kept` points, if the record is whole up to `start`."""
         if not new or start != self.losses_at[-1:].sum():
             return self
         points = np.concatenate([self.losses_at[-1:], *(losses.points for losses in new)])

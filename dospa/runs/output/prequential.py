@@ -18,13 +18,13 @@ def _sums_at(history: History, points: np.ndarray) -> np.ndarray:
     return np.where((kept[at] == points.clip(0))[:, None], sums[at], np.nan)
 
 
-def _is_whole(file: LearnerFile, manifest: RunManifest) -> bool:
+def _was_tested_throughout(file: LearnerFile, manifest: RunManifest) -> bool:
     end = min(file.position, manifest.pass_length or file.position)
     return file.history.losses_at[-1:].tolist() == [end]
 
 
 def _from_counts(file: LearnerFile, points: np.ndarray, manifest: RunManifest) -> np.ndarray:
-    """The mistakes of a classifier's only part are those of the whole."""
+    """The sums of a classifier with one part, from that part's count of mistakes."""
     history, sums = file.history, np.full((len(points), N_SUMS), np.nan)
     first, last = (
         file.entry.seen_before.get(manifest.data.identity, 0),
@@ -47,7 +47,9 @@ def prequential_variables(
 ) -> dict[str, Any]:
     """`files` are by the numbers of their learners."""
     problem, spec, count = manifest.problem, manifest.spec, len(manifest.learners)
-    tested = {k: file.history for k, file in files.items() if _is_whole(file, manifest)}
+    tested = {
+        k: file.history for k, file in files.items() if _was_tested_throughout(file, manifest)
+    }
     if not (tested or len(problem) == 1 or spec.is_prequential):
         return {}
     sums, last = np.full((count, len(points), N_SUMS), np.nan), np.full((count, N_SUMS), np.nan)

@@ -92,6 +92,10 @@ class _Columns:
         hint = suggest(word, names[:30]) if self.has_names else f"; give 1 to {len(names)}"
         raise DospaError(f"{self.file} has no column {word!r}{hint}")
 
+    def holds_numbers(self, name: str) -> bool:
+        values = self.values[name]
+        return not vectors.is_vector(values) and bool(np.isfinite(Cells(values).numbers).all())
+
     def may_be_label(self, name: str) -> int:
         """How many classes the column would give in these rows, or 0 if it is no likely label."""
         cells = Cells(self.values[name])
@@ -125,9 +129,11 @@ class _Columns:
             return rest[-1]
         ends = sorted(likely, key=lambda name: (name not in rest[-1:] + rest[:1], likely[name]))
         listed = ", ".join(f"{quoted(name)} ({likely[name]} values)" for name in ends[:8])
+        if rest and rest[-1] not in likely and self.holds_numbers(rest[-1]):
+            listed += ", or " * bool(listed) + f"{quoted(rest[-1])} (numbers, to regress on)"
         raise DospaError(
             f"{self.file}: say which column is the label, with --label NAME, NUMBER, first or last"
-            + f". Likely are {listed}" * bool(likely)
+            + f". Likely are {listed}" * bool(listed)
         )
 
     def first_schema(self, request: Request, decimal: str | None) -> Schema:
@@ -142,6 +148,8 @@ class _Columns:
             for word in words if role == "label" or request.labels != "only" else ():
                 try:
                     name = self.label(request) if role == "label" else self.find(word)
+                    if role == "label" and roles.get(name or "") == {"role": "weight"}:
+                        raise DospaError(f"{quoted(name)} cannot be both the label and the weight")
                     roles[name or ""] = {"role": role}
                 except DospaError as problem:
                     problems.append(str(problem))
