@@ -61,7 +61,7 @@ def _resolve(
         target = Target(loaded.cluster, loaded.workers) if cluster is None else Target(cluster)
     start = SavedStart(loaded.start_from)
     begun = RunFolder(Folder.at(loaded.out)).manifest() if loaded.out else None
-    plan = make_plan(start.complete(loaded), begun.spec if begun and begun.files else None)
+    plan = make_plan(start.complete(loaded), begun.spec if begun and begun.has_work else None)
     start.check(plan)
     return plan, target, start
 

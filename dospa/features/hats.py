@@ -1,6 +1,6 @@
 """Features for tables: each number standardised, and also as hat functions on its quantiles."""
 
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -16,10 +16,6 @@ from dospa.learners.rows import UsedFeaturePacker
 
 _MAX_SAMPLE_VALUES = 2**24
 _WIDE = 2048  # with more indicators, most are rare, so learners treat the rows as sparse
-
-
-def _count_numbers(info: DataInfo) -> int:
-    return info.input_schema.n_numbers if info.input_schema else info.n_features
 
 
 def _knots(column: np.ndarray, most: int) -> np.ndarray:
@@ -43,11 +39,16 @@ class Hats(Features):
 
     kind: str = "hats"
     normalize: bool = False
-    knots: Annotated[int, Field(ge=2, le=256)] = 6
+    knots: Annotated[int, Field(ge=2, le=256)] | Literal[0] = 6
     bias: Bias = 0.3
 
+    def _count_numbers(self, info: DataInfo) -> int:
+        """With no knots, all features stay as they are."""
+        schema = info.input_schema
+        return (schema.n_numbers if schema else info.n_features) if self.knots else 0
+
     def setup(self, info: DataInfo) -> Setup:
-        if (numbers := _count_numbers(info)) > MAX_FEATURES:
+        if (numbers := self._count_numbers(info)) > MAX_FEATURES:
             raise DospaError(f"hats take at most {MAX_FEATURES:,} numbers; use --features pixels")
         others = info.sparsity.used_features if info.sparsity else info.n_features - numbers
         width = others + numbers * (1 + self.knots) + 1
@@ -58,10 +59,10 @@ class Hats(Features):
         return np.float32, np.int32
 
     def most_entries(self, info: DataInfo, rows: int) -> int:
-        return super().most_entries(info, rows) + 3 * rows * _count_numbers(info)
+        return super().most_entries(info, rows) + 3 * rows * self._count_numbers(info)
 
     def fit(self, info: DataInfo, x: Matrix, chosen: np.ndarray) -> Arrays:
-        count = _count_numbers(info)
+        count = self._count_numbers(info)
         chosen = chosen[:: 1 + len(chosen) * count // _MAX_SAMPLE_VALUES]
         sample = x[:, :count][chosen]
         sample = (sample.toarray() if info.sparsity else sample).astype(np.float64)
@@ -94,7 +95,7 @@ class Hats(Features):
         return SparseRows(data[: indptr[-1]], indices[: indptr[-1]], indptr)
 
     def packer(self, info: DataInfo, fitted: Arrays) -> Packer:
-        count, width = _count_numbers(info), self.setup(info).width
+        count, width = self._count_numbers(info), self.setup(info).width
         used = np.arange(info.n_features)
         if info.sparsity:
             used = np.union1d(used[:count], fitted[USED])

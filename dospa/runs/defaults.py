@@ -46,8 +46,8 @@ def _features(info: DataInfo, kind: str, examples: int | None) -> dict[str, Any]
     """`examples` is None if the features must not depend on it."""
     if kind == "images" and examples and min(info.image_shape or [0]) >= 8:
         return {"kind": "gradient"}
-    if kind != "table":
-        return {"kind": "pixels"}
+    if kind != "table":  # a target may depend on a row's length, which `pixels` takes away
+        return {"kind": "pixels"} if info.classes else {"kind": "hats", "knots": 0}
     numbers = info.input_schema.n_numbers if info.input_schema else 0
     if numbers > MOST_TABLE_NUMBERS and not info.sparsity:
         return {"kind": "standard"}

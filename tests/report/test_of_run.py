@@ -33,6 +33,7 @@ def test_the_report_follows_the_run_and_then_stands_still(run, tmp_path, monkeyp
             seen[saved] = RELOADS in text, table(page.parent / "report_files", "test_error")[-1]
 
     results = run(examples=140_000, out=page.parent, progress=look, **KEYS)
+    assert seen.pop("112,000") == seen["65,536"]  # training stops there to calibrate
     assert list(seen) == [f"{2**power:,}" for power in range(12, 18)]
     errors = results.test_error.sel(model="average").values[0, :-1].tolist()
     assert [(reloads, float(row["test_error"])) for reloads, row in seen.values()] == [

@@ -109,3 +109,10 @@ def test_workers_and_restarts_change_no_bit(run, tmp_path):
     found = run(out=tmp_path / "run", shared_memory=0, **keys)
     same = ["prediction", "prequential_loss", "test_log_loss"]
     assert digests(found) == digests(expected) and found[same].equals(expected[same])
+
+
+def test_a_finished_run_keeps_its_scheme_when_a_learner_is_added(run, tmp_path):
+    x = np.random.default_rng(0).normal(size=(200, 3))
+    keys = {"data": x, "train_labels": x.argmax(axis=1), "out": tmp_path / "run", "passes": 1}
+    run(learners="linear,arow", **keys)
+    assert dospa.summarize(run(learners="linear,dos-2", **keys))["multiclass"] == "ovo"

@@ -68,15 +68,20 @@ def test_a_run_resumes_and_its_models_serve_every_command(run, store, client, tm
 
 
 @pytest.mark.slow
-def test_ten_thousand_classes_need_no_flag(run, tmp_path):
+@pytest.mark.parametrize("multiclass", ["ovr", None])
+def test_ten_thousand_classes_need_no_flag(run, tmp_path, multiclass):
     random = np.random.default_rng(0)
     centres = random.normal(size=(10_000, 48)).astype(np.float32)
     y = random.permutation(np.arange(54_000) % 10_000)
     x = centres[y] + 0.1 * random.normal(size=(len(y), 48)).astype(np.float32)
     store = dospa.import_data(tmp_path / "store", x[:52_000], y[:52_000], x[52_000:], y[52_000:])
-    results = run(data=store, learners="linear", evaluation={"per_doubling": 1}, **PLAIN)
-    assert results.sizes["part"] == 10_000 and results.sizes["point"] < 12
+    keys = {"multiclass": multiclass, "evaluation": {"per_doubling": 1}} | PLAIN
+    results = run(data=store, learners="linear", **keys)
+    if multiclass:
+        assert results.sizes["part"] == 10_000 and results.sizes["point"] < 12
     (saved,) = load_models(results.attrs["folder"])
-    expected = (reference.rows(x[52_000:]) @ saved.models["last"].T).argmax(axis=1)
+    expected = (reference.rows(x[52_000:]) @ saved.models["last"].reshape(10_000, -1).T).argmax(
+        axis=1
+    )
     assert np.mean(results.prediction.sel(model="last") != expected) < 0.002
     assert results.test_error.isel(test_point=-1).min() < 0.5  # a guess has 99.99%

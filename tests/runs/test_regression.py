@@ -220,4 +220,4 @@ def test_workers_and_restarts_change_no_bit(run, tmp_path, layout):
         ["test_error", "prequential_loss"],
     )
     assert digests(found) == digests(expected) and found[same].equals(expected[same])
-    assert found.test_r2.max() > 0.9
+    assert found.test_r2.sel(learner="linear").max() > 0.99  # the target is linear in the rows

@@ -52,7 +52,11 @@ def disturbed(chance, monkeypatch):
 def test_any_sequence_of_commands(run, tmp_path, monkeypatch, seed):
     chance, out = random.Random(seed), tmp_path / "run"
     keys = {"data": dospa.import_data(tmp_path / "store", X, Y, X, Y), **PLAIN, "passes": 100}
-    keys |= {"checkpoint_seconds": 0, "evaluation": {"per_doubling": 1, "shortest": 512}}
+    keys |= {
+        "multiclass": "ovo",
+        "checkpoint_seconds": 0,
+        "evaluation": {"per_doubling": 1, "shortest": 512},
+    }
     learners, length, reached, finished = ["linear"], 250, {}, None
 
     @functools.cache

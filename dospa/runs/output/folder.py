@@ -66,7 +66,7 @@ class RunFolder:
         """The manifest with which the plan starts or goes on here. Writes nothing."""
         earlier, new = self.require_manifest_or_room(), RunManifest.of(plan)
         files = {name for name in list_files(self.folder) if "@" not in name}
-        if not (earlier and (earlier.result or earlier.files or files)):
+        if not (earlier and (earlier.has_work or files)):
             return new  # the folder holds no work
         if differences := earlier.differences(new):
             raise DospaError(

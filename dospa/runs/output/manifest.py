@@ -140,6 +140,10 @@ class RunManifest(RunUsage):
             raise DospaError(f"{self.spec.data} has changed: it had {self.pass_length:,} examples")
         return replace(stream, source=store)
 
+    @property
+    def has_work(self) -> bool:
+        return bool(self.result or self.files)
+
     def differences(self, new: "RunManifest") -> list[str]:
         """Why `new` is another experiment, and not this one continued."""
         before, now = self.spec.stored_keys(), new.spec.stored_keys()

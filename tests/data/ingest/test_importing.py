@@ -192,7 +192,8 @@ ODD_NAMES = ["<script>x</script>", "=1+1", "50%_a&b"]
 @pytest.mark.slow
 def test_a_run_and_its_report_work_on_other_data(tmp_path, run, classes):
     store = dospa.import_data(tmp_path / "data", *blobs(classes))
-    results = run(data=store, learners="linear,dos-2", report=True)
+    multiclass = "ovo" if classes == ODD_NAMES else None  # whose tables name the classes
+    results = run(data=store, learners="linear,dos-2", multiclass=multiclass, report=True)
     assert dospa.summarize(results)["learners"]["linear"]["test_error"]["average"] < 0.1
     folder = Path(results.attrs["folder"])
     page = (folder / "report.html").read_text()

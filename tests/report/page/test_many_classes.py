@@ -25,7 +25,13 @@ def test_256_classes_get_right_errors_and_a_small_report_that_names_the_hardest(
     store = dospa.import_data(tmp_path / "store", x, names[train], test_x, names[test])
     out = tmp_path / "run"
     results = run(
-        data=store, learners="linear", evaluation={"shortest": 2048}, out=out, report=True, **PLAIN
+        data=store,
+        learners="linear",
+        multiclass="ovo",
+        evaluation={"shortest": 2048},
+        out=out,
+        report=True,
+        **PLAIN,
     )
 
     (saved,) = load_models(out)

@@ -105,7 +105,9 @@ def test_ten_thousand_classes_get_a_small_report_in_little_memory(run, tmp_path)
     train, test = random.permutation(np.r_[:10_000, twins]), np.r_[:10_000:10, twins]
     arrays = centres[train], names[train], centres[test], names[test]
     store = dospa.import_data(tmp_path / "store", *arrays, task="classification")
-    results = run(data=store, learners="linear", out=(out := tmp_path / "run"), **PLAIN)
+    results = run(
+        data=store, learners="linear", multiclass="ovr", out=(out := tmp_path / "run"), **PLAIN
+    )
     tracemalloc.start()
     dospa.write_report(out)
     errors = dospa.figure_data(results, "class_errors")
