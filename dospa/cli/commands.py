@@ -196,7 +196,7 @@ def run(
     finally:
         if results is not None:
             output.print_summary(library.summarize(results), as_json)
-            click.echo(f"\nReport: {results.attrs['folder']}/report.html", err=as_json)
+            click.echo(f"Report: {results.attrs['folder']}/report.html", err=as_json)
 
 
 @dospa.command()

@@ -79,10 +79,12 @@ def test_a_bad_target_gets_one_message(tmp_path, targets, cause):
         ("{:.2f}".format, ","),
         ("${:,.2f}".format, "\t"),
         (lambda y: f"{y:.2f}".replace(".", ","), ";"),
+        (lambda y: f"{y:,.2f}".translate(str.maketrans(".,", ",.")), ";"),
     ],
 )
-def test_targets_are_read_as_people_write_them(tmp_path, text, delimiter):
-    y = np.round(300 * Y, 2)
+@pytest.mark.parametrize("rows", [40, 1500])
+def test_targets_are_read_as_people_write_them(tmp_path, text, delimiter, rows):
+    y = np.round(300 * Y[:rows], 2)
     pd.DataFrame({"x": np.arange(len(y)) % 7, "y": map(text, y)}).to_csv(
         tmp_path / "t.csv", sep=delimiter, index=False
     )

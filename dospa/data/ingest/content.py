@@ -124,7 +124,8 @@ def _infer(
     options = Options(recipe.ignore_columns == (), recipe.day_first, missing)
     schema = infer_schema(first, profiles, options)
     training, problems = [i for i in inputs if i.group == "train"], list(inputs[0].problems)
-    classes = None if recipe.task == "regression" else Classes([i.spellings for i in inputs])
+    spellings, decimal = [i.spellings for i in inputs], schema.decimal or "."
+    classes = None if recipe.task == "regression" else Classes(spellings, decimal)
     if classes and not recipe.task and classes.are_plainly_a_quantity(schema.is_table):
         progress(Event("Taking the label for a quantity to regress on; see --task"))
         classes = None

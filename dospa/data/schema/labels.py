@@ -100,7 +100,7 @@ def _spelled_twice(spellings: Spellings, usual: dict[str, str]) -> Iterator[str]
 class Classes:
     """The classes of all inputs: numbers by value, and then words."""
 
-    def __init__(self, inputs: Sequence[Spellings]) -> None:
+    def __init__(self, inputs: Sequence[Spellings], decimal: str) -> None:
         usual = {text: class_name(text) for text in set().union(*(i.codes for i in inputs))}
         apart = {key for spellings in inputs for key in _spelled_twice(spellings, usual)}
         self.first_places: dict[str, object] = {}
@@ -118,6 +118,11 @@ class Classes:
         indices = {name: index for index, name in enumerate(self.names)}
         self._indices = {text: indices[name] for text, name in names.items()}
         self._is_text = inputs[0].is_text
+        # Prices and percentages count as numbers too, but not codes with a leading zero.
+        others = [word for word in self._words if not word.isalnum()]
+        parsed = zip(others, parse_numbers(pa.array(others, pa.string()), decimal), strict=True)
+        self._values = {name: float(name) for name in self._numbers}
+        self._values |= {name: value for name, value in parsed if np.isfinite(value)}
 
     @property
     def label_type(self) -> Any:
@@ -163,33 +168,32 @@ class Classes:
 
     def are_plainly_a_quantity(self, is_table: bool) -> bool:
         """A few whole numbers, such as ages, may as well be the codes of classes."""
-        if not self._is_like_quantity(is_table):
-            return False
-        values = parse_numbers(pa.array(self.names), ".")
-        if np.any(values % 1 > 0):
-            return True
-        are_like_codes = len({len(name) for name in self._numbers}) == 1  # all of one length
-        return len(self.names) > FEW_CLASSES and not (are_like_codes or self._is_numbering(values))
+        are_like_codes = len({len(name) for name in self._values}) == 1  # all of one length
+        are_many = len(self.names) > FEW_CLASSES and not are_like_codes
+        return self._is_like_quantity(is_table) and (
+            self._has_fractions or (are_many and not self._is_numbering)
+        )
 
-    @staticmethod
-    def _is_numbering(values: np.ndarray) -> bool:
+    @property
+    def _has_fractions(self) -> bool:
+        return any(value % 1 for value in self._values.values())
+
+    @property
+    def _is_numbering(self) -> bool:
         """Class numbers start at 0 or 1 and skip few, where counts thin out at the top."""
-        values = values[np.isfinite(values)]
-        return values.min() in (0, 1) and len(values) >= 0.9 * values.max()
+        values = self._values.values()
+        return min(values) in (0, 1) and len(values) >= 0.9 * max(values)
 
     def _is_like_quantity(self, is_table: bool) -> bool:
         """Arrays and LIBSVM text number their classes, so they may have more numbers."""
+        values, size = self._values.values(), len(self._values)
         if len(self.names) > FEW_CLASSES:
-            values = parse_numbers(pa.array(self.names), ".")  # prices and percentages too
-            values = values[np.isfinite(values)]
-            if len(values) < len(self.names) / 2:
-                return False
-            return is_table or not self._is_numbering(values) or bool(np.any(values % 1))
-        numbers, size = self._numbers, len(self._numbers)
-        rare, has_fractions = sum(self.counts[n] == 1 for n in numbers), "." in "".join(numbers)
+            are_numbers = size >= len(self.names) / 2
+            return are_numbers and (is_table or self._has_fractions or not self._is_numbering)
+        rare = sum(self.counts[name] == 1 for name in self._values)
         if size <= 20:
-            return has_fractions and rare > max(3, size / 2)
-        is_spread = float(numbers[-1]) - float(numbers[0]) > 2 * size or has_fractions
+            return self._has_fractions and rare > max(3, size / 2)
+        is_spread = max(values) - min(values) > 2 * size or self._has_fractions
         return is_spread or rare >= size / 10 or (is_table and size >= 100)
 
     def _is_like_id(self) -> bool:
