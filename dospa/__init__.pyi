@@ -47,5 +47,6 @@ from .runs.output.results_file import load_results as load_results
 from .runs.output.summary import summarize as summarize
 from .runs.spec import Spec as Spec
 from .starter import init as init
+from .studies.running import study as study
 
 __version__: str

@@ -51,6 +51,13 @@ _OPTIONAL = previews, merge_seeds, probability_measures, strongest_features, col
 ANALYSES = (*map(_optional, _OPTIONAL), certify_pairs)
 
 
+def plan_run(spec: Spec, start: SavedStart) -> Plan:
+    begun = RunFolder(Folder.at(spec.out)).manifest() if spec.out else None
+    plan = make_plan(start.complete(spec), begun.spec if begun and begun.has_work else None)
+    start.check(plan)
+    return plan
+
+
 def _resolve(
     loaded: Spec, cluster: Cluster, keys: dict[str, Any]
 ) -> tuple[Plan, Target, SavedStart]:
@@ -60,10 +67,7 @@ def _resolve(
     else:
         target = Target(loaded.cluster, loaded.workers) if cluster is None else Target(cluster)
     start = SavedStart(loaded.start_from)
-    begun = RunFolder(Folder.at(loaded.out)).manifest() if loaded.out else None
-    plan = make_plan(start.complete(loaded), begun.spec if begun and begun.has_work else None)
-    start.check(plan)
-    return plan, target, start
+    return plan_run(loaded, start), target, start
 
 
 def dry_run(spec: SpecLike = None, *, cluster: Cluster = None, **keys: Any) -> dict[str, Any]:

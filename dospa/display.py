@@ -76,6 +76,7 @@ def _error_table(summary: dict[str, Any]) -> Table:
 def _prequential(summary: dict[str, Any]) -> Iterator[tuple[str, Table]]:
     show, learners = error_format(summary["task"]), summary["learners"]
     titles = {"kappa": "kappa", "prequential_mae": "MAE", "prequential_r2": "R²"}
+    titles["recovery_time"] = "examples to recover"
     if keys := [key for key in titles if all(key in facts for facts in learners.values())]:
         rows = [[name, *(number(facts[key]) for key in keys)] for name, facts in learners.items()]
         yield "Of the same predictions:", [["learner", *map(titles.__getitem__, keys)], *rows]

@@ -39,7 +39,8 @@ def find_class(kind: str, table: dict[str, str], base: Any) -> Any:
     except Exception as error:  # importing runs the user's module
         raise DospaError(f"cannot import the {noun} {kind!r}: {error}") from None
     if not (isinstance(found, type) and issubclass(found, base)):
-        raise DospaError(f"the {noun} {kind!r} is not a subclass of dospa.{base.__name__}")
+        more = ", and has no partial_fit or learn_one" * (noun == "learner")
+        raise DospaError(f"the {noun} {kind!r} is not a subclass of dospa.{base.__name__}{more}")
     if missing := sorted(getattr(found, "__abstractmethods__", ())):
         raise DospaError(f"the {noun} {kind!r} does not define {', '.join(missing)}")
     return found

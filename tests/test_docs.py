@@ -191,6 +191,7 @@ def follow(blocks, folder, outputs):
 @pytest.mark.slow
 def test_the_tutorial_does_what_it_says(clone, tmp_path):
     blocks = blocks_of(DOCS / "tutorial.md")
+    blocks.insert(1, next(b for b in blocks_of(DOCS / "python.md") if b.file == "perceptron.py"))
     printed = follow(blocks, clone, tmp_path / "outputs")
     folder = tmp_path / "dospa-tutorial"
 
@@ -225,8 +226,9 @@ def test_the_tutorial_does_what_it_says(clone, tmp_path):
     with (folder / "runs.csv").open() as file:
         listed = [row["learner"] for row in csv.DictReader(file)]
     assert len(listed) == 3 + 6 + 3 and sweep < set(listed)
-    for table in (output_of("dospa list"), output_of("dospa.list_runs")):
-        assert all(name in table for name in listed)
+    assert all(name in output_of("dospa list") for name in listed)
+    assert "Perceptron" in (folder / "paper/study/report_files/error.tex").read_text()
+    assert "on 3 data sets" in output_of("dospa study")
 
 
 def run_python_page(page, folder, monkeypatch):

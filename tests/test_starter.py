@@ -32,10 +32,12 @@ def test_init_keeps_edited_files(project):
 
 @pytest.mark.slow
 def test_every_recipe_and_spec_runs(project, client):
+    study = project / "pipelines/drift-study.toml"
+    assert dospa.study(study, examples=2000, repeats=1, cluster=client).error.max() < 0.45
     for recipe in sorted(project.glob("data_prep/infimnist-*.toml")):
         store = dospa.generate(recipe=recipe, examples=2000, cluster=client)
         assert dospa.inspect(store)["examples"] == 2000
-    for spec in sorted(project.glob("pipelines/*.toml")):
+    for spec in sorted({*project.glob("pipelines/*.toml")} - {study}):
         results = dospa.run(spec, examples=2000, pairs="4-9", cluster=client, report=False)
         assert results.test_error.min() < 0.25
 

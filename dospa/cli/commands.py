@@ -23,7 +23,7 @@ class _Commands(click.Group):
             return super().invoke(ctx)
 
 
-def _read_settings(settings: tuple[str, ...]) -> dict[str, Any]:
+def _with_settings(flags: dict[str, Any], settings: tuple[str, ...]) -> dict[str, Any]:
     """A value is TOML if it starts as a list, a table or a quoted text does, and otherwise text."""
     keys = {}
     for setting in settings:
@@ -32,8 +32,24 @@ def _read_settings(settings: tuple[str, ...]) -> dict[str, Any]:
             keys[key] = tomllib.loads(f"v = {value}")["v"] if value[0] in "[{\"'" else value
         except (tomllib.TOMLDecodeError, IndexError):
             raise click.UsageError(f"--set {setting}: write KEY=VALUE, as in passes=3") from None
+        if flags.get(key) is not None:
+            raise click.UsageError(f"{key} is given both by its flag and by --set")
     library.Spec.require_keys(key.partition(".")[0] for key in keys)
-    return keys
+    return flags | keys
+
+
+def _with_report(job: Callable[[], Any], show: Callable[[Any], None], as_json: bool) -> None:
+    """Show the results, also if some learners failed."""
+    results = None
+    try:
+        results = job()
+    except library.LearnerError as error:
+        results = error.results
+        raise
+    finally:
+        if results is not None:
+            show(results)
+            click.echo(f"Report: {results.attrs['folder']}/report.html", err=as_json)
 
 
 def _with_progress(function: Callable[..., Any], *args: Any, **keys: Any) -> Any:
@@ -102,6 +118,13 @@ _importing = _options(
     _with_layout,
 )
 _json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+_settings = click.option(
+    "--set",
+    "settings",
+    metavar="KEY=VALUE",
+    multiple=True,
+    help="Any spec key, such as passes=3 or features.components=31. Repeatable.",
+)
 _latest = click.option(
     "--latest", is_flag=True, help="Show an unfinished extension, not the result before it."
 )
@@ -161,13 +184,7 @@ def dospa(debug: bool) -> None:
 @click.option(
     "--pairs-per-task", type=int, help="The most pairs (ovr: classes) in one task.  [default: all]"
 )
-@click.option(
-    "--set",
-    "settings",
-    metavar="KEY=VALUE",
-    multiple=True,
-    help="Any spec key, such as passes=3 or features.components=31. Repeatable.",
-)
+@_settings
 @_importing
 @_on_cluster
 @click.option(
@@ -181,22 +198,36 @@ def run(
 
     Flags override the spec. The same command again resumes.
     """
-    for key, value in _read_settings(settings).items():
-        if keys.get(key) is not None:
-            raise click.UsageError(f"{key} is given both by its flag and by --set")
-        keys[key] = value
+    keys = _with_settings(keys, settings)
     if dry_run:
         return output.print_facts(library.dry_run(spec, **keys), as_json)
-    results = None
-    try:
-        results = _with_progress(library.run, spec, **keys)
-    except library.LearnerError as error:
-        results = error.results
-        raise
-    finally:
-        if results is not None:
-            output.print_summary(library.summarize(results), as_json)
-            click.echo(f"Report: {results.attrs['folder']}/report.html", err=as_json)
+    _with_report(
+        lambda: _with_progress(library.run, spec, **keys),
+        lambda results: output.print_summary(library.summarize(results), as_json),
+        as_json,
+    )
+
+
+@dospa.command()
+@click.argument("spec", required=False, metavar="[SPEC.toml]")
+@_paths("--data", "A data set: files, a store or a source. Repeat it for each.")
+@click.option("--learners", metavar="NAMES", help="Such as linear,dos-8,module:Class.")
+@click.option("--repeats", type=int, help="The seeds of each learner.  [default: 1]")
+@click.option("--out", metavar="DIR", help="The study's folder.  [default: runs/study]")
+@_settings
+@_importing
+@_on_cluster
+@_json
+def study(spec: str | None, settings: tuple[str, ...], as_json: bool, **keys: Any) -> None:
+    """Run learners on several data sets, and rank them.
+
+    A list in --set multiplies the learners. The same command again resumes.
+    """
+    _with_report(
+        lambda: _with_progress(library.study, spec, **_with_settings(keys, settings)),
+        lambda results: output.print_study(results, as_json),
+        as_json,
+    )
 
 
 @dospa.command()

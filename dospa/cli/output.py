@@ -65,6 +65,21 @@ def print_summary(summary: dict[str, Any], as_json: bool) -> None:
             click.echo("\n".join(aligned(table)) + "\n")
 
 
+def print_study(results: Any, as_json: bool) -> None:
+    from dospa.studies import report, tables  # too slow to import for --help
+
+    results = tables.ranked(results)
+    if as_json:
+        means = results.error.mean("repeat", skipna=False).to_pandas()
+        found = {"mean_rank": results.mean_rank.to_series(), "error": means}
+        return print_json(
+            results.attrs
+            | {k: json.loads(v.to_json(double_precision=15)) for k, v in found.items()}
+        )
+    _print_table(tables.errors(results).lines())
+    click.echo(f"\n{report.lead(results)}\n")
+
+
 def print_runs(runs: Any, as_csv: bool, as_json: bool) -> None:
     """What `list_runs` returns. As text, settings that all rows share are printed once."""
     from dospa.report.escaping import frame_as_csv  # too slow to import for --help

@@ -38,6 +38,7 @@ class Target:
 
     cluster: Cluster = None
     workers: int | None = None
+    is_in_task: bool = False  # the job is itself a task, and has only that task's thread
 
     def __post_init__(self) -> None:
         if self.cluster is not None and self.workers is not None:
@@ -54,6 +55,8 @@ class Target:
 
     def expected_threads(self, useful_threads: int) -> int:
         """The threads to plan for, without starting anything."""
+        if self.is_in_task:
+            return 1
         if isinstance(self.cluster, Client):
             return sum(self.cluster.nthreads().values()) or useful_threads
         if self.is_local:

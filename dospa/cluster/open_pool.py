@@ -16,7 +16,7 @@ _SMALL_SECONDS = 30.0
 
 def runs_here(target: Target, seconds: float) -> bool:
     """Whether a job of so many seconds in compiled code runs in the caller's process."""
-    return target == Target() and seconds < _SMALL_SECONDS
+    return target.is_in_task or (target == Target() and seconds < _SMALL_SECONDS)
 
 
 @contextlib.contextmanager

@@ -4,11 +4,14 @@ The digest is of the files on disk. A process that imported a file before an edi
 """
 
 import ast
+import contextlib
 import functools
 import hashlib
 import importlib
 import importlib.util
 import os
+import pkgutil
+import re
 import sys
 import threading
 from dataclasses import dataclass
@@ -20,6 +23,7 @@ import psutil
 
 from dospa.cluster.definitions import describe_in_main
 from dospa.errors import DospaError
+from dospa.settings import Settings
 
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 _CLOCK_ERROR_SECONDS = 2.0  # of a process's start time
@@ -37,9 +41,9 @@ class UserCode:
     def of(cls, kind: str) -> "UserCode":
         """The module of a `module:Class`, and what it imports other than libraries."""
         module, _, name = kind.partition(":")
-        if not name:
-            return cls({})
         importlib.invalidate_caches()
+        if not name or _is_of_another_library(kind):
+            return cls({})
         in_main, roots = describe_in_main(name) if module == "__main__" else ("", [module])
         modules: dict[str, str] = {}
         visited: set[str] = set()
@@ -126,6 +130,14 @@ def _is_library(package: str) -> bool:
         return True
     places = spec.submodule_search_locations or [spec.origin or ""]
     return any(_LIBRARY_FOLDERS & set(PurePath(place).parts) for place in places)
+
+
+def _is_of_another_library(kind: str) -> bool:
+    """Whether it is an installed class that was not written for dospa, such as River's."""
+    with contextlib.suppress(Exception):  # importing the class will name the cause
+        is_installed = _is_library(re.split("[.:]", kind)[0]) and not kind.startswith("__main__")
+        return is_installed and not issubclass(pkgutil.resolve_name(kind), Settings)
+    return False
 
 
 def _collect(name: str, user_package: str, modules: dict[str, str], visited: set[str]) -> None:

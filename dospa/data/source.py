@@ -54,6 +54,7 @@ class DataInfo(Settings):
         weighted: Whether a store has a weight for each example.
         for_holdout: Whether its import shuffled rows, held some out or filled gaps with means,
             without the prequential protocol in view.
+        change_at: The position at which the concept begins to change, if that is known.
     """
 
     identity: str
@@ -68,6 +69,7 @@ class DataInfo(Settings):
     input_schema: Schema | None = None
     weighted: bool = False
     for_holdout: bool = False
+    change_at: int | None = None
 
     @property
     def task(self) -> str:

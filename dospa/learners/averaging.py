@@ -95,14 +95,27 @@ class TimeAverages:
             state[_SAMPLED], state[_UNSAMPLED] = np.zeros((2, count), np.int64)
         return state
 
+    def _short_enough(self, grid: Grid) -> Grid:
+        """An average that forgets needs several steps in each half-life."""
+        if not (half_life := self.learner.average_half_life):
+            return grid
+        return replace(grid, longest=min(grid.longest, 1 << half_life.bit_length() - 3))
+
+    def _remembered(self, seen: np.ndarray, age: np.ndarray) -> np.ndarray:
+        """The weight of `seen` iterates after `age` more, with each of those at full weight."""
+        if not (half_life := self.learner.average_half_life):
+            return seen
+        return np.minimum(seen, np.maximum(age, 1) / (2 ** (np.maximum(age, 1) / half_life) - 1))
+
     def train(self, setup: Setup, state: Arrays, batch: Batch) -> np.ndarray:
         counts = np.zeros((len(batch.pairs), 2), np.int64)
-        windows, tail_spans = _widened(WINDOWS, setup), _widened(TAIL_SPANS, setup)
-        for stretch in batch.split(windows if self.exact else SAMPLES):
+        windows, samples = map(self._short_enough, (_widened(WINDOWS, setup), SAMPLES))
+        tail_spans = _widened(TAIL_SPANS, setup)
+        for stretch in batch.split(windows if self.exact else samples):
             counts += self.learner.train(setup, state, stretch)
             if not self.exact:
                 state[_UNSAMPLED] += stretch.seen
-                if stretch.stop in SAMPLES:
+                if stretch.stop in samples:
                     state[_SUM], state[_SAMPLED] = self._sample(
                         setup, state, stretch.pairs, stretch.stop
                     )
@@ -139,7 +152,7 @@ class TimeAverages:
         form, align = self.learner.canonical_form(mean), self.learner.align_weights
         return (
             _mix(state[_NAIVE], seen, mean, age),
-            _mix(average, seen, align(form, average), age),
+            _mix(average, self._remembered(seen, age), align(form, average), age),
             _mix(span, state[_TAIL_SEEN][:, -1], align(form, span), age),
             age,
         )

@@ -2,15 +2,16 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
+from pydantic import Field
 
 from dospa.errors import DospaError
 from dospa.kernels.rows import Rows
 from dospa.learners.batch import Batch
 from dospa.learners.problem import Problem
-from dospa.settings import Seed, Settings
+from dospa.settings import Count, Seed, Settings
 
 Arrays = dict[str, np.ndarray]
 
@@ -60,8 +61,7 @@ class Learner(Settings):
     """The base class of learners, which train one model for each part of a problem.
 
     A subclass must define `start`, `train`, `snapshot` and `score`. Its pydantic fields are its
-    options. Of the attributes below, `seed` and `time_averages` are options, and the rest are class
-    variables.
+    options. Of the attributes below, the first three are options, and the rest are class variables.
 
     The *state* is a dict of arrays whose first axis runs over parts, so that dospa can regroup and
     save it. A part's state must depend on that part's examples alone, not on how they are batched.
@@ -72,6 +72,8 @@ class Learner(Settings):
         seed: The seed of anything random. Combine it with the part.
         time_averages: Whether to add the models `naive`, `average` and `tail`, which are means of
             the first model over time.
+        average_half_life: After how many of a part's examples an iterate's weight in `average`
+            has halved. By default it never forgets.
         problems: What a part may be: `"binary"`, `"joint"` or `"regression"`.
         takes_weights: Whether `train` follows `batch.weights`.
         models: The names of the models that `snapshot` returns.
@@ -100,6 +102,7 @@ class Learner(Settings):
 
     seed: Seed = 0
     time_averages: bool = False
+    average_half_life: Annotated[Count, Field(ge=64)] | None = None
 
     @abstractmethod
     def start(self, setup: Setup, parts: Problem) -> Arrays:

@@ -1,10 +1,11 @@
 """Learners by name: `linear`, `dos-8`, `dos-8/seed=1/variant=pa1`, or `module:Class`."""
 
 import contextlib
+import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-from itertools import product
+from itertools import accumulate, product
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from dospa.errors import DospaError
 from dospa.learners.averaging import TimeAverages, trainer_of
 from dospa.learners.base import Learner, Setup
+from dospa.learners.foreign import Foreign, is_foreign, learns_online, options_of_object
 from dospa.learners.joint import Joint
 from dospa.learners.problem import Problem
 from dospa.naming import find_class, join_options, split_options
@@ -54,10 +56,13 @@ class Entry(Settings):
     started_from: str | None = None  # the `model_sha256` of the saved learner that it began with
     # By the identity of a data set: up to which position the saved learner had seen it.
     seen_before: dict[str, int] = {}
+    is_foreign: bool = False  # whether it trains another library's model, which no file holds
 
     @cached_property
     def learner(self) -> Learner:
         """A user's class may since have lost an option that nobody had set."""
+        if self.is_foreign:
+            return Foreign.of(split_name(self.name)[0], self.options)
         found = find_class(self.kind, KINDS, Learner)
         known = {field.alias or key for key, field in found.model_fields.items()}
         known |= split_name(self.name)[1].keys()
@@ -68,10 +73,15 @@ class Entry(Settings):
     def trainer(self) -> Learner | TimeAverages:
         return trainer_of(self.learner)
 
+    @property
+    def implementation(self) -> Any:
+        """The object whose code a worker needs. For a foreign learner, this builds the model."""
+        return self.learner.prototype if isinstance(self.learner, Foreign) else self.learner
+
     def __getstate__(self) -> dict[Any, Any]:
-        """A worker cannot look up a notebook's class, so the learner itself goes along."""
-        if self.kind.startswith("__main__:"):
-            _ = self.learner
+        """A worker cannot look up a notebook's class or object, so that goes along."""
+        if self.kind.startswith("__main__:") or self.is_foreign:
+            _ = self.implementation
         return super().__getstate__()
 
     @property
@@ -117,18 +127,34 @@ def family_of(name: str) -> str:
     return join_name(kind, {key: value for key, value in options.items() if key not in REPEATS})
 
 
-def expand(sweep: str | dict[str, Any]) -> Iterator[str]:
+def _name_of(given: Any) -> str:
+    """Of a learner's class or object."""
+    own, options = given if isinstance(given, type) else type(given), {}
+    if isinstance(given, Learner):
+        options = given.model_dump(mode="json", by_alias=True, exclude_unset=True)
+    elif given is not own:
+        options = options_of_object(given)
+    kind = f"{own.__module__}:{own.__qualname__}"
+    if built_in := next((name for name, path in KINDS.items() if path == kind), None):
+        return join_name(built_in, options)
+    packages = accumulate(own.__module__.split("."), "{}.{}".format)
+    exporting = (p for p in packages if getattr(sys.modules.get(p), own.__name__, None) is own)
+    return join_name(f"{next(exporting, own.__module__)}:{own.__qualname__}", options)
+
+
+def is_learner_object(value: Any) -> bool:
+    return isinstance(value, type | Learner) or learns_online(value)
+
+
+def expand(sweep: Any) -> Iterator[str]:
     """The names in a sweep. Every list of values multiplies it.
 
     >>> list(expand({"kind": "dos", "rank": [2, 4], "seed": 1}))
     ['dos-2/seed=1', 'dos-4/seed=1']
     """
     given = sweep.get("kind") if isinstance(sweep, dict) else sweep
-    if isinstance(given, type | Learner):
-        own = given if isinstance(given, type) else type(given)
-        raise DospaError(
-            f'name a learner by its module and class: "{own.__module__}:{own.__name__}"'
-        )
+    if is_learner_object(given):
+        sweep = (sweep if isinstance(sweep, dict) else {}) | {"kind": _name_of(given)}
     table = as_table(sweep)
     if not isinstance(table.get("kind"), str):
         raise DospaError('a learner is a name, or a table with a kind such as kind = "dos"')
@@ -150,6 +176,8 @@ def trial(setup: Setup, problem: Problem) -> tuple[Setup, Problem]:
 
 def _starts_alike(learner: Learner, other_seed: int, setup: Setup, problem: Problem) -> bool:
     """Whether another seed leaves the learner's start as it is."""
+    if isinstance(learner, Foreign):
+        return not learner.takes_seed
     if learner.needs_sample:
         return False
     narrow, part = trial(setup, problem)
@@ -165,6 +193,8 @@ def parse_learner(name: str, seed: int = 0) -> Learner:
     """`seed` serves unless the name gives its own."""
     kind, spelled = split_name(name)
     spelled.pop("order", None)
+    if ":" in kind and is_foreign(kind, spelled):
+        return Foreign.of(kind, {"seed": seed} | spelled)
     return find_class(kind, KINDS, Learner).parse({"seed": seed} | spelled, f"learner {name!r}")
 
 
@@ -174,7 +204,9 @@ def make_entry(name: str, seed: int, setup: Setup, problem: Problem) -> Entry:
         raise DospaError(f"learner {name!r} cannot learn {_REFUSALS[problem.part_kind]}")
     order = spelled.pop("order", None)
     options: dict[str, Any] = {"seed": seed} | spelled
-    for key in type(learner).model_fields:
+    if isinstance(learner, Foreign):
+        options["seed"] = learner.seed
+    for key in () if isinstance(learner, Foreign) else type(learner).model_fields:
         # A default that does not come back from JSON, such as a function, is left to the class.
         with contextlib.suppress(Exception):
             plain = options | learner.model_dump(mode="json", include={key}, by_alias=True)
@@ -185,4 +217,5 @@ def make_entry(name: str, seed: int, setup: Setup, problem: Problem) -> Entry:
     entry: dict[str, Any] = {"name": name, "kind": kind, "options": options, "order": order}
     entry |= {"rank": learner.reported_rank, "models": trainer_of(learner).models}
     entry |= {"default_model": learner.default_model, "measures": learner.measures}
+    entry["is_foreign"] = isinstance(learner, Foreign)
     return Entry.parse(entry, f"learner {name!r}")

@@ -194,6 +194,21 @@ def to_dense(rows: Rows, chosen: np.ndarray | None = None) -> np.ndarray:
     return dense[:, : rows.width]
 
 
+def to_csr(rows: Rows, chosen: np.ndarray) -> Any:
+    """The rows of sparse data as a CSR matrix (row, width), whose last column is to be ignored."""
+    from scipy import sparse  # slow to import
+
+    lengths = rows.stop[chosen] - rows.start[chosen]
+    ends = np.append(0, lengths.cumsum())
+    at = np.arange(ends[-1]) + np.repeat(rows.start[chosen] - ends[:-1], lengths)
+    values = rows.value[at] * rows.scale[chosen].repeat(lengths)
+    x = sparse.csr_array(
+        (values, rows.feature[at], ends.astype(np.int32)), (len(chosen), rows.width)
+    )
+    x.eliminate_zeros()  # the padding
+    return x
+
+
 def as_tiles(vectors: np.ndarray) -> np.ndarray:
     """Lay out weight vectors (vector, width) for `products`."""
     count, width = vectors.shape

@@ -32,8 +32,18 @@ def as_paths(runs: PathLike | Iterable[PathLike]) -> list[PathLike]:
 def load_models(location: PathLike, names: Sequence[str] | None = None) -> list[FittedModel]:
     """The models of a run's result, or of one model file. A name also selects all its seeds."""
     found, _ = _read_models(location, names.split(",") if isinstance(names, str) else names or ())
-    _load_code(found)
-    return found
+    if not (own := [fitted for fitted in found if not fitted.entry.is_foreign]):
+        raise _not_saved(found[0])
+    for fitted in (fitted for fitted in found if fitted.entry.is_foreign):
+        warn(f"{fitted.name} is left out, as dospa does not save another library's model")
+    _load_code(own)
+    return own
+
+
+def _not_saved(fitted: FittedModel) -> DospaError:
+    return DospaError(
+        f"{fitted.name} is another library's model, which dospa does not save; name another learner"
+    )
 
 
 def _load_code(models: list[FittedModel]) -> None:
@@ -95,6 +105,8 @@ def select(location: PathLike, learner: str | None, model: str | None) -> tuple[
         results = build_results(manifest, saved)
         if best := choose_best(results, saved, [model] if model else None):
             fitted, model = saved[best.learner], best.model
+    if fitted.entry.is_foreign:
+        raise _not_saved(fitted)
     model = model or fitted.entry.main_model
     fitted.weights(model)  # refuses an unknown name
     _load_code([fitted])

@@ -18,6 +18,7 @@ _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "[": "{[}",  # after a line break, these two would be read as its options
     "*": "{*}",
     "–": "--",
+    "±": r"$\pm$",
     "…": r"\ldots{}",
     "→": r"$\rightarrow$",
     "\n": " ",

@@ -21,10 +21,10 @@ from dospa.runs.spec import OWN_STORE, Spec
 from dospa.settings import PathLike, read_toml
 from dospa.storage.folder import Folder, folder_and_name
 
-_IMPORT_KEYS = ImportRecipe.model_fields.keys() - Spec.model_fields.keys() - {"train"}
+IMPORT_KEYS = ImportRecipe.model_fields.keys() - Spec.model_fields.keys() - {"train"}
 
 
-def _is_input(data: Any) -> bool:
+def is_input(data: Any) -> bool:
     """Whether it must be imported: anything but a source's name, a store or a run."""
     if not is_path(data):
         return data is not None
@@ -44,10 +44,10 @@ def spec_with_store(
     """
     in_file = read_toml(spec) if spec and not isinstance(spec, Spec) else {}
     given = in_file | {key: value for key, value in keys.items() if value is not None}
-    recipe = {key: value for key, value in given.items() if key in _IMPORT_KEYS}
+    recipe = {key: value for key, value in given.items() if key in IMPORT_KEYS}
     data = given.get("data", spec.data if isinstance(spec, Spec) else None)
-    keys = {key: value for key, value in keys.items() if key not in _IMPORT_KEYS}
-    if not _is_input(data):
+    keys = {key: value for key, value in keys.items() if key not in IMPORT_KEYS}
+    if not is_input(data):
         if recipe:
             raise DospaError(f"{min(recipe)} says how to import a file, and the data is not one")
         yield Spec.load(spec, **keys)

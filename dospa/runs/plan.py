@@ -212,6 +212,8 @@ class Plan:
             "source": self.info.description,
             "examples": self.stream.length,
             "learners": list(self.entries),
+            "start_again_after_a_stop": [n for n, e in self.entries.items() if e.is_foreign]
+            or None,
             "features": self.spec.features.kind,
             "passes": self.spec.passes,
             "validation": self.spec.validation,
@@ -255,14 +257,16 @@ def _make_entries(spec: Spec, stream: Stream, problem: Problem) -> dict[str, Ent
     entries = {}
     for name, kind in kinds.items():
         digests = {"learner": codes[kind].digest, "source": source_code}
-        more = {
+        more: dict[str, Any] = {
             "code": {k: v for k, v in digests.items() if v},
             "order_window": stream.order_window,
         }
         entry = make_entry(name, spec.seed, setup, problem).model_copy(update=more)
         if spec.is_prequential:  # the stream keeps its order, and the last model is tested
             order = entry.order if "order" in split_name(name)[1] else None
-            entry = entry.model_copy(update={"order": order, "default_model": entry.models[0]})
+            options = {"rows_per_call": 1} | entry.options if entry.is_foreign else entry.options
+            more = {"order": order, "default_model": entry.models[0], "options": options}
+            entry = entry.model_copy(update=more)
         entries[name] = entry
     return entries
 

@@ -86,7 +86,7 @@ def execute(
 
 def checks_to_import(entries: Iterable[Entry]) -> list[Check]:
     one_of_each = {entry.kind: entry for entry in entries}.values()
-    return [can_import(f"the learner {entry.name}", entry.learner) for entry in one_of_each]
+    return [can_import(f"the learner {entry.name}", entry.implementation) for entry in one_of_each]
 
 
 def _checks(plan: Plan, lock: Lock) -> list[Check]:
@@ -139,7 +139,7 @@ class RunSession:
                 writer.commit(**self._usage())
                 self._write_progress(write_results)
             raise
-        results = self._publish(models, extras)
+        results = self._publish(models, extras, analyses)
         if self.manifest.failures:
             raise self._failure(results)
         return results
@@ -155,6 +155,9 @@ class RunSession:
         """A learner that has begun keeps its options, unless it failed and has been corrected."""
         name, writer = entry.name, self._writer
         file = writer.progress_of(name)
+        if entry.is_foreign:  # its files hold no model
+            self._saved[name] = None
+            return entry
         begun = file or next(writer.saved.read(FittedModel, name), None)
         if not begun and entry.code and writer.saved.has_files(name):
             self._progress(Event(f"Training {name} from the start, as its code or source changed"))
@@ -244,12 +247,14 @@ class RunSession:
         error.results, error.__notes__ = results, self._tracebacks
         return error
 
-    def _publish(self, models: list[FittedModel], extras: dict[str, Any]) -> xr.Dataset:
+    def _publish(
+        self, models: list[FittedModel], extras: dict[str, Any], analyses: Sequence[Analysis]
+    ) -> xr.Dataset:
         self._writer.change(finished=True, previous=None, **self._usage())
         results = with_parts(build_results(self.manifest, self._saved)).assign(extras)
         results = named_for(self._plan.problem, results)
         with interrupts_deferred():
-            self._writer.publish(results, models)
+            self._writer.publish(results, models, has_analyses=bool(analyses))
         for entry, family in zip(self.manifest.learners, results.family.values, strict=True):
             if family != family_of(entry.name):
                 warn(f"{family} differs in nothing, so it is not a repeat", self._progress)

@@ -17,7 +17,7 @@ from dospa.errors import DospaError
 from dospa.features.base import Features
 from dospa.features.raw import Raw
 from dospa.features.registry import parse_features
-from dospa.learners.registry import expand
+from dospa.learners.registry import expand, is_learner_object
 from dospa.settings import Count, Location, Seed, Settings, parse_count
 
 DEFAULT_EXAMPLES = 2_000_000
@@ -40,7 +40,7 @@ def _as_list(value: Any) -> list[Any]:
     if hasattr(value, "__array__"):  # such as the `learner` coordinate of some results
         value = np.atleast_1d(value).tolist()
     items = value.split(",") if isinstance(value, str) else value
-    if isinstance(value, type | Settings):
+    if is_learner_object(value):
         items = [value]
     if not isinstance(items, list | tuple) or not items:
         raise DospaError("expected a list with at least one item")
@@ -102,7 +102,7 @@ class Spec(Settings):
         examples: The length of the stream, such as `"1.8M"`. By default 2M, or the whole store.
         passes: How often a store is read.
         stream: Label noise, imbalance, a change of distribution, or a fresh order for each pass.
-        learners: Names such as `"dos-8"`, and tables whose lists make a sweep.
+        learners: Names such as `"dos-8"`, tables whose lists make a sweep, classes and objects.
         features: What the learners see: a kind, or a table with a `kind` and its options.
         seed: For the learners that do not name their own.
         task: `"classification"` or `"regression"`. By default the labels show it.

@@ -26,6 +26,10 @@ _BEAT_SECONDS = 1.0
 _SILENCE_SECONDS = 10.0
 
 
+class BusyError(DospaError):
+    """A live process holds the lock."""
+
+
 class Lock:
     def __init__(self, folder: Folder, number: int) -> None:
         self._folder, self._number = Folder(folder.url), number
@@ -84,7 +88,7 @@ def locked(folder: Folder, may_be_read_only: bool = False) -> Iterator[Lock]:
     is_new = folder.is_local and not folder.exists()
     earlier = _numbers(folder)
     lock = Lock(folder, max(earlier, default=0) + 1)
-    busy = DospaError(f"another dospa process is writing to {folder}; wait for it, or stop it")
+    busy = BusyError(f"another dospa process is writing to {folder}; wait for it, or stop it")
     if earlier and _is_alive(folder, _name(max(earlier))):
         raise busy
     try:

@@ -47,3 +47,37 @@ class LeastMeanSquares(dospa.Learner):
 
     def score(self, setup, weights, parts, rows):
         return np.vecdot(dospa.to_dense(rows)[:, None], weights)
+
+
+class Clock(dospa.Learner):
+    """Its one weight is the position in the stream."""
+
+    def start(self, setup, parts):
+        return {"w": np.zeros((len(parts), 1))}
+
+    def train(self, setup, state, batch):
+        state["w"][:] = batch.stop
+        return np.zeros((len(batch.pairs), 2), int)
+
+    def snapshot(self, setup, state, parts, position):
+        return {"last": state["w"].copy()}
+
+    def score(self, setup, weights, parts, rows):
+        return np.zeros((rows.n_rows, len(parts)), np.float32)
+
+
+class Line(dospa.Source):
+    """Numbers to regress on, with no test set."""
+
+    @property
+    def info(self):
+        return dospa.DataInfo(
+            identity="line", description="line", classes=(), n_features=2, dtype="float32"
+        )
+
+    def length(self, group):
+        return 3000 if group == "train" else 0
+
+    def examples(self, group, start, stop):
+        x = np.random.default_rng(start).normal(size=(stop - start, 2))
+        return x, 100 + x @ [3, 4]

@@ -6,18 +6,20 @@ import math
 import re
 import textwrap
 import warnings
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 import matplotlib.style
+from matplotlib.axes import Axes
 from matplotlib.backends.backend_svg import FigureCanvasSVG, RendererSVG
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from dospa.errors import DospaError
 from dospa.report.escaping import frame_as_csv
-from dospa.report.figures.drawing import LIGHT, Draw, Drawing, plain, shorten
-from dospa.report.results.selection import Selection
+from dospa.report.figures.drawing import LIGHT, Drawing, plain, shorten
+
+Shown = TypeVar("Shown")
 
 WIDTH = 4.8  # inches, which is still legible on a phone
 _PER_INCH = {"in": 1.0, "cm": 2.54, "mm": 25.4, "pt": 72.27}  # the point is LaTeX's
@@ -72,7 +74,7 @@ def house_style(width: float = WIDTH, embeds_fonts: bool = False) -> Iterator[No
 
 
 def render_figure(
-    draw: Draw, selection: Selection, width: float, pdf: bool
+    draw: Callable[[Axes, Shown], Drawing], selection: Shown, width: float, pdf: bool
 ) -> tuple[Drawing, dict[str, bytes]]:
     """The drawing, and its files by their suffixes."""
     figure = _Canvas(Figure(figsize=(width, width), dpi=72)).figure

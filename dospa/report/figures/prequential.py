@@ -30,11 +30,9 @@ def _draw(axes: Axes, selection: Selection, key: str, title: str, caption: str) 
     drawing = curves.drawing(title, caption)
     later = drawing.numbers[drawing.numbers.position >= drawing.numbers.position.max() / 20]
     top = 1.1 * later[key].max()  # the first examples would squash the rest
-    changes = {
-        (run.results.attrs["spec"].get("stream") or {}).get("change", {}).get("at")
-        for run in selection.runs
-    }
-    for at in filter(None, changes):
+    marked = (run.results.get("recovery_time") for run in selection.runs)
+    changes = {times.attrs["change_at"] for times in marked if times is not None}
+    for at in changes:
         axes.axvline(at, color="#D55E00", linewidth=0.8)
         axes.annotate(
             "change", (at, 1), (3, -9), ("data", "axes fraction"), "offset points", color="#D55E00"

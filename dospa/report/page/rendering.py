@@ -15,7 +15,7 @@ from dospa.report.page.provenance import repeat_command
 from dospa.report.page.sections import sections
 from dospa.report.results.selection import NothingToShowError, Selection
 
-_TEMPLATES = jinja2.Environment(
+TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("dospa.report.page", ""),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
@@ -54,7 +54,7 @@ def render(
     if headline := shown[0][2]:
         files["headline.md"] = headline.markdown().encode()
         files["headline.tex"] = headline.latex().encode()
-    page = _TEMPLATES.get_template("page.html.j2").render(
+    page = TEMPLATES.get_template("page.html.j2").render(
         selection=selection,
         lead=lead,
         notes=notes(selection, is_running),

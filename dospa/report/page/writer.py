@@ -67,9 +67,13 @@ def write_page(selection: Selection, folder: Folder, name: str, **options: Any) 
     if not name.lower().endswith((".html", ".htm")):
         raise DospaError(f"a report's name must end in .html, and {name!r} does not")
     assets_name = f"{name.rpartition('.')[0]}_files"
-    assets = folder / assets_name
-    page, files = render(selection, assets_name, **options)
+    write_files(folder, name, assets_name, *render(selection, assets_name, **options))
 
+
+def write_files(
+    folder: Folder, name: str, assets_name: str, page: str, files: dict[str, bytes]
+) -> None:
+    assets = folder / assets_name
     ours = set((assets.read_json(_FILE_LIST) or {}).get("files", ()))
     present = set(assets.names())
     foreign = [assets.path(file) for file in sorted((present & files.keys()) - ours)]

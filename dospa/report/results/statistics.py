@@ -14,6 +14,13 @@ class Estimate(NamedTuple):
     high: float
 
 
+class Spread(NamedTuple):
+    """A mean over repeats. With only one, the deviation is NaN."""
+
+    mean: float
+    deviation: float
+
+
 def wilson(mistakes: int, size: int) -> Estimate:
     """The error rate with its 95% Wilson score interval."""
     centre = (mistakes + _Z**2 / 2) / (size + _Z**2)

@@ -123,7 +123,13 @@ def prequential(selection: Selection) -> ReportTable:
         else "Cohen's kappa is 0 for guessing by the shares of the classes, and 1 for no mistake."
     )
     titles = _TITLES | {"prequential_error": f"Prequential {selection.error_name}"}
-    return ReportTable("prequential", caption, records, titles, _FORMATS)
+    if any("recovery_time" in record for record in records):
+        caption += (
+            " The recovery time counts the examples from the change to the first window whose"
+            " error is nine tenths of the way back; a dash means that none is."
+        )
+    formats = _FORMATS | {"recovery_time": "{:,.0f}".format}
+    return ReportTable("prequential", caption, records, titles, formats)
 
 
 def repeats(selection: Selection) -> ReportTable:

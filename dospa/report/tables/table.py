@@ -10,7 +10,9 @@ import pandas as pd
 
 from dospa.display import percent
 from dospa.report.escaping import escape_latex, escape_markdown, frame_as_csv
-from dospa.report.results.statistics import Estimate
+from dospa.report.results.statistics import Estimate, Spread
+
+_SUFFIXES = {Estimate: ("", "_low", "_high"), Spread: ("", "_deviation")}
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,9 @@ class ReportTable:
             low, high = (self.show_error(end).removesuffix("%") for end in value[1:])
             ends = interval.format(escape(f"({low}–{high})"))
             return f"{escape(self.show_error(value.value))} {ends}"
+        if isinstance(value, Spread):
+            parts = (self.formats[key](part) for part in value if not pd.isna(part))
+            return escape(" ± ".join(parts) or "–")
         usual = {int: "{:,}".format, float: self.show_error}.get(type(value), str)
         text = "–" if pd.isna(value) else self.formats.get(key, usual)(value)
         return escape(" ".join(text.split()))
@@ -54,17 +59,21 @@ class ReportTable:
             columns.append(pd.Series(map(markup.format, cells), name=title))
         return pd.concat(columns, axis=1)
 
+    def lines(self) -> list[list[str]]:
+        text = self._text(str)
+        return [list(text.columns), *text.values.tolist()]
+
     def html(self) -> str:
         text = self._text(html.escape, "<small>{}</small>", '<div class="number">{}</div>')
         return text.to_html(escape=False, index=False, border=0, justify="left", table_id=self.name)
 
     def csv(self) -> str:
-        """Unrounded, with errors as fractions and each interval as two more columns."""
+        """Unrounded, with errors as fractions and intervals and deviations in more columns."""
         columns = {}
         for key, values in self.frame.items():
             columns[key] = values
-            if self._holds(key, Estimate):
-                for k, suffix in enumerate(("", "_low", "_high")):
+            for kind, suffixes in _SUFFIXES.items():
+                for k, suffix in enumerate(suffixes if self._holds(key, kind) else ()):
                     columns[key + suffix] = values.str[k]
         return frame_as_csv(pd.DataFrame(columns))
 

@@ -232,8 +232,8 @@ class Driver:
             pieces = {k: written[name] for k, written in enumerate(by_task) if name in written}
             new = replace(held[name], history=history, arrays={}, pieces=pieces)
             checkpoints[name] = replace(new, file=reached.files[name])
-        if all(reached.files.values()):
-            self._save(list(checkpoints.values()))
+        if with_files := [checkpoint for checkpoint in checkpoints.values() if checkpoint.file]:
+            self._save(with_files)
         held |= checkpoints
         self._deaths.clear()
         self._saving_seconds = max(seconds) + time.monotonic() - started

@@ -98,10 +98,13 @@ class Executor:
         """Name the checkpoints at a segment's end, and have the workers write them if they can."""
         learners = {name for work in self._work for name in work.parts_by_learner}
         stop, submitted.pieces = submitted.segment.stop, []
-        # Within a last, partial block a longer run has other states. They get no file.
-        is_kept = stop <= self._context.stream.settled
+        # Within a last, partial block a longer run has other states. They get no file, and nor do
+        # foreign models.
+        is_kept, entries = stop <= self._context.stream.settled, self._context.entries
         submitted.files = {
-            name: is_kept * new_file_name("checkpoint", name, stop) for name in learners
+            name: new_file_name("checkpoint", name, stop)
+            * (is_kept and not entries[name].is_foreign)
+            for name in learners
         }
         if self._is_shared and on_workers:
             # Workers write only new files, so they skip the lock check.

@@ -3,6 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -135,7 +136,9 @@ class _Trainer:
         self._reach(names, self._segment.stop)
 
     def _copy(self, name: str, state: Arrays, seen: np.ndarray) -> None:
-        self.state[name] = {key: aligned_copy(a) for key, a in state.items()}
+        self.state[name] = {
+            key: deepcopy(a) if a.dtype == object else aligned_copy(a) for key, a in state.items()
+        }
         shape = len(self._segment.points), len(self.parts)
         measures = np.zeros((*shape, len(self._context.entries[name].measures)))
         self._traces[name] = Trace(

@@ -66,6 +66,11 @@ class LearnerFile:
         setup, weights = self.features.setup(self.info), self.fitted.get(CLASS_WEIGHTS)
         return replace(setup, prepared=self.prepared, class_weights=weights)
 
+    @property
+    def numeric_arrays(self) -> Arrays:
+        """A foreign model is an object, for which an empty array stands in."""
+        return {k: np.zeros(0) if a.dtype == object else a for k, a in self.arrays.items()}
+
     def encode(self) -> bytes:
         header = {
             "learner": self.entry.model_dump(mode="json"),
@@ -77,7 +82,7 @@ class LearnerFile:
             "estimator": self.estimator,
         }
         sections = {"history": self.history.arrays(), "features": self.fitted}
-        sections |= {"prepared": self.prepared, self.kind: self.arrays}
+        sections |= {"prepared": self.prepared, self.kind: self.numeric_arrays}
         sections["pieces"] = {str(number): piece.parts for number, piece in self.pieces.items()}
         sections |= {"problem": {"sides": self.problem.array}, "estimator": self.estimator_state}
         return tensor_file.encode(self.kind, header, sections)
@@ -192,8 +197,9 @@ class FittedModel(LearnerFile):
         return self.calibration[model]
 
     def sha256(self) -> str:
-        """A digest of every part's counts and of every model's final weights."""
+        """A digest of every part's counts, and of the final weights or else the predictions."""
         digest = hashlib.sha256()
-        for array in (self.history.counts[-1], *self.models.values()):
+        weights = [self.history.predictions] if self.entry.is_foreign else self.models.values()
+        for array in (self.history.counts[-1], *weights):
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()

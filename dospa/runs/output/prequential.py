@@ -42,6 +42,25 @@ def _kappa(history: History) -> float:
     return float(1 - rate(count * mistakes, by_chance))
 
 
+def recovery_time(errors: np.ndarray, ends: np.ndarray, at: int, window: int) -> float:
+    """How long after a change a window begins whose error is nine tenths of the way back.
+
+    The way runs from the peak to the last window before the change. It is NaN if there is no such
+    window, and 0 if the error never rises.
+
+    >>> recovery_time(np.array([0.1, 0.5, 0.3, 0.12]), np.array([100, 200, 300, 400]), 100, 100)
+    200.0
+    """
+    before, is_later = errors[(ends <= at) & np.isfinite(errors)], (ends > at) & np.isfinite(errors)
+    if not (len(before) and is_later.any()):
+        return np.nan
+    errors, ends, level = errors[is_later], ends[is_later], before[-1]
+    is_back = errors <= level + 0.1 * (errors.max() - level)
+    if not len(back := ends[errors.argmax() :][is_back[errors.argmax() :]]):
+        return np.nan
+    return float(max(back[0] - window - at, 0)) if errors.max() > level else 0.0
+
+
 def prequential_variables(
     manifest: RunManifest, files: dict[int, LearnerFile], points: np.ndarray
 ) -> dict[str, Any]:
@@ -96,4 +115,9 @@ def prequential_variables(
         for k, history in tested.items():
             within[k] = _sums_at(history, ends) - _sums_at(history, ends - window)
         variables |= {"window_end": ends + delay, **errors(within, "window", "window_end")}
+        change = spec.stream and spec.stream.change
+        if (at := change.at if change else manifest.data.change_at) is not None:
+            curves = variables["window_error"][1]
+            times = [recovery_time(curve, ends + delay, at, window) for curve in curves]
+            variables["recovery_time"] = "learner", times, {"change_at": at}
     return variables

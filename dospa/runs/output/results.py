@@ -194,7 +194,10 @@ def build_results(manifest: RunManifest, saved: Mapping[str, LearnerFile | None]
         "rank": ("learner", [entry.rank for entry in entries]),
         "default_model": ("learner", text(f.entry.main_model if f else "" for f in files)),
         "examples": ("learner", [file.position if file else 0 for file in files]),
-        "parameters": ("learner", of_finished(lambda f: f.arrays[f.entry.models[0]].size, MISSING)),
+        "parameters": (
+            "learner",
+            of_finished(lambda f: f.numeric_arrays[f.entry.models[0]].size or MISSING, MISSING),
+        ),
         "model_sha256": ("learner", text(digests)),
         "first_unseen": (
             "learner",

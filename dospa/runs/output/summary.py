@@ -11,7 +11,7 @@ from dospa.storage import formats
 
 _UNEVEN_RATIO = 1.5  # of the largest class to the smallest
 _MEASURES = "log_loss", "auc", "mae", "r2"
-_PREQUENTIAL = "prequential_error", "kappa", "prequential_mae", "prequential_r2"
+_PREQUENTIAL = "prequential_error", "kappa", "prequential_mae", "prequential_r2", "recovery_time"
 
 
 def has_uneven_classes(results: xr.Dataset) -> bool:

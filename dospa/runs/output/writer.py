@@ -9,7 +9,7 @@ import xarray as xr
 from dospa.runs.output.folder import RunFolder
 from dospa.runs.output.learner_files import Checkpoint, FittedModel, LearnerFile
 from dospa.runs.output.manifest import RunManifest
-from dospa.runs.output.results_file import write_results
+from dospa.runs.output.results_file import write_results, write_summary
 from dospa.runs.output.saved import (
     SavedLearners,
     file_name,
@@ -84,9 +84,12 @@ class RunWriter:
     def keep(self, model: FittedModel) -> None:
         self.saved.write(model, file_name("kept_model", model.name, f"@{model.position}"))
 
-    def publish(self, results: xr.Dataset, models: Sequence[FittedModel]) -> None:
+    def publish(
+        self, results: xr.Dataset, models: Sequence[FittedModel], has_analyses: bool
+    ) -> None:
         """Make the finished manifest the folder's result, and its models `models/NAME`."""
-        write_results(self.run, results)
+        # Without analyses, the models hold all the results, and Zarr would only take time.
+        (write_results if has_analyses else write_summary)(self.run, results)
         self.commit()
         dropped, present = list[str](), list_files(self.folder)
         for model in models:

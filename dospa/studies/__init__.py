@@ -1,0 +1,1 @@
+"""Many runs as one job: data sets, learners and repeats, ranked in one report."""
