@@ -131,12 +131,14 @@ class DaskPool(Pool):
             new = [everyone[worker] for worker in workers]
             preflight.check_memory(new, self._needs.memory, threads, self.progress)
         self._finish(preflight.check_workers(self.client, workers), workers)
-        checks = [Call(w, "checking", check, ()) for w in workers for check in self._needs.checks]
-        for call, check in zip(checks, self.submit(checks, checks) if checks else (), strict=True):
-            try:
-                self.gather(check, [call.worker])
-            except DospaError as error:
-                raise DospaError(f"the worker {call.worker} cannot take part: {error}") from None
+        # In turn, since one check loads the edited code that the next must be unpickled with.
+        for check in self._needs.checks:
+            calls = [Call(worker, "checking", check, ()) for worker in workers]
+            for worker, future in zip(workers, self.submit(calls, calls), strict=True):
+                try:
+                    self.gather(future, [worker])
+                except DospaError as error:
+                    raise DospaError(f"the worker {worker} cannot take part: {error}") from None
         running = self.client.run(cores_name, workers=workers, asynchronous=True)
         self._cores |= self._finish(running, workers)
 

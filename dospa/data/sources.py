@@ -38,11 +38,12 @@ def open_source(data: PathLike, generator: Generator | None = None) -> Source:
     UserCode.of(kind).load()
     options |= generator.model_dump(exclude_defaults=True) if generator else {}
     source = find_class(kind, KINDS, Source).parse(options, data)
-    is_valid = 2 <= len(source.info.classes) <= MAX_CLASSES and source.length("test")
+    count = len(source.info.classes)
+    is_valid = count != 1 and count <= MAX_CLASSES and source.length("test") is not None
     if not (is_valid and 1 <= source.info.n_features <= MAX_FEATURES):
         raise DospaError(
-            f"{data} must have 2 to {MAX_CLASSES:,} classes, 1 to {MAX_FEATURES:,} features,"
-            " and a test set that ends"
+            f"{data} must have 2 to {MAX_CLASSES:,} classes or none, 1 to {MAX_FEATURES:,}"
+            " features, and a test set that ends"
         )
     return source
 

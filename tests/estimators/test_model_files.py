@@ -70,8 +70,8 @@ def test_save_never_replaces_a_runs_model(run, tmp_path, file, name):
         model.save(next((tmp_path / "further/models").iterdir()))
 
 
-def test_a_model_that_would_ignore_weights_refuses_them(run):
-    keys = {"learners": "tests.extensions.perceptron:NoisyPerceptron", "pairs": "4-9"}
-    model = dospa.load_estimator(run(examples=200, **keys).attrs["folder"])
+def test_a_model_that_would_ignore_weights_refuses_them(run, monkeypatch):
+    model = dospa.load_estimator(run(examples=200, learners="arow", pairs="4-9").attrs["folder"])
+    monkeypatch.setattr("dospa.learners.alternatives.arow.AROW.takes_weights", False)
     with pytest.raises(dospa.DospaError, match="takes no sample_weight"):
         model.partial_fit(np.ones((2, 784)), [4, 9], sample_weight=[1, 2])

@@ -47,3 +47,20 @@ class LeastMeanSquares(dospa.Learner):
 
     def score(self, setup, weights, parts, rows):
         return np.vecdot(dospa.to_dense(rows)[:, None], weights)
+
+
+class Line(dospa.Source):
+    """Numbers to regress on, with no test set."""
+
+    @property
+    def info(self):
+        return dospa.DataInfo(
+            identity="line", description="line", classes=(), n_features=2, dtype="float32"
+        )
+
+    def length(self, group):
+        return 3000 if group == "train" else 0
+
+    def examples(self, group, start, stop):
+        x = np.random.default_rng(start).normal(size=(stop - start, 2))
+        return x, 100 + x @ [3, 4]

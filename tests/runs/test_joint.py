@@ -72,7 +72,7 @@ def test_a_run_keeps_its_scheme_when_its_learners_change(run, tmp_path):
     ("keys", "cause"),
     [
         ({"learners": "svm", "multiclass": "joint"}, "cannot learn a joint model"),
-        ({"learners": "dos/variant=softmax"}, "needs --multiclass joint"),
+        ({"learners": "dos/variant=softmax"}, "or --multiclass joint"),
         ({"pairs": "0-1", "multiclass": "joint"}, "belong to one-vs-one"),
         ({"learners": "linear/epsilon=0.1"}, "belongs to regression"),
     ],

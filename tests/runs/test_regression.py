@@ -223,3 +223,8 @@ def test_workers_and_restarts_change_no_bit(run, tmp_path, layout):
     )
     assert digests(found) == digests(expected) and found[same].equals(expected[same])
     assert found.test_r2.sel(learner="linear").max() > 0.99  # the target is linear in the rows
+
+
+def test_a_users_source_may_have_numbers_and_no_test_set(run):
+    keys = {"learners": "linear", "features": "standard", "protocol": "prequential"}
+    assert run(data="tests.extensions.supervised:Line", **keys).prequential_r2.item() > 0.95
