@@ -11,6 +11,15 @@ from dospa.settings import suggest
 _BEFORE_KEY = r"(?=\w+=)"
 
 
+def split_names(text: str) -> list[str]:
+    """At the commas that are not in brackets.
+
+    >>> split_names("linear,my:Net/sizes=(4,4)")
+    ['linear', 'my:Net/sizes=(4,4)']
+    """
+    return re.split(r",(?![^(\[]*[)\]])", text)
+
+
 def split_options(name: str) -> tuple[str, dict[str, str]]:
     """The kind and the options that a name spells out.
 

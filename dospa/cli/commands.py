@@ -12,6 +12,7 @@ import dospa as library
 from dospa.cli import output
 from dospa.cli.messages import showing_messages
 from dospa.cli.progress import showing_progress
+from dospa.naming import split_names
 
 
 class _Commands(click.Group):
@@ -58,7 +59,7 @@ def _with_progress(function: Callable[..., Any], *args: Any, **keys: Any) -> Any
 
 
 def _split(_context: click.Context, _parameter: click.Parameter, value: str | None) -> Any:
-    return value and [item.strip() for item in value.split(",")]
+    return value and [item.strip() for item in split_names(value)]
 
 
 def _on_cluster(command: Callable[..., Any]) -> Callable[..., Any]:

@@ -42,15 +42,18 @@ class Drifting(Source):
         """Examples of one concept, with a truth value for each label."""
 
     @property
+    def turns(self) -> bool:
+        """Whether each concept changes all the time."""
+        return False
+
+    @property
     def _change_at(self) -> int:
         return self.size // 2 if self.at is None else self.at
 
     @cached_property
     def info(self) -> DataInfo:
-        if self._change_at >= self.size:
-            raise DospaError(
-                f"the change at {self.at:,} is past the {self.size:,} examples of size"
-            )
+        if (end := self._change_at + self.over) > self.size:
+            raise DospaError(f"the change ends at {end:,}, past the {self.size:,} examples of size")
         kind, columns = type(self).__name__.lower(), tuple(Column(name=n) for n in self.columns)
         return DataInfo(
             identity=join_options(kind, self.model_dump()),
@@ -59,7 +62,7 @@ class Drifting(Source):
             n_features=len(columns),
             dtype="float32",
             input_schema=Schema(columns=columns, has_names=True, label_type="int", kind="table"),
-            change_at=None if self.before == self.after else self._change_at,
+            change_at=self._change_at if self.before != self.after else 0 if self.turns else None,
         )
 
     def length(self, group: Group) -> int:
@@ -111,6 +114,10 @@ class Hyperplane(_Numbered):
 
     turn: Annotated[float, Field(ge=0, le=360)] = 0  # degrees for every 1,000 examples
 
+    @property
+    def turns(self) -> bool:
+        return self.turn > 0
+
     def draw(
         self, random: RandomState, concept: int, position: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -154,7 +161,7 @@ class Agrawal(Drifting):
     ) -> tuple[np.ndarray, np.ndarray]:
         size = 4, len(position)
         salary, commission, value, loan = random.uniform(
-            [[20e3], [10e3], [50e3], [0]], [[150e3], [75e3], [150e3], [500e3]], size
+            [[20e3], [10e3], [50e3], [0.0]], [[150e3], [75e3], [150e3], [500e3]], size
         )
         ranges = (20, 81), (0, 5), (1, 21), (0, 9), (1, 31)
         age, elevel, car, zipcode, years = (random.randint(*r, size[1]) for r in ranges)

@@ -13,6 +13,7 @@ from dospa.features.base import Features, Packer
 from dospa.features.stages import Packers
 from dospa.kernels.rows import Rows, aligned_empty, padded
 from dospa.kernels.simd.llvm import LANES
+from dospa.learners.base import Arrays
 from dospa.learners.batch import Batch, Tested
 from dospa.learners.problem import Problem, of_classes
 from dospa.learners.rows import AT_POSITION, numbered, room_for_values, rows_at_once
@@ -82,6 +83,7 @@ class PackedBlock:
             self._arrays[name] = aligned_empty((count,), dtype)
         self._count, self._is_weighted, self._sorting = 0, False, threading.Lock()
         self._later = np.zeros(0, np.int64)  # the positions of the rows that follow the block's own
+        self._kept: dict[object, Arrays] = {}  # the per-row arrays in the source's order
         self._orders: dict[tuple[int, int] | None, tuple[np.ndarray, ...]] = {}
 
     def _rows(self, per_row: dict[str, np.ndarray]) -> Rows:
@@ -98,26 +100,43 @@ class PackedBlock:
             arrays["feature"][end // each : (end + size) // each] = rows.feature[: size // each]
         return rows._replace(start=rows.start + end, stop=rows.stop + end)
 
+    def _pack(self, first: int, fetched: Fetched, packers: Packers, at: int, end: int) -> int:
+        """Write the rows from the row `at` and the value `end` on, and return their values' end."""
+        out = self._rows({name: np.empty(CHUNK, dtype) for name, dtype in _PER_ROW.items()})
+        done = 0
+        for chunk, pack in _chunks(fetched, first, packers):
+            with numbered(fetched.position[done:], AT_POSITION):
+                rows = self._features.pack_in_place(pack, chunk, out, end)
+                rows = rows or self._append(pack(chunk.make(), chunk.row), end)
+            for name in _PER_ROW:
+                self._arrays[name][at + done : at + done + len(chunk.row)] = getattr(rows, name)
+            done, end = done + len(chunk.row), int(rows.stop[-1])
+        return end
+
     def fill(
         self,
         ranges: Ranges,
         packers: Packers,
         class_weights: np.ndarray | None = None,
+        key: object = None,
     ) -> None:
-        """Examples of weight 0 are left out."""
-        out = self._rows({name: np.empty(CHUNK, dtype) for name, dtype in _PER_ROW.items()})
+        """Examples of weight 0 are left out.
+
+        The `key` of the last call means the same rows in another order, which are not packed again.
+        """
         count, end, positions = 0, 0, []
         self._is_weighted = class_weights is not None or ranges[0][1].weight is not None
+        kept, self._kept = self._kept.get(key), {}
         for first, fetched in ranges:
             arrays = {name: self._arrays[name][count:] for name in (*_PER_ROW, "label", "offset")}
-            done, order = 0, fetched.stream_order()
-            for chunk, pack in _chunks(fetched, first, packers):
-                with numbered(fetched.position[done:], AT_POSITION):
-                    rows = self._features.pack_in_place(pack, chunk, out, end)
-                    rows = rows or self._append(pack(chunk.make(), chunk.row), end)
+            done, order = len(fetched.label), fetched.stream_order()
+            if kept:
                 for name in _PER_ROW:
-                    arrays[name][done : done + len(chunk.row)] = getattr(rows, name)
-                done, end = done + len(chunk.row), int(rows.stop[-1])
+                    arrays[name][:done] = kept[name]
+            else:
+                end = self._pack(first, fetched, packers, count, end)
+            if key is not None:
+                self._kept[key] = {name: arrays[name][:done].copy() for name in _PER_ROW}
             arrays["label"][:done], arrays["offset"][:done] = (
                 fetched.label,
                 fetched.position % BLOCK,

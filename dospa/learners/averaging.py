@@ -96,13 +96,13 @@ class TimeAverages:
         return state
 
     def _short_enough(self, grid: Grid) -> Grid:
-        """An average that forgets needs several steps in each half-life."""
+        """An average that forgets takes a step at least four times in each half-life."""
         if not (half_life := self.learner.average_half_life):
             return grid
-        return replace(grid, longest=min(grid.longest, 1 << half_life.bit_length() - 3))
+        return replace(grid, longest=min(grid.longest, 1 << (half_life.bit_length() - 3)))
 
     def _remembered(self, seen: np.ndarray, age: np.ndarray) -> np.ndarray:
-        """The weight of `seen` iterates after `age` more, with each of those at full weight."""
+        """Cap the old iterates' count, so that their share of the mean is 2^(−age/half-life)."""
         if not (half_life := self.learner.average_half_life):
             return seen
         return np.minimum(seen, np.maximum(age, 1) / (2 ** (np.maximum(age, 1) / half_life) - 1))

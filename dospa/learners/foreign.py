@@ -4,6 +4,7 @@ import ast
 import contextlib
 import inspect
 import pkgutil
+from copy import deepcopy
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Self
 
@@ -15,11 +16,10 @@ from dospa.kernels.rows import Rows
 from dospa.learners.base import Arrays, Learner, Setup
 from dospa.learners.batch import Batch
 from dospa.learners.foreign_models import ForeignModel, RiverModel, ScikitLearnModel
+from dospa.learners.foreign_objects import OBJECT, SEED_NAMES, objects, unseeded, untrained
 from dospa.learners.problem import Problem
 from dospa.learners.rows import to_csr, to_dense
 
-_OBJECT = "object"  # the option that holds the digest of a model that was passed from Python
-_objects: dict[str, Any] = {}  # those models, by their digests
 _OWN_OPTIONS = ("seed", "time_averages", "rows_per_call")
 
 
@@ -29,7 +29,7 @@ def learns_online(model: Any) -> bool:
 
 def is_foreign(kind: str, options: dict[str, str]) -> bool:
     with contextlib.suppress(Exception):  # `find_class` says why it cannot be imported
-        found = _objects.get(options.get(_OBJECT, "")) or pkgutil.resolve_name(kind)
+        found = objects.get(options.get(OBJECT, "")) or pkgutil.resolve_name(kind)
         return learns_online(found) and not (isinstance(found, type) and issubclass(found, Learner))
     return False
 
@@ -38,30 +38,6 @@ def _literal(text: str) -> Any:
     with contextlib.suppress(ValueError, SyntaxError):
         return ast.literal_eval(text.title() if text in ("true", "false") else text)
     return text
-
-
-def _untrained(model: Any, **changes: Any) -> Any:
-    if hasattr(model, "clone"):
-        return model.clone(changes)
-    from sklearn.base import clone  # slow to import
-
-    vars(copy := clone(model, safe=False)).update(changes)
-    return copy
-
-
-def options_of_object(model: Any) -> dict[str, Any]:
-    """Keep the model for this process. The options name it, and show its plain parameters."""
-    from dask.base import tokenize  # predicting must not need Dask
-
-    digest = tokenize(model := _untrained(model))[:8]
-    _objects[digest] = model
-    return {_OBJECT: digest} | {
-        key: value
-        for key, parameter in inspect.signature(type(model)).parameters.items()
-        if isinstance(value := getattr(model, key, None), str | float | int)
-        and value != parameter.default
-        and key not in (*_OWN_OPTIONS, "order")
-    }
 
 
 class Foreign(Learner):
@@ -75,7 +51,7 @@ class Foreign(Learner):
 
     @classmethod
     def of(cls, kind: str, options: dict[str, Any]) -> Self:
-        """This imports nothing."""
+        """The class is not imported yet, since opening a file must not build it."""
         own = {key: value for key, value in options.items() if key in _OWN_OPTIONS}
         rest = {key: value for key, value in options.items() if key not in own}
         learner = cls.parse(own | {"kind": kind, "arguments": rest}, f"learner {kind!r}")
@@ -86,15 +62,25 @@ class Foreign(Learner):
     @cached_property
     def prototype(self) -> Any:
         """Once it is built, it travels to the workers with the learner."""
-        if digest := self.arguments.get(_OBJECT):
-            if digest not in _objects:
+        if digest := self.arguments.get(OBJECT):
+            if digest not in objects:
                 raise DospaError(f"{self.kind} was an object in Python; pass it there again")
-            return _objects[digest]
+            return untrained(objects[digest], self.seed)
         try:
             arguments = {key: _literal(text) for key, text in self.arguments.items()}
-            return pkgutil.resolve_name(self.kind)(**arguments)
+            return pkgutil.resolve_name(self.kind)(
+                **arguments | dict.fromkeys(self.seeds, self.seed)
+            )
         except Exception as error:
             raise DospaError(f"cannot build the learner {self.kind!r}: {error}") from None
+
+    @property
+    def seeds(self) -> list[str]:
+        """The names of the model's arguments that get the learner's seed."""
+        if digest := self.arguments.get(OBJECT):
+            return [key for _, key in unseeded(objects[digest])]
+        known = inspect.signature(pkgutil.resolve_name(self.kind)).parameters
+        return [key for key in SEED_NAMES if key in known and key not in self.arguments]
 
     def can_learn(self, problem: Problem) -> bool:
         """A model that does not say what it is for is tried."""
@@ -106,21 +92,11 @@ class Foreign(Learner):
         takes_only_two = not getattr(model, "_multiclass", True)
         return not (bases & {"RegressorMixin", "Regressor"} or (is_multiclass and takes_only_two))
 
-    def _seeds(self) -> dict[str, int]:
-        """The seed, under each name by which the model takes one and has none."""
-        known = inspect.signature(type(self.prototype)).parameters
-        unset = (key for key in known if getattr(self.prototype, key, None) is None)
-        return {key: self.seed for key in unset if key in ("random_state", "seed")}
-
-    @property
-    def takes_seed(self) -> bool:
-        return bool(self._seeds())
-
     def start(self, setup: Setup, parts: Problem) -> Arrays:
         n_classes = 2 if parts.part_kind == "binary" else setup.n_classes
         models = np.empty(len(parts), object)
         for k in range(len(parts)):
-            model = _untrained(self.prototype, **self._seeds())
+            model = deepcopy(self.prototype)
             if hasattr(model, "learn_one"):
                 models[k] = RiverModel(model, n_classes)
             else:

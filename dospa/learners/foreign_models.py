@@ -1,13 +1,17 @@
 """Models with scikit-learn's `partial_fit` or River's `learn_one`, behind one interface."""
 
 import copy
+import inspect
 from abc import ABC, abstractmethod
 from typing import Any, Self
 
 import numpy as np
 
+from dospa.errors import DospaError
+
 _LEAST_PROBABILITY = 1e-12
 _TIE_BREAK = 1e-4
+_WARM_UP = 100  # rows, during which naive Bayes may lack the variances that it divides by
 
 
 def _log(probabilities: Any) -> np.ndarray:
@@ -70,22 +74,28 @@ class ScikitLearnModel(ForeignModel):
 
     def __init__(self, model: Any, n_classes: int, rows_per_call: int) -> None:
         super().__init__(model, n_classes)
-        self._rows_per_call, self._is_fitted = rows_per_call, False
+        self._rows_per_call, self._n_learned = rows_per_call, 0
+        known = inspect.signature(model.partial_fit).parameters
+        self._takes_classes = n_classes and "classes" in known
         self._waiting: list[tuple[Any, np.ndarray]] = []
 
     def scores(self, x: Any) -> np.ndarray:
         model, count = self._model, self._n_classes
-        if not (self._is_fitted and x.shape[0]):
+        if not (self._n_learned and x.shape[0]):
             return np.zeros((x.shape[0], count or 1))
         if not count:
             return np.reshape(model.predict(x), (-1, 1))
         if hasattr(model, "decision_function"):
-            found = model.decision_function(x)
+            found = np.asarray(model.decision_function(x))
             return np.column_stack([-found / 2, found / 2]) if found.ndim == 1 else found
         if hasattr(model, "predict_proba"):
-            # Naive Bayes gives NaN until it has seen some variance.
-            return _log(np.nan_to_num(model.predict_proba(x)))
-        return _log(model.predict(x)[:, None] == np.arange(count))
+            found = model.predict_proba(x)
+            if self._n_learned > _WARM_UP and np.isnan(found).any():
+                raise DospaError(
+                    "its probabilities are NaN; try more rows_per_call, or other features"
+                )
+            return _log(np.nan_to_num(found))
+        return _log(np.reshape(model.predict(x), (-1, 1)) == np.arange(count))
 
     def learn(self, x: Any, y: np.ndarray) -> np.ndarray:
         before, done = np.empty((len(y), self._n_classes or 1)), 0
@@ -103,9 +113,9 @@ class ScikitLearnModel(ForeignModel):
 
         xs, ys = zip(*self._waiting, strict=True)
         x = np.vstack(xs) if isinstance(xs[0], np.ndarray) else sparse.vstack(xs, "csr")
-        classes = {"classes": np.arange(self._n_classes)} if self._n_classes else {}
+        classes = {"classes": np.arange(self._n_classes)} if self._takes_classes else {}
         self._model.partial_fit(x, np.concatenate(ys), **classes)
-        self._waiting, self._is_fitted = [], True
+        self._waiting, self._n_learned = [], self._n_learned + x.shape[0]
 
     def up_to_date(self) -> Self:
         if not self._waiting:

@@ -13,7 +13,8 @@ import numpy as np
 from dospa.errors import DospaError
 from dospa.learners.averaging import TimeAverages, trainer_of
 from dospa.learners.base import Learner, Setup
-from dospa.learners.foreign import Foreign, is_foreign, learns_online, options_of_object
+from dospa.learners.foreign import Foreign, is_foreign, learns_online
+from dospa.learners.foreign_objects import options_of_object
 from dospa.learners.joint import Joint
 from dospa.learners.problem import Problem
 from dospa.naming import find_class, join_options, split_options
@@ -177,7 +178,7 @@ def trial(setup: Setup, problem: Problem) -> tuple[Setup, Problem]:
 def _starts_alike(learner: Learner, other_seed: int, setup: Setup, problem: Problem) -> bool:
     """Whether another seed leaves the learner's start as it is."""
     if isinstance(learner, Foreign):
-        return not learner.takes_seed
+        return not learner.seeds
     if learner.needs_sample:
         return False
     narrow, part = trial(setup, problem)
@@ -200,6 +201,8 @@ def parse_learner(name: str, seed: int = 0) -> Learner:
 
 def make_entry(name: str, seed: int, setup: Setup, problem: Problem) -> Entry:
     (kind, spelled), learner = split_name(name), parse_learner(name, seed).resolved(setup)
+    if learner.average_half_life and not learner.time_averages:
+        raise DospaError(f"learner {name!r}: average_half_life needs time_averages")
     if not learner.can_learn(problem):
         raise DospaError(f"learner {name!r} cannot learn {_REFUSALS[problem.part_kind]}")
     order = spelled.pop("order", None)

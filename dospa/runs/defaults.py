@@ -108,7 +108,7 @@ def with_defaults(spec: Spec, source: Source, begun: Spec | None) -> Spec:
         keys["evaluation"] = {"per_doubling": 1}
     if spec.is_prequential:
         keys["window"] = 10 ** min(max(floor(log10(examples)) - 1, 1), 3)
-    elif not info.change_at:  # a second pass would undo a change
+    elif info.change_at is None:  # a second pass would undo a change
         keys |= _holdout(spec, examples, source.length("test"))
     whole = Spec.load(spec, **{key: value for key, value in keys.items() if key not in given})
     if spec.out or spec.name or "learners" in given:

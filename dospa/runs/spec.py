@@ -18,6 +18,7 @@ from dospa.features.base import Features
 from dospa.features.raw import Raw
 from dospa.features.registry import parse_features
 from dospa.learners.registry import expand, is_learner_object
+from dospa.naming import split_names
 from dospa.settings import Count, Location, Seed, Settings, parse_count
 
 DEFAULT_EXAMPLES = 2_000_000
@@ -39,7 +40,7 @@ EXECUTION, REVISION, RESOLVED = OnResume
 def _as_list(value: Any) -> list[Any]:
     if hasattr(value, "__array__"):  # such as the `learner` coordinate of some results
         value = np.atleast_1d(value).tolist()
-    items = value.split(",") if isinstance(value, str) else value
+    items = split_names(value) if isinstance(value, str) else value
     if is_learner_object(value):
         items = [value]
     if not isinstance(items, list | tuple) or not items:

@@ -2,6 +2,7 @@
 
 import base64
 
+import numpy as np
 import xarray as xr
 
 from dospa.report.escaping import frame_as_csv
@@ -17,11 +18,13 @@ _ASSETS = "report_files"
 
 
 def lead(results: xr.Dataset) -> str:
-    """Of results in the order of their ranks."""
+    """The first paragraph. The results must be in the order of their ranks."""
     count, about = int(results["rank"].notnull().any("learner").sum()), results.attrs
+    ranks = results.mean_rank.values
+    best = tables.labels(results)[: np.count_nonzero(ranks == ranks[0])]
     text = (
-        f"{tables.labels(results)[0]} has the best mean rank, {results.mean_rank.values[0]:.2f},"
-        f" on {count} data set{'s' * (count > 1)}."
+        f"The best mean rank on {count} data set{'s' * (count > 1)}, {ranks[0]:.2f}, is that of"
+        f" {' and '.join(best)}."
     )
     if "friedman_p" not in about:
         return text + " Friedman's test needs two data sets, and three learners that differ."

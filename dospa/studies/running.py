@@ -13,6 +13,7 @@ import xarray as xr
 from dospa.api import plan_run
 from dospa.cluster.connect import Cluster, Target
 from dospa.cluster.open_pool import open_pool
+from dospa.cluster.pool import LOSS_CAUSE, Pool
 from dospa.cluster.preflight import Check
 from dospa.data.ingest.importing import import_data
 from dospa.data.sources import checks_to_read
@@ -34,8 +35,9 @@ from dospa.storage.lock import BusyError, locked
 from dospa.studies.spec import DataSet, Method, StudySpec
 from dospa.studies.statistics import with_statistics
 
-_SECONDS_PER_RUN = 0.1  # for its folder, besides its training
-_DEFAULTS = {"evaluation": {"per_doubling": 1}}  # a study shows only the final errors
+_DEFAULTS: dict[str, Any] = {
+    "evaluation": {"per_doubling": 1}
+}  # a study shows only the final errors
 _Index = tuple[int, int, int]  # of the data set, the method and the repeat
 
 
@@ -43,6 +45,7 @@ class Outcome(NamedTuple):
     error: float = np.nan
     train_seconds: float = np.nan
     model: str = ""
+    model_sha256: str = ""
     scored_on: str = ""
     folder: str = ""
     failure: str = ""
@@ -57,7 +60,8 @@ class Outcome(NamedTuple):
             error = learner[f"{scored_on}_error"][model]
         if error is None:
             return cls(failure="it has no test set; use one, or --protocol prequential")
-        return cls(error, learner["train_seconds"], model, scored_on, plan.folder.url)
+        seconds, digest = learner["train_seconds"], learner["model_sha256"]
+        return cls(error, seconds, model, digest, scored_on, plan.folder.url)
 
 
 @dataclass
@@ -128,30 +132,46 @@ def _checks(plans: list[Plan]) -> list[Check]:
     return checks + [check for source in sources for check in checks_to_read(source)]
 
 
+def _map(pool: Pool, waiting: dict[_Index, Plan]) -> Iterator[tuple[_Index, Outcome]]:
+    """If workers keep dying, the first run that waits is tried alone, to see if it is the cause."""
+    total, is_alone, what = len(waiting), False, "the run {0[1].folder}".format
+    while waiting:
+        items = list(waiting.items())[: 1 if is_alone else None]
+        try:
+            for (index, _), (outcome, warnings) in pool.map(_carry_out, None, items, what):
+                del waiting[index]
+                for event in (*warnings, Event("Runs", total - len(waiting), total)):
+                    relay(event, pool.progress)
+                yield index, outcome
+        except DospaError as error:
+            if not str(error).endswith(LOSS_CAUSE):
+                raise
+            if is_alone:
+                del waiting[items[0][0]]
+                yield items[0][0], Outcome(failure=LOSS_CAUSE)
+        is_alone = not is_alone
+
+
 def _run_all(
     plans: dict[_Index, Plan], folder: Folder, target: Target, progress: Progress
 ) -> Iterator[tuple[_Index, Outcome]]:
     """The longest go first, so that the last workers finish together."""
     items = sorted(plans.items(), key=lambda item: -item[1].seconds)
-    seconds = sum(plan.seconds + _SECONDS_PER_RUN for plan in plans.values())
     has_code = any(entry.code for plan in plans.values() for entry in plan.entries.values())
     checks = partial(_checks, list(plans.values()))
-    with open_pool(target, len(items), checks, progress, seconds, None, has_code) as pool:
+    # Even a small study gets processes, as threads would spoil each other's times.
+    with open_pool(target, len(items), checks, progress, has_user_code=has_code) as pool:
         if not pool.can_write(folder, set(pool.threads())):
             raise DospaError(
                 f"the workers cannot write to {folder}; choose an --out that they share"
             )
-        what = "the run {0[1].folder}".format
-        for (index, _), (outcome, warnings) in pool.map(_carry_out, None, items, what, "Runs"):
-            for warning in warnings:
-                relay(warning, progress)
-            yield index, outcome
+        yield from _map(pool, dict(items))
 
 
 def _outcomes(
     spec: StudySpec, folder: Folder, target: Target, progress: Progress
 ) -> tuple[dict[_Index, Outcome], dict[int, str]]:
-    """Of every run. Also gives the task of each data set that could be read."""
+    """The outcome of every run, and the task of each data set that could be read."""
     planner, outcomes, waiting, tasks = _Planner(spec, folder, progress), {}, {}, {}
     grid = enumerate(spec.data_sets()), enumerate(spec.methods()), range(spec.repeats)
     for (i, data), (j, method), repeat in product(*grid):
@@ -185,14 +205,14 @@ def _dataset(spec: StudySpec, outcomes: dict[_Index, Outcome], tasks: dict[int, 
 
 
 def _failures(results: xr.Dataset) -> dict[str, str]:
-    """One for a data set on which every run failed alike, and else one for each learner."""
+    """A message for each learner that failed on a data set, or one if all failed there alike."""
     found = {}
     for data, causes in zip(results.data.values, results.failure.values, strict=True):
         if len(set(causes.flat)) == 1 and causes.flat[0] and causes.shape[0] > 1:
             found[data] = causes.flat[0]
             continue
         for learner, repeats in zip(results.learner.values, causes, strict=True):
-            found |= {f"{learner} on {data}": cause for cause in repeats if cause}
+            found |= {f"{learner} on {data}": cause for cause in repeats[::-1] if cause}
     return {name: f"{name} failed: {cause}" for name, cause in found.items()}
 
 

@@ -31,6 +31,8 @@ _RUN_KEYS = (Spec.model_fields.keys() | IMPORT_KEYS) - {
 
 def _require_run_keys(keys: dict[str, Any]) -> None:
     for key in keys:
+        if key in StudySpec.model_fields.keys() - {"name", "keys"}:
+            raise DospaError(f"{key} belongs to the whole study, and not to one data set")
         if key.partition(".")[0] not in _RUN_KEYS:
             raise DospaError(f"unknown key {key!r}{suggest(key, sorted(_RUN_KEYS))}")
 
@@ -75,8 +77,9 @@ class Method:
     def repeat(self, number: int, seed: int) -> str:
         """The name of the learner, with a seed that counts up from its own or the run's."""
         kind, options = split_name(self.learner)
-        own = {"seed": int(options.get("seed", seed)) + number} if number else {}
-        return join_name(kind, options | own)
+        own = options.get("seed", str(seed))  # the run refuses one that is no number
+        seeded = {"seed": int(own) + number} if number and own.isdecimal() else {}
+        return join_name(kind, options | seeded)
 
 
 class StudySpec(Settings):

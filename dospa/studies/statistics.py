@@ -12,12 +12,14 @@ LEVEL = 0.05
 
 def _holm(p: np.ndarray) -> np.ndarray:
     order, corrected = np.argsort(p), np.empty_like(p)
-    corrected[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
+    corrected[order] = np.maximum.accumulate(p[order] * (np.isfinite(p).sum() - np.arange(len(p))))
     return corrected.clip(max=1)
 
 
 def _wilcoxon(differences: np.ndarray) -> float:
     differences = differences[np.isfinite(differences)]
+    if not len(differences):
+        return np.nan
     return float(stats.wilcoxon(differences).pvalue) if differences.any() else 1.0
 
 
@@ -31,23 +33,23 @@ def _pairwise(errors: np.ndarray) -> np.ndarray:
 
 
 def with_statistics(results: xr.Dataset) -> xr.Dataset:
-    """A learner that failed on a data set ranks last there. One where all failed is left out."""
+    """A learner that failed on a data set ranks last there, unless all of them failed."""
     means = results.error.values.mean(axis=-1)
-    counts = np.isfinite(means).any(axis=1)
+    is_ranked = np.isfinite(means).any(axis=1)
     ranks = stats.rankdata(np.nan_to_num(means, nan=np.inf), axis=1)
-    ranks[~counts] = np.nan
-    (n, k), tests = ranks[counts].shape, dict[str, Any]()
-    if n > 1 and k > 2 and np.ptp(ranks[counts]):
-        friedman = stats.friedmanchisquare(*ranks[counts].T)
+    ranks[~is_ranked] = np.nan
+    (n, k), tests = ranks[is_ranked].shape, dict[str, Any]()
+    if n > 1 and k > 2 and np.ptp(ranks[is_ranked]):
+        friedman = stats.friedmanchisquare(*ranks[is_ranked].T)
         quantile = stats.studentized_range.ppf(1 - LEVEL, k, np.inf)
         tests = {"friedman_statistic": friedman.statistic, "friedman_p": friedman.pvalue}
         tests["critical_difference"] = quantile * np.sqrt(k * (k + 1) / (12 * n))
     # An RMSE has the unit of its target, so it is taken relative to its data set's mean.
-    units = np.nanmean(means[counts], axis=1, keepdims=True)
-    units[(results.task.values[counts] != "regression") | (units[:, 0] == 0)] = 1
+    units = np.nanmean(means[is_ranked], axis=1, keepdims=True)
+    units[(results.task.values[is_ranked] != "regression") | (units[:, 0] == 0)] = 1
     return results.assign(
         rank=(("data", "learner"), ranks),
-        mean_rank=("learner", ranks[counts].sum(axis=0) / (n or np.nan)),
-        p_value=(("learner", "other"), _pairwise(means[counts] / units)),
+        mean_rank=("learner", ranks[is_ranked].sum(axis=0) / (n or np.nan)),
+        p_value=(("learner", "other"), _pairwise(means[is_ranked] / units)),
         other=results.learner.values,
     ).assign_attrs({key: float(value) for key, value in tests.items()})

@@ -8,6 +8,7 @@ import dospa
 from dospa.data.drift import Agrawal
 from dospa.data.sources import is_name, open_source
 from dospa.models.select import load_models
+from dospa.runs.output.prequential import recovery_time
 
 
 def examples(name, group="train"):
@@ -69,7 +70,7 @@ def test_a_file_of_the_same_name_comes_first(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "sea").touch()
     assert is_name("rbf") and not is_name("sea")
-    with pytest.raises(dospa.DospaError, match="is past the 100,000 examples"):
+    with pytest.raises(dospa.DospaError, match="past the 100,000 examples"):
         open_source("rbf/at=1M")
 
 
@@ -82,7 +83,7 @@ def test_the_report_gives_the_time_to_recover(run):
     )
     assert 0 < quick < slow / 3
     curve = results.window_error[1].to_series()
-    level, peak = curve.loc[:15_000].iloc[-1], curve.loc[15_001:].max()
+    level, peak = curve.loc[7501:15_000].mean(), curve.loc[15_001:].max()
     is_back = curve.loc[curve.loc[15_001:].idxmax() :] <= level + (peak - level) / 10
     assert is_back.idxmax() == 15_000 + slow + 500
     with open(f"{results.attrs['folder']}/report.html") as page:
@@ -91,7 +92,7 @@ def test_the_report_gives_the_time_to_recover(run):
 
 def test_an_average_that_forgets_follows_the_change(run):
     learners = ["linear", "linear/average_half_life=1000"]
-    results = run(data="hyperplane/size=40k/noise=0.1", learners=learners)
+    results = run(data="hyperplane/size=40k/at=32k/noise=0.1", learners=learners)
     errors = results.test_error.isel(test_point=-1)
     never, forgetting = errors.sel(model="average")
     assert 2 * forgetting < min(never, errors.sel(model="last").min())
@@ -103,3 +104,17 @@ def test_an_iterates_weight_halves_in_its_half_life(run):
     (saved,) = load_models(results.attrs["folder"])
     # The mean age under exponential weights. A sample stands for the 128 examples before it.
     assert 16384 - saved.models["average"].item() == pytest.approx(1024 / np.log(2) - 64, rel=0.03)
+
+
+def test_noise_alone_needs_no_recovery():
+    mistakes = np.random.default_rng(0).random((100, 100_000)) < 0.1
+    sums, ends = mistakes.cumsum(axis=1), np.arange(1000, 100_000, 250)
+    curves = (sums[:, ends] - sums[:, ends - 1000]) / 1000
+    assert np.count_nonzero([recovery_time(curve, ends, 50_000, 1000) for curve in curves]) <= 2
+
+
+def test_a_stream_that_drifts_is_read_once():
+    passes = {"sea": 1, "hyperplane/after=0/turn=9": 1, "hyperplane/after=0": 30}
+    assert {name: dospa.dry_run(data=f"{name}/size=900")["passes"] for name in passes} == passes
+    with pytest.raises(dospa.DospaError, match="average_half_life needs time_averages"):
+        dospa.dry_run(data="sea", learners="linear/time_averages=false/average_half_life=99")

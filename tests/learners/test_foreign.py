@@ -1,16 +1,18 @@
+import importlib
 import json
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-from river import evaluate, linear_model, metrics, preprocessing, tree
+from river import evaluate, forest, linear_model, metrics, preprocessing, tree
 from scipy import sparse
 from sklearn.linear_model import SGDClassifier, SGDRegressor
 
 import dospa
 from dospa.data.source import BLOCK
 from dospa.learners.pa.dos import DoS
+from tests.extensions.plain import Guess
 from tests.extensions.supervised import JointPerceptron
 from tests.support import digests, interrupt_at
 
@@ -78,6 +80,36 @@ def test_classes_and_objects_get_names():
     assert swept == (f"{SGD}/alpha=0.1", f"{SGD}/alpha=1")
 
 
+def test_a_model_that_keeps_giving_nan_fails(run):
+    with pytest.raises(dospa.LearnerError, match="its probabilities are NaN"):
+        run(data="sea/size=600", protocol="prequential", learners="sklearn.naive_bayes:GaussianNB")
+
+
+def test_a_plain_class_gets_its_seed_and_options(run):
+    guess = "tests.extensions.plain:Guess"
+    results = run(data=X, train_labels=Y, learners=f"{guess}/seed=2,{guess}/sizes=(3,1)", **HOLDOUT)
+    assert results.prediction.values[:, 0, 0].tolist() == [2, 1]
+
+
+def test_the_steps_of_a_pipeline_get_the_seed(run):
+    def model():
+        return preprocessing.StandardScaler() | forest.ARFClassifier(n_models=2)
+
+    keys = {"data": X[:150], "train_labels": Y[:150]} | HOLDOUT
+    first, again, other = (digests(run(learners=model(), seed=s, **keys)) for s in (0, 0, 1))
+    assert first == again != other
+
+
+def test_an_edited_step_makes_another_learner(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    names = set()
+    for body in "x", "dict(x)":
+        (tmp_path / "step.py").write_text(f"def step(x):\n    return {body}\n")
+        step = importlib.reload(importlib.import_module("step")).step
+        names |= {*dospa.Spec(learners=step | linear_model.LogisticRegression()).learners}
+    assert len(names) == 2
+
+
 def test_an_object_that_was_fitted_starts_afresh_and_is_left_alone(run):
     fitted, keys = SGDClassifier().fit(X, (Y + 1) % 3), {"data": X, "train_labels": Y} | HOLDOUT
     before = fitted.coef_.copy()
@@ -92,6 +124,7 @@ def test_an_object_that_was_fitted_starts_afresh_and_is_left_alone(run):
         (f"{SGD}/object=12345678", "was an object in Python"),
         (f"{SGD}/time_averages=true", "no weights"),
         (f"{SGD}/loss=wrong", "training .* failed: .*'loss'"),
+        (Guess(), "has no clone or get_params; pass its class"),
         ("sklearn.svm:SVC", "has no partial_fit or learn_one"),
     ],
 )

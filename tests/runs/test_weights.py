@@ -4,6 +4,7 @@ import pytest
 from sklearn import datasets
 
 import dospa
+from dospa.features.packed_block import PackedBlock
 from dospa.models.select import load_models
 from tests.support import ALTERNATIVES, PLAIN, digests
 
@@ -90,3 +91,14 @@ def test_every_learner_favours_a_class_of_more_weight(run, name):
 def test_bad_weights_are_refused(keys, cause):
     with pytest.raises(dospa.DospaError, match=cause):
         dospa.dry_run(**{"data": FRAME, "weight": "w"} | keys)
+
+
+@pytest.mark.parametrize("layout", ["dense", "sparse"])
+def test_later_passes_reuse_the_packed_rows_and_change_no_bit(run, monkeypatch, layout):
+    keys = {"data": FRAME.assign(w=WEIGHTS - 0.25), "weight": "w", "layout": layout, "passes": 9}
+    keys |= {"cluster": None, "stream": {"reshuffle": "later", "label_noise": 0.1}}
+    packings, pack = [], PackedBlock._pack
+    monkeypatch.setattr(PackedBlock, "_pack", lambda *args: packings.append(1) or pack(*args))
+    found, count = digests(run(**keys)), len(packings)
+    monkeypatch.setattr("dospa.runs.engine.blocks.BlockCache._key", lambda *_: None)
+    assert digests(run(**keys)) == found and count < len(packings) - count

@@ -58,12 +58,14 @@ def test_the_statistics_are_those_of_scipy():
 def test_failures_rank_last_and_a_targets_unit_does_not_matter():
     found = of_errors([[1, np.nan, 2], [np.nan] * 3, [3, 1, 1]])
     assert found.mean_rank.values.tolist() == [2, 2.25, 1.75]
+    assert np.isnan(of_errors([[1, np.nan, 2], [3, np.nan, 1]]).p_value[0, 1])
     assert "friedman_p" not in of_errors([[1, 1, 1]] * 3).attrs
     errors = np.random.default_rng(0).random((9, 3))
     scaled = errors * 10.0 ** np.arange(9)[:, None]
     xr.testing.assert_allclose(*(of_errors(e, "regression").p_value for e in (errors, scaled)))
 
 
+@pytest.mark.slow
 def test_each_error_is_that_of_a_plain_run(study, run):
     data = [{"data": frame(0), "name": "three"}, {"data": frame(1), "label": "x0"}, "sea/size=2k"]
     results = study(data=data, learners="linear,dos-2", repeats=2, features=["hats", "standard"])
@@ -105,6 +107,24 @@ def test_what_fails_is_named_and_the_rest_finish(study, tmp_path):
     assert r"=50\%\_\$x\$" in (latex := (files / "error.tex").read_text()) and r"$\pm$" in latex
 
 
+def test_repeats_that_differ_in_nothing_have_no_deviation(study, tmp_path):
+    keys = {"protocol": "prequential", "passes": 1, "repeats": 2, "report": True}
+    study(data="sea/size=300", learners="perceptron,dos-2", **keys)
+    rows = table(tmp_path / "study/report_files", "error")
+    found = {row["learner"]: bool(row["error: sea/size=300_deviation"]) for row in rows}
+    assert found == {"perceptron": False, "dos-2": True}
+
+
+@pytest.mark.slow
+def test_a_learner_that_kills_its_worker_is_named(study, monkeypatch):
+    monkeypatch.setattr("dospa.cluster.dask_pool.MAX_LOSSES", 1)
+    crash = "tests.extensions.plain:Crash"
+    with pytest.raises(dospa.LearnerError, match="its worker died") as caught:
+        study(data="sea/size=300", learners=["linear", crash], cluster=None, workers=1)
+    assert [*caught.value.failures] == [f"{crash} on sea/size=300"]
+    assert caught.value.results.mean_rank.values.tolist() == [1, 2]
+
+
 def test_a_study_that_grows_runs_only_what_is_new(study):
     keys, events = {"data": [frame(0), frame(1)], "learners": "linear"}, []
     first = study(**keys)
@@ -123,6 +143,8 @@ def test_a_study_that_grows_runs_only_what_is_new(study):
         ({"passes": list(range(1, 200)), "repeats": 1000}, "at most 100,000 runs"),
         ({"data": [{"data": "sea", "passes": 3}], "passes": [1, 2]}, "sea sets passes"),
         ({"data": [{"data": "sea", "label": "y"}]}, "the data is not one"),
+        ({"data": [{"data": "sea", "learners": "arow"}]}, "belongs to the whole study"),
+        ({"learners": "linear/seed=x", "repeats": 2}, "seed: input should be a valid integer"),
         ({"learners": "dos-2,lineer", "data": "gone.csv"}, "gone"),
     ],
 )

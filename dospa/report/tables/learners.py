@@ -126,7 +126,8 @@ def prequential(selection: Selection) -> ReportTable:
     if any("recovery_time" in record for record in records):
         caption += (
             " The recovery time counts the examples from the change to the first window whose"
-            " error is nine tenths of the way back; a dash means that none is."
+            " error has lost nine tenths of its rise. It is 0 without a clear rise, and a dash if"
+            " the error stays high."
         )
     formats = _FORMATS | {"recovery_time": "{:,.0f}".format}
     return ReportTable("prequential", caption, records, titles, formats)

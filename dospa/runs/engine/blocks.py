@@ -73,14 +73,23 @@ class BlockCache:
                 self._changed.wait()
         raise DospaError("the task was stopped")
 
-    def _make(self, fetch: Future[Ranges], packers: Packers) -> PackedBlock | DospaError:
+    def _key(self, number: int) -> object:
+        """Equal for the whole passes over a source of one block, which hold the same rows."""
+        stream, (low, high) = self._stream, self._ranges[number]
+        is_same = high - low == stream.source_length < stream.length and not stream.options.change
+        return self._classes.tobytes() if is_same else None
+
+    def _make(
+        self, number: int, fetch: Future[Ranges], packers: Packers
+    ) -> PackedBlock | DospaError:
         """Errors are returned, then raised in stream order, so the earliest is reported."""
         try:
             block = self._spare.pop()
         except IndexError:
             block = PackedBlock(self._stream, self._context.features)
         try:
-            block.fill(fetch.result(), packers, self._context.fitted.get(CLASS_WEIGHTS))
+            weights = self._context.fitted.get(CLASS_WEIGHTS)
+            block.fill(fetch.result(), packers, weights, self._key(number))
         except DospaError as error:
             return error
         return block
@@ -93,7 +102,7 @@ class BlockCache:
             with usage.timing("wait"):
                 while claim := self._claim(needed):
                     with usage.timing("read"):
-                        made = self._make(claim[1], packers)
+                        made = self._make(*claim, packers)
                     with self._changed:
                         self._ready[claim[0]] = made
                         self._changed.notify_all()

@@ -101,10 +101,10 @@ class Executor:
         # Within a last, partial block a longer run has other states. They get no file, and nor do
         # foreign models.
         is_kept, entries = stop <= self._context.stream.settled, self._context.entries
-        submitted.files = {
+        submitted.files = dict.fromkeys(learners, "") | {
             name: new_file_name("checkpoint", name, stop)
-            * (is_kept and not entries[name].is_foreign)
             for name in learners
+            if is_kept and not entries[name].is_foreign
         }
         if self._is_shared and on_workers:
             # Workers write only new files, so they skip the lock check.

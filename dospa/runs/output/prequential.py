@@ -10,6 +10,8 @@ from dospa.runs.output.learner_files import LearnerFile
 from dospa.runs.output.manifest import RunManifest
 from dospa.runs.prequential import ABSOLUTE, BASELINES, EXAMPLES, LOSS, N_SUMS, WINDOW_ENDS
 
+_NOISE_DEVIATIONS = 5  # the highest of many windows lies some three above their mean by chance
+
 
 def _sums_at(history: History, points: np.ndarray) -> np.ndarray:
     """The cumulative sums (point, sum), which are NaN where they were not kept."""
@@ -43,22 +45,23 @@ def _kappa(history: History) -> float:
 
 
 def recovery_time(errors: np.ndarray, ends: np.ndarray, at: int, window: int) -> float:
-    """How long after a change a window begins whose error is nine tenths of the way back.
+    """The examples from a change to the first window that has lost nine tenths of the error's rise.
 
-    The way runs from the peak to the last window before the change. It is NaN if there is no such
-    window, and 0 if the error never rises.
+    The rise is measured from the mean of the windows between `at / 2` and `at`. If their noise
+    could explain it, the time is 0. If the error stays high, it is NaN.
 
     >>> recovery_time(np.array([0.1, 0.5, 0.3, 0.12]), np.array([100, 200, 300, 400]), 100, 100)
     200.0
     """
-    before, is_later = errors[(ends <= at) & np.isfinite(errors)], (ends > at) & np.isfinite(errors)
-    if not (len(before) and is_later.any()):
+    errors, ends = errors[np.isfinite(errors)], ends[np.isfinite(errors)]
+    before, rises = errors[(at / 2 < ends) & (ends <= at)], errors[ends > at]
+    if not (len(before) and len(rises)):
         return np.nan
-    errors, ends, level = errors[is_later], ends[is_later], before[-1]
-    is_back = errors <= level + 0.1 * (errors.max() - level)
-    if not len(back := ends[errors.argmax() :][is_back[errors.argmax() :]]):
-        return np.nan
-    return float(max(back[0] - window - at, 0)) if errors.max() > level else 0.0
+    rises, peak = rises - before.mean(), rises.argmax()
+    if rises[peak] <= _NOISE_DEVIATIONS * before.std():
+        return 0.0
+    back = ends[ends > at][peak:][rises[peak:] <= 0.1 * rises[peak]]
+    return float(max(back[0] - window - at, 0)) if len(back) else np.nan
 
 
 def prequential_variables(
@@ -116,7 +119,7 @@ def prequential_variables(
             within[k] = _sums_at(history, ends) - _sums_at(history, ends - window)
         variables |= {"window_end": ends + delay, **errors(within, "window", "window_end")}
         change = spec.stream and spec.stream.change
-        if (at := change.at if change else manifest.data.change_at) is not None:
+        if at := change.at if change else manifest.data.change_at:
             curves = variables["window_error"][1]
             times = [recovery_time(curve, ends + delay, at, window) for curve in curves]
             variables["recovery_time"] = "learner", times, {"change_at": at}
