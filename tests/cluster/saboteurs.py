@@ -87,10 +87,10 @@ class Flaky(Linear):
 
 
 class Waiting(Linear):
-    """Holds each thread at the barrier `roll_call` the first time that it trains."""
+    """Holds each thread at the barrier `roll_call`, at the start of the stream."""
 
     def train(self, setup, state, batch):
-        if threading.get_ident() not in answered:
+        if not batch.start and threading.get_ident() not in answered:
             answered.add(threading.get_ident())
             roll_call.wait()
         return super().train(setup, state, batch)
