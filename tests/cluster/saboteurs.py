@@ -87,10 +87,10 @@ class Flaky(Linear):
 
 
 class Waiting(Linear):
-    """Holds each thread at the barrier `roll_call`, at the start of the stream."""
+    """Holds each thread at the barrier `roll_call`, until that has been full once."""
 
     def train(self, setup, state, batch):
-        if not batch.start and threading.get_ident() not in answered:
+        if len(answered) < roll_call.parties and threading.get_ident() not in answered:
             answered.add(threading.get_ident())
             roll_call.wait()
         return super().train(setup, state, batch)
