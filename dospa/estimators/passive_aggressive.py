@@ -117,6 +117,7 @@ class PAEstimator(Online):
                 if array.dtype == np.float32:  # the rest are counts and totals
                     state[key] = _spread(array, used.searchsorted(known), len(used))
             self._state = learner.import_state(self._fitted.setup, state)
+            self._update(arrays={})  # those models have the old width
         self._set_learner(self._fitted.entry.options)
 
     def _orders(self, n_rows: int) -> Iterator[np.ndarray]:

@@ -124,3 +124,11 @@ def test_calibration_changes_no_weight_and_can_be_left_out():
     plain = dospa.DoSClassifier(probability=False).fit(x, y)
     np.testing.assert_array_equal(plain.weights_, dospa.DoSClassifier().fit(x, y).weights_)
     assert not hasattr(plain, "predict_proba")
+
+
+def test_a_sparse_model_that_has_predicted_can_meet_a_new_column():
+    x = np.random.default_rng(0).normal(size=(400, 3))
+    x[:200, 2], y = 0, x[:, 0] > 0
+    model = dospa.DoSClassifier(2, init="sparse").fit(x[:200], y[:200])
+    assert model.score(x, y) > 0.9
+    assert model.partial_fit(x[200:], y[200:]).score(x, y) > 0.8

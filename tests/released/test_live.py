@@ -51,7 +51,9 @@ def expected(written):
 
 
 def untimed(learners):
-    return {name: own | {"train_seconds": None} for name, own in learners.items()}
+    """Also without the measures that the releases did not have."""
+    blank = dict.fromkeys(["train_seconds", "prequential_error", "kappa", "log_loss", "auc"])
+    return {name: own | blank for name, own in learners.items()}
 
 
 def errors(learners):
