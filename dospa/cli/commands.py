@@ -12,7 +12,6 @@ import dospa as library
 from dospa.cli import output
 from dospa.cli.messages import showing_messages
 from dospa.cli.progress import showing_progress
-from dospa.naming import split_names
 
 
 class _Commands(click.Group):
@@ -59,6 +58,8 @@ def _with_progress(function: Callable[..., Any], *args: Any, **keys: Any) -> Any
 
 
 def _split(_context: click.Context, _parameter: click.Parameter, value: str | None) -> Any:
+    from dospa.naming import split_names  # too slow to import for --help
+
     return value and [item.strip() for item in split_names(value)]
 
 
