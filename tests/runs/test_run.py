@@ -124,6 +124,6 @@ def test_a_short_run_has_a_curve(run):
 
 
 @pytest.mark.parametrize("given", [NoisyPerceptron, [NoisyPerceptron], [NoisyPerceptron()]])
-def test_a_learner_class_is_refused_with_the_name_to_give(run, given):
-    with pytest.raises(dospa.DospaError, match=r"tests\.extensions\.perceptron:NoisyPerceptron"):
-        run(learners=given)
+def test_a_learner_may_be_a_class_or_an_object(run, given):
+    results = run(learners=given, examples=200, pairs="4-9")
+    assert results.learner.item() == "tests.extensions.perceptron:NoisyPerceptron"
