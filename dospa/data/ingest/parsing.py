@@ -45,7 +45,7 @@ def read_parsed(content: bytes) -> Iterator[tuple[dict[str, np.ndarray], dict[st
         labels, *columns = batch.columns
         columns = [vectors.to_array(c, "", str) if vectors.is_vector(c) else c for c in columns]
         decimal, names = batch.schema.metadata[b"decimal"].decode(), batch.schema.names[1:]
-        numbers = {name: labels.field(name).to_numpy() for name in labels.type.names}
+        numbers = {field.name: labels.field(field.name).to_numpy() for field in labels.type}
         yield numbers, {n: Cells(c, decimal) for n, c in zip(names, columns, strict=True)}
 
 
