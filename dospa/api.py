@@ -20,11 +20,13 @@ from dospa.notebook import NotebookProgress, kernel_shell
 from dospa.progress import Event, Progress, ignore, warn
 from dospa.report.of_run import RunReport
 from dospa.runs.output.folder import RunFolder
+from dospa.runs.output.manifest import RunManifest
 from dospa.runs.output.regret_file import write_regret
 from dospa.runs.output.results_file import load_results
 from dospa.runs.output.summary import summarize
 from dospa.runs.own_data import spec_with_store
-from dospa.runs.plan import Plan, make_plan
+from dospa.runs.plan import Plan
+from dospa.runs.planning import make_plan
 from dospa.runs.session import Analysis, TrainedRun, execute
 from dospa.runs.spec import Spec
 from dospa.settings import PathLike
@@ -52,8 +54,11 @@ ANALYSES = (*map(_optional, _OPTIONAL), certify_pairs)
 
 
 def plan_run(spec: Spec, start: SavedStart) -> Plan:
-    begun = RunFolder(Folder.at(spec.out)).manifest() if spec.out else None
-    plan = make_plan(start.complete(spec), begun.spec if begun and begun.has_work else None)
+    def begun(out: str) -> RunManifest | None:
+        manifest = RunFolder(Folder.at(out)).manifest()
+        return manifest if manifest and manifest.has_work else None
+
+    plan = make_plan(start.complete(spec), begun)
     start.check(plan)
     return plan
 

@@ -64,7 +64,9 @@ def _error_table(summary: dict[str, Any]) -> Table:
     show, online = error_format(summary["task"]), online_key(summary)
     lines = [
         [
-            name + " (failed)" * ("failure" in learner),
+            name
+            + " (failed)" * ("failure" in learner)
+            + f" (stopped at {learner['examples']:,})" * ("stopped" in learner),
             show(learner[f"{online}_error"]),
             *(show(learner[key].get(model)) for model in models),
         ]

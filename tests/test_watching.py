@@ -12,7 +12,7 @@ import dospa
 from dospa.cli import progress as displays
 from dospa.progress import Event, Standing
 from dospa.runs.engine.pace import Pace
-from dospa.runs.plan import make_plan
+from dospa.runs.planning import make_plan
 from dospa.watching import Stage, Watch
 from tests.support import DOSPA, ROOT
 

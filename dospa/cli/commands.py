@@ -248,12 +248,13 @@ def generate(as_json: bool, **arguments: Any) -> None:
 @click.argument("recipe", required=False, metavar="[RECIPE.toml]")
 @click.option("--out", metavar="STORE", help="A folder or a URL.")
 @_paths("--train", "The training examples: a file, a folder or a glob. Repeatable.")
+@click.option("--append", is_flag=True, default=None, help="Add them to the store at --out.")
 @click.option("--seed", type=int, help="For the held-out share and the shuffle.  [default: 0]")
 @_importing
 @_on_cluster
 @_json
 def import_data(as_json: bool, **arguments: Any) -> None:
-    """Write tables, texts or arrays from files to a store."""
+    """Write tables, texts or arrays from files to a store, or add them to one."""
     output.print_facts(library.inspect(_with_progress(library.import_data, **arguments)), as_json)
 
 

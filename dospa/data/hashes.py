@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from dospa.data.matrices import Matrix, is_sparse
+
 
 def mix(words: np.ndarray) -> np.ndarray:
     """The finaliser of SplitMix64."""
@@ -22,3 +24,17 @@ def hashes(words: Any) -> np.ndarray:
         starts = np.frombuffer(offsets, np.int32)[words.offset :]
         hash_strings(starts, np.frombuffer(data, np.uint8), out)
     return mix(out)
+
+
+def sum_of_row_hashes(x: Matrix, label: np.ndarray) -> int:
+    """It is the same for the same examples in any order and layout, and adds up over files."""
+    from dospa.kernels.hashing import hash_dense_rows, hash_sparse_rows
+
+    out = mix(label.astype(np.float64).view(np.uint64))
+    values = x.data if is_sparse(x) else x
+    bits = values.view(np.uint32) if values.dtype == np.float32 else values
+    if is_sparse(x):
+        hash_sparse_rows(bits, x.indices, x.indptr, out)
+    else:
+        hash_dense_rows(bits, out)
+    return int(mix(out).sum())

@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -32,6 +32,15 @@ class Sparsity(Settings):
     block_entries: int  # the room that a block has for values that are not zero
 
 
+class Append(Settings):
+    """Rows that joined a store, and what the store held before they came."""
+
+    digest: str
+    start: int  # the position of the first
+    n_classes: int
+    sparsity: Sparsity | None
+
+
 class DataInfo(Settings):
     """What a data set is, apart from where it is kept and how much of it there is.
 
@@ -55,6 +64,7 @@ class DataInfo(Settings):
         for_holdout: Whether its import shuffled rows, held some out or filled gaps with means,
             without the prequential protocol in view.
         change_at: The position at which the concept begins to change, if that is known.
+        appends: The appends to a store, in order. They leave its identity as it was.
     """
 
     identity: str
@@ -70,6 +80,7 @@ class DataInfo(Settings):
     weighted: bool = False
     for_holdout: bool = False
     change_at: int | None = None
+    appends: tuple[Append, ...] = ()
 
     @property
     def task(self) -> str:
@@ -80,6 +91,23 @@ class DataInfo(Settings):
     def label_type(self) -> str:
         """The NumPy type of the labels."""
         return "<i2" if self.classes else "<f8"
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        """The numbers of classes and of used features, which an append may raise."""
+        return len(self.classes), self.sparsity.used_features if self.sparsity else 0
+
+    def extends(self, other: "DataInfo") -> bool:
+        """Return whether this is the `other` data, perhaps after more appends."""
+        earlier = self.appends[: len(other.appends)]
+        return (self.identity, earlier) == (other.identity, other.appends)
+
+    def before(self, append: Append) -> Self:
+        """Return the same, with only the classes and the used features from before an append."""
+        room = {"block_entries": self.sparsity.block_entries} if self.sparsity else {}
+        sparsity = append.sparsity and append.sparsity.model_copy(update=room)
+        classes = self.classes[: append.n_classes]
+        return self.model_copy(update={"classes": classes, "sparsity": sparsity})
 
     def column_difference(self, other: "DataInfo") -> str | None:
         """Say how the `other` data's features mean something else, or return None."""
@@ -136,6 +164,10 @@ class Fetched(NamedTuple):
     def stream_order(self) -> np.ndarray:
         # NumPy sorts 16-bit numbers in linear time, and they hold a position within a block.
         return np.argsort(self.position.astype(np.uint16), kind="stable")
+
+    def by_rows(self) -> "Fetched":
+        """The same without LZ4, from which a chunk is packed whole, and might overflow a block."""
+        return self._replace(parts=(part._replace(lz4=None) for part in self.parts))
 
     def gather(self, info: DataInfo) -> Examples:
         if info.sparsity:
@@ -269,7 +301,19 @@ def count_blocks(length: int) -> int:
     return -(-length // BLOCK)
 
 
+def within(positions: range, keep: RowFilter | None = None) -> RowFilter:
+    """Keep only rows at these positions, and show `keep` no others."""
+
+    def keep_within(label: np.ndarray, position: np.ndarray) -> np.ndarray:
+        kept = (positions.start <= position) & (position < positions.stop)
+        if keep:
+            kept[kept] = keep(label[kept], position[kept])
+        return kept
+
+    return keep_within
+
+
 def read_range(source: Source, group: Group, start: int, stop: int) -> Iterator[Examples]:
     """The examples at positions `start` to `stop`, a block at a time."""
     for block in range(start // BLOCK, count_blocks(stop)):
-        yield source.read(group, block, lambda _, position: (start <= position) & (position < stop))
+        yield source.read(group, block, within(range(start, stop)))

@@ -60,8 +60,10 @@ def code_of_source(data: str | None) -> str | None:
 def reopen(info: DataInfo, data: str | None, code: str | None = None) -> Source:
     """The source of a run. Generated data is made again, so its store need not exist any more."""
     source = Infimnist.parse(info.generator) if info.generator else open_source(data or "")
-    if source.info.identity != info.identity:
+    if not source.info.extends(info):
         raise DospaError(f"the data has changed: it was {info.description}")
+    if isinstance(source, Store) and source.info.appends:
+        source = source.as_of(len(info.appends)).with_info(period=info.period)
     if code and code != code_of_source(data):
         raise DospaError(f"the code of {data} has changed since the run; run it again first")
     return source

@@ -1,5 +1,6 @@
 """A source as one run sees it: its passes, its order, and the examples that it holds out."""
 
+from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
@@ -9,7 +10,7 @@ import numpy as np
 
 from dospa.data.alterations import AlteredBlock, Distribution, Purpose, StreamOptions
 from dospa.data.holdout import choose_held_out
-from dospa.data.source import BLOCK, Examples, Fetched, Source, count_blocks
+from dospa.data.source import BLOCK, Append, Examples, Fetched, Source, count_blocks, within
 from dospa.learners.problem import of_classes
 
 _DRIFTING_WINDOW = 32
@@ -31,6 +32,9 @@ class Stream:
     With `validation`, that many original examples are held out with all their deformations. Their
     positions stay in the stream, empty. `options` alter only the training examples. A label arrives
     `delay` positions after its example.
+
+    Rows that were appended past the source's period come once, after all the `passes`. No block of
+    the stream spans two appends, so that a later append changes no earlier block.
     """
 
     source: Source
@@ -38,16 +42,49 @@ class Stream:
     validation: int = 0
     options: StreamOptions = field(default_factory=StreamOptions)
     delay: int = 0
+    passes: int = 1
 
     @property
-    def source_length(self) -> int:
+    def stored_length(self) -> int:
         """The source's length, or for an endless source one that no position reaches."""
         return self.source.length("train") or 2**62
+
+    @cached_property
+    def appends(self) -> list[Append]:
+        return [append for append in self.source.info.appends if append.start >= self.period]
+
+    @property
+    def pass_length(self) -> int:
+        return self.period if self.appends else self.stored_length
+
+    @property
+    def first_pass(self) -> int:
+        """Where the first pass ends. If it is the only one, and in order, appends lengthen it."""
+        return self.pass_length if self.has_passes else self.stored_length
+
+    @property
+    def has_passes(self) -> bool:
+        return self.passes > 1 or bool(self.options.reshuffle)
+
+    @property
+    def repeated(self) -> int:
+        """How many positions the later passes take."""
+        return (self.passes - 1) * self.pass_length
+
+    def is_appended(self, position: int) -> bool:
+        return bool(self.appends) and position >= self.passes * self.pass_length
+
+    @cached_property
+    def _cuts(self) -> list[int]:
+        """The source's positions at which the blocks of appended rows start, and two ends."""
+        end, starts = self.stored_length, [append.start for append in self.appends]
+        blocks = range(count_blocks(starts[0]) * BLOCK, end, BLOCK)
+        return sorted({*starts, *blocks, end, end + BLOCK})
 
     @property
     def period(self) -> int:
         """How many original examples there are."""
-        return self.source.info.period or self.source_length
+        return self.source.info.period or self.stored_length
 
     @property
     def n_scored(self) -> int:
@@ -65,11 +102,13 @@ class Stream:
         number = self.number_at(position)
         pass_number, index = divmod(number, self._blocks_a_pass)
         block = int(self._order(pass_number)[0][index])
+        if self.is_appended(position):
+            block = (position - self.repeated) // BLOCK
         return block, self.start_of(number), self.start_of(number + 1)
 
     @property
     def _blocks_a_pass(self) -> int:
-        return count_blocks(self.source_length)
+        return count_blocks(self.pass_length)
 
     def _order(self, pass_number: int) -> tuple[np.ndarray | range, int]:
         """A pass's blocks, and the index among them of the one that may be short."""
@@ -86,21 +125,26 @@ class Stream:
         With a delay, a longer run also tests later examples during this one's last positions.
         """
         end = self.length - self.delay
-        if self.source.can_grow and end <= self.source_length and not self.options.reshuffle:
+        if self.source.can_grow and end <= self.stored_length and not self.options.reshuffle:
             return end - end % BLOCK
         return self.block_at(end)[1]
 
     def number_at(self, position: int) -> int:
         """Which of the stream's blocks holds a position. The count runs on through the passes."""
-        pass_number, within = divmod(position, self.source_length)
-        shortfall = -self.source_length % BLOCK
+        if self.is_appended(position):
+            index = bisect_right(self._cuts, min(position - self.repeated, self.stored_length)) - 1
+            return self.passes * self._blocks_a_pass + index
+        pass_number, within = divmod(position, self.pass_length)
+        shortfall = -self.pass_length % BLOCK
         is_past_short = within + shortfall >= (self._order(pass_number)[1] + 1) * BLOCK
         return pass_number * self._blocks_a_pass + (within + shortfall * is_past_short) // BLOCK
 
     def start_of(self, number: int) -> int:
         pass_number, index = divmod(number, self._blocks_a_pass)
-        shortfall = -self.source_length % BLOCK * (index > self._order(pass_number)[1])
-        return pass_number * self.source_length + index * BLOCK - shortfall
+        if self.appends and pass_number >= self.passes:
+            return self.repeated + self._cuts[number - self.passes * self._blocks_a_pass]
+        shortfall = -self.pass_length % BLOCK * (index > self._order(pass_number)[1])
+        return pass_number * self.pass_length + index * BLOCK - shortfall
 
     def ranges(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
         """The positions from `start` to `stop`, cut where blocks end."""
@@ -112,7 +156,8 @@ class Stream:
     def fetch(self, start: int, stop: int, classes: np.ndarray) -> Fetched:
         """The examples of these classes in a range of one block.
 
-        Their positions are the source's, except that a reshuffle moves them within their block.
+        Their positions are the source's, except that within their block a reshuffle moves them, and
+        appended rows move to the start.
         """
         change = self.options.change
         if change is None or stop <= change.at:
@@ -122,21 +167,20 @@ class Stream:
             return after
         before = self._fetch(start, change.at, classes, self.options)
         label, position = (np.append(*both) for both in zip(before[:2], after[:2], strict=True))
-        # A chunk is packed whole from LZ4, so one that both sides use would overflow the block.
-        chunks = (chunk._replace(lz4=None) for chunk in chain(before.parts, after.parts))
         weight = None if before.weight is None else np.append(before.weight, after.weight)  # type: ignore[arg-type]
-        return Fetched(label, position, chunks, weight)
+        return Fetched(label, position, chain(before.parts, after.parts), weight).by_rows()
 
     def _fetch(self, start: int, stop: int, classes: np.ndarray, now: Distribution) -> Fetched:
         info, (block, first, end) = self.source.info, self.block_at(start)
         altered = AlteredBlock(self.options, now, info, block)
-        shuffle = None
-        if self.options.reshuffles(first // self.source_length):
+        is_appended, shuffle = self.is_appended(first), None
+        skipped = (first - self.repeated) % BLOCK if is_appended else 0
+        if self.options.reshuffles(first // self.pass_length) and not is_appended:
             random = self.options.random(Purpose.ROW_ORDER, *divmod(first, 2**32))
             shuffle = block * BLOCK + random.permutation(end - first)
 
         def moved(position: np.ndarray) -> np.ndarray:
-            return position if shuffle is None else shuffle[position % BLOCK]
+            return position - skipped if shuffle is None else shuffle[position % BLOCK]
 
         def keep(label: np.ndarray, position: np.ndarray) -> np.ndarray:
             kept = of_classes(altered.labels(label, position), classes)
@@ -144,9 +188,14 @@ class Stream:
             if (start, stop) != (first, end):
                 in_stream = first + moved(position) % BLOCK
                 kept &= (start <= in_stream) & (in_stream < stop)
-            return kept & ~self._is_held(position) if self.validation else kept
+            return kept & ~self._is_held(position) if self.validation and not is_appended else kept
 
-        label, position, chunks, weight = self.source.fetch("train", block, keep)
+        if self.appends:
+            own = range(block * BLOCK + skipped, block * BLOCK + skipped + end - first)
+            fetched = self.source.fetch("train", block, within(own, keep)).by_rows()
+        else:
+            fetched = self.source.fetch("train", block, keep)
+        label, position, chunks, weight = fetched
         label = altered.labels(label, position)
         return Fetched(label, moved(position), map(altered.chunk, chunks), weight)
 

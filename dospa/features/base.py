@@ -48,6 +48,10 @@ class Features(Settings):
         """The most values that are not zero in a block of so many rows."""
         return info.sparsity.block_entries if info.sparsity else rows * info.n_features
 
+    def sparse_columns(self, info: DataInfo, fitted: Arrays) -> np.ndarray:
+        """On a sparse store, a number for each item of a row, rising. Appends do not change it."""
+        return fitted[USED]
+
     def pack_in_place(self, pack: Packer, chunk: Part, out: Rows, end: int) -> Rows | None:
         """Pack a chunk straight into `out`, with its values from `end` on, or return None."""
         return None

@@ -94,13 +94,16 @@ class Hats(Features):
         add_hats(given, chosen, *shape, float(fitted["scale"][0]), info.n_features, out)
         return SparseRows(data[: indptr[-1]], indices[: indptr[-1]], indptr)
 
-    def packer(self, info: DataInfo, fitted: Arrays) -> Packer:
-        count, width = self._count_numbers(info), self.setup(info).width
-        used = np.arange(info.n_features)
+    def sparse_columns(self, info: DataInfo, fitted: Arrays) -> np.ndarray:
+        count, used = self._count_numbers(info), np.arange(info.n_features)
+        if count != len(fitted["mean"]):
+            raise DospaError("hats have no knots for the new features; use --features pixels")
         if info.sparsity:
             used = np.union1d(used[:count], fitted[USED])
-        end = info.n_features + count * self.knots
-        pack = UsedFeaturePacker(
-            self.normalize, self.bias, np.r_[used, info.n_features : end], end, width
-        )
+        return np.r_[used, info.n_features : info.n_features + count * self.knots]
+
+    def packer(self, info: DataInfo, fitted: Arrays) -> Packer:
+        end = info.n_features + self._count_numbers(info) * self.knots
+        columns, width = self.sparse_columns(info, fitted), self.setup(info).width
+        pack = UsedFeaturePacker(self.normalize, self.bias, columns, end, width)
         return lambda x, rows: pack(self._expanded(info, fitted, x, rows), np.arange(len(rows)))

@@ -27,7 +27,7 @@ Ranges = list[tuple[int, Fetched]]
 
 def _layout(stream: Stream, features: Features) -> dict[str, tuple[Any, int]]:
     """Each array's type and length, with room for rows that have no zeros."""
-    info, rows = stream.source.info, min(BLOCK, -(-stream.source_length // CHUNK) * CHUNK)
+    info, rows = stream.source.info, min(BLOCK, -(-stream.stored_length // CHUNK) * CHUNK)
     values = rows * padded(features.setup(info).width - 1)
     value, feature = features.row_types(info)
     if is_csr := feature is np.int32:

@@ -25,6 +25,7 @@ MEANS = ("naive", "average", "tail")
 _TAIL_SPANS_KEPT = 3
 _FEATURES_PER_ROW_BITS = 4  # a sparse window has at least one row for every 2⁴ features
 # The keys that the averages add to a learner's state.
+KEY_PREFIX = "averages."
 _NAIVE, _AVERAGE, _SEEN = "averages.naive", "averages.average", "averages.seen"
 _TAIL_SPANS, _TAIL_SEEN = "averages.tail_parts", "averages.tail_seen"
 _SUM, _SAMPLED, _UNSAMPLED = "averages.sum", "averages.sampled", "averages.unsampled"

@@ -17,6 +17,7 @@ from dospa.kernels.labels import COUNT
 from dospa.kernels.steps import Steps
 from dospa.kernels.votes import VOTE, cast_votes, count_errors, list_steps
 from dospa.learners.classification import LOWEST, Classification
+from dospa.learners.problem import Problem
 
 
 class Pairs(Classification):
@@ -56,6 +57,11 @@ class Pairs(Classification):
 
     def names(self, classes: Sequence[str]) -> list[str]:
         return [f"{classes[first]}-{classes[second]}" for first, second in self]
+
+    def places_in(self, later: Problem) -> np.ndarray:
+        """The one pair of two classes is also the first class against the rest."""
+        keys, later_keys = (problem.array @ [2**16, 1] for problem in (self, later))
+        return later_keys.searchsorted(keys)
 
     @cached_property
     def _by_class(self) -> tuple[np.ndarray, np.ndarray]:

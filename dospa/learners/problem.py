@@ -65,6 +65,10 @@ class Problem(ABC):
         """The problem with only the parts of these numbers."""
         return type(self)(self.array[parts if isinstance(parts, slice) else np.asarray(parts)])
 
+    def places_in(self, later: "Problem") -> np.ndarray:
+        """The numbers of these parts in the problem that more classes make of this one."""
+        return np.arange(len(self))
+
     @property
     def outputs(self) -> "Problem":
         """A problem with a part for each score."""

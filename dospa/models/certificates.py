@@ -76,7 +76,7 @@ def _most_wrong(
 def search(stream: Stream, pair: Pair) -> Certificate:
     from scipy.optimize import nnls  # slow to import, and few runs need it
 
-    length = min(stream.length, stream.source_length)
+    length = min(stream.length, stream.first_pass)
     plane = np.zeros(stream.source.info.n_features + 1)
     positions, signed = np.zeros(0, np.int64), np.zeros((0, len(plane)))
     searched = 0
@@ -107,7 +107,7 @@ def search(stream: Stream, pair: Pair) -> Certificate:
 def holds(stream: Stream, certificate: Certificate) -> bool:
     """Check a certificate again from the data."""
     positions, weights = np.array(certificate.positions), np.array(certificate.weights)
-    if not len(positions) or positions.min() < 0 or positions.max() >= stream.source_length:
+    if not len(positions) or positions.min() < 0 or positions.max() >= stream.first_pass:
         return False
     source, blocks = stream.source, np.unique(positions // BLOCK).tolist()
     read = [source.read("train", block, lambda _, at: np.isin(at, positions)) for block in blocks]
@@ -134,7 +134,7 @@ def certify_pairs(run: TrainedRun) -> dict[str, Any]:
     if not run.plan.spec.certificates:
         return {}
     folder, stream, pairs = run.folder, run.plan.stream, list(run.plan.problem)
-    length = min(stream.length, stream.source_length)
+    length = min(stream.length, stream.first_pass)
     # A longer, unfinished request may have saved certificates that use examples past the end.
     known = {pair: c for pair, c in _load(folder, run.manifest).items() if c.searched <= length}
     decided = {pair for pair, c in known.items() if c.positions or c.searched == length}

@@ -72,6 +72,7 @@ def _read_models(
     run, manifest = RunFolder.open(location)
     saved, known, models = SavedLearners(run.folder, manifest), list(manifest.spec.learners), []
     chosen = [name for name in known if not names or {name, family_of(name)} & set(names)]
+    chosen = [name for name in chosen if names or name not in manifest.stopped] or chosen
     families = set(map(family_of, known))
     # A learner that was dropped from the spec keeps its files, and may be named like a family.
     unknown = [
@@ -81,6 +82,8 @@ def _read_models(
     ]
     for name in unknown + chosen:
         if found := saved.final_model(name):
+            if name in manifest.stopped:
+                warn(f"halving stopped {name} after {found.position:,} examples")
             models.append(found)
         elif name in names and (found := next(saved.read(FittedModel, name), None)):
             warn(f"{name} has only a model of {found.position:,} examples, which is used")

@@ -58,6 +58,7 @@ def _rows(run: RunFolder) -> Iterator[dict[str, Any]]:
     manifest = latest.previous or latest
     scored_on = manifest.spec.scored_set
     state = "finished" if manifest.finished else "unfinished"
+    states = dict.fromkeys(manifest.stopped, "stopped") | dict.fromkeys(manifest.failures, "failed")
     summary = read_summary(run, manifest)
     for entry in manifest.learners:
         final = summary["learners"][entry.name]
@@ -66,7 +67,7 @@ def _rows(run: RunFolder) -> Iterator[dict[str, Any]]:
             "run": run.folder.url.split("/")[-1],
             "name": manifest.spec.name,
             "learner": entry.name,
-            "state": "failed" if entry.name in manifest.failures else state,
+            "state": states.get(entry.name, state),
             **settings_of(manifest.spec, manifest.data),
             "options": "/".join(f"{key}={value}" for key, value in entry.options.items()),
             "examples_reached": final["examples"],

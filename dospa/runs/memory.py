@@ -41,7 +41,7 @@ class Memory:
         self, spec: Spec, stream: Stream, entries: Collection[Entry], problem: Problem, n_tests: int
     ) -> None:
         n_parts = len(problem)
-        info, length = stream.source.info, stream.source_length
+        info, length = stream.source.info, stream.stored_length
         setup, self.block = spec.features.setup(info), packed_bytes(stream, spec.features)
         sizes = np.array([_bytes_of_score(entry, setup, problem) for entry in entries])
         states, models = problem.n_scores * sizes.T

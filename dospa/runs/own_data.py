@@ -21,7 +21,7 @@ from dospa.runs.spec import OWN_STORE, Spec
 from dospa.settings import PathLike, read_toml
 from dospa.storage.folder import Folder, folder_and_name
 
-IMPORT_KEYS = ImportRecipe.model_fields.keys() - Spec.model_fields.keys() - {"train"}
+IMPORT_KEYS = ImportRecipe.model_fields.keys() - Spec.model_fields.keys() - {"train", "append"}
 
 
 def is_input(data: Any) -> bool:

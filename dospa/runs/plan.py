@@ -1,9 +1,10 @@
 """A spec resolved against its data, which can be inspected before the run."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from math import inf
-from pathlib import Path
 from typing import Any
 
 from dospa.cluster.connect import Target
@@ -11,12 +12,8 @@ from dospa.cluster.local import usable_memory
 from dospa.cluster.open_pool import runs_here
 from dospa.cluster.pool import MAX_THREADS
 from dospa.cluster.rlimits import require_address_space
-from dospa.cluster.user_code import UserCode
-from dospa.data.alterations import StreamOptions
-from dospa.data.infimnist.generator import Generator
-from dospa.data.source import BLOCK, DataInfo, Source
-from dospa.data.sources import code_of_source, locate, open_source
-from dospa.data.store.generate import Recipe, bytes_to_write, plan_store, require_disk
+from dospa.data.source import BLOCK, DataInfo
+from dospa.data.store.generate import bytes_to_write, require_disk
 from dospa.data.store.reader import Store
 from dospa.data.stream import Stream
 from dospa.errors import DospaError
@@ -26,13 +23,11 @@ from dospa.learners.calibration import rows_to_calibrate
 from dospa.learners.compiled import CompiledLearner
 from dospa.learners.problem import Problem
 from dospa.learners.problems import make_problem
-from dospa.learners.registry import Entry, make_entry, split_name
+from dospa.learners.registry import Entry
 from dospa.runs import partitions
-from dospa.runs.defaults import with_defaults
 from dospa.runs.memory import IDLE_BYTES, Memory
-from dospa.runs.prequential import DEFAULT_WINDOW, window_points
-from dospa.runs.requirements import require_sound
-from dospa.runs.spec import DEFAULT_EXAMPLES, OWN_STORE, Spec
+from dospa.runs.prequential import window_points
+from dospa.runs.spec import OWN_STORE, Spec
 from dospa.storage.folder import Folder
 
 _FEW_SCORES = 2**24  # examples times parts, which take about a second to score
@@ -41,6 +36,7 @@ _SHORT_RUN, _SHORT_RUN_GRID = 3 * BLOCK, Grid(per_doubling=1, shortest=2**12)
 STEP_SECONDS, _DIGIT_BYTES = 1.5e-7, 1600  # a rank 8 step's time, and a packed digit's size
 # Reading an example costs 5 steps; a test point costs one per 50 bytes of state.
 _READ_COST, _BYTES_PER_STEP = 5, 50
+_LEAST_TO_CALIBRATE = 100  # rows of an append
 
 
 @dataclass(frozen=True)
@@ -52,6 +48,7 @@ class Plan:
     stream: Stream
     entries: dict[str, Entry]  # by name
     problem: Problem
+    rungs: tuple[int, ...] = ()  # where `halving` stops learners
 
     @property
     def info(self) -> DataInfo:
@@ -87,9 +84,9 @@ class Plan:
         return {name: each * e.learner.step_cost(self.setup) for name, e in self.entries.items()}
 
     def counting_points(self, start: int, stop: int) -> list[int]:
-        """Where mistakes are counted after `start`: the grid, the first pass's end, and `stop`."""
-        first_pass = [self.stream.source_length] * (start < self.stream.source_length < stop)
-        return sorted({*count_grid(len(self.problem)).between(start, stop), *first_pass, stop})
+        """Where mistakes are counted after `start`: the grid, and the ends of stretches."""
+        ends = (end for end in (self.stream.first_pass, *self.rungs) if start < end < stop)
+        return sorted({*count_grid(len(self.problem)).between(start, stop), *ends, stop})
 
     def loss_points(self, start: int, stop: int) -> list[int]:
         """Where the prequential losses are summed up: also at each end of a sliding window."""
@@ -98,9 +95,10 @@ class Plan:
 
     def test_points(self, start: int, stop: int) -> list[int]:
         """Where the models are scored after `start`, if there are examples to score them on."""
-        grid, is_end = self.scoring_grid, stop == self.stream.length
-        points = [*grid.between(start, stop), *[stop] * (stop in grid or is_end)]
-        return points if self.stream.n_scored else []
+        grid, ends = self.scoring_grid, (*self.rungs, self.stream.length)
+        points = {*grid.between(start, stop), *[stop] * (stop in grid)}
+        points |= {end for end in ends if start < end < stop or end == stop}
+        return sorted(points) if self.stream.n_scored else []
 
     @cached_property
     def n_tests(self) -> int:
@@ -113,7 +111,7 @@ class Plan:
         Outside the prequential protocol, that is done only where it costs little.
         """
         problem, stream = self.problem, self.stream
-        is_small = not stream.source.can_grow and stream.source_length * len(problem) <= _FEW_SCORES
+        is_small = not stream.source.can_grow and stream.first_pass * len(problem) <= _FEW_SCORES
         if self.spec.is_prequential:
             return frozenset(self.entries)
         if not (problem.can_predict and (is_small or problem.part_kind != "binary")):
@@ -124,11 +122,35 @@ class Plan:
     @cached_property
     def calibration_rows(self) -> range:
         """Without validation: the first pass's last positions, which models score in advance."""
-        end, problem = min(self.stream.length, self.stream.source_length), self.problem
+        end, problem = min(self.stream.length, self.stream.first_pass), self.problem
         if self.spec.validation or not (self.info.classes and problem.can_predict):
             return range(0)
         count = rows_to_calibrate(problem.n_scores) * len(self.info.classes) // len(problem.classes)
-        return range(end - min(count, end // 5), end)
+        # Within one append, so that a run after each append calibrates as one over all does.
+        starts = [append.start for append in self.stream.appends if append.start < end]
+        first, *later = pairwise([0, *starts, end])
+        start, end = [first, *(p for p in later if p[1] - p[0] >= _LEAST_TO_CALIBRATE)][-1]
+        return range(max(start + 1, end - min(count, end // 5)), end)
+
+    def as_known_at(self, position: int) -> Iterator[tuple["Plan", int]]:
+        """The plans from this position on, each with the position up to which it holds.
+
+        In the prequential protocol, the classes and features of an append are unknown until its
+        first row is tested. So a run after each append gives the models of one run over all.
+        """
+        stream, spec, source = self.stream, self.spec, self.stream.source
+        needs_all = any(e.is_foreign or e.learner.needs_sample for e in self.entries.values())
+        if spec.is_prequential and not (needs_all or spec.start_from or spec.pairs):
+            known = [*map(self.info.before, stream.appends), self.info]
+            for append, (info, after) in zip(stream.appends, pairwise(known), strict=True):
+                if position < append.start - stream.delay and info.sizes != after.sizes:
+                    earlier = replace(stream, source=source.model_copy(update={"data": info}))
+                    problem = make_problem(spec.multiclass, info.classes)
+                    yield (
+                        replace(self, stream=earlier, problem=problem),
+                        append.start - stream.delay,
+                    )
+        yield self, stream.length
 
     @cached_property
     def useful_threads(self) -> int:
@@ -162,7 +184,7 @@ class Plan:
             len(problem) if self.spec.is_prequential else min(problem.steps_per_row, len(problem))
         )
         steps = stream.length * each + self.n_tests * stream.n_scored * len(problem)
-        size = max(self.memory.block / min(BLOCK, stream.source_length) / _DIGIT_BYTES, 0.25)
+        size = max(self.memory.block / min(BLOCK, stream.stored_length) / _DIGIT_BYTES, 0.25)
         in_rows = (steps * sum(self.costs.values()) + _READ_COST * stream.length) * size
         return STEP_SECONDS * (in_rows + self.n_tests * self.memory.states / _BYTES_PER_STEP)
 
@@ -218,6 +240,7 @@ class Plan:
             "passes": self.spec.passes,
             "validation": self.spec.validation,
             "protocol": self.spec.protocol,
+            "rungs": list(self.rungs) or None,
             **self.problem.describe(),
             "test_points": self.n_tests,
             "workers": threads,
@@ -228,75 +251,3 @@ class Plan:
             "worker_memory_bytes": worker or None,
             "shared_memory_bytes": memory.blocks(together) * memory.block * (together > 1),
         }
-
-
-def make_plan(spec: Spec, begun: Spec | None = None) -> Plan:
-    """Resolve and check a spec, which may go on with one that has `begun`. This writes nothing."""
-    source = open_source(spec.data, spec.generator) if spec.data else None
-    spec = with_defaults(spec, source, begun) if source else spec
-    folder = Folder.at(spec.out or spec.default_out)
-    if Path(folder.url).is_file():
-        raise DospaError(f"{folder} exists and is not a dospa run; choose another --out")
-    stream = _make_stream(spec, folder, source)
-    info = stream.source.info
-    problem = make_problem(spec.multiclass, info.classes, spec.pairs)
-    entries = _make_entries(spec, stream, problem)
-    require_sound(spec, stream, problem, entries.values())
-    resolved: dict[str, Any] = {"examples": stream.length, "data": spec.data and locate(spec.data)}
-    resolved["window"] = (spec.window or DEFAULT_WINDOW) if spec.is_prequential else None
-    resolved["start_from"] = spec.start_from and Folder.at(spec.start_from).url
-    return Plan(spec.model_copy(update=resolved), folder, stream, entries, problem)
-
-
-def _make_entries(spec: Spec, stream: Stream, problem: Problem) -> dict[str, Entry]:
-    setup, source_code = spec.features.setup(stream.source.info), code_of_source(spec.data)
-    kinds = {name: split_name(name)[0] for name in spec.learners}
-    codes = {kind: UserCode.of(kind) for kind in set(kinds.values())}
-    for code in codes.values():
-        code.load()
-    entries = {}
-    for name, kind in kinds.items():
-        digests = {"learner": codes[kind].digest, "source": source_code}
-        more: dict[str, Any] = {
-            "code": {k: v for k, v in digests.items() if v},
-            "order_window": stream.order_window,
-        }
-        entry = make_entry(name, spec.seed, setup, problem).model_copy(update=more)
-        if spec.is_prequential:  # the stream keeps its order, and the last model is tested
-            order = entry.order if "order" in split_name(name)[1] else None
-            options = {"rows_per_call": 1} | entry.options if entry.is_foreign else entry.options
-            more = {"order": order, "default_model": entry.models[0], "options": options}
-            entry = entry.model_copy(update=more)
-        entries[name] = entry
-    return entries
-
-
-def _make_stream(spec: Spec, folder: Folder, source: Source | None) -> Stream:
-    if source is None:
-        recipe = Recipe(
-            examples=spec.examples or DEFAULT_EXAMPLES, generator=spec.generator or Generator()
-        )
-        source, held = plan_store(folder / OWN_STORE, recipe), None
-    else:
-        held = source.length("train")
-    options = spec.stream or StreamOptions()
-    options.require_classes(source.info.classes)
-    if held is None and (spec.passes > 1 or options.reshuffle):
-        key = "passes" if spec.passes > 1 else "stream.reshuffle"
-        raise DospaError(f"{key} needs a store as data: this source never ends")
-    length = spec.examples or (held * spec.passes if held else DEFAULT_EXAMPLES)
-    if held is not None and length > held * spec.passes:
-        remedy = "generate more" if source.can_grow else "ask for more passes"
-        raise DospaError(
-            f"the run asks for {length:,} examples, but {spec.data} holds {held:,};"
-            f" {remedy}, or ask for fewer"
-        )
-    stream = Stream(source, length, spec.validation or 0, options, spec.delay or 0)
-    if stream.validation:
-        if not (source.info.period or held):
-            raise DospaError("validation needs a source that ends, or one that states its period")
-        if stream.validation > stream.period // 2:
-            raise DospaError(f"validation can hold out at most {stream.period // 2:,} examples")
-        if stream.source_length < stream.period:
-            raise DospaError(f"validation needs a store of at least {stream.period:,} examples")
-    return stream

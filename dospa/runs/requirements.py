@@ -6,6 +6,7 @@ from dospa.data.alterations import StreamOptions
 from dospa.data.stream import Stream
 from dospa.errors import DospaError
 from dospa.learners.problem import Problem
+from dospa.learners.problems import MAX_PAIRED_CLASSES
 from dospa.learners.registry import Entry
 from dospa.runs.spec import Spec
 from dospa.settings import suggest
@@ -77,6 +78,12 @@ def _faults(
         )
     if spec.scored_on == "validation" and not spec.validation:
         yield "scored_on = 'validation' needs a number of examples for validation"
+    if problem.kind == "ovr" and not spec.multiclass:
+        for append in (a for a in stream.appends if 2 < a.n_classes <= MAX_PAIRED_CLASSES):
+            yield (
+                f"one-vs-one takes up to {MAX_PAIRED_CLASSES} classes, and appends have brought"
+                f" {append.n_classes} to {len(info.classes):,}; use --multiclass ovr in a new run"
+            )
     if spec.certificates:
         yield from _certificates(stream, problem)
     if spec.is_prequential:

@@ -38,7 +38,7 @@ class EvaluationSet:
         info, on_validation = stream.source.info, scored_on == "validation"
         blocks = stream.evaluation_blocks(on_validation)
         stored = cls(info, partial(stream.read_evaluation, on_validation, problem.classes), blocks)
-        size = info.bytes_of(stream.validation * on_validation, stream.source_length)
+        size = info.bytes_of(stream.validation * on_validation, stream.stored_length)
         if len(blocks) <= 1 or not 0 < size <= MAX_GATHERED_BYTES:
             return stored
         columns = dict(pool.map(_read_columns, stored, blocks, "reading block {}".format))

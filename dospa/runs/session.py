@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from math import ceil
 from typing import Any
 
 import psutil
@@ -26,7 +27,7 @@ from dospa.runs.engine.calibrating import calibrate
 from dospa.runs.engine.context import Usage
 from dospa.runs.engine.driver import Driver
 from dospa.runs.engine.mistakes import count_mistakes
-from dospa.runs.output.best import choose_best
+from dospa.runs.output.best import choose_best, ranking
 from dospa.runs.output.folder import RunFolder
 from dospa.runs.output.learner_files import Checkpoint, FittedModel, LearnerFile
 from dospa.runs.output.manifest import RunManifest
@@ -131,7 +132,8 @@ class RunSession:
             if not models:
                 raise self._failure()
             results = build_results(self.manifest, self._saved)
-            trained = TrainedRun(plan, results, models, scored, pool, writer.run, self.manifest)
+            whole = [model for model in models if model.name not in self.manifest.stopped] or models
+            trained = TrainedRun(plan, results, whole, scored, pool, writer.run, self.manifest)
             extras = {name: v for analyse in analyses for name, v in analyse(trained).items()}
             del trained, results  # with many parts, they are large
         except (DospaError, KeyboardInterrupt):
@@ -149,13 +151,19 @@ class RunSession:
         for name in self.manifest.previous.spec.learners if self.manifest.previous else ():
             if name not in entries and name not in self.manifest.failures:
                 warn(f"{name} leaves the run; its files stay, to list it again", self._progress)
-        self._writer.change(learners=tuple(entries.values()))
+        # A stopped learner whose code has changed starts again.
+        stopped = {
+            name: rung
+            for name, rung in self.manifest.stopped.items()
+            if isinstance(self._saved.get(name), FittedModel)
+        }
+        self._writer.change(learners=tuple(entries.values()), stopped=stopped)
 
     def _load(self, entry: Entry) -> Entry:
         """A learner that has begun keeps its options, unless it failed and has been corrected."""
         name, writer = entry.name, self._writer
         file = writer.progress_of(name)
-        if entry.is_foreign:  # its files hold no model
+        if entry.is_foreign and name not in self.manifest.stopped:  # its files hold no model
             self._saved[name] = None
             return entry
         begun = file or next(writer.saved.read(FittedModel, name), None)
@@ -187,7 +195,7 @@ class RunSession:
             starts = [self._starting_point(entry) for entry in waiting]
             if position := min(checkpoint.position for checkpoint in starts):
                 self._progress(Event(f"Resuming from example {position:,}"))
-            driver = Driver(self._plan, self._pool, starts, self._writer, self._save)
+            driver = Driver(self._plan, self._pool, starts, self._writer, self._save, self._halve)
             del starts  # the driver lets go of a state once it has a newer checkpoint
             driver.run(evaluation_set, self._fail)
 
@@ -198,19 +206,39 @@ class RunSession:
         return self._start(replace(blank, run_settings=self.manifest.run_settings))
 
     def _save(self, files: Sequence[LearnerFile], usage: Usage) -> None:
-        files, manifest = list(map(self._validated, files)), self.manifest
-        names = self._writer.add(
-            files,
+        manifest = self.manifest
+        self._add(
+            [self._validated(self._calibrated(file)) for file in files],
             cpus=tuple(sorted({*manifest.cpus, *usage.cpus})),
             threads=max(manifest.threads, self._pool.count_threads()),
             stage_seconds=dict(Counter(manifest.stage_seconds) + usage.seconds),
-            **self._usage(),
         )
-        self._saved |= {f.name: replace(f, file=name) for f, name in zip(files, names, strict=True)}
         if isinstance(files[0], Checkpoint):
             self._write_progress(write_summary)
             if self._follower:
                 self._follower(partial(build_results, self.manifest, dict(self._saved)))
+
+    def _add(self, files: Sequence[LearnerFile], **facts: Any) -> None:
+        names = self._writer.add(files, **facts, **self._usage())
+        self._saved |= {f.name: replace(f, file=name) for f, name in zip(files, names, strict=True)}
+
+    def _halve(self, models: list[FittedModel]) -> list[str]:
+        """Stop all but the best families, by the rule that chooses a run's best learner."""
+        manifest, scored = self.manifest, {model.name: self._validated(model) for model in models}
+        ranked = ranking(build_results(manifest, scored))
+        families = list(dict.fromkeys(family_of(best.learner) for best in ranked))
+        kept = families[: ceil(len(families) / (manifest.spec.halving or 1))]
+        stopped = {m.name: m.position for m in models if family_of(m.name) not in kept}
+        facts: dict[str, Any] = {"stopped": manifest.stopped | stopped}
+        facts["rungs_passed"] = manifest.rungs_passed + 1
+        if stopped:
+            self._add([scored[name] for name in stopped], **facts)
+            self._progress(
+                Event(f"Going on with {len(models) - len(stopped)} of {len(models)} learners")
+            )
+        else:
+            self._writer.commit(**facts)
+        return list(stopped)
 
     def _examples(self, name: str) -> EvaluationSet:
         if name not in self._sets:
@@ -218,16 +246,21 @@ class RunSession:
             self._sets[name] = EvaluationSet.of_run(plan.stream, name, plan.problem, self._pool)
         return self._sets[name]
 
+    def _calibrated(self, file: LearnerFile) -> LearnerFile:
+        """Calibrate a final model on the validation set."""
+        plan = self._plan
+        has_probabilities = plan.info.classes and plan.problem.can_predict
+        if not (isinstance(file, FittedModel) and plan.spec.validation and has_probabilities):
+            return file
+        found = calibrate([file], self._examples("validation"), self._pool)
+        return replace(file, calibration=found[file.name])
+
     def _validated(self, file: LearnerFile) -> LearnerFile:
-        """Calibrate a final model on the validation set, and take its error there."""
-        plan, pool = self._plan, self._pool
-        if not (isinstance(file, FittedModel) and plan.spec.validation):
+        """Take a model's error on the validation set, unless its history has that."""
+        plan, pool, spec = self._plan, self._pool, self._plan.spec
+        if not (isinstance(file, FittedModel) and spec.validation and spec.scored_set == "test"):
             return file
         examples = self._examples("validation")
-        if plan.info.classes and plan.problem.can_predict:
-            file = replace(file, calibration=calibrate([file], examples, pool)[file.name])
-        if plan.spec.scored_set == "validation":  # its history has that error
-            return file
         totals = count_mistakes({file.name: file}, examples, pool)[file.name]
         errors = plan.problem.error(totals.losses, totals.size)
         return replace(file, history=replace(file.history, validation_errors=errors))

@@ -116,6 +116,7 @@ class Spec(Settings):
         pairs: The pairs of classes to train, such as `["4-9"]`. By default all.
         validation: How many examples to hold out of training, to choose the best model on.
         scored_on: `"test"` or `"validation"`. By default the validation set, if one is asked for.
+        halving: Only one family of learners in so many goes on at each rung of a sweep.
         evaluation: When the models are scored: a table with `per_doubling` and `shortest`.
         certificates: Whether to look for proof that pairs are not linearly separable.
         start_from: A run or a model file whose weights the learners begin with.
@@ -148,6 +149,7 @@ class Spec(Settings):
     pairs: Annotated[Names | None, RESOLVED] = None
     validation: Annotated[Count | None, BeforeValidator(_none_for_zero)] = None
     scored_on: Literal["test", "validation"] | None = None
+    halving: Annotated[int, Field(ge=2, le=MAX_LEARNERS)] | None = None
     evaluation: Annotated[Evaluation, RESOLVED] = Evaluation()
     certificates: Annotated[bool, REVISION] = False
     start_from: Location | None = None

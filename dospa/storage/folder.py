@@ -22,6 +22,7 @@ from dospa.storage.file_systems import list_folder, open_url
 from dospa.storage.outages import request
 
 LOCK_FILE = re.compile(r"\.claim-(\d+)")
+JOURNAL = ".journal"  # the folder in a store whose files are to replace the store's own
 # One of these names is readable if the URL is that of a store, of a run, or of a single file.
 _LANDMARKS = ("zarr.json", "run.json", "")
 Range = tuple[str, int, int | None]
@@ -209,7 +210,8 @@ class Folder:
 
     def remove_tree(self) -> None:
         """Remove a temporary folder that dospa has made, with all in it."""
-        assert disk.PARTIAL.fullmatch(urls.split(self.url)[1])
+        name = urls.split(self.url)[1]
+        assert name == JOURNAL or disk.PARTIAL.fullmatch(name)
         if not self.is_local:
             for name in self.files():  # fsspec's `rm` would take a bracket for a glob
                 self.remove(name)

@@ -61,7 +61,9 @@ def _data(data: Json) -> Json:
 
 def store(attributes: Json) -> Json:
     has_data = isinstance(attributes.get("data"), dict)  # the reader names any damage
-    return attributes | {"data": _data(attributes["data"])} if has_data else attributes
+    return (
+        attributes | {"data": _data(attributes["data"]), "inputs": []} if has_data else attributes
+    )
 
 
 def learner_file(content: Tensors) -> Tensors:
@@ -94,7 +96,7 @@ def run(record: Json, _: Any, list_files: Callable[[], list[str]]) -> Json:
 def results(dataset: Any, pass_length: int | None) -> Any:
     """Version 2 counted later passes in cumulative error, and identical repeats as seeds."""
     dataset.attrs |= {"pass_length": pass_length or 0, "code": {}, "data": _data(dataset.data)}
-    dataset.attrs["problem"] = "ovo"
+    dataset.attrs |= {"problem": "ovo", "stopped": {}}
     errors, count = dataset.cumulative_error.values, dataset.sizes["learner"]
     if pass_length:
         first = dataset.point.values.searchsorted(pass_length, "right")

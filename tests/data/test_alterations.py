@@ -17,7 +17,7 @@ from dospa.features.raw import Raw
 from dospa.features.stages import packers_of
 from dospa.learners.one_vs_one import Pairs
 from dospa.report.page.provenance import repeat_command
-from dospa.runs.plan import make_plan
+from dospa.runs.planning import make_plan
 from tests import reference
 from tests.support import digests
 

@@ -13,7 +13,7 @@ from dospa.data.infimnist.generator import Infimnist
 from dospa.data.source import BLOCK, CHUNK, DataInfo, Fetched, Part, Source
 from dospa.data.stream import Stream
 from dospa.models.select import load_models
-from dospa.runs.plan import make_plan
+from dospa.runs.planning import make_plan
 
 DIGITS = np.arange(10)
 

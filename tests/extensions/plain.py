@@ -17,3 +17,8 @@ class Guess:
 class Crash(Guess):
     def partial_fit(self, x, y):
         os._exit(1)
+
+
+class Refuse(Guess):
+    def partial_fit(self, x, y):
+        raise ValueError("not today")

@@ -81,3 +81,10 @@ class Line(dospa.Source):
     def examples(self, group, start, stop):
         x = np.random.default_rng(start).normal(size=(stop - start, 2))
         return x, 100 + x @ [3, 4]
+
+
+class FlatPerceptron(JointPerceptron):
+    """Its state has an axis that is neither the classes nor the features."""
+
+    def start(self, setup, parts):
+        return super().start(setup, parts) | {"flat": np.zeros((1, setup.n_classes * setup.width))}

@@ -14,7 +14,7 @@ from dospa.data.ingest.readers.base import Request
 from dospa.data.ingest.recipe import ImportRecipe
 from dospa.data.ingest.sorting import ParsedFile, ScratchBlocks
 from dospa.data.ingest.split import Split
-from dospa.data.schema.columns import ARRAY, Schema
+from dospa.data.schema.columns import ARRAY, MOST_TABLE_NUMBERS, Schema
 from dospa.data.schema.inference import Options, infer_schema
 from dospa.data.schema.labels import Classes
 from dospa.data.schema.misfits import misfits
@@ -35,6 +35,7 @@ class Content:
     classes: Classes | None  # None in regression
     image_shape: tuple[int, int] | None
     used_features: np.ndarray  # of a sparse store
+    digests: list[str]  # of each input's rows
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -48,7 +49,7 @@ def parse_inputs(
     progress, parsed = request.progress, []
     events: list[Event] = []
     are_tasks = len(inputs) > 2 or pool.is_cluster
-    if are_tasks:
+    if are_tasks and not request.schema:
         files = takewhile(lambda source: source.is_files and source.group == "train", inputs)
         recording = replace(request, progress=events.append)
         first = next((piece for file in files for piece in file.pieces(recording)), None)
@@ -78,17 +79,19 @@ def parse_inputs(
     return parsed
 
 
-def _profiles(inputs: list[ParsedInput]) -> dict[str, Profile]:
+def profiles_of(inputs: list[ParsedInput]) -> dict[str, Profile]:
     return merged((source.profiles for source in inputs), sum(source.length for source in inputs))
 
 
-def _problems(
+def schema_problems(
     inputs: list[ParsedInput], schema: Schema, recipe: ImportRecipe, progress: Progress
 ) -> Iterator[str]:
     """Every way in which the inputs do not fit the schema."""
     for source, column in product(inputs, schema.used):
         if profile := source.profiles.get(column.name):
-            for text, is_fatal in misfits(column, profile, source.group == "train"):
+            for text, is_fatal in misfits(
+                column, profile, source.group == "train" and not recipe.append
+            ):
                 if is_fatal:
                     yield text
                 else:
@@ -115,7 +118,7 @@ def _infer(
     inputs: list[ParsedInput], recipe: ImportRecipe, progress: Progress
 ) -> tuple[Schema, Classes | None]:
     """The schema and the classes, or one error that lists every problem."""
-    first, profiles = inputs[0].schema, _profiles([i for i in inputs if i.group == "train"])
+    first, profiles = inputs[0].schema, profiles_of([i for i in inputs if i.group == "train"])
     assert first
     if not first.is_table and profiles[ARRAY].counts["sparse"]:  # LIBSVM text states no width
         widest = max(i.profiles[ARRAY].width for i in inputs if i.is_open_ended or i is inputs[0])
@@ -137,28 +140,35 @@ def _infer(
         problems.append("--weight names a column of a table; otherwise see --train-weights")
     if not any(source.total_weight for source in training):
         problems.append("every weight is 0")
-    if problems := [*problems, *_problems(inputs, schema, recipe, progress)]:
+    if problems := [*problems, *schema_problems(inputs, schema, recipe, progress)]:
         raise DospaError.of_all(problems)
     for notice in schema.notices():
         progress(Event(notice))
     return schema, classes
 
 
-def _split(
-    inputs: list[ParsedInput], classes: Classes | None, recipe: ImportRecipe, progress: Progress
-) -> Split:
-    n_train, n_test = (sum(i.length for i in inputs if i.group == group) for group in GROUPS)
-    training, in_order = [i for i in inputs if i.group == "train"], recipe.protocol == "prequential"
+def shuffle_seed(
+    training: list[ParsedInput], classes: Classes | None, recipe: ImportRecipe, progress: Progress
+) -> int | None:
     shuffle = bool(recipe.shuffle)
-    if recipe.shuffle is None and not in_order:
+    if recipe.shuffle is None and recipe.protocol != "prequential":
         spellings, targets = [i.spellings for i in training], [i.targets for i in training]
         if shuffle := classes.are_grouped(spellings) if classes else are_sorted(targets):
             by = "class" if classes else "target"
             progress(Event(f"Shuffling the examples, as they are sorted or grouped by {by}"))
+    return recipe.seed if shuffle else None
+
+
+def _split(
+    inputs: list[ParsedInput], classes: Classes | None, recipe: ImportRecipe, progress: Progress
+) -> Split:
+    n_train, n_test = (sum(i.length for i in inputs if i.group == group) for group in GROUPS)
+    seed = shuffle_seed([i for i in inputs if i.group == "train"], classes, recipe, progress)
     if n_test:
-        return Split(n_train, n_test, np.empty(0, np.int64), recipe.seed if shuffle else None)
-    share = DEFAULT_TEST_SHARE * (not in_order) if recipe.test_share is None else recipe.test_share
-    return Split.holding_out(n_train, share, recipe.seed, shuffle)
+        return Split(n_train, n_test, np.empty(0, np.int64), seed)
+    usual = DEFAULT_TEST_SHARE * (recipe.protocol != "prequential")
+    share = usual if recipe.test_share is None else recipe.test_share
+    return Split.holding_out(n_train, share, recipe.seed, seed is not None)
 
 
 def _parsed_files(inputs: list[ParsedInput], classes: Classes | None) -> Iterator[ParsedFile]:
@@ -171,12 +181,16 @@ def _parsed_files(inputs: list[ParsedInput], classes: Classes | None) -> Iterato
 
 
 def _storage(
-    inputs: list[ParsedInput], schema: Schema, layout: str | None
+    inputs: list[ParsedInput], schema: Schema, recipe: ImportRecipe
 ) -> tuple[Any, bool, bool]:
     """The type of the values, whether the sorted files are sparse, and whether the store is."""
-    profiles, rows, width = _profiles(inputs), sum(i.length for i in inputs), schema.n_features
+    profiles, rows, width = profiles_of(inputs), sum(i.length for i in inputs), schema.n_features
     numbers = [profiles[column.name] for column in schema.used if column.role == "number"]
     are_plain = all(column.role in ("number", "category") for column in schema.used)
+    # A stream's table may go on, with larger numbers than it has had so far.
+    are_plain &= not (
+        recipe.protocol == "prequential" and schema.is_table and len(numbers) <= MOST_TABLE_NUMBERS
+    )
     dtype = "uint8" if are_plain and all(column.holds_bytes for column in numbers) else "float32"
     if any(column.counts["sparse"] for column in numbers):
         entries = sum(column.counts["entries"] for column in numbers) / rows  # of a mean row
@@ -185,8 +199,27 @@ def _storage(
     else:
         is_mostly_zero = width > 4 * len(schema.used) + schema.n_numbers
         pays = is_mostly_zero and rows * width > _SMALL_TABLE_VALUES
-    is_sparse = layout == "sparse" if layout else pays or width > MAX_FEATURES
+    is_sparse = recipe.layout == "sparse" if recipe.layout else pays or width > MAX_FEATURES
     return dtype, is_sparse or is_mostly_zero, is_sparse
+
+
+def sort_inputs(
+    inputs: list[ParsedInput],
+    classes: Classes | None,
+    blocks: ScratchBlocks,
+    pool: Pool,
+    keep: bool,
+) -> Content:
+    """Fill the blocks. The parsed files are removed, unless they are to `keep`."""
+    files, is_used, by_name = list(_parsed_files(inputs, classes)), np.zeros(blocks.width, bool), {}
+    results = pool.map(ScratchBlocks.sort, blocks, files, lambda _: "sorting examples", "Sorting")
+    for file, (sorted_file, used) in results:
+        by_name[file.name], is_used[used] = sorted_file, True
+        if not keep:
+            blocks.scratch.remove(file.name)
+    digests = [f"{sum(by_name[name].digest for name in i.files) % 2**64:016x}" for i in inputs]
+    blocks = replace(blocks, files=tuple(by_name[file.name] for file in files))
+    return Content(blocks, classes, None, np.flatnonzero(is_used), digests)
 
 
 def arrange(
@@ -197,15 +230,8 @@ def arrange(
     split = _split(inputs, classes, recipe, pool.progress)
     columns = {"label": "<i2" if classes else "<f8"}
     columns |= {"weight": "<f4"} if any(source.is_weighted for source in inputs) else {}
-    blocks = ScratchBlocks(
-        scratch, split, schema, *_storage(inputs, schema, recipe.layout), columns
-    )
-    files, is_used, by_name = list(_parsed_files(inputs, classes)), np.zeros(blocks.width, bool), {}
-    results = pool.map(ScratchBlocks.sort, blocks, files, lambda _: "sorting examples", "Sorting")
-    for file, (sorted_file, used) in results:
-        by_name[file.name], is_used[used] = sorted_file, True
-        scratch.remove(file.name)
-    blocks = replace(blocks, files=tuple(by_name[file.name] for file in files))
+    blocks = ScratchBlocks(scratch, split, schema, *_storage(inputs, schema, recipe), columns)
     shape = recipe.image_shape or next((shape for i in inputs for shape in i.shapes), None)
     is_image = shape and shape[0] * shape[1] == blocks.width and not blocks.is_sparse_store
-    return Content(blocks, classes, shape if is_image else None, np.flatnonzero(is_used))
+    content = sort_inputs(inputs, classes, blocks, pool, keep=False)
+    return replace(content, image_shape=shape if is_image else None)

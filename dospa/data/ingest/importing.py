@@ -6,6 +6,7 @@ from typing import Any
 
 from dospa.cluster.connect import Cluster, Target
 from dospa.cluster.pool import Pool
+from dospa.data.ingest.appending import append
 from dospa.data.ingest.content import Content, arrange, parse_inputs
 from dospa.data.ingest.inputs import Input, describe_inputs, find_inputs
 from dospa.data.ingest.parsing import ParsedInput
@@ -48,7 +49,8 @@ def import_data(
     `(X, y)` chunks.
 
     The arguments override the `recipe`, as in
-    `import_data("own.zarr", "own.csv", label="species")`.
+    `import_data("own.zarr", "own.csv", label="species")`. With `append=True`, the examples join
+    the store that is there.
 
     Args:
         out: The path or URL of the store.
@@ -80,6 +82,9 @@ def import_data(
     if recipe.protocol == "prequential" and recipe.missing == "mean":
         raise DospaError("--missing mean would look ahead, which the prequential protocol forbids")
     folder = Folder.at(recipe.out)
+    if recipe.append:
+        append(folder, given, recipe, target, progress)
+        return folder.url
     request = Request(recipe, "inside", "train", recipe.stated_features(), (), progress)
     inputs = find_inputs(given, folder.url, request)
     if inputs[-1].group == "test" and recipe.test_share:
@@ -101,6 +106,7 @@ def import_data(
             n_train=split.n_train,
             n_test=split.n_test,
             compression=recipe.compression,
+            inputs=tuple(content.digests),
         )
         _write(store, content, pool, lock)
     return folder.url
@@ -138,7 +144,9 @@ def _replaceable(folder: Folder, identity: str | None = None) -> Store | None:
 def _describe(
     content: Content, names: str, zero_based: bool, recipe: ImportRecipe, pool: Pool
 ) -> DataInfo:
-    blocks, sparsity = content.blocks, sparsity_of(content)
+    blocks, sparsity = content.blocks, None
+    if blocks.is_sparse_store:
+        sparsity = sparsity_of(int(blocks.count_entries().max()), content.used_features)
     (digest, counts), split, schema = survey(content, pool), blocks.split, blocks.schema
     for warning in doubts(content.classes, counts) if content.classes else ():
         warn(warning, pool.progress)
@@ -175,6 +183,9 @@ def _write_unless_intact(shared: tuple[Store, ScratchBlocks], number: int) -> No
 
 def _write(store: Store, content: Content, pool: Pool, lock: Lock) -> None:
     existing = _replaceable(store.folder, store.info.identity)
+    if existing and (existing.pending() or existing).info.appends:
+        pool.progress(Event(f"{store.folder} already holds this data, and rows appended to it"))
+        return
     if existing and existing.complete:
         # The store holds the same data. Runs may be reading it, so it is repaired in place.
         shape = store.info.image_shape or existing.info.image_shape

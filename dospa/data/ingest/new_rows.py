@@ -10,10 +10,9 @@ from dospa.data.ingest.readers.formats import name_of, read_examples
 from dospa.data.ingest.readers.listing import find_files, is_paths
 from dospa.data.matrices import Matrix
 from dospa.data.schema.columns import Schema
-from dospa.data.schema.encoding import encode, indices_among
+from dospa.data.schema.encoding import encode, unknown_words
 from dospa.data.schema.misfits import Misfit, misfits
 from dospa.data.schema.profile import Profile
-from dospa.display import quoted
 from dospa.errors import DospaError
 from dospa.progress import Event, Progress, relay
 
@@ -29,14 +28,8 @@ def _misfits(piece: Piece, schema: Schema, name: str) -> Iterator[tuple[str, Mis
             (profile := Profile()).add(cells, piece.place)
             yield from ((column.name, misfit) for misfit in misfits(column, profile, False))
             surplus += (profile.width - column.width) * (column.role == "number")
-        elif (
-            column.indicators and min(found := indices_among(column.values, cells.words.words)) < 0
-        ):
-            word = quoted(cells.words.words[found.argmin()])
-            text = (
-                f"the column {column.name!r} has new words, such as {word}, which have no feature"
-            )
-            yield column.name, Misfit(text, is_fatal=False)
+        elif column.indicators and (notice := unknown_words(column, cells.words.words)):
+            yield column.name, Misfit(notice, is_fatal=False)
     if surplus and schema.is_table:
         yield "", Misfit(f"{piece.place(0)} has lists of other lengths than the training data")
 

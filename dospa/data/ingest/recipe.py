@@ -33,6 +33,7 @@ class ImportRecipe(ReadOptions):
     Attributes:
         out: The path or URL of the store.
         train: A file, a folder or a glob with the training examples, or a list of those.
+        append: Whether they join the store that is at `out`, through its schema.
         train_labels: Their labels, if they are kept apart, in one file for each file of examples.
         train_weights: Their weights, given like `train_labels`.
         test: The test examples, given like `train`.
@@ -71,6 +72,7 @@ class ImportRecipe(ReadOptions):
 
     out: Location | None = None
     train: Locations | None = None
+    append: bool = False
     train_labels: Locations | None = None
     train_weights: Locations | None = None
     test: Locations | None = None

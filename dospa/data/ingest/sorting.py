@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from dospa.data.hashes import sum_of_row_hashes
 from dospa.data.ingest.parsing import read_parsed
 from dospa.data.ingest.scratch import write_scratch
 from dospa.data.ingest.split import Split
@@ -34,6 +35,7 @@ class SortedFile(NamedTuple):
     name: str
     blocks: np.ndarray  # the numbers of the blocks that it has rows of, rising
     cuts: np.ndarray  # (block + 1, array): where each block's bytes begin in each array
+    digest: int  # of its rows, in any order
 
     def ranges(self, block: int) -> list[Range]:
         k = int(self.blocks.searchsorted(block))
@@ -56,7 +58,7 @@ class ScratchBlocks:
     files: tuple[SortedFile, ...] = ()
 
     def __len__(self) -> int:
-        return count_blocks(self.split.n_train) + count_blocks(self.split.n_test)
+        return self.split.test_start // BLOCK + count_blocks(self.split.n_test)
 
     @property
     def width(self) -> int:
@@ -99,19 +101,21 @@ class ScratchBlocks:
         cuts[:, 1:] += cuts[-1, :-1].cumsum()
         name = f"{parsed.name}.sorted"
         write_scratch(self.scratch, name, b"".join(a.view(np.uint8).data for a, _ in arrays))
-        return SortedFile(name, blocks, cuts), used
+        return SortedFile(name, blocks, cuts, sum_of_row_hashes(x, label[order])), used
 
-    def most_entries(self) -> int:
-        """The most values that are not zero in any block of a sparse store."""
+    def count_entries(self) -> np.ndarray:
+        """The values that are not zero in each block of a sparse store."""
         totals = np.zeros(len(self), np.int64)
         for file in self.files:
             totals[file.blocks] += np.diff(file.cuts[:, 1]) // 4  # an index has four bytes
-        return int(totals.max())
+        return totals
 
     def read(self, number: int) -> tuple[Matrix, list[np.ndarray]]:
         """The examples of a block and their `columns`, in stream order."""
         ranges = [span for file in self.files for span in file.ranges(number)]
-        return self._sparse_block(ranges) if self.has_sparse_files else self._dense_block(ranges)
+        if self.has_sparse_files:
+            return self._sparse_block(ranges)
+        return self._dense_block(ranges, max(0, self.split.start - number * BLOCK))
 
     def _array(self, ranges: list[Range], dtype: Any) -> np.ndarray:
         ranges = [(name, start, stop) for name, start, stop in ranges if start < stop]
@@ -121,7 +125,7 @@ class ScratchBlocks:
                 raise DospaError(f"the temporary {self.scratch.path(name)} is gone or cut short")
         return np.frombuffer(b"".join(contents), dtype)
 
-    def _dense_block(self, ranges: list[Range]) -> tuple[Matrix, list[np.ndarray]]:
+    def _dense_block(self, ranges: list[Range], skipped: int) -> tuple[Matrix, list[np.ndarray]]:
         length = sum(stop - start for _, start, stop in ranges) // self._record.itemsize
         arrays: dict[str, Any] = {"x": np.empty((length, self.width), self.dtype)}
         arrays |= {name: np.empty(length, dtype) for name, dtype in self.columns.items()}
@@ -129,7 +133,7 @@ class ScratchBlocks:
         for first in range(0, len(ranges), step):
             records = self._array(ranges[first : first + step], self._record)
             for name, array in arrays.items():
-                array[records["offset"]] = records[name]
+                array[records["offset"] - skipped] = records[name]
         return arrays.pop("x"), list(arrays.values())
 
     def _sparse_block(self, ranges: list[Range]) -> tuple[Matrix, list[np.ndarray]]:

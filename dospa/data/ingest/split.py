@@ -18,6 +18,7 @@ class Split:
     n_test: int
     held: np.ndarray  # the rows held out for testing, rising; may be empty
     shuffle_seed: int | None
+    start: int = 0  # of the training rows, in a store that they are appended to
 
     @classmethod
     def holding_out(cls, length: int, share: float, seed: int, shuffle: bool) -> "Split":
@@ -27,7 +28,7 @@ class Split:
 
     @property
     def test_start(self) -> int:
-        return count_blocks(self.n_train) * BLOCK
+        return count_blocks(self.start + self.n_train) * BLOCK
 
     def positions(self, rows: np.ndarray) -> np.ndarray:
         """The rows' positions, where the test set's blocks follow those of the training set."""
@@ -40,5 +41,5 @@ class Split:
         if self.shuffle_seed is not None:
             in_train = permute(in_train, self.n_train, [self.shuffle_seed, 1], inverse=True)
         positions = self.test_start + in_test
-        positions[~is_test] = in_train
+        positions[~is_test] = self.start + in_train
         return positions

@@ -53,10 +53,8 @@ def survey(content: Content, pool: Pool) -> tuple[str, np.ndarray]:
     return digest.hexdigest(), counts
 
 
-def sparsity_of(content: Content) -> Sparsity | None:
-    if not content.blocks.is_sparse_store:
-        return None
-    entries, used = content.blocks.most_entries(), content.used_features
+def sparsity_of(entries: int, used: np.ndarray) -> Sparsity:
+    """Of a store with so many `entries` in its fullest block."""
     if not len(used):
         raise DospaError("every training value is zero")
     if entries > MAX_BLOCK_ENTRIES:

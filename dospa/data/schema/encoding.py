@@ -10,6 +10,7 @@ from dospa.data.hashes import hashes
 from dospa.data.matrices import Matrix, converted, csr, is_sparse
 from dospa.data.schema.cells import GAPS, Cells, is_among
 from dospa.data.schema.columns import Column, Schema
+from dospa.display import quoted
 
 
 def indices_among(values: tuple[str, ...], words: Any) -> np.ndarray:
@@ -21,6 +22,18 @@ def indices_among(values: tuple[str, ...], words: Any) -> np.ndarray:
         as_numbers = pc.index_in(words, pc.replace_substring_regex(known, r"^0+(\d+)$", r"\1"))
         indices = pc.coalesce(indices, as_gaps, as_numbers, -1)
     return indices.to_numpy()
+
+
+def unknown_words(column: Column, words: Any) -> str | None:
+    """A warning, if some of these words of the column have no feature."""
+    if column.values and not column.hashed:
+        words = pa.array(words, pa.string())
+        if len(unknown := words.filter(indices_among(column.values, words) < 0)):
+            word = quoted(unknown[0])
+            return (
+                f"the column {column.name!r} has new words, such as {word}, which have no feature"
+            )
+    return None
 
 
 def hashed_features(schema: Schema, column: Column, words: Any) -> np.ndarray:

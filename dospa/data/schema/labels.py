@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -59,6 +59,15 @@ class Spellings:
         self.is_text = False  # whether a typed format, such as Parquet, declares them as text
         self._last = np.zeros(0, np.int32)
 
+    @classmethod
+    def of(cls, classes: tuple[str, ...]) -> Self:
+        """Those of a store, whose classes are taken to be neither rare nor mistaken."""
+        found = cls()
+        found.codes = {name: code for code, name in enumerate(classes)}
+        found.first_places = ["the store"] * len(classes)
+        found.counts = np.full(len(classes), _LEAST_MEAN_ROWS)
+        return found
+
     def encode(
         self, labels: np.ndarray, place: Callable[[int], object], decimal: str
     ) -> np.ndarray:
@@ -98,9 +107,13 @@ def _spelled_twice(spellings: Spellings, usual: dict[str, str]) -> Iterator[str]
 
 
 class Classes:
-    """The classes of all inputs: numbers by value, and then words."""
+    """The classes of all inputs: any that a store has `known`, numbers by value, and then words."""
 
-    def __init__(self, inputs: Sequence[Spellings], decimal: str) -> None:
+    def __init__(
+        self, inputs: Sequence[Spellings], decimal: str, known: tuple[str, ...] = ()
+    ) -> None:
+        self._is_text = inputs[0].is_text
+        inputs = [Spellings.of(known), *inputs]
         usual = {text: class_name(text) for text in set().union(*(i.codes for i in inputs))}
         apart = {key for spellings in inputs for key in _spelled_twice(spellings, usual)}
         self.first_places: dict[str, object] = {}
@@ -114,10 +127,9 @@ class Classes:
                 self.counts[name] += int(spellings.counts[code])
         self._numbers = sorted(sorted(filter(is_number, self.counts)), key=Decimal)
         self._words = sorted(self.counts.keys() - self._numbers)
-        self.names = (*self._numbers, *self._words)
+        self.names = tuple(dict.fromkeys((*known, *self._numbers, *self._words)))
         indices = {name: index for index, name in enumerate(self.names)}
         self._indices = {text: indices[name] for text, name in names.items()}
-        self._is_text = inputs[0].is_text
         # Prices and percentages count as numbers too, but not codes with a leading zero.
         others = [word for word in self._words if not word.isalnum()]
         parsed = zip(others, parse_numbers(pa.array(others, pa.string()), decimal), strict=True)

@@ -72,7 +72,7 @@ def target_problems(inputs: Sequence[Targets], training: Sequence[Targets]) -> I
         count = sum(targets.n_faults for targets in inputs)
         more = f", and {count - 1:,} more are not numbers" * (count > 1)
         yield f"{fault}{more}; regression needs a number in every row"
-    elif not any(t.squares or t.first != training[0].first for t in training):
+    elif training and not any(t.squares or t.first != training[0].first for t in training):
         where, value = training[0].first_place, training[0].first
         yield f"from {where} on, every target is {value:g}; regression needs targets that vary"
 

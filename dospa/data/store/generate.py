@@ -5,12 +5,11 @@ from functools import partial
 from pathlib import Path
 
 from dospa.cluster.connect import Cluster, Target
-from dospa.cluster.interrupts import interrupts_deferred
 from dospa.cluster.open_pool import open_pool
 from dospa.cluster.pool import Pool
 from dospa.cluster.preflight import Check
 from dospa.data.infimnist.generator import Generator, Infimnist
-from dospa.data.source import BLOCK, DataInfo, Source
+from dospa.data.source import BLOCK, DataInfo, Source, within
 from dospa.data.sources import reopen
 from dospa.data.store import writer
 from dospa.data.store.reader import SHARING_ADVICE, BlockId, Store
@@ -111,30 +110,30 @@ def require_visible(folder: Folder, name: str) -> None:
         raise DospaError(f"it cannot see {folder}; {SHARING_ADVICE}")
 
 
-def _write_unless_intact(shared: tuple[Store, Source, bool], block_id: BlockId) -> bool:
-    (store, source, is_new), (group, block) = shared, block_id
-    if not is_new and store.damage(group, block) is None:
+def _write_unless_intact(shared: tuple[Store, Source, Store | None], block_id: BlockId) -> bool:
+    (store, source, existing), (group, block) = shared, block_id
+    had = existing.block_length(*block_id) if existing and existing.complete else 0
+    grows = 0 < had < store.block_length(*block_id)
+    if existing and not grows and store.damage(group, block) is None:
         return False
-    examples = source.read(group, block, lambda _, position: position < store.length(group))
-    writer.write_block(store, group, block, examples.x, examples.label)
+    examples = source.read(group, block, within(range(store.length(group))))
+    writer.write_block(
+        store, group, block, examples.x, examples.label, earlier=existing if grows else None
+    )
     return True
 
 
 def fill_store(store: Store, pool: Pool, lock: Lock) -> None:
-    """Write the blocks that are missing or damaged, and only those.
-
-    A store stays readable while it is extended. The new blocks lie past its end, and its last
-    block, if that has to grow, is rewritten only when they are all there.
-    """
-    # Check the folder again, as it may have changed while the workers started.
-    existing, block_ids, growing = _existing(store.folder, store.info), store.block_ids, None
+    """Write the blocks that are missing or damaged. A finished store stays readable meanwhile."""
     store = store.model_copy(update={"folder": lock.guard(store.folder)})
-    if not (existing and existing.complete):
+    # Check the folder again, as it may have changed while the workers started.
+    existing = _existing(store.folder, store.info)
+    if existing and existing.complete:
+        existing = writer.replay(existing)
+    else:
         writer.begin(store)
-    elif not store.complete and existing.n_train % BLOCK:
-        growing = block_ids.pop(existing.n_train // BLOCK)
-    shared = store, reopen(store.info, None), existing is None
-    done, written = store.block_length(*growing) if growing else 0, int(bool(growing))
+    shared, block_ids = (store, reopen(store.info, None), existing), store.block_ids
+    done = written = 0
     pool.progress(Event("Generating", 0, store.n_train))
     what = "generating {0[0]} block {0[1]}".format
     for (group, block), wrote in pool.map(_write_unless_intact, shared, block_ids, what):
@@ -143,14 +142,9 @@ def fill_store(store: Store, pool: Pool, lock: Lock) -> None:
         pool.progress(Event("Generating", done, store.n_train))
     if not store.complete or writer.metadata_damage(store):
         lock.check()
-        with interrupts_deferred():
-            if growing:
-                writer.begin(store)
-                _write_unless_intact(shared, growing)
-            writer.finish(store)
+        (writer.commit if existing and existing.complete else writer.finish)(store)
     if existing:
-        total = len(store.block_ids)
-        pool.progress(Event(f"Wrote {written} of {total} blocks; the rest were sound"))
+        pool.progress(Event(f"Wrote {written} of {len(block_ids)} blocks; the rest were sound"))
 
 
 def generate(

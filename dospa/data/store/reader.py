@@ -3,13 +3,16 @@
 Every block has a *block manifest*, written last: a stamp that ties it to its data set, number and
 length, the CRC of each of its columns, and for each shard those of its index and of its chunks.
 Nothing is decoded before it matches that manifest.
+
+A store may grow while it is read. A block that no longer matches is then read from the longer store
+or from its journal, and cut to the length that the reader knows.
 """
 
 import contextlib
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from pydantic import NonNegativeInt
@@ -25,17 +28,20 @@ from dospa.data.source import (
     RowFilter,
     Source,
     count_blocks,
+    within,
 )
 from dospa.data.store import entries, shards
 from dospa.data.store.shards import CHUNKS_PER_BLOCK, INDEX_BYTES, Buffer
 from dospa.errors import DospaError
 from dospa.settings import PathLike
 from dospa.storage import formats
-from dospa.storage.folder import Folder
+from dospa.storage.folder import JOURNAL, Folder
 
 USED_FEATURES = "used_features/c/0"
+NARROW_FEATURES = 2**16  # a sparse store with no more has 16-bit indices
 SHARING_ADVICE = "use a shared folder, a store URL such as s3://bucket/name, or --data infimnist"
 BlockId = tuple[Group, int]
+Result = TypeVar("Result")
 
 
 class DamageError(DospaError):
@@ -51,6 +57,7 @@ class Store(Source):
     n_test: NonNegativeInt
     compression: shards.Compression = shards.DEFAULT_COMPRESSION
     complete: bool = False
+    inputs: tuple[str, ...] = ()  # the digests of the rows of each file that was imported
 
     @classmethod
     def find(cls, folder: Folder) -> "Store | None":
@@ -76,6 +83,25 @@ class Store(Source):
             raise DospaError(f"the store {folder} is unfinished; {store.remedy}")
         return store
 
+    def pending(self) -> "Store | None":
+        """The longer store in the journal, if its blocks have yet to replace this one's."""
+        return Store.find(self.folder / JOURNAL)
+
+    def with_info(self, **facts: Any) -> Self:
+        return self.model_copy(update={"data": self.data.model_copy(update=facts)})
+
+    def as_of(self, count: int) -> Self:
+        """The store as it was after so many appends."""
+        if count >= len(appends := self.data.appends):
+            return self
+        following = appends[count]
+        earlier = self.model_copy(
+            update={"data": self.data.before(following), "n_train": following.start}
+        )
+        return earlier.with_info(
+            appends=appends[:count], period=following.start, sparsity=following.sparsity
+        )
+
     @property
     def info(self) -> DataInfo:
         return self.data
@@ -91,7 +117,7 @@ class Store(Source):
     def sharded(self) -> dict[str, str]:
         """The type of each array that has one shard for each block."""
         dtype = self.data.dtype
-        index_type = "<u2" if self.data.n_features <= 2**16 else "<i4"
+        index_type = "<u2" if self.data.n_features <= NARROW_FEATURES else "<i4"
         return {"data": dtype, "indices": index_type} if self.data.sparsity else {"x": dtype}
 
     @property
@@ -105,8 +131,9 @@ class Store(Source):
     def used_features(self) -> np.ndarray:
         assert self.data.sparsity
         with contextlib.suppress(FileNotFoundError):
-            content = shards.unseal(self.folder.read(USED_FEATURES))
-            if content and shards.crc(content) == self.data.sparsity.used_crc32c:
+            # An append adds to the end of the list.
+            content = self.folder.read(USED_FEATURES)[: 4 * self.data.sparsity.used_features]
+            if shards.crc(content) == self.data.sparsity.used_crc32c:
                 return np.frombuffer(content, "<i4")
         raise DamageError(f"{self.folder.path(USED_FEATURES)} is missing or altered; {self.remedy}")
 
@@ -127,6 +154,7 @@ class Store(Source):
             "source": self.info.description,
             "examples": self.n_train,
             "test_examples": self.n_test,
+            "appends": len(self.info.appends) or None,
             "blocks": count_blocks(self.n_train),
             "features": self.info.n_features,
             "layout": "sparse" if sparsity else "dense",
@@ -145,7 +173,7 @@ class Store(Source):
 
     def _require_visible(self) -> None:
         found = Store.find(self.folder)
-        if found is None or found.info.identity != self.info.identity:
+        if found is None or not found.info.extends(self.info):
             raise DospaError(f"it cannot see the store {self.folder}; {SHARING_ADVICE}")
 
     @property
@@ -168,9 +196,32 @@ class Store(Source):
 
     def stamp(self, group: Group, block: int) -> int:
         text = f"{self.info.identity}/{group}/{block}/{self.block_length(group, block)}"
+        imported = self.data.appends and self.data.appends[0].sparsity
+        if imported and imported.block_entries != self.block_entries:
+            text += f"/{self.block_entries}"
         return shards.crc(text.encode())
 
+    def _in_any_version(self, read: "Callable[[Store], Result]") -> Result:
+        """At every moment, a growing block is whole in the store or in its journal."""
+        try:
+            return read(self)
+        except DamageError:
+            for folder in [self.folder / JOURNAL, self.folder] * 3:  # the writer may move on
+                with contextlib.suppress(DospaError):
+                    later = Store.find(folder)
+                    if later and later.n_train > self.n_train and later.info.extends(self.info):
+                        return read(later)
+            raise
+
     def fetch(self, group: Group, block: int, keep: RowFilter | None = None) -> Fetched:
+        def from_version(store: Store) -> Fetched:
+            if store is self:
+                return self._fetch(group, block, keep)
+            return store._fetch(group, block, within(range(self.length(group)), keep)).by_rows()
+
+        return self._in_any_version(from_version)
+
+    def _fetch(self, group: Group, block: int, keep: RowFilter | None) -> Fetched:
         reader = BlockReader(self, group, block)
         label, position = reader.label, reader.position
         stored = np.flatnonzero(keep(label, position)) if keep else np.arange(len(label))
@@ -183,10 +234,14 @@ class Store(Source):
 
     def damage(self, group: Group, block: int) -> str | None:
         """What is wrong with a block, if anything."""
-        try:
-            reader = BlockReader(self, group, block)
+
+        def check(store: Store) -> None:
+            reader = BlockReader(store, group, block)
             for array in self.sharded:
                 deque(reader.compressed(array), 0)
+
+        try:
+            self._in_any_version(check)
         except DamageError as error:
             return str(error)
         return None
@@ -257,12 +312,15 @@ class BlockReader:
         runs = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1) if numbers else []
         bounds = [(index[run[0]][0], sum(index[run[-1]]) + shards.SPARE_BYTES) for run in runs]
         contents = self._fetch([(array, start, stop) for start, stop in bounds])
-        return (
-            (self._unseal(array, view[: index[number][1]], crcs[number]), view)
-            for run, content in zip(runs, contents, strict=True)
-            for number in run.tolist()
-            for view in [np.frombuffer(content, np.uint8)[index[number][0] - index[run[0]][0] :]]
-        )
+
+        def chunk(run: np.ndarray, content: bytes, number: int) -> tuple[Buffer, np.ndarray]:
+            view = np.frombuffer(content, np.uint8)[index[number][0] - index[run[0]][0] :]
+            return self._unseal(array, view[: index[number][1]], crcs[number]), view
+
+        fetched = list(zip(runs, contents, strict=True))
+        for run, content in fetched:  # fail now if the shard was replaced after its index was read
+            chunk(run, content, run[-1])
+        return (chunk(run, content, number) for run, content in fetched for number in run.tolist())
 
     def dense_chunks(self, rows: dict[int, np.ndarray]) -> Iterator[Part]:
         """`rows` has the wanted rows of the block, by the number of their chunk."""

@@ -1,5 +1,10 @@
-"""Writing a store in three steps: `begin`, `write_block` from anywhere in any order, `finish`."""
+"""Writing a store in three steps: `begin`, `write_block` from anywhere in any order, `finish`.
 
+A finished store grows through a journal. Blocks past its end are written in place, and those that
+change go to the journal. `commit` then makes the journal count, and `replay` copies it over.
+"""
+
+import contextlib
 import json
 from typing import Any
 
@@ -8,9 +13,10 @@ import numpy as np
 from dospa.data.matrices import Matrix
 from dospa.data.source import BLOCK, CHUNK, GROUPS, Group, count_blocks
 from dospa.data.store import shards
-from dospa.data.store.reader import USED_FEATURES, DamageError, Store, file_name
+from dospa.data.store.reader import USED_FEATURES, BlockReader, DamageError, Store, file_name
 from dospa.data.store.shards import CHUNKS_PER_BLOCK
 from dospa.storage import formats
+from dospa.storage.folder import JOURNAL
 from dospa.storage.zarr_files import zarr_files
 
 _ROOT_CRC = "root_crc32c"
@@ -24,6 +30,7 @@ def _attributes(store: Store) -> dict[str, Any]:
         "n_train": store.n_train,
         "n_test": store.n_test,
         "compression": store.compression,
+        "inputs": store.inputs,
         "data": store.info.model_dump(mode="json"),
     }
 
@@ -49,16 +56,32 @@ def remove_arrays(store: Store) -> None:
 def finished_length(store: Store) -> int:
     """The training examples that the store had when it was last complete, or 0."""
     if store.complete:
-        return store.n_train
+        return (store.pending() or store).n_train
     labels = store.folder.read_json("train/label/zarr.json")  # `begin` leaves this file
     return labels["shape"][0] if labels else 0
 
 
 def write_block(
-    store: Store, group: Group, block: int, x: Matrix, label: np.ndarray, weight: Any = None
+    store: Store,
+    group: Group,
+    block: int,
+    x: Matrix,
+    label: np.ndarray,
+    weight: Any = None,
+    *,
+    earlier: Store | None = None,
 ) -> None:
-    """Write one block, given in stream order. Sorting by class lets readers skip classes."""
+    """Write one block, given in stream order. Sorting by class lets readers skip classes.
+
+    A block that the `earlier` store has too goes to the journal.
+    """
     order = np.argsort(label, kind="stable") if store.info.classes else np.arange(len(label))
+    if earlier and (group, block) in earlier.block_ids:
+        store = journal_of(store)
+        # The earlier rows keep their places, so any mix of old and new files reads alike in Zarr.
+        with contextlib.suppress(DamageError):
+            kept = BlockReader(earlier, group, block).position % BLOCK
+            order = np.append(kept, order[order >= len(kept)])
     compression = store.compression
     columns = {"label": label[order], "position": order + block * BLOCK}
     if store.info.weighted:
@@ -86,11 +109,35 @@ def write_block(
         crcs += [*map(shards.seal_of, (index, *chunks)), *[0] * (CHUNKS_PER_BLOCK - len(chunks))]
     files["manifest"] = shards.seal(np.array(crcs, "<u4").tobytes())
     for array, content in files.items():
-        store.folder.write(file_name(group, array, block), content)
+        store.folder.write(file_name(group, array, block), content, bool(earlier))
 
 
 def write_used_features(store: Store, used: np.ndarray) -> None:
-    store.folder.write(USED_FEATURES, shards.seal(used.astype("<i4").tobytes()))
+    store.folder.write(USED_FEATURES, shards.seal(used.astype("<i4").tobytes()), durable=True)
+
+
+def journal_of(store: Store) -> Store:
+    return store.model_copy(update={"folder": store.folder / JOURNAL})
+
+
+def commit(store: Store) -> None:
+    """Make a finished store as long as this one, whose blocks are written."""
+    begin(journal_of(store))
+    replay(store)
+
+
+def replay(store: Store) -> Store:
+    """Carry out the journal if it was committed, and remove it. Gives the store as it then is."""
+    journal = store.folder / JOURNAL
+    if pending := store.pending():
+        for name in journal.files():
+            if "/c/" in name and not name.endswith(".partial"):
+                store.folder.write(name, journal.read(name), durable=True)
+        store = pending.model_copy(update={"folder": store.folder, "complete": True})
+        finish(store)
+        journal.remove("zarr.json")
+    journal.remove_tree()
+    return store
 
 
 def finish(store: Store) -> None:
@@ -116,7 +163,7 @@ def _root_crc(root: dict[str, Any]) -> int:
 
 def metadata_damage(store: Store) -> list[str]:
     """What is wrong with the files that `finish` wrote."""
-    if not store.complete:
+    if not store.complete or store.pending():
         return []
     root = store.folder.read_json("zarr.json") or {"attributes": {}}
     if root["attributes"].get(_ROOT_CRC) != _root_crc(root):
@@ -148,7 +195,7 @@ def _describe_arrays(store: Store, target: Any) -> None:
     attributes = {
         "format_version": formats.VERSIONS["store"],
         "source": info.description,
-        "row_order": "sorted by class within each block; `position` gives the stream order",
+        "row_order": "grouped by class within each block; `position` gives the stream order",
     }
     for name in GROUPS:
         group, length = root.create_group(name, attributes=attributes), store.length(name)

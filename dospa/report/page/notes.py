@@ -23,7 +23,7 @@ def notes(selection: Selection, is_running: bool = False) -> list[str]:
     ]
     for run in selection.runs:
         about, learners = run.results.attrs, selection.learners_of(run).values()
-        sound = [learner for learner in learners if not learner.failure]
+        sound = [learner for learner in learners if not (learner.failure or learner.is_stopped)]
         reached = min(int(learner["examples"]) for learner in sound or learners)
         so_far = f"{reached:,} of {about['examples']:,} examples"
         only_failures_remain = about["failures"] and all(s["model_sha256"] for s in sound)
@@ -35,6 +35,11 @@ def notes(selection: Selection, is_running: bool = False) -> list[str]:
             )
         elif not (about["complete"] or only_failures_remain):
             notes.append(f"{run.title} is unfinished ({so_far}), with the latest errors measured.")
+        if stopped := sum(learner.is_stopped for learner in learners):
+            notes.append(
+                f"Halving stopped {stopped} learners of {run.title}. Their labels say after how"
+                " many examples, and their errors are of that point."
+            )
         if altered := _alterations(run):
             notes.append(
                 f"{run.title} learned from an altered stream ({altered}). Its online errors are"

@@ -100,6 +100,10 @@ class LearnerResults:
     def failure(self) -> str | None:
         return self.run.results.attrs["failures"].get(self.name)
 
+    @property
+    def is_stopped(self) -> bool:
+        return self.name in self.run.results.attrs["stopped"]
+
     def label_of(self, model: str) -> str:
         return f"{self.label} ({self.choice.label(model)})"
 
@@ -122,7 +126,12 @@ class LearnerResults:
 
     def wrong(self, model: str) -> np.ndarray | None:
         """Which scored examples the model gets wrong, if the run kept its predictions."""
-        if model not in self.models or self.failure or not len(self.run.class_names):
+        if (
+            model not in self.models
+            or self.failure
+            or self.is_stopped
+            or not len(self.run.class_names)
+        ):
             return None
         predicted = self["prediction"][self.models[model]]
         return predicted != self.run.results.test_label.values if predicted.min() >= 0 else None

@@ -13,6 +13,7 @@ from dospa.report.results.choice import Choice
 from dospa.report.results.palette import Palette, Style
 from dospa.report.results.runs import LearnerResults, Run
 from dospa.runs.output.best import choose_best
+from dospa.settings import format_count
 
 
 class NothingToShowError(DospaError):
@@ -38,13 +39,15 @@ def families_of(run: Run, choice: Choice, prefix: str, palette: Palette) -> Iter
     """A seed that is chosen by name stands alone. So does a failed one, to keep it out of means."""
     names, families = run.results.learner.values, run.results.family.values
     for family in dict.fromkeys(choice.learners or map(str, families)):
-        members, shown = [], choice.label(family)
+        members, shown, stop = [], choice.label(family), ""
         for number in np.flatnonzero((families if family in families else names) == family):
             name = str(names[number])
-            label = choice.label(name, name.replace(family, shown, 1))
+            rung = run.results.attrs["stopped"].get(name)
+            stop = f" (to {format_count(rung)})" if rung else ""
+            label = choice.label(name, name.replace(family, shown, 1)) + stop
             members.append(LearnerResults(prefix + label, name, run, int(number), choice))
         sound = [member for member in members if not member.failure]
-        groups = [(prefix + shown, family, sound)] if sound else []
+        groups = [(prefix + shown + stop, family, sound)] if sound else []
         suffix = " (failed)" * (len(members) > 1)
         groups += [(f"{m.label} (failed)", m.name + suffix, [m]) for m in members if m.failure]
         for label, name, group in groups:

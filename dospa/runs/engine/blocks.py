@@ -76,7 +76,8 @@ class BlockCache:
     def _key(self, number: int) -> object:
         """Equal for the whole passes over a source of one block, which hold the same rows."""
         stream, (low, high) = self._stream, self._ranges[number]
-        is_same = high - low == stream.source_length < stream.length and not stream.options.change
+        is_same = high - low == stream.pass_length < stream.length and not stream.options.change
+        is_same &= not stream.is_appended(low)
         return self._classes.tobytes() if is_same else None
 
     def _make(

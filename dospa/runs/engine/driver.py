@@ -9,11 +9,14 @@ from dataclasses import replace
 import numpy as np
 
 from dospa.cluster.pool import LOSS_CAUSE, MAX_LOSSES, Pool, WorkersLostError
+from dospa.data.source import BLOCK
 from dospa.errors import DospaError, LearnerError
+from dospa.features.base import CLASS_WEIGHTS, USED
 from dospa.progress import Event, Standing
 from dospa.runs.engine.calibrating import calibrate
 from dospa.runs.engine.context import TaskContext, Usage
 from dospa.runs.engine.executor import Executor, Submitted
+from dospa.runs.engine.growing import fit_to
 from dospa.runs.engine.outcome import Outcome
 from dospa.runs.engine.pace import Pace
 from dospa.runs.engine.placement import Placer
@@ -32,6 +35,8 @@ CHECKPOINT_SECONDS = 5.0
 _CHECKPOINT_SHARE = 0.05
 # Commits checkpoints or final models, with what the workers have used since the last call.
 Save = Callable[[Sequence[LearnerFile], Usage], None]
+# Takes the models of all learners at a rung, and commits those that stop there. Gives their names.
+Halve = Callable[[list[FittedModel]], list[str]]
 
 
 class Driver:
@@ -42,9 +47,16 @@ class Driver:
     """
 
     def __init__(
-        self, plan: Plan, pool: Pool, checkpoints: list[Checkpoint], writer: RunWriter, save: Save
+        self,
+        plan: Plan,
+        pool: Pool,
+        checkpoints: list[Checkpoint],
+        writer: RunWriter,
+        save: Save,
+        halve: Halve,
     ) -> None:
-        self._plan, self._pool, self._writer, self._commit = plan, pool, writer, save
+        self._whole, self._pool, self._writer, self._commit = plan, pool, writer, save
+        self._plan, self._halve = plan, halve  # `_plan` has the classes and features known so far
         self._checkpoints = {checkpoint.name: checkpoint for checkpoint in checkpoints}
         self._unprepared = {c.name for c in checkpoints if not (c.position or c.arrays)}
         self._usage, self._pace = Usage(), Pace(plan)
@@ -54,46 +66,75 @@ class Driver:
         self._saving_seconds, self._saved_at = 0.0, time.monotonic()
 
     def run(self, evaluation_set: EvaluationSet, fail: Callable[[LearnerError], None]) -> None:
+        self._refit(evaluation_set)
         while self._checkpoints:
             try:
-                self._advance(self._prepare(evaluation_set))
+                self._prepare(evaluation_set)
+                self._advance(evaluation_set)
             except LearnerError as error:
                 for name in error.failures:
                     del self._checkpoints[name]
                 fail(error)
         self._pool.hold([])
 
-    def _prepare(self, evaluation_set: EvaluationSet) -> TaskContext:
-        plan, held = self._plan, self._checkpoints
+    def _refit(self, evaluation_set: EvaluationSet) -> None:
+        """Appends to a short stream give its prequential features more stages."""
+        plan, held, spec = self._whole, self._checkpoints, self._whole.spec
+        short = [name for name in held if 0 < held[name].position < BLOCK]
+        if short and plan.stream.appends and spec.is_prequential and not spec.start_from:
+            context = replace(TaskContext.of(plan, evaluation_set, held), fitted={})
+            fitted = self._pool.call("preparing", prepare, (context, spec), ())[0]
+            stages = {
+                key: array for key, array in fitted.items() if key not in (USED, CLASS_WEIGHTS)
+            }
+            held |= {name: replace(held[name], fitted=held[name].fitted | stages) for name in short}
+
+    def _prepare(self, evaluation_set: EvaluationSet) -> None:
+        plan, held = self._whole, self._checkpoints
+        if not (new := [name for name in held if name in self._unprepared]):
+            return
         context = TaskContext.of(plan, evaluation_set, held)
-        new = [name for name in held if name in self._unprepared]
         unprepared = tuple(name for name in new if held[name].entry.learner.needs_sample)
         fitted, prepared = context.fitted, {}
         needs_sample = unprepared or (plan.spec.features.needs_sample and not fitted)
         if needs_sample:
             self._pool.progress(Event("Preparing on the first block of examples"))
-        if needs_sample or plan.spec.class_weight or (plan.info.sparsity and not fitted):
+        if needs_sample or plan.spec.class_weight or plan.info.sparsity:
             fitted, prepared = self._pool.call(
                 "preparing", prepare, (context, plan.spec), unprepared
             )
         for name in new:
             held[name] = replace(held[name], fitted=fitted, prepared=prepared.get(name, {}))
         self._unprepared.clear()
-        return TaskContext.of(plan, evaluation_set, held)
 
-    def _advance(self, context: TaskContext) -> None:
-        """The learners furthest behind go first, and join the others when they catch up."""
-        plan, held = self._plan, self._checkpoints
-        waiting = sorted(self._suspects & held.keys())[:1] or list(held)
+    @property
+    def _rung(self) -> int | None:
+        return next(iter(self._whole.rungs[self._writer.manifest.rungs_passed :]), None)
+
+    def _next_learners(self) -> tuple[list[str], int]:
+        """Those furthest behind go first, up to the others. All wait for each other at a rung."""
+        held, rung = self._checkpoints, self._rung
+        behind = [name for name in held if rung is None or held[name].position < rung]
+        waiting = sorted(self._suspects & {*behind})[:1] or behind or list(held)
         start, *ahead = sorted({held[name].position for name in waiting})
         names = [name for name in waiting if held[name].position == start]
+        return names, min([*ahead, max(start, rung or self._whole.stream.length)])
+
+    def _advance(self, evaluation_set: EvaluationSet) -> None:
+        held, (names, goal) = self._checkpoints, self._next_learners()
+        start = held[names[0]].position
+        known = max((held[name].info.sizes for name in names if held[name].state), default=(0, 0))
+        plan, end = next(p for p in self._whole.as_known_at(start) if p[0].info.sizes >= known)
+        self._plan = self._pace.plan = plan
+        held |= {name: fit_to(held[name], plan) for name in names}
+        context = TaskContext.of(plan, evaluation_set, {name: held[name] for name in names})
         placer = Placer(plan, self._pool, names, self._speeds)
         self._pace.segment_seconds = 0.0  # the pace of these learners and threads is unknown
         self._announce(start, {})
         executor = Executor(self._pool, context, placer.placement, self._writer.folder)
         try:
             executor.load({name: held[name].state for name in names})
-            self._drive(executor, placer, names, start, ahead[0] if ahead else plan.stream.length)
+            self._drive(executor, placer, names, start, min(goal, end))
         except WorkersLostError as loss:
             if loss.may_be_a_tasks_fault:
                 self._count_deaths(context, executor.work_of(loss.victims))
@@ -116,13 +157,11 @@ class Driver:
     ) -> None:
         """Train until these learners reach the goal, or should be placed anew."""
         plan, pace, length = self._plan, self._pace, self._plan.stream.length
-        histories = {
-            name: self._checkpoints[name].history.to_continue(plan.scoring_grid, length)
-            for name in names
-        }
+        tests = [point for point in plan.test_points(0, length) if point < goal]
+        histories = {name: self._checkpoints[name].history.to_continue(tests) for name in names}
         queue: deque[Submitted] = deque()
-        if position == length:  # a checkpoint at the very end has only to be scored
-            queue.append(executor.train(pace.next_segment(length, length)))
+        if position == goal:  # a checkpoint at a rung or at the very end has only to be scored
+            queue.append(executor.train(pace.next_segment(goal, goal)))
         reached = None
         try:
             while position < goal or queue:
@@ -131,7 +170,7 @@ class Driver:
                     queue.append(executor.train(pace.next_segment(position, goal)))
                     position = queue[-1].segment.stop
                     if self._is_checkpoint_due(position, len(queue)):
-                        executor.start_saving(queue[-1])
+                        executor.start_saving(queue[-1], names)
                 submitted = queue.popleft()
                 segment, outcome = submitted.segment, executor.outcome(submitted)
                 pace.observe(segment, outcome, placer.placement)
@@ -152,7 +191,7 @@ class Driver:
             give_up_if_interrupted()
             with contextlib.suppress(DospaError, WorkersLostError):  # keep the first cause
                 if reached:
-                    executor.start_saving(reached, on_workers=False)  # they may be busy
+                    executor.start_saving(reached, names, on_workers=False)  # they may be busy
                     self._checkpoint(executor, reached)
             raise
         assert reached
@@ -161,8 +200,13 @@ class Driver:
             self._save(models)
             for model in models:
                 del self._checkpoints[model.name]
-        elif not reached.files:
-            executor.start_saving(reached)
+            return
+        rung, held = self._rung, self._checkpoints
+        if rung and position >= rung and len(names) == len(held):
+            for name in self._halve(list(self._models(executor, reached))):
+                del held[name]
+        if not reached.files:
+            executor.start_saving(reached, [name for name in names if name in held])
             self._checkpoint(executor, reached)
 
     def _record(
@@ -208,7 +252,7 @@ class Driver:
         first = entry.seen_before.get(plan.info.identity, 0)
         online = None
         if plan.info.classes and not plan.spec.is_prequential:
-            online = history.cumulative_error(first, plan.stream.source_length)
+            online = history.cumulative_error(first, plan.stream.first_pass)
         elif len(history.losses) and history.losses[-1, EXAMPLES]:
             online = float(plan.problem.error(*history.losses[-1, [LOSS, EXAMPLES]]))
         return Standing(name, online, entry.main_model, error)
@@ -218,7 +262,7 @@ class Driver:
         if interval is None:
             interval = max(CHECKPOINT_SECONDS, self._saving_seconds / _CHECKPOINT_SHARE)
         when = time.monotonic() + segments_ahead * self._pace.segment_seconds
-        is_due = position < stream.length and when >= self._saved_at + interval
+        is_due = position not in (stream.length, self._rung) and when >= self._saved_at + interval
         self._saved_at = when if is_due else self._saved_at
         return is_due or position == stream.settled
 
@@ -228,9 +272,9 @@ class Driver:
             return
         by_task, seconds = zip(*executor.saved(reached), strict=True)
         started, checkpoints = time.monotonic(), {}
-        for name, history in reached.histories.items():
+        for name in reached.files:
             pieces = {k: written[name] for k, written in enumerate(by_task) if name in written}
-            new = replace(held[name], history=history, arrays={}, pieces=pieces)
+            new = replace(held[name], history=reached.histories[name], arrays={}, pieces=pieces)
             checkpoints[name] = replace(new, file=reached.files[name])
         if with_files := [checkpoint for checkpoint in checkpoints.values() if checkpoint.file]:
             self._save(with_files)

@@ -94,9 +94,10 @@ class Executor:
         outcomes = self._pool.gather(submitted.outcomes, self._workers)
         return add_outcomes(self._context.problem, outcomes)
 
-    def start_saving(self, submitted: Submitted, on_workers: bool = True) -> None:
+    def start_saving(
+        self, submitted: Submitted, learners: list[str], on_workers: bool = True
+    ) -> None:
         """Name the checkpoints at a segment's end, and have the workers write them if they can."""
-        learners = {name for work in self._work for name in work.parts_by_learner}
         stop, submitted.pieces = submitted.segment.stop, []
         # Within a last, partial block a longer run has other states. They get no file, and nor do
         # foreign models.

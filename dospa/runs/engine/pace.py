@@ -15,13 +15,13 @@ class Pace:
     """Estimates time per example and per test point, as tests grow rarer."""
 
     def __init__(self, plan: Plan) -> None:
-        self._plan, self._stream = plan, plan.stream
+        self.plan = plan
         self._per_example = self._per_test = 0.0
         self.segment_seconds = 0.0  # until one has been timed, segments are as short as can be
         self.spent = 0.0
 
     def observe(self, segment: Segment, outcome: Outcome, placement: Placement) -> None:
-        timings, limit = outcome.timings, self._plan.spec.checkpoint_seconds
+        timings, limit = outcome.timings, self.plan.spec.checkpoint_seconds
         n_tasks = len(placement.assignments)
         turns = max(1, n_tasks / len(placement.threads))  # tasks of one thread, one after another
         in_stream = turns * max(timing.in_stream for timing in timings)
@@ -34,15 +34,15 @@ class Pace:
         self.segment_seconds = seconds if limit is None else min(seconds, limit)
 
     def seconds(self, start: int, stop: int) -> float:
-        tests = len(self._plan.test_points(start, stop)) * (start < stop)
+        tests = len(self.plan.test_points(start, stop)) * (start < stop)
         return (stop - start) * self._per_example + tests * self._per_test
 
     def next_segment(self, start: int, goal: int) -> Segment:
         """End it at the first block boundary or test point after `segment_seconds`."""
-        plan, stream = self._plan, self._stream
+        plan, stream = self.plan, self.plan.stream
         ends = stream.settled, plan.calibration_rows.start
         goal = min([goal, *(end for end in ends if end > start)])
-        if plan.tested and len(plan.problem) > 1 and start < stream.source_length:
+        if plan.tested and len(plan.problem) > 1 and start < stream.first_pass:
             each = len(plan.tested) * plan.problem.empty_tally(1, 1).nbytes
             goal = min(goal, stream.block_at(start + _TALLY_BYTES // each)[2])
         stop, left = start, self.segment_seconds

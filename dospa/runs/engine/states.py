@@ -60,7 +60,8 @@ def save(
             file = files[name]
             pieces[name] = piece.written(folder, piece_name(file, number)) if file else piece
 
-    in_threads(write, [list(work.parts_by_learner)[k :: work.threads] for k in range(work.threads)])
+    names = [name for name in work.parts_by_learner if name in files]
+    in_threads(write, [names[k :: work.threads] for k in range(work.threads)])
     failures.raise_any()
     return pieces, time.monotonic() - started
 

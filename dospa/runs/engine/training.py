@@ -51,9 +51,7 @@ class Trained:
 def train(context: TaskContext, work: Assignment, before: Trained, segment: Segment) -> Trained:
     """Take each partition through the segment on its own thread. `before` stays, for a retry."""
     failures = Failures(context)
-    first_pass = context.stream.ranges(
-        segment.start, min(segment.stop, context.stream.source_length)
-    )
+    first_pass = context.stream.ranges(segment.start, min(segment.stop, context.stream.first_pass))
     blocks = [range(*bounds) for bounds in first_pass] if context.tested else []
     # Tallies are large, so each is added as soon as it is made.
     sums: _Sums = {

@@ -3,6 +3,7 @@
 With validation, it takes the family and the model with the lowest mean validation error. Without,
 it takes the family with the lowest mean prequential error, or else cumulative error, and its
 default model. The family's first member stands for it, since the best member was only lucky.
+Learners that `halving` has stopped come last.
 """
 
 from collections.abc import Collection
@@ -41,13 +42,22 @@ def choose_best(
     learners: Collection[str] | None = None,
     models: Collection[str] | None = None,
 ) -> Best | None:
+    return next(iter(ranking(results, learners, models)), None)
+
+
+def ranking(
+    results: xr.Dataset,
+    learners: Collection[str] | None = None,
+    models: Collection[str] | None = None,
+) -> list[Best]:
     """Among these learners and models, or all that have been scored. Ties go to the first."""
     names, families = results.learner.values.tolist(), results.family.values
     is_trained = np.array([name not in results.attrs["failures"] for name in names])
+    is_trained &= results.examples.values > 0
     validated, cumulative = validation_errors(results), online_errors(results, is_trained)
     all_models, errors = results.model.values.tolist(), results.test_error.values
     training = rate(results.mistakes.values.sum(axis=1), results.seen.values.sum(axis=1))
-    found: dict[Best, bool] = {}
+    found: dict[Best, tuple[float, bool]] = {}
     for k, name in enumerate(names):
         if not is_trained[k] or (learners is not None and name not in learners):
             continue
@@ -62,5 +72,6 @@ def choose_best(
         for model in allowed if np.isfinite(validated[k]).any() else allowed[:1]:
             error = _mean_of_last(validated[members, all_models.index(model)])
             best = Best(name, model, families[k], error, *online)
-            found[best] = families[k] != family_of(name)  # a copy of another learner comes last
-    return min(found, key=lambda best: (found[best], best.errors), default=None)
+            is_copy = families[k] != family_of(name)  # of another learner
+            found[best] = -results.attrs["stopped"].get(name, np.inf), is_copy
+    return sorted(found, key=lambda best: (found[best], best.errors))

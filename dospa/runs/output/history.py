@@ -5,7 +5,6 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from dospa.grid import Grid
 from dospa.learners.base import Arrays
 from dospa.learners.problem import Problem
 from dospa.runs.prequential import N_SUMS, Losses
@@ -132,9 +131,27 @@ class History:
             loss_classes=self.loss_classes + sum(losses.classes for losses in new),
         )
 
-    def to_continue(self, grid: Grid, length: int) -> "History":
-        """Drop the scores that are off this grid, or at the end, which is scored again."""
-        stays = np.array([at in grid and at < length for at in self.test_at.tolist()], bool)
+    def with_parts(self, places: np.ndarray, n_parts: int, n_classes: int) -> "History":
+        """For a problem with more classes, in which these parts have these `places`."""
+
+        def spread(array: np.ndarray, axis: int, fill: int) -> np.ndarray:
+            new = np.full((n_parts, *np.delete(array.shape, axis)), fill, array.dtype)
+            new[places] = np.moveaxis(array, axis, 0)
+            return np.moveaxis(new, 0, axis)
+
+        more = (0, 0), (0, n_classes - self.loss_classes.shape[1])
+        return replace(
+            self,
+            counts=spread(self.counts, 1, 0),
+            measures=spread(self.measures, 1, 0),
+            part_errors=spread(self.part_errors, 2, -1),
+            seen_labels=np.pad(self.seen_labels, more),
+            loss_classes=np.pad(self.loss_classes, more),
+        )
+
+    def to_continue(self, test_points: list[int]) -> "History":
+        """Drop the scores that are at other points."""
+        stays = np.isin(self.test_at, test_points)
         names = ("test_at", "errors", "part_errors", "worker_bytes")
         predictions = self.predictions if stays[-1:].all() else self.predictions[:, :0]
         return replace(self, predictions=predictions, **{n: getattr(self, n)[stays] for n in names})

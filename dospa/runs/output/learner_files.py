@@ -71,6 +71,16 @@ class LearnerFile:
         """A foreign model is an object, for which an empty array stands in."""
         return {k: np.zeros(0) if a.dtype == object else a for k, a in self.arrays.items()}
 
+    def with_classes(self, classes: tuple[str, ...], problem: Problem) -> Self:
+        """With the history of a problem with more classes. The arrays stay as they are."""
+        if classes == self.info.classes:
+            return self
+        history = self.history.with_parts(
+            self.problem.places_in(problem), len(problem), len(classes)
+        )
+        info = self.info.model_copy(update={"classes": classes})
+        return replace(self, info=info, problem=problem, history=history)
+
     def encode(self) -> bytes:
         header = {
             "learner": self.entry.model_dump(mode="json"),

@@ -57,6 +57,9 @@ class RunManifest(RunUsage):
     learners: tuple[Entry, ...]
     finished: bool = False  # whether the results are written
     failures: dict[str, str] = {}  # the cause, by learner
+    rungs: tuple[int, ...] = ()
+    rungs_passed: int = 0
+    stopped: dict[str, int] = {}  # the rung of each learner that `halving` has stopped
     files: tuple[str, ...] = ()  # the checkpoints and models that count, besides `models/NAME`
     # The digests that are assumed, by learner, for files which do not say what code made them.
     assumed_code: dict[str, dict[str, str]] = {}
@@ -69,18 +72,24 @@ class RunManifest(RunUsage):
 
     @classmethod
     def of(cls, plan: "Plan") -> Self:
-        has_passes = plan.spec.passes > 1 or plan.stream.options.reshuffle
         return cls(
             spec=plan.spec,
             data=plan.info,
             test_grid=plan.test_grid,
-            pass_length=plan.stream.source.length("train") if has_passes else None,
+            pass_length=plan.stream.pass_length if plan.stream.has_passes else None,
+            rungs=plan.rungs,
             learners=tuple(plan.entries.values()),
         )
 
     @cached_property
     def problem(self) -> Problem:
         return make_problem(self.spec.multiclass, self.data.classes, self.spec.pairs)
+
+    def problem_of(self, info: DataInfo) -> Problem:
+        """The problem on the classes that the data had, or has, after some other append."""
+        if info.classes == self.data.classes:
+            return self.problem
+        return make_problem(self.spec.multiclass, info.classes, self.spec.pairs)
 
     @property
     def length(self) -> int:
@@ -132,8 +141,9 @@ class RunManifest(RunUsage):
 
     def training_stream(self) -> Stream:
         """The very examples that the run learned from, in their order."""
-        stream = replace(self.stream(), options=self.spec.stream or StreamOptions())
-        if self.pass_length is None:
+        options = self.spec.stream or StreamOptions()
+        stream = replace(self.stream(), options=options, passes=self.spec.passes)
+        if self.pass_length in (None, stream.pass_length):
             return stream
         store = open_source(self.spec.data or "")  # `reopen` may give an endless generator
         if (store.info.identity, store.length("train")) != (self.data.identity, self.pass_length):
@@ -142,7 +152,7 @@ class RunManifest(RunUsage):
 
     @property
     def has_work(self) -> bool:
-        return bool(self.result or self.files)
+        return bool(self.result or self.files or self.stopped)
 
     def differences(self, new: "RunManifest") -> list[str]:
         """Why `new` is another experiment, and not this one continued."""
@@ -157,9 +167,11 @@ class RunManifest(RunUsage):
         ]
         if self.data.identity != new.data.identity:
             found.append(f"the data was {self.data.description} and is now {new.data.description}")
-        elif self.problem.kind != new.problem.kind:
+        elif not (new.data.extends(self.data) or self.data.extends(new.data)):
+            found.append("the store has had other appends")
+        elif self.problem.kind != (problem := new.problem_of(self.data)).kind:
             found.append(f"multiclass was {self.problem.kind} and is now {new.problem.kind}")
-        elif self.problem != new.problem:
+        elif self.problem != problem:
             old_pairs, new_pairs = (",".join(m.spec.pairs or ["all"]) for m in (self, new))
             found.append(f"pairs was {old_pairs} and is now {new_pairs}")
         elif self.pass_length != new.pass_length and not found:
@@ -178,4 +190,5 @@ class RunManifest(RunUsage):
         """`new`, with the work and the last result of this one."""
         previous = self.result and self.result.with_files_of(new)
         kept = self.usage | {"previous": previous, "failures": self.failures}
+        kept |= {"rungs_passed": self.rungs_passed, "stopped": self.stopped}
         return new.with_files_of(self).model_copy(update=kept)

@@ -176,7 +176,9 @@ def build_results(manifest: RunManifest, saved: Mapping[str, LearnerFile | None]
     """`saved` has the furthest file of each learner that has one."""
     entries, classes, problem = manifest.learners, manifest.data.classes, manifest.problem
     files = [saved.get(entry.name) for entry in entries]
-    started = {number: file for number, file in enumerate(files) if file}
+    started = {
+        number: file.with_classes(classes, problem) for number, file in enumerate(files) if file
+    }
     training, measures = _training_variables(started, (len(files), len(problem)))
 
     def of_finished(read: Callable[[FittedModel], Any], otherwise: Any) -> list[Any]:
@@ -212,7 +214,9 @@ def build_results(manifest: RunManifest, saved: Mapping[str, LearnerFile | None]
     taken = {*variables, *_PAIR_NAMES.values(), "cumulative_error"}
     measures = {f"{name}_measure" if name in taken else name: v for name, v in measures.items()}
     spec = manifest.spec.stored_keys()
-    attributes = manifest.model_dump(mode="json", include={"data", "failures", *manifest.usage}) | {
+    attributes = manifest.model_dump(
+        mode="json", include={"data", "failures", "stopped", *manifest.usage}
+    ) | {
         **formats.stamp("results"),
         "spec": spec,
         "spec_toml": tomli_w.dumps(spec),

@@ -80,7 +80,8 @@ def in_parallel(request: Callable[[Any], object], items: Iterable[Any]) -> None:
 class SavedLearners:
     """The files as one manifest sees them.
 
-    A file of another run is refused. One made before the user's code changed is ignored.
+    A file of another run is refused. One made before the user's code changed is ignored, and so
+    is one with the classes or features of a later append.
     """
 
     folder: Folder
@@ -100,7 +101,8 @@ class SavedLearners:
                 self._require_ours(file, learner)
                 code = self.manifest.assumed_code.get(learner, {}) | file.entry.code
                 entry = file.entry.model_copy(update={"code": code})
-                if not (wanted and entry.has_other_code_than(wanted)):
+                is_later = file.info.sizes > self.manifest.data.sizes
+                if not (is_later or (wanted and entry.has_other_code_than(wanted))):
                     yield replace(file, entry=entry)
 
     def checkpoints(self, learner: str) -> Iterator[Checkpoint]:
@@ -116,8 +118,8 @@ class SavedLearners:
                 yield replace(found, pieces=pieces)
 
     def final_model(self, learner: str) -> FittedModel | None:
-        models = self.read(FittedModel, learner)
-        return next((model for model in models if model.position == self.manifest.length), None)
+        end = self.manifest.stopped.get(learner, self.manifest.length)
+        return next((m for m in self.read(FittedModel, learner) if m.position == end), None)
 
     def progress_of(self, learner: str, limit: int) -> LearnerFile | None:
         """The final model, or else the furthest checkpoint up to a position."""
@@ -144,8 +146,8 @@ class SavedLearners:
         seed = manifest.spec.seed
         has_own_seed = "seed" in split_name(learner)[1]
         is_same = {
-            "data": file.info.identity == manifest.data.identity,
-            f"{manifest.problem.noun}s": file.problem == manifest.problem,
+            "data": file.info.extends(manifest.data) or manifest.data.extends(file.info),
+            f"{manifest.problem.noun}s": file.problem == manifest.problem_of(file.info),
             "features": file.features == manifest.spec.features,
             "learner": file.name == learner,
             "seed": has_own_seed or file.entry.options.get("seed", seed) == seed,

@@ -108,7 +108,9 @@ def summarize(results: xr.Dataset) -> dict[str, Any]:
     failures = attributes["failures"]
     for name in failures.keys() & learners.keys():
         learners[name]["failure"] = failures[name]
-    working = [learner for name, learner in learners.items() if name not in failures]
+    for name in attributes["stopped"].keys() & learners.keys():
+        learners[name]["stopped"] = True
+    working = [facts for facts in learners.values() if not facts.keys() & {"failure", "stopped"}]
     summary = {
         "format_version": formats.VERSIONS["summary"],
         "complete": attributes["complete"],

@@ -77,6 +77,9 @@ class RunWriter:
                 self._positions[file.name][name] = file.position
         in_parallel(lambda k: self.saved.write(files[k], names[k]), range(len(files)))
         dropped = [name for file in files for name in self._superseded(file.name)]
+        for learner in facts.get("stopped", {}).keys() & self._positions.keys():
+            dropped += self._positions[learner]  # it never goes on
+            self._positions[learner] = {}
         self.commit([name for name in names if "@" in name], dropped, **facts)
         self.saved.remove_unlisted(up_to=files[0].position)  # later pieces are still being written
         return names
