@@ -1,12 +1,15 @@
 """A sweep of 81 learners with `halving = 3`, against the full sweep."""
 
 from collections.abc import Iterator
+from functools import partial
+from itertools import combinations
 from pathlib import Path
 
 import dospa
 from benchmarks.common import Line, digits_store, seconds
 
-EXAMPLES, VALIDATION = 3_000_000, 10_000
+EXAMPLES, VALIDATION = 12_000_000, 20_000
+PAIRS = [f"{i}-{j}" for i, j in combinations("34589", 2)]  # the five hardest digits
 SWEEP = {
     "kind": "dos/variant=sgd",
     "rank": [2, 4, 8],
@@ -20,15 +23,17 @@ def measure(scratch: Path) -> Iterator[Line]:
     keys |= {"validation": VALIDATION, "evaluation": {"per_doubling": 1}, "report": False}
     times, errors = [], []
     with dospa.connect() as client:
-        keys["cluster"] = client
+        keys |= {"cluster": client, "pairs": PAIRS}
         warm = {"examples": 70_000, "learners": [SWEEP | {"rate": 0.1, "scale": 1}]}
         dospa.run(**keys | warm, out=scratch / "halving-warm")
         for halving in (3, None):
             out = scratch / f"halving-{halving}"
-            times.append(seconds(lambda: dospa.run(**keys, halving=halving, out=out)))  # noqa: B023
-            summary = dospa.inspect(out)
-            best = summary["best"]
-            error = summary["learners"][best["learner"]]["validation_error"][best["model"]]
-            errors.append(error * VALIDATION)
-    yield Line("Halving of 81 learners on 3M digits, against the full sweep", *times, "s")
-    yield Line("The winners' mistakes on 10,000 validation digits", *errors, "digits")
+            times.append(seconds(partial(dospa.run, **keys, halving=halving, out=out)))
+            results, best = dospa.load_results(out), dospa.inspect(out)["best"]
+            errors.append(int(results.test_mistakes.sel(best)[-1]))
+    yield Line(
+        "Halving of 81 learners on five classes of 12M digits, against the full sweep", *times, "s"
+    )
+    yield Line(
+        f"The winners' mistakes on {int(results.test_size):,} validation digits", *errors, "digits"
+    )

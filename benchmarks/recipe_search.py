@@ -1,76 +1,70 @@
-"""The search behind best.toml and best-pixels.toml. It sees validation error only."""
+"""The search behind the features' defaults and the two recipes. It sees validation error only.
+
+`halving` compares the learners of one run. Features belong to a whole run, so the same rule is
+applied to runs here: a third of them go on, for three times as long.
+"""
 
 import sys
 import tempfile
+from itertools import count, product
 from typing import Any
 
 import dospa
 
-BASE = {
-    "data": "infimnist",
-    "examples": "3.6M",
-    "validation": 10_000,
-    "features": "gradient",
-    "learners": ["dos-16"],
-    "evaluation": {"shortest": 2**30},
-}
+BASE = {"data": "infimnist", "validation": 20_000, "evaluation": {"shortest": 2**30}}
+RUNS = count()
 
 
-def gradient(**options: float) -> dict[str, Any]:
-    return {"features": {"kind": "gradient", **options}}
+def best_of(**keys: Any) -> tuple[float, str]:
+    """The validation error and the name of a run's best learner."""
+    results = dospa.run(**BASE | keys, cluster=client, report=False)
+    best = dospa.summarize(results)["best"]
+    error = results.test_error.sel(best).values[-1]
+    shown = {key: keys[key] for key in ("features", "generator") if key in keys}
+    print(f"| {shown} | {keys['examples']:,} | `{best['learner']}` | {error:.3%} |", flush=True)
+    return error, best["learner"]
 
 
-LEARNERS = ["dos-8", "dos-32", "dos-16/scale=0.25", "dos-16/scale=1", "dos-16/c=0.05/variant=pa1"]
-SOFT = [{"kind": "dos-16/scale=0.25/variant=pa1", "c": [0.05, 0.01, 0.002]}]
-RULES = [
-    "dos-16/c=0.01/scale=0.25/variant=pa1",
-    {"kind": "dos-16/variant=sgd", "rate": [0.05, 0.15]},
-    {"kind": "dos-16", "variant": ["polyak", "flow"]},
-    "dos-16/scale=0.25/variant=polyak",
-]
-ON_PIXELS = [
-    {"kind": kind, "rank": [16, 32]} for kind in ("dos/rate=0.1/variant=sgd", "dos/variant=polyak")
-]
-TRIALS: dict[str, dict[str, Any]] = {
-    "learners": {"learners": [{"kind": "dos-16", "seed": [0, 1, 2]}, *LEARNERS]},
-    "pca": {"features": "pca"},
-    "255 components": gradient(components=255),
-    "whitening 0.25": gradient(whitening=0.25),
-    "pooling 1.2, grid 9": gradient(pooling=1.2, grid=9),
-    "strength 1.1": {"generator": {"strength": 1.1}},
-    "strength 1.1, smoothness 7": {"generator": {"strength": 1.1, "smoothness": 7}},
-    **{
-        f"12M, strength {strength}": {
-            "examples": "12M",
-            "generator": {"strength": strength},
-            "learners": SOFT,
-        }
-        for strength in (0.7, 1.1, 1.5)
-    },
-    "rules": {"examples": "12M", "generator": {"strength": 1.5}, "learners": RULES},
-    **{
-        f"pixels, strength {strength}": {
-            "examples": "12M",
-            "features": "pixels",
-            "generator": {"strength": strength},
-            "learners": ON_PIXELS,
-        }
-        for strength in (1.1, 1.5, 2)
-    },
-}
+def features(fixed: dict[str, Any], examples: int, **grid: list[float]) -> dict[str, Any]:
+    options = (dict(zip(grid, values, strict=True)) for values in product(*grid.values()))
+    alive = {f"{scratch}/{next(RUNS)}": fixed | own for own in options}
+    while len(alive) > 1:
+        keys = {"examples": examples, "learners": "dos-16"}
+        errors = {out: best_of(**keys, features=alive[out], out=out)[0] for out in alive}
+        alive = {out: alive[out] for out in sorted(alive, key=errors.get)[: len(alive) // 3]}
+        examples *= 3
+    return next(iter(alive.values()))
 
-print("| Trial | Learner | `average` | `tail` | `tail`, pair errors |\n|---|---|---:|---:|---:|")
+
+def recipe(sweep: list[dict[str, Any]], examples: int, **keys: Any) -> None:
+    """The learner is chosen at the strength 1.5, and then the strength."""
+    keys["examples"] = examples
+    first = {"generator": {"strength": 1.5}, "learners": sweep, "halving": 3}
+    _, learner = best_of(**keys, **first, out=f"{scratch}/{next(RUNS)}")
+    for strength in (1.1, 2):
+        other = {"generator": {"strength": strength}, "learners": learner}
+        best_of(**keys, **other, out=f"{scratch}/{next(RUNS)}")
+
+
+def rules(ranks: list[int], rates: list[float]) -> list[dict[str, Any]]:
+    each = {"rank": ranks, "scale": [0.25, 0.5]}
+    return [
+        {"kind": "dos/variant=sgd", "rate": rates} | each,
+        {"kind": "dos/variant=polyak"} | each,
+    ]
+
+
+# The number of components is a matter of speed, and is not searched.
+WHITENING, BIAS = [0, 0.15, 0.3], [0.1, 0.3, 1]
+parts = sys.argv[1:] or ["pca", "gradient", "pixels"]
+print("| Settings | Examples | Best learner | Validation error |\n|---|---:|---|---:|")
 with tempfile.TemporaryDirectory() as scratch, dospa.connect() as client:
-    for number, trial in enumerate(sys.argv[1:] or TRIALS):
-        keys = BASE | TRIALS[trial] | {"out": f"{scratch}/{number}", "report": False}
-        results = dospa.run(**keys, cluster=client).isel(test_point=-1)
-        for name in results.learner.values:
-            own = results.sel(learner=name)
-            average, tail = own.test_error.sel(model=["average", "tail"]).values
-            pair_errors = own.pair_test_mistakes.sel(model="tail").sum().item()
-            print(
-                f"| {trial} | `{name}` | {average:.2%} | {tail:.2%} | {pair_errors} |", flush=True
-            )
-        if "merge_mistakes" in results:
-            merged = results.merge_mistakes.sel(merge_method="mean_form") / results.test_size
-            print(f"| {trial} | seeds merged by mean form | {merged.item():.2%} | | |", flush=True)
+    if "pca" in parts:
+        features({"kind": "pca"}, 2**20, whitening=WHITENING, bias=BIAS)
+    if "gradient" in parts:
+        shape = {"grid": [5, 7, 9], "pooling": [1.2, 1.6, 2.2], "whitening": WHITENING}
+        chosen = features({"kind": "gradient", "bias": 0.3}, 2**18, **shape)
+        chosen = features(chosen, 9 * 2**18, bias=BIAS)
+        recipe(rules([16, 32], [0.05, 0.15]), 12_000_000, features=chosen)
+    if "pixels" in parts:
+        recipe(rules([32, 64], [0.1, 0.2]), 12_000_000)

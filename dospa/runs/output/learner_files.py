@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -208,6 +208,10 @@ class FittedModel(LearnerFile):
 
     def sha256(self) -> str:
         """A digest of every part's counts, and of the final weights or else the predictions."""
+        return self._sha256
+
+    @cached_property
+    def _sha256(self) -> str:
         digest = hashlib.sha256()
         weights = [self.history.predictions] if self.entry.is_foreign else self.models.values()
         for array in (self.history.counts[-1], *weights):
