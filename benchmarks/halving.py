@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import combinations
 from pathlib import Path
 
 import dospa
 from benchmarks.common import Line, digits_store, seconds
 
-EXAMPLES, VALIDATION = 12_000_000, 20_000
-PAIRS = [f"{i}-{j}" for i, j in combinations("34589", 2)]  # the five hardest digits
+EXAMPLES, VALIDATION = 5_000_000, 10_000
 SWEEP = {
     "kind": "dos/variant=sgd",
     "rank": [2, 4, 8],
@@ -23,7 +21,7 @@ def measure(scratch: Path) -> Iterator[Line]:
     keys |= {"validation": VALIDATION, "evaluation": {"per_doubling": 1}, "report": False}
     times, errors = [], []
     with dospa.connect() as client:
-        keys |= {"cluster": client, "pairs": PAIRS}
+        keys["cluster"] = client
         warm = {"examples": 70_000, "learners": [SWEEP | {"rate": 0.1, "scale": 1}]}
         dospa.run(**keys | warm, out=scratch / "halving-warm")
         for halving in (3, None):
@@ -31,9 +29,7 @@ def measure(scratch: Path) -> Iterator[Line]:
             times.append(seconds(partial(dospa.run, **keys, halving=halving, out=out)))
             results, best = dospa.load_results(out), dospa.inspect(out)["best"]
             errors.append(int(results.test_mistakes.sel(best)[-1]))
-    yield Line(
-        "Halving of 81 learners on five classes of 12M digits, against the full sweep", *times, "s"
-    )
+    yield Line("Halving of 81 learners on 5M digits, against the full sweep", *times, "s")
     yield Line(
         f"The winners' mistakes on {int(results.test_size):,} validation digits", *errors, "digits"
     )

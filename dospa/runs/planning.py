@@ -71,9 +71,9 @@ def _when_begun(store: Store, spec: Spec, begun: Begun | None) -> Store:
 
 
 def _rungs(spec: Spec, stream: Stream, begun: Begun | None) -> tuple[int, ...]:
-    """Each is `halving` times as far as the one before. At most that many families finish."""
+    """Each is `halving` times as far as the one before. One family passes the last."""
     rungs, position, families = set[int](), stream.length, len(set(map(family_of, spec.learners)))
-    while spec.halving and families > (spec.halving if rungs else 1):
+    while spec.halving and families > 1:
         position, families = position // spec.halving, ceil(families / spec.halving)
         rungs.add(position)
     found = begun.rungs if begun else sorted(rungs)

@@ -12,7 +12,7 @@ from tests.support import digests, interrupt_at
 
 SWEEP = [{"kind": "dos-2/variant=sgd", "rate": [1e-4, 1e-3, 0.003, 0.01, 0.03, 0.1, 0.3, 0.6]}]
 SWEEP += [{"kind": "linear/variant=pa1", "c": [1e-4, 0.01]}]
-DIGITS = {"examples": 180_000, "pairs": ["3-5", "4-9"], "learners": SWEEP}
+DIGITS = {"examples": 135_000, "pairs": ["3-5", "4-9"], "learners": SWEEP}
 
 
 def survivors_by_hand(errors, rungs, share):
@@ -29,34 +29,34 @@ def survivors_by_hand(errors, rungs, share):
 def test_the_worst_stop_at_each_rung_and_the_rest_are_as_in_a_full_sweep(run, tmp_path):
     halved = run(**DIGITS, halving=3, report=True)
     stopped = halved.attrs["stopped"]
-    assert sorted(stopped.values()) == [20_000] * 6 + [60_000] * 2
+    assert sorted(stopped.values()) == [5000] * 6 + [15_000] * 2 + [45_000]
     at_rungs = {
         rung: run(**DIGITS | {"examples": rung}).cumulative_error.isel(point=-1).to_series()
-        for rung in (20_000, 60_000)
+        for rung in (5000, 15_000, 45_000)
     }
     assert stopped == survivors_by_hand(pd.DataFrame(at_rungs), at_rungs, 3)
     full = digests(run(**DIGITS | {"learners": [n for n in digests(halved) if n not in stopped]}))
     assert full.items() <= digests(halved).items()
 
     summary, (name, rung) = dospa.summarize(halved), next(iter(stopped.items()))
-    assert summary["complete"] and summary["examples"] == 180_000
+    assert summary["complete"] and summary["examples"] == 135_000
     assert summary["best"]["learner"] in full and summary["learners"][name]["examples"] == rung
     assert halved.test_error.sel(learner=name, test_point=rung).notnull().all()
     page = (tmp_path / halved.folder / "report.html").read_text()
-    assert f"{name} (to 20k)" in page and "Halving stopped 8 learners" in page
+    assert f"{name} (to 5k)" in page and "Halving stopped 9 learners" in page
     assert dospa.list_runs(halved.folder).set_index("learner").state[name] == "stopped"
     with pytest.warns(DospaWarning, match="halving stopped"):
         load_models(halved.folder, [name])
     kept = {
         path.name.partition("@")[0] for path in (tmp_path / halved.folder).glob("checkpoints/*")
     }
-    assert len(kept) == 2
+    assert len(kept) == 1
 
 
 def test_the_outcome_is_the_same_across_workers_and_restarts(run, tmp_path):
     keys = DIGITS | {"halving": 3, "validation": 2000}
     straight = run(**keys, cluster=None)
-    for position in (1, 20_000, 20_001, 60_000, 100_000):
+    for position in (5000, 5001, 45_000, 100_000):
         with pytest.raises(KeyboardInterrupt):
             run(
                 **keys,
@@ -69,7 +69,7 @@ def test_the_outcome_is_the_same_across_workers_and_restarts(run, tmp_path):
     assert digests(again) == digests(straight)
     np.testing.assert_array_equal(again.test_error, straight.test_error)
     errors = straight.test_error.min("model").to_pandas()
-    assert errors[20_000].nsmallest(4).max() <= errors[20_000][errors[60_000].isna()].min()
+    assert errors[5000].nsmallest(4).max() <= errors[5000][errors[15_000].isna()].min()
     longer = run(**keys | {"examples": 200_000}, out=tmp_path / "again")
     assert longer.attrs["stopped"] == straight.attrs["stopped"] and longer.attrs["complete"]
 
@@ -92,4 +92,4 @@ def test_a_learner_that_fails_leaves_its_place_to_another(run):
     with pytest.raises(LearnerError) as failure:
         run(examples=3000, pairs=["4-9"], learners=learners, halving=2)
     results = failure.value.results
-    assert len(results.attrs["stopped"]) == 1 and (results.examples == 3000).sum() == 2
+    assert sorted(results.attrs["stopped"].values()) == [750, 1500]
