@@ -10,7 +10,7 @@ import numpy as np
 
 from dospa.data.alterations import AlteredBlock, Distribution, Purpose, StreamOptions
 from dospa.data.holdout import choose_held_out
-from dospa.data.source import BLOCK, Append, Examples, Fetched, Source, count_blocks, within
+from dospa.data.source import BLOCK, Append, Examples, Fetched, Part, Source, count_blocks, within
 from dospa.learners.problem import of_classes
 
 _DRIFTING_WINDOW = 32
@@ -112,7 +112,7 @@ class Stream:
 
     def _order(self, pass_number: int) -> tuple[np.ndarray | range, int]:
         """A pass's blocks, and the index among them of the one that may be short."""
-        if self.options.reshuffles(pass_number):
+        if self._blocks_a_pass > 1 and self.options.reshuffles(pass_number):
             return _shuffled_blocks(self.options.seed, pass_number, self._blocks_a_pass)
         return range(self._blocks_a_pass), self._blocks_a_pass - 1
 
@@ -170,6 +170,15 @@ class Stream:
         weight = None if before.weight is None else np.append(before.weight, after.weight)  # type: ignore[arg-type]
         return Fetched(label, position, chain(before.parts, after.parts), weight).by_rows()
 
+    def repeated_rows(self, start: int, stop: int, classes: np.ndarray) -> str:
+        """A key that is equal for whole passes over a source of one block, or else is empty."""
+        is_whole = stop - start == self.pass_length < self.length and not self.is_appended(start)
+        return f"classes {classes.tobytes().hex()}" if is_whole and not self.options.change else ""
+
+    @cached_property
+    def _whole_passes(self) -> dict[str, Fetched]:
+        return {}
+
     def _fetch(self, start: int, stop: int, classes: np.ndarray, now: Distribution) -> Fetched:
         info, (block, first, end) = self.source.info, self.block_at(start)
         altered = AlteredBlock(self.options, now, info, block)
@@ -190,12 +199,21 @@ class Stream:
                 kept &= (start <= in_stream) & (in_stream < stop)
             return kept & ~self._is_held(position) if self.validation and not is_appended else kept
 
-        if self.appends:
+        def from_source() -> Fetched:
+            if not self.appends:
+                return self.source.fetch("train", block, keep)
             own = range(block * BLOCK + skipped, block * BLOCK + skipped + end - first)
-            fetched = self.source.fetch("train", block, within(own, keep)).by_rows()
-        else:
-            fetched = self.source.fetch("train", block, keep)
-        label, position, chunks, weight = fetched
+            return self.source.fetch("train", block, within(own, keep)).by_rows()
+
+        def values() -> Iterator[Part]:
+            yield from from_source().parts
+
+        # Those who keep a whole pass's rows need only the labels, and never ask for the values.
+        key = self.repeated_rows(start, stop, classes)
+        known = self._whole_passes.get(key)
+        label, position, chunks, weight = known._replace(parts=values()) if known else from_source()
+        if key:
+            self._whole_passes[key] = Fetched(label, position, iter(()), weight)
         label = altered.labels(label, position)
         return Fetched(label, moved(position), map(altered.chunk, chunks), weight)
 

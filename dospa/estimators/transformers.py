@@ -73,7 +73,7 @@ class PCAFeatures(_Transformer):
     """A transformer that gives centred, partly whitened principal components.
 
     The output has a mean squared norm of 1. To match a run with `pca` features, follow it with a
-    classifier that has `normalize=False, bias=0.3`, and for DoS `scale=0.5`.
+    classifier that has `normalize=False, bias=0.1`, and for DoS `scale=0.5`.
 
     Args:
         components: How many components to keep, if the input has that many columns.
@@ -85,7 +85,7 @@ class PCAFeatures(_Transformer):
     _kind = "pca"
     components: int = 63
     _: KW_ONLY
-    whitening: float = 0.15
+    whitening: float = 0.3
     normalize: bool = True
 
 

@@ -21,6 +21,7 @@ _FAINTEST_WEIGHT = 0.005  # about 3.25 σ out
 class Gradient(PCA):
     kind: str = "gradient"
     components: Annotated[int, Field(ge=1, le=4096)] = 127
+    whitening: Annotated[float, Field(ge=0, le=0.5)] = 0.15
     grid: Annotated[int, Field(ge=2, le=LANES)] = 7
     # σ of the pooling, in pixels of a 28 × 28 image. It scales with the image.
     pooling: Annotated[float, Field(ge=0.5, le=_DIGIT_SIDE)] = 1.6

@@ -81,9 +81,9 @@ class Hats(Features):
     def _expanded(self, info: DataInfo, fitted: Arrays, x: Matrix, chosen: np.ndarray) -> Any:
         if not info.sparsity:
             x, chosen = x[chosen], np.arange(len(chosen))
-            row, feature = x.nonzero()
-            starts = row.searchsorted(np.arange(len(chosen) + 1))
-            x = SparseRows(x[row, feature], feature, starts)
+            entries = np.flatnonzero(x != 0)
+            starts = entries.searchsorted(np.arange(len(chosen) + 1) * x.shape[1])
+            x = SparseRows(x.take(entries), entries % x.shape[1], starts)
         values = x.data.astype(np.float32, copy=False)
         given = values, x.indices.astype(np.int32), x.indptr.astype(np.int64)
         size = int(np.sum(x.indptr[chosen + 1] - x.indptr[chosen]))

@@ -83,7 +83,7 @@ class PackedBlock:
             self._arrays[name] = aligned_empty((count,), dtype)
         self._count, self._is_weighted, self._sorting = 0, False, threading.Lock()
         self._later = np.zeros(0, np.int64)  # the positions of the rows that follow the block's own
-        self._kept: dict[object, Arrays] = {}  # the per-row arrays in the source's order
+        self._kept: dict[str, Arrays] = {}  # the per-row arrays in the source's order
         self._orders: dict[tuple[int, int] | None, tuple[np.ndarray, ...]] = {}
 
     def _rows(self, per_row: dict[str, np.ndarray]) -> Rows:
@@ -118,7 +118,7 @@ class PackedBlock:
         ranges: Ranges,
         packers: Packers,
         class_weights: np.ndarray | None = None,
-        key: object = None,
+        key: str = "",
     ) -> None:
         """Examples of weight 0 are left out.
 
@@ -135,7 +135,7 @@ class PackedBlock:
                     arrays[name][:done] = kept[name]
             else:
                 end = self._pack(first, fetched, packers, count, end)
-            if key is not None:
+            if key:
                 self._kept[key] = {name: arrays[name][:done].copy() for name in _PER_ROW}
             arrays["label"][:done], arrays["offset"][:done] = (
                 fetched.label,

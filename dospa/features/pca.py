@@ -26,8 +26,8 @@ class PCA(Features):
 
     kind: str = "pca"
     components: Annotated[int, Field(ge=1, le=4096)] = 63  # with the bias, 4 vectors of 16
-    whitening: Annotated[float, Field(ge=0, le=0.5)] = 0.15
-    bias: Bias = 0.3
+    whitening: Annotated[float, Field(ge=0, le=0.5)] = 0.3
+    bias: Bias = 0.1
 
     def _n_inputs(self, info: DataInfo) -> int:
         return info.n_features

@@ -15,6 +15,8 @@ from dospa.data.store.generate import Recipe, plan_store
 from dospa.data.store.reader import Store
 from dospa.data.stream import Stream
 from dospa.errors import DospaError
+from dospa.features.base import Features
+from dospa.features.registry import parse_features
 from dospa.learners.base import Setup
 from dospa.learners.problem import Problem
 from dospa.learners.problems import make_problem
@@ -32,6 +34,7 @@ class Begun(Protocol):
 
     spec: Spec
     data: DataInfo
+    default_features: dict[str, Any]
     rungs: tuple[int, ...]
 
 
@@ -50,6 +53,8 @@ def make_plan(spec: Spec, find: Callable[[str], Begun | None] = lambda out: None
     folder = Folder.at(spec.out or spec.default_out)
     if Path(folder.url).is_file():
         raise DospaError(f"{folder} exists and is not a dospa run; choose another --out")
+    if begun := begun or find(folder.url):
+        spec = spec.model_copy(update={"features": _features(spec.features, begun)})
     stream = _make_stream(spec, folder, source)
     problem = make_problem(spec.multiclass, stream.source.info.classes, spec.pairs)
     setup = spec.features.setup((first or stream.source).info)
@@ -58,8 +63,17 @@ def make_plan(spec: Spec, find: Callable[[str], Begun | None] = lambda out: None
     resolved: dict[str, Any] = {"examples": stream.length, "data": spec.data and locate(spec.data)}
     resolved["window"] = (spec.window or DEFAULT_WINDOW) if spec.is_prequential else None
     resolved["start_from"] = spec.start_from and Folder.at(spec.start_from).url
-    rungs = _rungs(spec, stream, begun or find(folder.url)) if spec.halving else ()
+    rungs = _rungs(spec, stream, begun) if spec.halving else ()
     return Plan(spec.model_copy(update=resolved), folder, stream, entries, problem, rungs)
+
+
+def _features(given: Features, begun: Begun) -> Features:
+    """An option that is left out keeps the value that it had, if that was its default then."""
+    stored, defaults = begun.spec.features.model_dump(), begun.default_features
+    kept = {key: value for key, value in defaults.items() if stored[key] == value}
+    if given.kind != stored["kind"]:
+        return given
+    return parse_features(kept | given.model_dump(exclude_unset=True) | {"kind": given.kind})
 
 
 def _when_begun(store: Store, spec: Spec, begun: Begun | None) -> Store:

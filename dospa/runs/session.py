@@ -131,11 +131,7 @@ class RunSession:
             models = [file for file in self._saved.values() if isinstance(file, FittedModel)]
             if not models:
                 raise self._failure()
-            results = build_results(self.manifest, self._saved)
-            whole = [model for model in models if model.name not in self.manifest.stopped] or models
-            trained = TrainedRun(plan, results, whole, scored, pool, writer.run, self.manifest)
-            extras = {name: v for analyse in analyses for name, v in analyse(trained).items()}
-            del trained, results  # with many parts, they are large
+            extras = self._analysed(models, scored, analyses) if analyses else {}
         except (DospaError, KeyboardInterrupt):
             with contextlib.suppress(DospaError):  # keep the first cause
                 writer.commit(**self._usage())
@@ -145,6 +141,14 @@ class RunSession:
         if self.manifest.failures:
             raise self._failure(results)
         return results
+
+    def _analysed(
+        self, models: list[FittedModel], scored: EvaluationSet, analyses: Sequence[Analysis]
+    ) -> dict[str, Any]:
+        manifest, results = self.manifest, build_results(self.manifest, self._saved)
+        whole = [model for model in models if model.name not in manifest.stopped] or models
+        run = TrainedRun(self._plan, results, whole, scored, self._pool, self._writer.run, manifest)
+        return {name: value for analyse in analyses for name, value in analyse(run).items()}
 
     def _load_learners(self) -> None:
         entries = {name: self._load(entry) for name, entry in self._plan.entries.items()}
@@ -213,7 +217,7 @@ class RunSession:
             threads=max(manifest.threads, self._pool.count_threads()),
             stage_seconds=dict(Counter(manifest.stage_seconds) + usage.seconds),
         )
-        if isinstance(files[0], Checkpoint):
+        if files[0].position < manifest.length:  # at the end, the results follow at once
             self._write_progress(write_summary)
             if self._follower:
                 self._follower(partial(build_results, self.manifest, dict(self._saved)))

@@ -90,6 +90,8 @@ def run(record: Json, _: Any, list_files: Callable[[], list[str]]) -> Json:
     for entry in record["learners"]:
         entry.pop("same_as", None)
     record = {key: value for key, value in record.items() if key != "pairs"}
+    if record["spec"]["features"]["kind"] in ("pca", "gradient"):
+        record["default_features"] = {"whitening": 0.15, "bias": 0.3}
     return record | {"data": _data(record["data"]), "previous": previous, "files": files}
 
 

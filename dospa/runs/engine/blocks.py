@@ -73,13 +73,6 @@ class BlockCache:
                 self._changed.wait()
         raise DospaError("the task was stopped")
 
-    def _key(self, number: int) -> object:
-        """Equal for the whole passes over a source of one block, which hold the same rows."""
-        stream, (low, high) = self._stream, self._ranges[number]
-        is_same = high - low == stream.pass_length < stream.length and not stream.options.change
-        is_same &= not stream.is_appended(low)
-        return self._classes.tobytes() if is_same else None
-
     def _make(
         self, number: int, fetch: Future[Ranges], packers: Packers
     ) -> PackedBlock | DospaError:
@@ -90,7 +83,8 @@ class BlockCache:
             block = PackedBlock(self._stream, self._context.features)
         try:
             weights = self._context.fitted.get(CLASS_WEIGHTS)
-            block.fill(fetch.result(), packers, weights, self._key(number))
+            key = self._stream.repeated_rows(*self._ranges[number], self._classes)
+            block.fill(fetch.result(), packers, weights, key)
         except DospaError as error:
             return error
         return block

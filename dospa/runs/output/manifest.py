@@ -57,6 +57,7 @@ class RunManifest(RunUsage):
     learners: tuple[Entry, ...]
     finished: bool = False  # whether the results are written
     failures: dict[str, str] = {}  # the cause, by learner
+    default_features: dict[str, Any] = {}  # the options' defaults when the run began
     rungs: tuple[int, ...] = ()
     rungs_passed: int = 0
     stopped: dict[str, int] = {}  # the rung of each learner that `halving` has stopped
@@ -77,6 +78,7 @@ class RunManifest(RunUsage):
             data=plan.info,
             test_grid=plan.test_grid,
             pass_length=plan.stream.pass_length if plan.stream.has_passes else None,
+            default_features=type(plan.spec.features)().model_dump(exclude={"kind"}),
             rungs=plan.rungs,
             learners=tuple(plan.entries.values()),
         )
@@ -190,5 +192,6 @@ class RunManifest(RunUsage):
         """`new`, with the work and the last result of this one."""
         previous = self.result and self.result.with_files_of(new)
         kept = self.usage | {"previous": previous, "failures": self.failures}
+        kept |= {"default_features": self.default_features}
         kept |= {"rungs_passed": self.rungs_passed, "stopped": self.stopped}
         return new.with_files_of(self).model_copy(update=kept)
