@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -69,10 +71,10 @@ def test_the_dense_path_follows_the_equations_and_is_saved(run, store, client, k
     x, label = mnist.images("train")[:3000], mnist.labels("train")[:3000]
     chosen = np.isin(label, (4, 9))
     Z = reference.rows(
-        getattr(dospa, transformer)().fit(x).transform(x[chosen]), 0.3, normalize=False
+        getattr(dospa, transformer)().fit(x).transform(x[chosen]), 0.1, normalize=False
     )
     start = np.random.RandomState([0, 4, 9, 12]).normal(
-        0, 0.5 / np.sqrt(12 * 1.09), (2, 12, Z.shape[1])
+        0, 0.5 / np.sqrt(12 * 1.01), (2, 12, Z.shape[1])
     )
     folder = results.attrs["folder"]
     for saved, first in zip(load_models(folder), (np.zeros(Z.shape[1]), start), strict=True):
@@ -84,3 +86,14 @@ def test_the_dense_path_follows_the_equations_and_is_saved(run, store, client, k
 
 def test_constant_data_gives_zeros():
     assert not dospa.PCAFeatures().fit_transform(np.ones((5, 3))).any()
+
+
+def test_a_run_keeps_the_defaults_that_it_began_with(run, tmp_path):
+    keys = {"learners": "linear", "pairs": "4-9", "out": tmp_path / "run"}
+    run(examples=500, features={"kind": "pca", "bias": 0.3}, **keys)
+    with pytest.raises(dospa.DospaError, match="features was"):
+        run(examples=900, features="pca", **keys)
+    manifest = json.loads((file := tmp_path / "run/run.json").read_text())
+    manifest["default_features"]["bias"] = 0.3
+    file.write_text(json.dumps(manifest))
+    assert run(examples=900, features="pca", **keys).attrs["spec"]["features"]["bias"] == 0.3

@@ -33,6 +33,7 @@ ALTERNATIVES["learners"] = [
     "fm-1",
     "kernel-pa/budget=32",
 ]
+HALVED = {"learners": "linear,dos-1", "protocol": "prequential", "halving": 2, "report": False}
 STORES = {"zstd": np.float32, "lz4": np.uint8}
 ESTIMATORS = ("LinearPAClassifier", "DoSClassifier", "KernelSVC")
 
@@ -90,6 +91,14 @@ def write_problems(folder):
     return found | {"DoSRegressor": regressor.predict(x).tolist()}
 
 
+def write_appended(folder):
+    """Version 2 had no appends, and no halving."""
+    (x, y), keys = text(), {"protocol": "prequential"}
+    for rows in np.flatnonzero(y < 2)[:20], np.arange(30, 60):
+        dospa.import_data(folder / "appended", x[rows], y[rows], append=len(rows) > 20, **keys)
+    dospa.run(data=folder / "appended", out=folder / "halved", **HALVED)
+
+
 def write(folder):
     for compression, dtype in STORES.items():
         x, y = examples(dtype)
@@ -109,6 +118,7 @@ def write(folder):
     expected["regret"] = regret.regret.values.tolist()
     expected["predictions"] = write_own_data(folder)
     expected["problems"] = write_problems(folder)
+    write_appended(folder)
     (folder / "expected.json").write_text(json.dumps(expected))
 
 

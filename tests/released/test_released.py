@@ -12,7 +12,7 @@ import dospa
 from dospa.data.store.reader import Store
 from dospa.runs.output.regret_file import read_regret
 from dospa.storage.folder import Folder
-from tests.released.make import ALTERNATIVES, RUN, STORES, digits, examples, table, text
+from tests.released.make import ALTERNATIVES, HALVED, RUN, STORES, digits, examples, table, text
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("*.tar.xz")), ids=lambda path: path.name)
@@ -135,3 +135,24 @@ def test_a_version_that_never_was_is_not_called_newer(released):
     (released / "run/run.json").write_text(json.dumps(content))
     with pytest.raises(dospa.DospaError, match="damaged"):
         dospa.inspect(released / "run")
+
+
+def test_an_appended_store_and_its_halved_run_go_on(released):
+    if not (store := released / "appended").exists():
+        pytest.skip("this version had no appends")
+    stopped, (x, y) = dospa.load_results(released / "halved").attrs["stopped"], text()
+    dospa.import_data(store, x[:9], y[:9], append=True)
+    results = dospa.run(data=store, out=released / "halved", **HALVED)
+    assert results.attrs["stopped"] == stopped and sorted(results.examples) == [25, 59]
+
+
+@pytest.mark.parametrize("name", ["lz4", "sparse", "table"])
+def test_stores_take_more_rows(released, name):
+    if not (store := released / name).exists():
+        pytest.skip("this version had no such store")
+    x, y = text() if name == "sparse" else examples(np.uint8)
+    more, before = [table()[9:18]] if name == "table" else [x[9:18], y[9:18]], Store.open(store)
+    dospa.import_data(store, *more, append=True)
+    rows = Store.open(store).read("train", 0)
+    assert (rows.in_order()[:-9] != before.read("train", 0).in_order()).sum() == 0
+    np.testing.assert_array_equal(rows.label[-9:], y[9:18])

@@ -311,6 +311,16 @@ def test_a_scratch_url_with_brackets_is_removed(service, tmp_path):
 
 
 @on_both
+def test_rows_are_appended_while_an_earlier_reader_goes_on(service):
+    store = dospa.import_data(f"{service.url}/growing.zarr", FRAME[::2], protocol="prequential")
+    reader = Store.open(store)
+    dospa.import_data(store, FRAME[1::2], append=True)
+    assert (reader.read("train", 0).in_order() == X[::2].astype("f4")).all()
+    assert (Store.open(store).read("train", 0).in_order()[60:] == X[1::2].astype("f4")).all()
+    assert not (Folder.at(store) / ".journal").files()
+
+
+@on_both
 def test_folders_and_globs_are_imported(service, tmp_path):
     for day in range(12):
         text = FRAME[10 * day : 10 * day + 10].to_csv(index=False).encode()
