@@ -158,9 +158,10 @@ class PackedBlock:
         with self._sorting:
             if shuffle not in self._orders:
                 label, offset = (self._arrays[name][: self._count] for name in ("label", "offset"))
+                row = np.arange(self._count)
                 if shuffle:
                     offset = self._stream.shuffled_offsets(start, *shuffle).take(offset)
-                row = np.argsort(offset, kind="stable")
+                    row = np.argsort(offset, kind="stable")
                 self._orders[shuffle] = row.astype(np.uint16), label.take(row), offset.take(row)
         return self._orders[shuffle]
 
