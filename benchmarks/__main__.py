@@ -9,7 +9,7 @@ from dospa.kernels.jit import cpu_name
 
 PARTS = ["steps", "stages", "throughput", "scaling", "efficiency", "latency", "planning"]
 PARTS += ["other_steps", "measures", "sharing", "memory", "startup", "nystroem", "importing"]
-PARTS += ["sparse", "large_table", "plan", "study", "halving"]
+PARTS += ["sparse", "large_table", "plan", "study", "halving", "appending"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))

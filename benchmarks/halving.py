@@ -29,7 +29,5 @@ def measure(scratch: Path) -> Iterator[Line]:
             times.append(seconds(partial(dospa.run, **keys, halving=halving, out=out)))
             results, best = dospa.load_results(out), dospa.inspect(out)["best"]
             errors.append(int(results.test_mistakes.sel(best)[-1]))
-    yield Line("Halving of 81 learners on 5M digits, against the full sweep", *times, "s")
-    yield Line(
-        f"The winners' mistakes on {int(results.test_size):,} validation digits", *errors, "digits"
-    )
+    yield Line("Halving of 81 learners on 5M digits, against all", times[0], times[1], "s")
+    yield Line("The winners' mistakes on 10,000 validation digits", errors[0], errors[1], "digits")

@@ -36,11 +36,11 @@ def features(fixed: dict[str, Any], examples: int, **grid: list[float]) -> dict[
     return next(iter(alive.values()))
 
 
-def recipe(sweep: list[dict[str, Any]], examples: int, **keys: Any) -> None:
+def recipe(*sweeps: list[dict[str, Any]], **keys: Any) -> None:
     """The learner is chosen at the strength 1.5, and then the strength."""
-    keys["examples"] = examples
-    first = {"generator": {"strength": 1.5}, "learners": sweep, "halving": 3}
-    _, learner = best_of(**keys, **first, out=f"{scratch}/{next(RUNS)}")
+    keys["examples"], first = 12_000_000, {"generator": {"strength": 1.5}, "halving": 3}
+    found = (best_of(**keys, **first, learners=s, out=f"{scratch}/{next(RUNS)}") for s in sweeps)
+    _, learner = min(found)
     for strength in (1.1, 2):
         other = {"generator": {"strength": strength}, "learners": learner}
         best_of(**keys, **other, out=f"{scratch}/{next(RUNS)}")
@@ -65,6 +65,8 @@ with tempfile.TemporaryDirectory() as scratch, dospa.connect() as client:
         shape = {"grid": [5, 7, 9], "pooling": [1.2, 1.6, 2.2], "whitening": WHITENING}
         chosen = features({"kind": "gradient", "bias": 0.3}, 2**18, **shape)
         chosen = features(chosen, 9 * 2**18, bias=BIAS)
-        recipe(rules([16, 32], [0.05, 0.15]), 12_000_000, features=chosen)
+        recipe(rules([16, 32], [0.05, 0.15]), features=chosen)
     if "pixels" in parts:
-        recipe(rules([32, 64], [0.1, 0.2]), 12_000_000)
+        # `sgd` starts more slowly than `polyak`, so it also gets a sweep of its own.
+        alone = {"kind": "dos/variant=sgd", "rank": [32, 64], "rate": [0.1, 0.2], "scale": [0.5, 1]}
+        recipe(rules([32, 64], [0.1, 0.2]), [alone])

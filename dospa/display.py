@@ -57,6 +57,11 @@ def _describe(summary: dict[str, Any]) -> tuple[str, str]:
     )
 
 
+def _label(name: str, facts: dict[str, Any]) -> str:
+    stopped = f" (stopped at {facts['examples']:,})" * ("stopped" in facts)
+    return name + " (failed)" * ("failure" in facts) + stopped
+
+
 def _error_table(summary: dict[str, Any]) -> Table:
     """A header, and a line for each learner."""
     learners, key = summary["learners"], _error_key(summary)
@@ -64,9 +69,7 @@ def _error_table(summary: dict[str, Any]) -> Table:
     show, online = error_format(summary["task"]), online_key(summary)
     lines = [
         [
-            name
-            + " (failed)" * ("failure" in learner)
-            + f" (stopped at {learner['examples']:,})" * ("stopped" in learner),
+            _label(name, learner),
             show(learner[f"{online}_error"]),
             *(show(learner[key].get(model)) for model in models),
         ]
@@ -80,7 +83,9 @@ def _prequential(summary: dict[str, Any]) -> Iterator[tuple[str, Table]]:
     titles = {"kappa": "kappa", "prequential_mae": "MAE", "prequential_r2": "R²"}
     titles["recovery_time"] = "examples to recover"
     if keys := [key for key in titles if all(key in facts for facts in learners.values())]:
-        rows = [[name, *(number(facts[key]) for key in keys)] for name, facts in learners.items()]
+        rows = [
+            [_label(name, x), *(number(x[key]) for key in keys)] for name, x in learners.items()
+        ]
         yield "Of the same predictions:", [["learner", *map(titles.__getitem__, keys)], *rows]
     if baselines := summary.get("baselines"):
         yield "Baselines: " + ", ".join(f"{name} {show(e)}" for name, e in baselines.items()), []
@@ -102,7 +107,7 @@ def sections(summary: dict[str, Any]) -> Iterator[tuple[str, Table]]:
         ("mae", "MAE", number),
         ("r2", "R²", _four_places),
     ):
-        if having := {name: facts[measure] for name, facts in learners.items() if measure in facts}:
+        if having := {_label(n, x): x[measure] for n, x in learners.items() if measure in x}:
             rows = [[name, *map(show, map(values.get, models))] for name, values in having.items()]
             yield f"{title}:", [["learner", *models], *rows]
     if best := summary["best"]:

@@ -26,11 +26,11 @@ def hashes(words: Any) -> np.ndarray:
     return mix(out)
 
 
-def sum_of_row_hashes(x: Matrix, label: np.ndarray) -> int:
+def sum_of_row_hashes(x: Matrix, label: np.ndarray, weight: np.ndarray) -> int:
     """It is the same for the same examples in any order and layout, and adds up over files."""
     from dospa.kernels.hashing import hash_dense_rows, hash_sparse_rows
 
-    out = mix(label.astype(np.float64).view(np.uint64))
+    out = mix(mix(label.astype(np.float64).view(np.uint64)) + weight.view(np.uint32))
     values = x.data if is_sparse(x) else x
     bits = values.view(np.uint32) if values.dtype == np.float32 else values
     if is_sparse(x):

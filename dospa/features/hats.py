@@ -97,7 +97,7 @@ class Hats(Features):
     def sparse_columns(self, info: DataInfo, fitted: Arrays) -> np.ndarray:
         count, used = self._count_numbers(info), np.arange(info.n_features)
         if count != len(fitted["mean"]):
-            raise DospaError("hats have no knots for the new features; use --features pixels")
+            raise DospaError("hats have no knots for the new features; begin a new run")
         if info.sparsity:
             used = np.union1d(used[:count], fitted[USED])
         return np.r_[used, info.n_features : info.n_features + count * self.knots]

@@ -132,6 +132,13 @@ class Plan:
         start, end = [first, *(p for p in later if p[1] - p[0] >= _LEAST_TO_CALIBRATE)][-1]
         return range(max(start + 1, end - min(count, end // 5)), end)
 
+    @property
+    def restarts_to_grow(self) -> bool:
+        """Whether a learner must know all classes and features at the start, so that all do."""
+        entries, is_sparse = self.entries.values(), self.info.sparsity
+        needs_all = (e.is_foreign or (is_sparse and e.learner.needs_sample) for e in entries)
+        return self.spec.is_prequential and any(needs_all)
+
     def as_known_at(self, position: int) -> Iterator[tuple["Plan", int]]:
         """The plans from this position on, each with the position up to which it holds.
 
@@ -139,17 +146,15 @@ class Plan:
         first row is tested. So a run after each append gives the models of one run over all.
         """
         stream, spec, source = self.stream, self.spec, self.stream.source
-        needs_all = any(e.is_foreign or e.learner.needs_sample for e in self.entries.values())
-        if spec.is_prequential and not (needs_all or spec.start_from or spec.pairs):
+        if spec.is_prequential and not (self.restarts_to_grow or spec.start_from):
             known = [*map(self.info.before, stream.appends), self.info]
+            if spec.pairs:  # they may name any class
+                known = [info.model_copy(update={"classes": self.info.classes}) for info in known]
             for append, (info, after) in zip(stream.appends, pairwise(known), strict=True):
-                if position < append.start - stream.delay and info.sizes != after.sizes:
+                if position < (end := append.start - stream.delay) and info.sizes != after.sizes:
                     earlier = replace(stream, source=source.model_copy(update={"data": info}))
-                    problem = make_problem(spec.multiclass, info.classes)
-                    yield (
-                        replace(self, stream=earlier, problem=problem),
-                        append.start - stream.delay,
-                    )
+                    problem = make_problem(spec.multiclass, info.classes, spec.pairs)
+                    yield replace(self, stream=earlier, problem=problem), end
         yield self, stream.length
 
     @cached_property

@@ -155,11 +155,11 @@ class RunSession:
         for name in self.manifest.previous.spec.learners if self.manifest.previous else ():
             if name not in entries and name not in self.manifest.failures:
                 warn(f"{name} leaves the run; its files stay, to list it again", self._progress)
-        # A stopped learner whose code has changed starts again.
+        # A stopped learner starts again if its code has changed.
         stopped = {
             name: rung
             for name, rung in self.manifest.stopped.items()
-            if isinstance(self._saved.get(name), FittedModel)
+            if name not in entries or isinstance(self._saved[name], FittedModel)
         }
         self._writer.change(learners=tuple(entries.values()), stopped=stopped)
 
@@ -167,6 +167,10 @@ class RunSession:
         """A learner that has begun keeps its options, unless it failed and has been corrected."""
         name, writer = entry.name, self._writer
         file = writer.progress_of(name)
+        is_outgrown = isinstance(file, Checkpoint) and file.info.sizes != self._plan.info.sizes
+        if is_outgrown and self._plan.restarts_to_grow:
+            self._progress(Event(f"Training {name} from the start, for new classes or features"))
+            file = None
         if entry.is_foreign and name not in self.manifest.stopped:  # its files hold no model
             self._saved[name] = None
             return entry

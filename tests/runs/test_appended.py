@@ -13,6 +13,8 @@ import pytest
 import dospa
 from dospa import DospaError, LearnerError
 from dospa.data.source import BLOCK
+from dospa.runs.engine.driver import Driver
+from dospa.runs.session import RunSession
 from tests.support import DOSPA, digests, first_is_quick, interrupt_at
 
 STREAM = {"protocol": "prequential"}
@@ -57,6 +59,7 @@ CASES = {
     "ovr": (texts, {"multiclass": "ovr", "learners": "linear,arow,fm-2,perceptron"}),
     "delay": (table, {"delay": 70, "class_weight": {"class 4": 0.5}}),
     "both": (lambda n: texts(n).assign(a=table(n).a), {"multiclass": "joint", "delay": 3}),
+    "kernel": (table, {"multiclass": "joint", "learners": "linear,kernel-pa/budget=32"}),
     "regression": (lambda n: table(n).assign(label=table(n).a * table(n).b), {}),
     "users": (
         table,
@@ -101,9 +104,7 @@ def test_a_holdout_run_goes_on_with_the_new_rows_once(tmp_path, run, monkeypatch
     later = run(data=store, out=None, learners="linear,dos-2/order=1", report=True)
     assert later.folder == first.folder and later.sizes["class"] == 5
     assert later.attrs["spec"] == first.attrs["spec"] | {"examples": 30 * 800 + 1400}
-    # Each new row trains the pairs of its class, once.
-    gained = later.seen.isel(point=-1).sum("pair") - first.seen.isel(point=-1).sum("pair")
-    assert (gained == 4 * 1400).all()
+    assert (later.seen[..., -1] - first.seen[..., -1] == 1400).all()
     assert dospa.regret(later.folder, save=False, workers=1).point[-1] == later.attrs["examples"]
     assert set(dospa.load_estimator(later.folder).predict(frame)) == set(frame.label)
     anew = run(data=store, learners="linear")
@@ -148,6 +149,24 @@ def test_another_librarys_model_starts_again_with_all_classes(tmp_path, run):
         store = add(tmp_path / "store", frame, start, stop, **STREAM)
         results = run(data=store, out=tmp_path / "run", multiclass="joint", **keys)
     assert (results.prequential_size.isel(point=-1) == 499).all()
+    assert digests(results) == digests(run(data=store, multiclass="joint", **keys))
+
+
+def test_a_restart_at_a_rung_where_a_class_comes_changes_nothing(tmp_path, run, monkeypatch):
+    frame = table(900)
+    for start, stop in (0, 100), (100, 900):
+        store = add(tmp_path / "store", frame, start, stop, **STREAM)
+    sweep = [{"kind": "linear/variant=pa1", "c": [0.001, 0.01, 0.1, 1]}]
+    keys = {"data": store, "learners": sweep, "halving": 3} | STREAM
+
+    def press_ctrl_c(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Driver, "_is_checkpoint_due", lambda *_: True)
+        patch.setattr(RunSession, "_halve", press_ctrl_c)
+        run(**keys, out=tmp_path / "again")
+    assert digests(run(**keys, out=tmp_path / "again")) == digests(run(**keys))
 
 
 @pytest.mark.slow

@@ -51,6 +51,10 @@ def test_the_worst_stop_at_each_rung_and_the_rest_are_as_in_a_full_sweep(run, tm
         path.name.partition("@")[0] for path in (tmp_path / halved.folder).glob("checkpoints/*")
     }
     assert len(kept) == 1
+    with pytest.raises(dospa.DospaError, match="halving has stopped all of these"):
+        run(**DIGITS | {"learners": [name]}, halving=3, out=halved.folder)
+    run(**DIGITS | {"learners": list(full)}, halving=3, out=halved.folder)
+    assert digests(run(**DIGITS, halving=3, out=halved.folder)) == digests(halved)
 
 
 def test_the_outcome_is_the_same_across_workers_and_restarts(run, tmp_path):

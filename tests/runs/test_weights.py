@@ -100,5 +100,5 @@ def test_later_passes_reuse_the_packed_rows_and_change_no_bit(run, monkeypatch, 
     packings, pack = [], PackedBlock._pack
     monkeypatch.setattr(PackedBlock, "_pack", lambda *args: packings.append(1) or pack(*args))
     found, count = digests(run(**keys)), len(packings)
-    monkeypatch.setattr("dospa.runs.engine.blocks.BlockCache._key", lambda *_: None)
+    monkeypatch.setattr("dospa.data.stream.Stream.repeated_rows", lambda *_: "")
     assert digests(run(**keys)) == found and count < len(packings) - count

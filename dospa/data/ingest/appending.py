@@ -41,6 +41,7 @@ from dospa.progress import Event, Progress, warn
 from dospa.storage.folder import Folder
 from dospa.storage.lock import locked
 
+_FEW_NEW_CLASSES = 10
 _SPARE_ROOM = 1.25  # when a sparse block outgrows its room, so that this stays rare
 
 
@@ -92,7 +93,10 @@ def _misfits(source: ParsedInput, store: Store, schema: Schema) -> Iterator[str]
             if store.info.dtype == "uint8" and not profile.holds_bytes:
                 yield f"{what}: the store holds only whole numbers from 0 to 255; {remedy}"
             if profile.width != column.width and (schema.is_table or profile.width > column.width):
-                yield f"{what} has {profile.width:,} features, and not {column.width:,}; {remedy}"
+                room = ", with room for more by --n-features" * source.is_open_ended
+                yield f"{what} has {profile.width:,} features, not {column.width:,}; {remedy}{room}"
+    for shape in source.shapes.keys() - {store.info.image_shape} if store.info.image_shape else ():
+        yield f"{source.name} has images of {shape}, not {store.info.image_shape}"
     if source.is_weighted and not store.info.weighted:
         yield f"{source.name} has weights, and the store has none; {remedy}"
 
@@ -109,6 +113,13 @@ def _classes(
     if known := store.info.classes:
         classes = Classes([i.spellings for i in inputs], schema.decimal or ".", known)
         problems += classes.problems(schema.is_table, are_surely_classes=True)
+        new = classes.names[len(known) :]
+        rare = [name for name in new if classes.counts[name] == 1]
+        if len(rare) > max(_FEW_NEW_CLASSES, len(new) / 2) and not recipe.task:
+            problems.append(
+                f"from {classes.first_places[rare[0]]} on, the label has {len(rare):,} new values"
+                " with one row each; if they really are classes, pass --task classification"
+            )
     else:
         problems += target_problems([i.targets for i in inputs], [])
     problems += schema_problems(inputs, schema, recipe, progress)

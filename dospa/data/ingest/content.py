@@ -217,7 +217,8 @@ def sort_inputs(
         by_name[file.name], is_used[used] = sorted_file, True
         if not keep:
             blocks.scratch.remove(file.name)
-    digests = [f"{sum(by_name[name].digest for name in i.files) % 2**64:016x}" for i in inputs]
+    totals = (i.digest + sum(by_name[name].digest for name in i.files) for i in inputs)
+    digests = [f"{total % 2**64:016x}" for total in totals]
     blocks = replace(blocks, files=tuple(by_name[file.name] for file in files))
     return Content(blocks, classes, None, np.flatnonzero(is_used), digests)
 

@@ -17,6 +17,7 @@ from dospa.data.ingest.readers.base import Piece, Request
 from dospa.data.ingest.scratch import write_scratch
 from dospa.data.schema.cells import Cells
 from dospa.data.schema.columns import Schema
+from dospa.data.schema.encoding import hash_of_unused
 from dospa.data.schema.labels import Spellings
 from dospa.data.schema.profile import Profile
 from dospa.data.schema.targets import Targets, as_numbers, checked_weights
@@ -62,6 +63,7 @@ class ParsedInput:
     length: int = 0
     is_weighted: bool = False
     total_weight: float = 0
+    digest: int = 0  # of the columns that are left out
     shapes: dict[tuple[int, int], object] = field(default_factory=dict)  # of images
     widths: dict[int, object] = field(default_factory=dict)  # of rows that state theirs
     is_open_ended: bool = False
@@ -73,6 +75,7 @@ class ParsedInput:
         """Add the piece to the profiles and the labels, and return it in the form to be saved."""
         assert piece.labels is not None and piece.schema
         self.schema, self.is_open_ended = self.schema or piece.schema, piece.is_open_ended
+        self.digest += hash_of_unused(piece.schema, piece.left_out)
         if piece.image_shape:
             self.shapes.setdefault(piece.image_shape, piece.place(0))
         if not piece.is_open_ended and any(cells.is_matrix for cells in piece.cells.values()):
@@ -97,7 +100,7 @@ class ParsedInput:
         weights = np.ones(len(piece), np.float32)
         if piece.weights is not None and self.group == "train":
             weights = checked_weights(piece.weights, piece.place)
-        self.is_weighted |= bool((weights != 1).any())
+        self.is_weighted |= bool((weights != 1).any() or (piece.schema and piece.schema.weight))
         self.total_weight += weights.sum(dtype=float)
         numbers, codes = as_numbers(labels, piece.decimal), np.zeros(len(piece), np.int32)
         if not self.spellings.are_too_many:

@@ -15,7 +15,7 @@ from dospa.data.ingest.scratch import write_scratch
 from dospa.data.ingest.split import Split
 from dospa.data.matrices import Matrix, csr, stack
 from dospa.data.schema.columns import Schema
-from dospa.data.schema.encoding import encode
+from dospa.data.schema.encoding import encode, hash_of_unused
 from dospa.data.source import BLOCK, count_blocks
 from dospa.errors import DospaError
 from dospa.storage.folder import Folder
@@ -69,15 +69,20 @@ class ScratchBlocks:
         values = ("count", "<i4") if self.has_sparse_files else ("x", self.dtype, (self.width,))
         return np.dtype([("offset", "<u2"), *self.columns.items(), values])
 
-    def sort(self, parsed: ParsedFile) -> tuple[SortedFile, np.ndarray]:
-        """Write the sorted file. For a sparse store, also return the features used in training."""
-        form = self.dtype, self.has_sparse_files
-        pieces = (
-            (encode(self.schema, cells, len(numbers["code"]), *form), *numbers.values())
-            for numbers, cells in read_parsed(self.scratch.read(parsed.name))
-        )
+    def _encoded(self, parsed: ParsedFile) -> tuple[Matrix, np.ndarray, np.ndarray, int]:
+        """The file's features, labels and weights, and their digest."""
+        form, pieces, digest = (self.dtype, self.has_sparse_files), [], 0
+        for numbers, cells in read_parsed(self.scratch.read(parsed.name)):
+            x = encode(self.schema, cells, len(numbers["code"]), *form)
+            pieces.append((x, *numbers.values()))
+            digest += hash_of_unused(self.schema, cells)
         x, code, target, weight = map(stack, zip(*pieces, strict=True))
         label = target if parsed.classes is None else parsed.classes[code]
+        return x, label, weight, digest + sum_of_row_hashes(x, label, weight)
+
+    def sort(self, parsed: ParsedFile) -> tuple[SortedFile, np.ndarray]:
+        """Write the sorted file. For a sparse store, also return the features used in training."""
+        x, label, weight, digest = self._encoded(parsed)
         positions = self.split.positions(parsed.first_row + np.arange(len(label)))
         order = np.argsort(positions, kind="stable")
         positions, x = positions[order], x[order]
@@ -101,7 +106,7 @@ class ScratchBlocks:
         cuts[:, 1:] += cuts[-1, :-1].cumsum()
         name = f"{parsed.name}.sorted"
         write_scratch(self.scratch, name, b"".join(a.view(np.uint8).data for a, _ in arrays))
-        return SortedFile(name, blocks, cuts, sum_of_row_hashes(x, label[order])), used
+        return SortedFile(name, blocks, cuts, digest), used
 
     def count_entries(self) -> np.ndarray:
         """The values that are not zero in each block of a sparse store."""

@@ -36,6 +36,18 @@ def unknown_words(column: Column, words: Any) -> str | None:
     return None
 
 
+def hash_of_unused(schema: Schema, table: dict[str, Cells]) -> int:
+    """Of the cells that get no feature, such as IDs. They tell files apart that else look alike."""
+    total = 0
+    for column in (column for column in schema.columns if column.name in table):
+        cells, is_left_out = table[column.name], column.role == "ignored"
+        if (is_left_out and column.note != "no name") or column.indicators:
+            _, codes, words, _ = cells.words
+            is_unused = is_left_out | (indices_among(column.indicators, words) < 0)
+            total += int((hashes(words) * is_unused)[codes].sum())
+    return total
+
+
 def hashed_features(schema: Schema, column: Column, words: Any) -> np.ndarray:
     return schema.first_hash_of(column) + (hashes(words) % column.hashed).astype(np.int32)
 

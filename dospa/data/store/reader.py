@@ -178,6 +178,8 @@ class Store(Source):
 
     @property
     def remedy(self) -> str:
+        if self.info.appends:
+            return "import and append its files again, in the same order, to a new store"
         if not self.can_grow:
             return "import it again"
         return "`dospa generate` with this store as --out completes and repairs it"

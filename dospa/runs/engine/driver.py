@@ -124,7 +124,8 @@ class Driver:
         held, (names, goal) = self._checkpoints, self._next_learners()
         start = held[names[0]].position
         known = max((held[name].info.sizes for name in names if held[name].state), default=(0, 0))
-        plan, end = next(p for p in self._whole.as_known_at(start) if p[0].info.sizes >= known)
+        plans = self._whole.as_known_at(start - (start == self._rung))  # a rung comes first
+        plan, end = next(found for found in plans if found[0].info.sizes >= known)
         self._plan = self._pace.plan = plan
         held |= {name: fit_to(held[name], plan) for name in names}
         context = TaskContext.of(plan, evaluation_set, {name: held[name] for name in names})

@@ -43,8 +43,14 @@ def fit_to(checkpoint: Checkpoint, plan: Plan) -> Checkpoint:
         before, after = (f.features.sparse_columns(f.info, f.fitted) for f in (old, new))
         source = np.r_[: len(before), -1], old.setup.width  # the bias is last
         target = np.r_[after.searchsorted(before), -1], new.setup.width
+        if old.prepared:
+            raise _refusal(old.name, "new features")
         state = _copied(state, new, np.arange(len(plan.problem)), source, target, "new features")
     return replace(new, arrays=state)
+
+
+def _refusal(name: str, what: str) -> LearnerError:
+    return LearnerError({name: f"{name} cannot add {what}; import all the files to a new store"})
 
 
 def _copied(
@@ -64,9 +70,8 @@ def _copied(
         new = fresh[key] = np.array(fresh.get(key, usual))
         lengths = list(zip(array.shape[1:], new.shape[1:], strict=True))
         grown = {pair for pair in lengths if pair[0] != pair[1]}
-        if not grown <= {(source[1], target[1])} or (grown and blank.prepared):
-            cause = f"{entry.name} cannot add {what}; import all the files to a new store for it"
-            raise LearnerError({entry.name: cause})
+        if not grown <= {(source[1], target[1])}:
+            raise _refusal(entry.name, what)
         taken, placed = (
             np.ix_(first, *(np.arange(a) if a == b else items for a, b in lengths))
             for first, items in ((np.arange(len(array)), source[0]), (parts, target[0]))

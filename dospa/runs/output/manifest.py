@@ -13,6 +13,7 @@ from dospa.data.source import DataInfo
 from dospa.data.sources import open_source, reopen
 from dospa.data.stream import Stream
 from dospa.errors import DospaError
+from dospa.features.registry import parse_features
 from dospa.grid import Grid
 from dospa.learners.problem import Problem
 from dospa.learners.problems import make_problem
@@ -78,7 +79,7 @@ class RunManifest(RunUsage):
             data=plan.info,
             test_grid=plan.test_grid,
             pass_length=plan.stream.pass_length if plan.stream.has_passes else None,
-            default_features=type(plan.spec.features)().model_dump(exclude={"kind"}),
+            default_features=parse_features(plan.spec.features.kind).model_dump(),
             rungs=plan.rungs,
             learners=tuple(plan.entries.values()),
         )
@@ -178,6 +179,10 @@ class RunManifest(RunUsage):
             found.append(f"pairs was {old_pairs} and is now {new_pairs}")
         elif self.pass_length != new.pass_length and not found:
             found.append(f"the data had {self.pass_length} examples and now has {new.pass_length}")
+        if self.stopped.keys() >= set(new.spec.learners):
+            found.append("halving has stopped all of these learners")
+        if new.length <= (rung := max(self.stopped.values(), default=0)):
+            found.append(f"examples must exceed {rung}, where halving has stopped learners")
         if self.result and new.length < self.result.length:
             found.append(f"examples was {self.result.length} and can only grow")
         return found

@@ -249,3 +249,19 @@ def test_what_else_is_refused(tmp_path):
             dospa.import_data(store, **{"train": x, "train_labels": y} | keys, append=True)
     dospa.import_data(store, x[:2], [5.0, 5.0], append=True)
     assert rows_of(store)[1][-2:].tolist() == [5, 5]
+
+
+@pytest.mark.parametrize("column", ["id", "weight", "town"])
+def test_files_that_differ_only_in_what_has_no_feature_are_both_added(tmp_path, column):
+    first = table(30).assign(id=[f"a{k}" for k in range(30)], weight=1)
+    store = dospa.import_data(tmp_path / "store", first, weight="weight", **AS_STREAM)
+    values = [2, 3, 3] if column == "weight" else ["Rye", "Hull", "Hull"]
+    for frame in (first, *(first[:1].assign(**{column: value}) for value in values)):
+        dospa.import_data(store, frame, append=True)
+    assert Store.open(store).n_train == 32
+
+
+def test_a_quantity_is_not_taken_for_new_classes(tmp_path):
+    store, wrong = dospa.import_data(tmp_path / "store", table(30)), table(50, 1)
+    with pytest.raises(DospaError, match="new values with one row each"):
+        dospa.import_data(store, wrong.assign(label=wrong["size"]), append=True)

@@ -101,6 +101,7 @@ class Piece:
     cells: dict[str, Any] = field(default_factory=dict)  # the `Cells` of the schema's columns
     weights: np.ndarray | None = None  # NaN for one that is not a number
     decimal: str = "."  # the mark in its labels
+    left_out: dict[str, Any] = field(default_factory=dict)  # the `Cells` of ignored columns
 
     def __len__(self) -> int:
         return self.x.shape[0]

@@ -224,7 +224,12 @@ def pieces_of(file: str, tables: Iterable[RawTable], request: Request) -> Iterat
             weights = Cells(columns.values[weight], decimal).numbers
         elif schema.weight and request.group == "train":
             raise DospaError(f"{file} has no column {quoted(schema.weight)} with the weights")
-        for name in names.keys() - {c.name for c in schema.columns if c.role == "ignored"}:
+        ignored = names.keys() & {c.name for c in schema.columns if c.role == "ignored"}
+        left_out = {name: Cells(columns.values[names[name]]) for name in ignored}
+        left_out = {
+            name: c for name, c in left_out.items() if c.is_a("primitive") or c.is_a("string")
+        }
+        for name in names.keys() - ignored:
             values = columns.values[names[name]]
             if vectors.is_vector(values):
                 values = vectors.to_array(values, f"{file}, column {quoted(name)}", table.place)
@@ -235,7 +240,9 @@ def pieces_of(file: str, tables: Iterable[RawTable], request: Request) -> Iterat
             cells[name] = Cells(values, decimal)
         cells = {name: cells[name] for name in names if name in cells and request.labels != "only"}
         about = table.place, table.total, shape, table.is_open_ended, table.is_typed
-        piece = Piece(np.empty((length, 0)), labels, *about, schema, cells, weights, decimal)
+        piece = Piece(
+            np.empty((length, 0)), labels, *about, schema, cells, weights, decimal, left_out
+        )
         yield _as_array(piece) if known and not known.is_table else piece
 
 
