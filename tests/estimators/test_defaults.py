@@ -92,6 +92,14 @@ def test_a_rare_class_is_found_as_sgd_finds_it(kind, width, class_weight):
     assert np.median(ours) > max(0.8, peer - 0.1)
 
 
+def test_batches_without_loss_do_not_make_the_svm_diverge():
+    y = (np.arange(2000) % 67 == 0).astype(int)
+    x = np.random.default_rng(3).normal(size=(2000, 3)) + 6 / 3**0.5 * y[:, None]
+    for seed in range(8):
+        model = quick(KernelSVC, class_weight="balanced", random_state=seed, probability=False)
+        assert metrics.f1_score(y, scaled(model).fit(x, y).predict(x)) > 0.8
+
+
 @pytest.mark.parametrize("kind", ONLINE)
 def test_balancing_a_very_rare_class_does_not_slow_the_other_pairs(kind):
     y = np.where(np.arange(1500) < 2, 2, Y)

@@ -54,7 +54,7 @@ def test_pca_follows_the_equations():
     x = mnist.images("train")[:1500]
     centred = reference.rows(x)[:, :-1] - reference.rows(x)[:, :-1].mean(axis=0)
     variance, directions = np.linalg.eigh(np.cov(centred.T))
-    expected = centred @ directions[:, -10:] * variance[-10:] ** -0.15
+    expected = centred @ directions[:, -10:] * variance[-10:] ** -0.3
     expected /= np.sqrt(np.sum(expected.var(axis=0, ddof=1)))
     found = dospa.PCAFeatures(10).fit_transform(x)
     np.testing.assert_allclose(

@@ -96,6 +96,7 @@ def test_a_run_after_each_append_equals_one_run_over_all(tmp_path, run, case):
 def test_a_holdout_run_goes_on_with_the_new_rows_once(tmp_path, run, monkeypatch):
     monkeypatch.chdir(tmp_path)
     frame = table(2400)
+    frame = pd.concat([frame[:1000], frame[1000:].sample(frac=1, random_state=0)])
     store = add(tmp_path / "store", frame, 0, 1000)
     first = run(data=store, out=None, learners="linear,dos-2/order=1")
     add(store, frame, 1000, 1900)

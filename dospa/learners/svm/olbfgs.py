@@ -7,6 +7,7 @@ import numpy as np
 
 State = dict[str, np.ndarray]
 _FIRST_SCALE = 1e-3  # there is no curvature to go by yet
+_MOST_HALVINGS = 10
 
 
 @dataclass(frozen=True)
@@ -39,13 +40,27 @@ class OnlineLBFGS:
             p += (alpha[k] - y[k] @ p / curvature[k]) * s[k]
         return p
 
-    def step(self, state: State, gradient_at: Callable[[np.ndarray], np.ndarray]) -> None:
-        """One step, in place. Both gradients come from the same batch, so that noise cancels."""
+    def step(
+        self,
+        state: State,
+        gradient_at: Callable[[np.ndarray], np.ndarray],
+        has_overshot: Callable[[], bool] = bool,
+    ) -> None:
+        """One step, in place. Both gradients come from the same batch, so that noise cancels.
+
+        The step is halved while `has_overshot` says so of the point that was last evaluated.
+        """
         gradient = gradient_at(state["w"])
         s = self.eta0 * self.tau / (self.tau + state["t"][0]) * self.direction(state, gradient)
+        after = gradient_at(state["w"] + s)
+        for _ in range(_MOST_HALVINGS if self.eta0 <= 1 else 0):  # more would hide a bad `eta0`
+            if not has_overshot():
+                break
+            s /= 2
+            after = gradient_at(state["w"] + s)
         state["w"] += s
         state["t"] += 1
-        y = gradient_at(state["w"]) - gradient + self.damping * s
+        y = after - gradient + self.damping * s
         if s @ y > 0 and y @ y > 0:
             for history, newest in ((state["s"], s), (state["y"], y)):
                 history[:-1], history[-1] = history[1:], newest

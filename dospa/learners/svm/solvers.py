@@ -12,6 +12,7 @@ from dospa.learners.svm.olbfgs import OnlineLBFGS, State
 Watch = Callable[[np.ndarray], object]
 # Every loss starts near 1 for each example, so only a diverging run reaches this.
 _DIVERGED = 1e6
+_OVERSHOOT = 1.0  # a step that raises its own batch's mean loss by more is too long
 
 
 class DivergedError(DospaError):
@@ -20,17 +21,18 @@ class DivergedError(DospaError):
 
 def online_step(optimizer: OnlineLBFGS, state: State, batch: Objective) -> None:
     """One oLBFGS step on a mini-batch's J, divided by its size."""
+    values = []
 
     def gradient_at(w: np.ndarray) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            value, gradient = batch.value_and_gradient(w)
-        if not value < _DIVERGED * len(batch.y):
-            raise DivergedError(
-                f"oLBFGS diverged; lower the step size eta0 from {optimizer.eta0:g}"
-            )
+        value, gradient = batch.value_and_gradient(w)
+        values.append(value / len(batch.y))
         return gradient / len(batch.y)
 
-    optimizer.step(state, gradient_at)
+    # Batches with no loss measure almost no curvature, so the next loss can throw the step far.
+    with np.errstate(all="ignore"):
+        optimizer.step(state, gradient_at, lambda: not values[-1] <= values[0] + _OVERSHOOT)
+    if not values[-1] < _DIVERGED:
+        raise DivergedError(f"oLBFGS diverged; lower the step size eta0 from {optimizer.eta0:g}")
 
 
 def olbfgs(

@@ -11,7 +11,7 @@ import numpy as np
 from dospa.cluster.blas import one_blas_thread
 from dospa.display import quoted
 from dospa.errors import LearnerError
-from dospa.learners.averaging import KEY_PREFIX
+from dospa.learners.averaging import KEY_PREFIX, KeepsWindowMean
 from dospa.learners.base import Arrays
 from dospa.runs.engine.preparing import fitted_for
 from dospa.runs.output.learner_files import Checkpoint
@@ -34,8 +34,8 @@ def fit_to(checkpoint: Checkpoint, plan: Plan) -> Checkpoint:
     new = replace(middle, info=info, fitted=fitted, pieces={})
     # One at a time, so that it is plain what an axis that has grown stands for.
     if known < count:
-        if plan.problem.kind == "joint":  # the means of the past would drown the new class
-            state = {key: array for key, array in state.items() if not key.startswith(KEY_PREFIX)}
+        if plan.problem.kind != "ovo":  # the means of the past would drown the new class
+            state = _without_means(state, old)
         parts, classes = old.problem.places_in(plan.problem), np.arange(known)
         what = f"the class {quoted(info.classes[known])}"
         state = _copied(state, middle, parts, (classes, known), (classes, count), what)
@@ -47,6 +47,15 @@ def fit_to(checkpoint: Checkpoint, plan: Plan) -> Checkpoint:
             raise _refusal(old.name, "new features")
         state = _copied(state, new, np.arange(len(plan.problem)), source, target, "new features")
     return replace(new, arrays=state)
+
+
+def _without_means(state: Arrays, checkpoint: Checkpoint) -> Arrays:
+    learner, setup = checkpoint.entry.learner, checkpoint.setup
+    if isinstance(learner, KeepsWindowMean):
+        state = learner.import_state(setup, {key: array.copy() for key, array in state.items()})
+        learner.reset_window(state)
+        state = learner.export_state(setup, state)
+    return {key: array for key, array in state.items() if not key.startswith(KEY_PREFIX)}
 
 
 def _refusal(name: str, what: str) -> LearnerError:

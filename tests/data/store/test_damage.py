@@ -167,9 +167,14 @@ def test_an_extended_store_is_the_longer_store(client, copy, tmp_path):
     before = write_times(copy)[first]
     dospa.generate(copy, length, cluster=client)
     assert write_times(copy)[first] == before
-    assert contents(copy) == contents(dospa.generate(tmp_path / "new", length, cluster=client))
-    positions = xr.open_zarr(copy, group="train", consolidated=True).position.values
-    assert np.array_equal(np.sort(positions), np.arange(length))
+    new = dospa.generate(tmp_path / "new", length, cluster=client)
+    # The block that grew keeps its earlier rows in their places, and so has other bytes.
+    extended, fresh = contents(copy), contents(new)
+    assert extended.keys() == fresh.keys()
+    assert all("/c/1" in str(name) for name in fresh if extended[name] != fresh[name])
+    ours, theirs = (xr.open_zarr(s, group="train", chunks=None).load() for s in (copy, new))
+    assert ours.sortby("position").equals(theirs.sortby("position"))
+    assert np.array_equal(np.sort(ours.position), np.arange(length))
 
 
 def test_a_block_of_zeros_reads(tmp_path):
