@@ -102,6 +102,7 @@ def use_the_kernels(folder):
         dospa.run(
             out=folder / "stored", cluster=client, report=False, **job | {"features": "pixels"}
         )
+        dospa.import_data(folder / "dense", images, labels)
         text = write(folder / "text", "4 1:1 99999:0.5\n9 2:1\n" * 50)
         job |= {"features": "pixels", "data": dospa.import_data(folder / "sparse", text)}
         dospa.run(out=folder / "wide", cluster=client, report=False, **job | {"examples": 50})

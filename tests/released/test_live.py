@@ -71,7 +71,9 @@ def test_its_runs_open_resume_and_extend_to_its_own_results(run, written, expect
         assert untimed(dospa.summarize(results)["learners"]) == short
     for state in ("fresh", "finished", "interrupted", "locked"):
         events, out = [], written / f"{name} {state}"
-        results = run(out=out, examples=live.LONG, progress=events.append, **keys)
+        # A run that has begun keeps the release's defaults. A new one needs the upgrade step.
+        upgrade = {"features.bias": 0.3} if (name, state) == ("gradient", "fresh") else {}
+        results = run(out=out, examples=live.LONG, progress=events.append, **keys, **upgrade)
         assert errors(dospa.summarize(results)["learners"]) == errors(expected[name])
         for own, released in zip(*map(load_models, (out, written / f"{name} long")), strict=True):
             np.testing.assert_array_equal(own.models["last"], released.models["last"])

@@ -312,7 +312,7 @@ def test_a_scratch_url_with_brackets_is_removed(service, tmp_path):
 
 @on_both
 def test_rows_are_appended_while_an_earlier_reader_goes_on(service):
-    store = dospa.import_data(f"{service.url}/growing.zarr", FRAME[::2], protocol="prequential")
+    store = dospa.import_data(service.folder.url, FRAME[::2], protocol="prequential")
     reader = Store.open(store)
     dospa.import_data(store, FRAME[1::2], append=True)
     assert (reader.read("train", 0).in_order() == X[::2].astype("f4")).all()

@@ -34,7 +34,9 @@ class Image:
 
     def command(self, host, *arguments, env=(), hosts=None):
         """Runs on that host as a container would: with the image's files, user and variables."""
-        variables = [*self.env, f"HOME=/home/{self.user}", *env]
+        # A machine that picks the BLAS kernels by hand must pick the same ones inside.
+        blas = [f"{key}={value}" for key, value in os.environ.items() if key.startswith("OPENBLAS")]
+        variables = [*self.env, *blas, f"HOME=/home/{self.user}", *env]
         inside = ["/usr/bin/env", "-i", "-C", self.folder, *variables, *arguments]
         chroot = ["chroot", f"--userspec={self.user}:{self.user}", self.root]
         mounts = ["unshare", "--mount", "sh", "-c", _ENTER, self.root]
