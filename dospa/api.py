@@ -20,7 +20,6 @@ from dospa.notebook import NotebookProgress, kernel_shell
 from dospa.progress import Event, Progress, ignore, warn
 from dospa.report.of_run import RunReport
 from dospa.runs.output.folder import RunFolder
-from dospa.runs.output.manifest import RunManifest
 from dospa.runs.output.regret_file import write_regret
 from dospa.runs.output.results_file import load_results
 from dospa.runs.output.summary import summarize
@@ -54,11 +53,7 @@ ANALYSES = (*map(_optional, _OPTIONAL), certify_pairs)
 
 
 def plan_run(spec: Spec, start: SavedStart) -> Plan:
-    def begun(out: str) -> RunManifest | None:
-        manifest = RunFolder(Folder.at(out)).manifest()
-        return manifest if manifest and manifest.has_work else None
-
-    plan = make_plan(start.complete(spec), begun)
+    plan = make_plan(start.complete(spec), lambda out: RunFolder(Folder.at(out)).begun())
     start.check(plan)
     return plan
 

@@ -317,7 +317,7 @@ def test_rows_are_appended_while_an_earlier_reader_goes_on(service):
     dospa.import_data(store, FRAME[1::2], append=True)
     assert (reader.read("train", 0).in_order() == X[::2].astype("f4")).all()
     assert (Store.open(store).read("train", 0).in_order()[60:] == X[1::2].astype("f4")).all()
-    assert not (Folder.at(store) / ".journal").files()
+    assert not any((Folder.at(store) / ".journal").files())  # an empty folder may be listed
 
 
 @on_both

@@ -62,10 +62,18 @@ class RunFolder:
             raise DospaError(f"{self.folder} exists and is not a dospa run; choose another --out")
         return manifest
 
+    def begun(self) -> RunManifest | None:
+        """The manifest, if the folder holds any work."""
+        manifest = self.manifest()
+        return manifest if manifest and (manifest.has_work or self._plain_files()) else None
+
+    def _plain_files(self) -> set[str]:
+        return {name for name in list_files(self.folder) if "@" not in name}
+
     def admit(self, plan: "Plan") -> RunManifest:
         """The manifest with which the plan starts or goes on here. Writes nothing."""
         earlier, new = self.require_manifest_or_room(), RunManifest.of(plan)
-        files = {name for name in list_files(self.folder) if "@" not in name}
+        files = self._plain_files()
         if not (earlier and (earlier.has_work or files)):
             return new  # the folder holds no work
         if differences := earlier.differences(new):
