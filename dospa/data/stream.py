@@ -134,10 +134,10 @@ class Stream:
         if self.is_appended(position):
             index = bisect_right(self._cuts, min(position - self.repeated, self.stored_length)) - 1
             return self.passes * self._blocks_a_pass + index
-        pass_number, within = divmod(position, self.pass_length)
+        pass_number, offset = divmod(position, self.pass_length)
         shortfall = -self.pass_length % BLOCK
-        is_past_short = within + shortfall >= (self._order(pass_number)[1] + 1) * BLOCK
-        return pass_number * self._blocks_a_pass + (within + shortfall * is_past_short) // BLOCK
+        is_past_short = offset + shortfall >= (self._order(pass_number)[1] + 1) * BLOCK
+        return pass_number * self._blocks_a_pass + (offset + shortfall * is_past_short) // BLOCK
 
     def start_of(self, number: int) -> int:
         pass_number, index = divmod(number, self._blocks_a_pass)

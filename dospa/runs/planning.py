@@ -45,7 +45,7 @@ def make_plan(spec: Spec, find: Callable[[str], Begun | None] = lambda out: None
     if appended and not spec.out:  # the folder keeps the name that it had before the appends
         named = with_defaults(spec, appended.as_of(0), None)
         spec = Spec.load(spec, out=named.out or named.default_out)
-    begun = find(spec.out) if spec.out else None
+    begun = find(out) if (out := spec.out) else None
     if appended:
         first = _when_begun(appended, spec, begun)
         source = appended.with_info(period=first.n_train)
@@ -53,7 +53,7 @@ def make_plan(spec: Spec, find: Callable[[str], Begun | None] = lambda out: None
     folder = Folder.at(spec.out or spec.default_out)
     if Path(folder.url).is_file():
         raise DospaError(f"{folder} exists and is not a dospa run; choose another --out")
-    if begun := begun or find(folder.url):
+    if begun := begun if out else find(folder.url):
         spec = spec.model_copy(update={"features": _features(spec.features, begun)})
     stream = _make_stream(spec, folder, source)
     problem = make_problem(spec.multiclass, stream.source.info.classes, spec.pairs)

@@ -155,7 +155,6 @@ def _new_content(
         pool.progress(Event(f"Leaving out {old[0]}{more}: the store already has those rows"))
         if not (rest := list(compress(inputs, is_new))):
             return None
-        rest[0].problems = []
         return _new_content(rest, store, schema, recipe, scratch, pool)
     profiles = profiles_of(inputs)
     for column in (column for column in schema.used if column.name in profiles):

@@ -192,8 +192,7 @@ def _write(store: Store, content: Content, pool: Pool, lock: Lock) -> None:
         schema, before = store.info.input_schema, existing.info.input_schema
         assert schema
         schema = schema.model_copy(update={"kind": before and before.kind})  # for resumed runs
-        known = {"image_shape": shape, "input_schema": schema}
-        store = existing.model_copy(update={"data": existing.info.model_copy(update=known)})
+        store = existing.with_info(image_shape=shape, input_schema=schema)
         pool.progress(Event(f"{store.folder} already holds this data"))
     else:
         if existing:
