@@ -7,9 +7,9 @@ from pathlib import Path
 
 from dospa.kernels.jit import cpu_name
 
-PARTS = ["steps", "stages", "throughput", "scaling", "efficiency", "latency", "planning"]
-PARTS += ["other_steps", "measures", "sharing", "memory", "startup", "nystroem", "importing"]
-PARTS += ["sparse", "large_table", "plan", "study", "halving", "appending"]
+PARTS = ["digits", "steps", "startup", "letter", "clicks", "texts", "regression", "prequential"]
+PARTS += ["sparse", "stages", "other_steps", "nystroem", "scaling", "latency", "efficiency"]
+PARTS += ["sharing", "memory", "importing", "plan", "study", "halving", "appending"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
@@ -18,7 +18,7 @@ arguments = parser.parse_args()
 if unknown := set(arguments.parts) - set(PARTS):
     parser.error(f"unknown parts: {', '.join(sorted(unknown))}")
 
-print(f"{cpu_name()}\n\n| Measure | Measured | Against | Ratio |\n|---|---:|---:|---:|")
+print(f"{cpu_name()}\n\n| Measure | Measured | Against | Ratio | Errors |\n|---{'|---:' * 4}|")
 with tempfile.TemporaryDirectory(dir=arguments.scratch) as scratch:
     for part in arguments.parts or PARTS:
         for line in importlib.import_module(f"benchmarks.{part}").measure(Path(scratch)):

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -24,16 +25,20 @@ class Line(NamedTuple):
     against: float | None
     unit: str
     faster: bool = False  # whether the ratio reads "so many times faster"
+    errors: tuple[float, ...] = ()  # of each side's model
 
     def __str__(self) -> str:
         def show(number: float) -> str:
             return f"{number:,.0f} {self.unit}" if number >= 100 else f"{number:.3g} {self.unit}"
 
         if self.against is None:
-            return f"| {self.measure} | {show(self.value)} | | |"
+            return f"| {self.measure} | {show(self.value)} | | | |"
         ratio = self.against / self.value if self.faster else self.value / self.against
         verdict = f"{ratio:,.2f}×{' faster' * self.faster}"
-        return f"| {self.measure} | {show(self.value)} | {show(self.against)} | {verdict} |"
+        errors = ", ".join(f"{error:.4f}" for error in self.errors)
+        return (
+            f"| {self.measure} | {show(self.value)} | {show(self.against)} | {verdict} | {errors} |"
+        )
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -46,6 +51,23 @@ def medians(contenders: dict[str, Callable[[], object]], rounds: int = 5) -> dic
     """Median seconds after a warm-up. Taking turns spreads the machine's noise over all of them."""
     times = [{name: seconds(work) for name, work in contenders.items()} for _ in range(rounds + 1)]
     return {name: statistics.median(turn[name] for turn in times[1:]) for name in contenders}
+
+
+def call(*command: Any, **options: Any) -> str:
+    """A command's output."""
+    words = list(map(str, command))
+    return subprocess.run(words, check=True, capture_output=True, text=True, **options).stdout
+
+
+def new_folder(scratch: Path) -> Path:
+    return scratch / f"run-{time.time_ns()}"
+
+
+def best_error(run: Path) -> float:
+    """The test error of the model that the run chose, which it did not do by that error."""
+    summary = dospa.inspect(run)
+    best = summary["best"]
+    return summary["learners"][best["learner"]]["test_error"][best["model"]]
 
 
 def digits_store(scratch: Path, examples: int, compression: str = DEFAULT_COMPRESSION) -> str:
@@ -70,10 +92,16 @@ def past_startup(scratch: Path, workers: int = 2, **keys: Any) -> Timed:
 
 def timed_run(scratch: Path, client: Any, **keys: Any) -> Timed:
     keys |= {"cluster": client, "report": False}
-    dospa.run(**keys | {"examples": 70_000}, out=scratch / f"run-{time.time_ns()}")
+    dospa.run(**keys | {"examples": 70_000}, out=new_folder(scratch))
     started = time.perf_counter(), time.process_time()
-    results = dospa.run(**keys, out=scratch / f"run-{time.time_ns()}")
+    results = dospa.run(**keys, out=new_folder(scratch))
     return Timed(time.perf_counter() - started[0], time.process_time() - started[1], results)
+
+
+def run_afresh(out: Path, **keys: Any) -> None:
+    """Run without a report. The folder keeps the last result."""
+    shutil.rmtree(out, ignore_errors=True)
+    dospa.run(**keys, out=out, report=False)
 
 
 def watch(command: list[Any]) -> tuple[float, float, float]:

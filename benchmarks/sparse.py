@@ -18,8 +18,8 @@ from scipy import sparse
 from sklearn.datasets import load_svmlight_file
 
 import dospa
-from benchmarks.common import DOSPA, Line, seconds, timed_run, watch
-from benchmarks.steps import vowpal_pass
+from benchmarks import vowpal
+from benchmarks.common import DOSPA, Line, best_error, seconds, timed_run, watch
 
 ROWS, TEST_ROWS, WORDS, DRAWS = 5_000_000, 23_149, 47_236, 92
 # The work that the peer does: every row, in the order of the file.
@@ -76,13 +76,10 @@ def size_of(path: Path) -> float:
 
 def vowpal_cache(text: Path) -> str:
     """The argument that reads the examples of this LIBSVM file from Vowpal Wabbit's cache."""
-    own, cache = text.with_suffix(".vw"), f"--cache_file={text.with_suffix('.cache')}"
-    with text.open("rb") as lines, own.open("wb") as file:
+    with text.open("rb") as lines, (own := text.with_suffix(".vw")).open("wb") as file:
         file.writelines(line.replace(b" ", b" | ", 1) for line in lines)
-    vowpal_pass(f"--data={own}", cache)
-    own.unlink()
     text.unlink()
-    return cache
+    return vowpal.cached(own)
 
 
 def importing(scratch: Path) -> Iterator[Line]:
@@ -91,60 +88,58 @@ def importing(scratch: Path) -> Iterator[Line]:
         text, store = write_text(scratch / "train.svm", rows, 1), scratch / f"sparse-{rows}"
         os.sync()
         taken[rows] = watch([*DOSPA, "import", "--train", text, "--test", test, "--out", store])
-    os.sync()
-    peer = seconds(lambda: load_svmlight_file(text, dtype=np.float32))
-    yield Line("Importing 5M rows, against load_svmlight_file", taken[ROWS][0], peer, "s", True)
+        if rows < ROWS:
+            peer = seconds(partial(load_svmlight_file, text, dtype=np.float32))
+            title = "Importing 500k sparse rows, against `load_svmlight_file`"
+            yield Line(title, taken[rows][0], peer, "s", True)
     yield Line("The store, against the text", size_of(store), text.stat().st_size / 1e6, "MB")
     yield from tenfold("Importing", taken[ROWS], taken[ROWS // 10])
 
 
 def tenfold(what: str, large: tuple[float, ...], small: tuple[float, ...]) -> Iterator[Line]:
     yield Line(f"{what} 5M rows, against 500k", large[0], small[0], "s")
-    yield Line("Peak memory of its largest process", max(large[1:]), max(small[1:]), "MB")
+    yield Line("— peak memory of its largest process", max(large[1:]), max(small[1:]), "MB")
 
 
-def linear_runs(scratch: Path) -> Iterator[Line]:
-    store, cache = scratch / f"sparse-{ROWS}", vowpal_cache(scratch / "train.svm")
+def one_pass(scratch: Path) -> Iterator[Line]:
+    train, test = (vowpal_cache(scratch / f"{name}.svm") for name in ("train", "test"))
+    shared = train, "--binary", "--loss_function=hinge", "-b16"
+    setting, out = vowpal.best_setting(*shared, examples=ROWS // 10), scratch / "sparse-run"
+
+    def run(rows: int) -> tuple[float, ...]:
+        shutil.rmtree(out, ignore_errors=True)
+        flags = "--learners=linear/variant=pa1/c=0.1", "--set=validation=0", f"--out={out}"
+        return watch([*DOSPA, "run", f"--data={scratch / f'sparse-{rows}'}", *flags])
+
     os.sync()
-    with dospa.connect(useful_workers=2) as client:
-        for passes in (4, 1):
-            keys = {"data": store, "learners": "linear", "passes": passes, **AS_IT_IS}
-            arguments = cache, f"--passes={passes}", "--holdout_off"
-            turns = [
-                (
-                    timed_run(scratch, client, **keys).seconds,
-                    seconds(partial(vowpal_pass, *arguments)),
-                )
-                for _ in range(3)
-            ]
-            own, peer = np.median(turns, axis=0)
-            what = (
-                f"`linear` on warm workers, passes={passes}, against Vowpal Wabbit from its cache"
-            )
-            yield Line(what, own, peer, "s", True)
-    command = [*DOSPA, "run", "--learners=linear", "--set=validation=0", "--data"]
-    large, small = (
-        watch([*command, scratch / f"sparse-{n}", "--out", scratch / f"run-{n}"])
-        for n in (ROWS, ROWS // 10)
-    )
-    yield Line("The whole command, with start-up and report", large[0], peer, "s", True)
+    small = [run(ROWS // 10) for _ in range(2)][-1]  # the first compiles the kernels
+    turns = [(*run(ROWS), *vowpal.as_command([*shared, *setting], test)) for _ in range(3)]
+    *large, peer, error = np.median(turns, axis=0)
+    title = f"One sparse pass as a command, against `vw {' '.join(setting)}`"
+    yield Line(title, large[0], peer, "s", True, (best_error(out), error))
     yield from tenfold("Running on", large, small)
+    shutil.rmtree(scratch / f"sparse-{ROWS}")
 
 
 def widths(scratch: Path) -> Iterator[Line]:
-    times = {}
+    times, errors = [], []
     with dospa.connect(useful_workers=2) as client:
-        for shape in ((16, 1), (20, 1), (20, 22)):
-            groups = {"train": hashed(ROWS, 1, *shape), "test": hashed(TEST_ROWS, 2, *shape)}
-            store = dospa.import_data(scratch / f"hashed-{shape}", **groups, cluster=client)
+        for spread in (22, 1):
+            groups = {
+                "train": hashed(ROWS, 1, 20, spread),
+                "test": hashed(TEST_ROWS, 2, 20, spread),
+            }
+            store = dospa.import_data(scratch / f"hashed-{spread}", **groups, cluster=client)
             os.sync()
-            keys = {"data": store, "learners": "dos-8", **AS_IT_IS}
-            times[shape] = timed_run(scratch, client, **keys).seconds
+            run = timed_run(scratch, client, data=store, learners="dos-8", **AS_IT_IS)
+            times.append(run.seconds)
+            errors.append(best_error(folder := run.results.attrs["folder"]))
             shutil.rmtree(store)
-    yield Line("dos-8 at 2²⁰ features, against 2¹⁶", times[20, 1], times[16, 1], "s")
-    yield Line("The same with nearly all 2²⁰ in use", times[20, 22], times[16, 1], "s")
+            shutil.rmtree(folder)
+    title = "Sparse `dos-8` with a million features in use, against 47,000"
+    yield Line(title, *times, "s", errors=tuple(errors))
 
 
 def measure(scratch: Path) -> Iterator[Line]:
-    for part in (importing, linear_runs, widths):
+    for part in (importing, one_pass, widths):
         yield from part(scratch)

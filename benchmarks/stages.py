@@ -7,7 +7,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.common import Line, digits_store, medians
-from benchmarks.steps import averaged_pa, one_core, pair_rows
+from benchmarks.steps import averaged_pa, bare_pass, one_core, pair_rows
 from dospa.data.infimnist.generator import Infimnist
 from dospa.data.source import BLOCK, Source
 from dospa.data.store.reader import Store
@@ -48,7 +48,7 @@ def measure(scratch: Path) -> Iterator[Line]:
         "Generating and packing it": _making(Infimnist(), "pixels"),
         "Reading it, with `pca` features": _making(lz4, "pca"),
         "Reading it, with `gradient` features": _making(lz4, "gradient"),
-        "peer": lambda: averaged_pa().partial_fit(csr, signs, classes=[-1, 1]),
+        "peer": lambda: bare_pass(averaged_pa(), csr, signs),
     }
     with threadpool_limits(1), one_core():
         times = medians(contenders, 9)

@@ -7,34 +7,31 @@ import contextlib
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
-import numba
 import numpy as np
-import vowpalwabbit
+import sklearn
 from river.linear_model import PAClassifier
 from scipy import sparse
 from sklearn.linear_model import SGDClassifier
+from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_limits
 
 from benchmarks.common import Line, medians
 from dospa.data.infimnist.generator import Infimnist
 from dospa.data.stream import Stream
-from dospa.kernels.rows import aligned_zeros
-from dospa.kernels.simd import vectors as simd
 from dospa.learners.averaging import WINDOWS
 from dospa.learners.base import Setup
 from dospa.learners.batch import Batch
 from dospa.learners.one_vs_one import Pairs
-from dospa.learners.registry import make_entry
+from dospa.learners.registry import Entry, make_entry
 from dospa.learners.rows import SparsePacker
 
 START, STOP = 1_000_000, 2_000_000
 PAIR, SETUP = Pairs(((4, 9),)), Setup(785, 0.1)
-# The slow peers get the first rows only.
-RIVER_ROWS, VOWPAL_ROWS = 2_000, 50_000
-BARE_PASSES = 100_000
+# River gets the first rows only.
+RIVER_ROWS = 2_000
 
 
 def averaged_pa() -> SGDClassifier:
@@ -48,9 +45,14 @@ def averaged_pa() -> SGDClassifier:
     )
 
 
+def bare_pass(model: SGDClassifier, csr: sparse.csr_matrix, signs: np.ndarray) -> SGDClassifier:
+    """Without its checks of the input, this is a call of scikit-learn's compiled loop."""
+    with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
+        return model.partial_fit(csr, signs, classes=[-1, 1])
+
+
 @contextlib.contextmanager
 def one_core() -> Iterator[None]:
-    """Vowpal Wabbit's two threads are no faster on two cores, and often much slower."""
     usual = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(usual)})
     try:
@@ -59,8 +61,13 @@ def one_core() -> Iterator[None]:
         os.sched_setaffinity(0, usual)
 
 
+@cache
+def _entry(name: str) -> Entry:
+    return make_entry(name, 0, SETUP, PAIR)
+
+
 def dospa_pass(name: str, batches: list[Batch]) -> None:
-    entry = make_entry(name, 0, SETUP, PAIR)
+    entry = _entry(name)
     setup = replace(SETUP, prepared=entry.learner.prepare(SETUP, batches[0]))
     state = entry.trainer.start(setup, PAIR)
     for batch in batches:
@@ -87,41 +94,10 @@ def _river_pass(rows: list[dict[int, float]], signs: np.ndarray) -> None:
         model.learn_one(row, sign > 0)
 
 
-def vowpal_pass(*arguments: str) -> None:
-    workspace = vowpalwabbit.Workspace(arg_list=["--quiet", "--loss_function=hinge", *arguments])
-    workspace.run_parser()
-    workspace.finish()
-
-
-@numba.njit(_nrt=False)
-def _bare_multiply_adds(weights: np.ndarray, values: np.ndarray) -> None:
-    """The two loads and the multiply-add of each value, from the fastest cache."""
-    a = b = c = d = e = f = g = h = simd.splat(0)
-    for _ in range(BARE_PASSES):
-        for k in range(0, len(values), 8):
-            a = simd.multiply_add(simd.load(weights, 16 * k), simd.splat(simd.item(values, k)), a)
-            b = simd.multiply_add(
-                simd.load(weights, 16 * k + 16), simd.splat(simd.item(values, k + 1)), b
-            )
-            c = simd.multiply_add(
-                simd.load(weights, 16 * k + 32), simd.splat(simd.item(values, k + 2)), c
-            )
-            d = simd.multiply_add(
-                simd.load(weights, 16 * k + 48), simd.splat(simd.item(values, k + 3)), d
-            )
-            e = simd.multiply_add(
-                simd.load(weights, 16 * k + 64), simd.splat(simd.item(values, k + 4)), e
-            )
-            f = simd.multiply_add(
-                simd.load(weights, 16 * k + 80), simd.splat(simd.item(values, k + 5)), f
-            )
-            g = simd.multiply_add(
-                simd.load(weights, 16 * k + 96), simd.splat(simd.item(values, k + 6)), g
-            )
-            h = simd.multiply_add(
-                simd.load(weights, 16 * k + 112), simd.splat(simd.item(values, k + 7)), h
-            )
-    simd.store(weights, 0, a + b + c + d + e + f + g + h)
+def unit_rows(x: np.ndarray) -> sparse.csr_matrix:
+    """The rows that dospa makes of these digits, as CSR float32."""
+    unit = normalize(sparse.csr_matrix(x).astype(np.float32))
+    return sparse.hstack([unit, sparse.csr_matrix(np.full((len(x), 1), 0.1, "f4"))], "csr")
 
 
 def pair_rows() -> tuple[Batch, sparse.csr_matrix, np.ndarray]:
@@ -131,57 +107,43 @@ def pair_rows() -> tuple[Batch, sparse.csr_matrix, np.ndarray]:
         np.concatenate([getattr(p, n) for p in parts]) for n in ("x", "label", "position")
     )
     batch = Batch(SparsePacker(True, 0.1)(x, np.arange(len(x))), label, position, PAIR, START, STOP)
-    unit = x / np.linalg.norm(x.astype(np.float32), axis=1, keepdims=True)
-    csr = sparse.csr_matrix(np.column_stack([unit, np.full(len(x), 0.1, np.float32)]))
-    return batch, csr, np.where(label == 4, 1, -1)
+    return batch, unit_rows(x), np.where(label == 4, 1, -1)
 
 
 def as_dicts(csr: sparse.csr_matrix) -> list[dict[int, float]]:
     return [dict(zip(row.indices.tolist(), row.data.tolist(), strict=True)) for row in csr]
 
 
-def vowpal_cache(scratch: Path, csr: sparse.csr_matrix, signs: np.ndarray, rows: int) -> str:
-    """The argument that reads the first rows, in the namespace `x`."""
-    text, cache = scratch / f"{rows}.vw", f"--cache_file={scratch / f'{rows}.cache'}"
-    lines = (" ".join(f"{k}:{v:.6g}" for k, v in row.items()) for row in as_dicts(csr[:rows]))
-    text.write_text(
-        "".join(f"{sign} |x {line}\n" for sign, line in zip(signs, lines, strict=False))
-    )
-    vowpal_pass(f"--data={text}", cache)
-    return cache
+def _peer_error(csr: sparse.csr_matrix, signs: np.ndarray) -> float:
+    """The peer counts no mistakes, so this is the error of its mean on the last tenth."""
+    cut = len(signs) * 9 // 10
+    return 1 - bare_pass(averaged_pa(), csr[:cut], signs[:cut]).score(csr[cut:], signs[cut:])
+
+
+def _own_error(name: str, batch: Batch) -> float:
+    """As `_peer_error`."""
+    entry, cut = make_entry(name, 0, SETUP, PAIR), len(batch.labels) * 9 // 10
+    state, position = entry.trainer.start(SETUP, PAIR), int(batch.positions[cut])
+    entry.trainer.train(SETUP, state, batch.between(START, position))
+    mean = entry.trainer.snapshot(SETUP, state, PAIR, position)["average"]
+    scores = entry.learner.score(SETUP, mean, PAIR, batch.rows)[cut:, 0]
+    return float(np.mean((scores >= 0) != (batch.labels[cut:] == 4)))
 
 
 def measure(scratch: Path) -> Iterator[Line]:
     batch, csr, signs = pair_rows()
-    batches, cache = list(batch.split(WINDOWS)), vowpal_cache(scratch, csr, signs, VOWPAL_ROWS)
-    ours = ("linear", "dos-8", "dos-32")
+    batches, ours = list(batch.split(WINDOWS)), ("dos-8", "linear", "dos-32")
     contenders = {name: partial(dospa_pass, name, batches) for name in ours} | {
         "passive": _passive_pass("dos-8", batch),
-        "peer": lambda: averaged_pa().partial_fit(csr, signs, classes=[-1, 1]),
+        "peer": lambda: bare_pass(averaged_pa(), csr, signs),
         "river": partial(_river_pass, as_dicts(csr[:RIVER_ROWS]), signs),
-        "vowpal": partial(vowpal_pass, cache),
-        "bare": partial(_bare_multiply_adds, aligned_zeros((256, 16)), aligned_zeros((256,))),
     }
     with threadpool_limits(1), one_core():
-        times = medians(contenders, rounds=9)
-    rows = {
-        "river": RIVER_ROWS,
-        "vowpal": VOWPAL_ROWS,
-        "bare": BARE_PASSES * 256 * len(signs) / csr.nnz,
-    }
-    ns = {name: 1e9 * time / rows.get(name, len(signs)) for name, time in times.items()}
-
+        times = medians(contenders, rounds=15)
+    ns = {name: 1e9 * time / len(signs) for name, time in times.items()}
     for name in ours:
-        yield Line(
-            f"`{name}` step, against scikit-learn's averaged linear PA",
-            ns[name],
-            ns["peer"],
-            "ns",
-            True,
-        )
-    yield Line("`linear` step, against Vowpal Wabbit", ns["linear"], ns["vowpal"], "ns", True)
-    yield Line("`linear` step, against River", ns["linear"], ns["river"], "ns", True)
-    yield Line(
-        "`dos-8` step, against bare float32 loads and multiply-adds", ns["dos-8"], ns["bare"], "ns"
-    )
-    yield Line("Passive `dos-8` step, against the same", ns["passive"], ns["bare"], "ns")
+        errors = _own_error(name, batch), _peer_error(csr, signs)
+        yield Line(f"A `{name}` step, against the loop's", ns[name], ns["peer"], "ns", True, errors)
+    yield Line("A passive `dos-8` step", ns["passive"], ns["peer"], "ns", True)
+    river = 1e9 * times["river"] / RIVER_ROWS
+    yield Line("A `linear` step, against River's", ns["linear"], river, "ns", True)

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -38,13 +38,13 @@ LABELS |= {"BreastCancer": "Class", "HouseVotes84": "Class", "Shuttle": "Class"}
 Tables = Iterator[tuple[str, pd.DataFrame, str]]
 
 
-def mlbench(scratch: Path) -> Tables:
+def mlbench(scratch: Path, names: Iterable[str] = LABELS) -> Tables:
     subprocess.run(["apt-get", "download", "-qq", "r-cran-mlbench"], cwd=scratch, check=True)
     subprocess.run(["dpkg", "-x", next(scratch.glob("*.deb")), scratch], check=True)
-    for name, label in LABELS.items():
+    for name in names:
         frame = rdata.read_rda(next(scratch.rglob(f"{name}.rda")))[name]
         frame.to_csv(scratch / "table.csv", index=False)  # so that no one is told the types
-        yield name, pd.read_csv(scratch / "table.csv"), label
+        yield name, pd.read_csv(scratch / "table.csv"), LABELS[name]
 
 
 def named(files: list[str]) -> Tables:

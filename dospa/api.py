@@ -5,7 +5,7 @@ from typing import Any
 
 import xarray as xr
 
-from dospa.cluster.connect import Cluster, Target
+from dospa.cluster.target import Cluster, Target
 from dospa.data.store.reader import Store
 from dospa.errors import DospaError, LearnerError
 from dospa.models.certificates import certify_pairs

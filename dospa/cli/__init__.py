@@ -8,7 +8,7 @@ import threading
 
 import click
 
-from dospa.cluster import rlimits
+from dospa.cluster import malloc, rlimits
 from dospa.errors import DospaError
 
 _INTERRUPTED = 130
@@ -23,6 +23,7 @@ def main() -> None:
     sys.path.append(os.getcwd())  # for a learner named as module:Class
     try:
         rlimits.spare_address_space()
+        malloc.keep_memory()
         from dospa.cli.commands import dospa  # here, as Ctrl-C may come during the import
 
         sys.exit(dospa.main(prog_name="dospa", standalone_mode=False))

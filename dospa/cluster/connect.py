@@ -6,7 +6,6 @@ import json
 import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +15,12 @@ from distributed.versions import VersionMismatchWarning
 from dospa.cluster import tls_errors
 from dospa.cluster.interrupts import interrupts_deferred
 from dospa.cluster.launchers.base import Launch
-from dospa.cluster.local import count_local_workers, local_cluster
+from dospa.cluster.local import local_cluster
+from dospa.cluster.machine import count_local_workers
 from dospa.cluster.profile import Profile
+from dospa.cluster.target import Cluster, Target
 from dospa.errors import DospaError
 from dospa.progress import Progress, ignore
-from dospa.settings import PathLike
 
 # The module in `launchers` for each manager that `any_manager` cannot serve.
 _LAUNCHERS = {
@@ -29,75 +29,43 @@ _LAUNCHERS = {
 }
 launches: dict[Client, Launch] = {}  # of the clients whose cluster was started from a profile
 
-Cluster = Client | PathLike | None
+
+@contextlib.contextmanager
+def open_client(
+    target: Target, useful_threads: int, progress: Progress = ignore
+) -> Iterator[Client]:
+    """A client. At the end, the cluster is shut down only if this started it."""
+    if isinstance(target.cluster, Client):
+        yield target.cluster
+        return
+    tls_errors.keep_apart()
+    with contextlib.ExitStack() as stack:
+        if target.is_local:
+            workers = count_local_workers(target.workers, useful_threads)
+            with interrupts_deferred():
+                cluster = stack.enter_context(local_cluster(n_workers=workers))
+                client = stack.enter_context(_client(target, cluster, direct_to_workers=True))
+        elif profile := target.profile:
+            launch = stack.enter_context(_launch(profile, useful_threads, progress))
+            client = stack.enter_context(_client(target, launch.cluster))
+            launches[client] = launch
+            stack.callback(launches.pop, client)
+            # No worker can run this task, so the cluster is never idle while its driver lives.
+            pending = client.submit(int, resources={"dospa-driver": 1}, pure=False)
+            stack.callback(pending.release)
+        else:
+            client = stack.enter_context(_client(target, _locate(str(target.cluster))))
+        yield client
 
 
-@dataclass(frozen=True)
-class Target:
-    """Where to run. `cluster` is a client, a scheduler's address or file, or a profile."""
-
-    cluster: Cluster = None
-    workers: int | None = None
-    is_in_task: bool = False  # the job is itself a task, and has only that task's thread
-
-    def __post_init__(self) -> None:
-        if self.cluster is not None and self.workers is not None:
-            raise DospaError("give either workers or a cluster, not both")
-        count_local_workers(self.workers, 1)  # refuses a number out of range
-
-    @property
-    def is_local(self) -> bool:
-        return self.cluster is None
-
-    @property
-    def profile(self) -> Profile | None:
-        return Profile.load(str(self.cluster)) if str(self.cluster).endswith(".toml") else None
-
-    def expected_threads(self, useful_threads: int) -> int:
-        """The threads to plan for, without starting anything."""
-        if self.is_in_task:
-            return 1
-        if isinstance(self.cluster, Client):
-            return sum(self.cluster.nthreads().values()) or useful_threads
-        if self.is_local:
-            return count_local_workers(self.workers, useful_threads)
-        if (profile := self.profile) and profile.adapt:
-            return profile.adapt.workers_for(useful_threads) * profile.adapt.threads_per_worker
-        return (profile and profile.workers) or useful_threads
-
-    @contextlib.contextmanager
-    def connect(self, useful_threads: int, progress: Progress = ignore) -> Iterator[Client]:
-        """A client. At the end, the cluster is shut down only if this started it."""
-        if isinstance(self.cluster, Client):
-            yield self.cluster
-            return
-        tls_errors.keep_apart()
-        with contextlib.ExitStack() as stack:
-            if self.is_local:
-                workers = count_local_workers(self.workers, useful_threads)
-                with interrupts_deferred():
-                    cluster = stack.enter_context(local_cluster(n_workers=workers))
-                    client = stack.enter_context(self._client(cluster, direct_to_workers=True))
-            elif profile := self.profile:
-                launch = stack.enter_context(_launch(profile, useful_threads, progress))
-                client = stack.enter_context(self._client(launch.cluster))
-                launches[client] = launch
-                stack.callback(launches.pop, client)
-                # No worker can run this task, so the cluster is never idle while its driver lives.
-                pending = client.submit(int, resources={"dospa-driver": 1}, pure=False)
-                stack.callback(pending.release)
-            else:
-                client = stack.enter_context(self._client(_locate(str(self.cluster))))
-            yield client
-
-    def _client(self, address: Any, **options: Any) -> Client:
-        try:
-            # The preflight check names the differences that matter, and what to install.
-            with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):
-                return Client(address, set_as_default=False, **options)
-        except (OSError, ValueError, TypeError, RuntimeError) as error:
-            name = self.cluster or "on this machine"
-            raise DospaError(f"cannot connect to the cluster {name}: {error}") from None
+def _client(target: Target, address: Any, **options: Any) -> Client:
+    try:
+        # The preflight check names the differences that matter, and what to install.
+        with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):
+            return Client(address, set_as_default=False, **options)
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        name = target.cluster or "on this machine"
+        raise DospaError(f"cannot connect to the cluster {name}: {error}") from None
 
 
 def _launch(
@@ -138,4 +106,4 @@ def connect(cluster: Cluster = None, useful_workers: int = 45) -> AbstractContex
     Returns:
         A context manager that gives the `distributed.Client`. Pass that to the jobs as `cluster`.
     """
-    return Target(cluster).connect(useful_workers)
+    return open_client(Target(cluster), useful_workers)

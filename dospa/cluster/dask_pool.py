@@ -25,7 +25,7 @@ from dospa.cluster import preflight
 from dospa.cluster.connect import launches
 from dospa.cluster.health import KEY_PREFIX, POLL_SECONDS, Trouble, WorkerHealth
 from dospa.cluster.leases import Leases
-from dospa.cluster.local import cores_name
+from dospa.cluster.machine import cores_name
 from dospa.cluster.notices import Box, Caller, Notices
 from dospa.cluster.pool import LOSS_CAUSE, MAX_LOSSES, Call, Pool, WorkersLostError
 from dospa.cluster.preflight import Check, MemoryNeed

@@ -1,27 +1,21 @@
 """The cluster that dospa starts on the user's own machine."""
 
 import contextlib
-import itertools
 import logging
-import os
 import sys
 from collections.abc import Iterator
 from importlib.machinery import ModuleSpec
-from pathlib import Path
 from typing import Any
 
 import dask
-import psutil
-from dask.system import CPU_COUNT
 from distributed import LocalCluster, Security
 
 from dospa.cluster.interrupts import interrupts_blocked
+from dospa.cluster.machine import usable_cores
+from dospa.cluster.malloc import KEEPING_MEMORY
 from dospa.cluster.security import LOOPBACK, Options, new_credentials, private, routes_as_asked
 from dospa.errors import DospaError
-from dospa.storage.lock import machine_name
 
-MAX_LOCAL_WORKERS = 1024
-_OWN_CGROUPS, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 _BASE_OPEN_FILES, _OPEN_FILES_PER_WORKER = 64, 32
 _CONFIG = {
     "distributed.worker.profile.enabled": False,
@@ -31,56 +25,11 @@ _CONFIG = {
     # twice in a row.
     "distributed.deploy.lost-worker-timeout": "365d",
     "distributed.nanny.pre-spawn-environ": {
-        # By default Dask makes glibc return every large array to the system, so each block of
-        # examples would pay for fresh pages.
-        "MALLOC_TRIM_THRESHOLD_": str(2**28),
-        "MALLOC_MMAP_THRESHOLD_": str(2**25),
+        **KEEPING_MEMORY,  # Dask's default has glibc return every large array to the system
         **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
         "VECLIB_MAXIMUM_THREADS": "1",  # Apple's Accelerate, which threadpoolctl cannot limit
     },
 }
-
-
-def count_local_workers(workers: int | None, useful_threads: int) -> int:
-    if workers is not None and not 1 <= workers <= MAX_LOCAL_WORKERS:
-        raise DospaError(f"the number of workers must be from 1 to {MAX_LOCAL_WORKERS}")
-    return workers or max(1, min(usable_cores(), useful_threads))
-
-
-def _cgroup_limits(controller: str, *versions: list[str]) -> Iterator[list[int]]:
-    """The numbers in some files of this process's cgroup, and of each one above it that has them.
-
-    Each version of cgroups has its own files. Dask looks at one cgroup only, which misses the
-    limit of a Slurm job, of a systemd unit, or of a user on a login node.
-    """
-    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else []:
-        _, controllers, own = line.split(":", 2)
-        if controllers and controller not in controllers.split(","):  # version 2 names none
-            continue
-        group = Path(own.lstrip("/"))
-        for level, names in itertools.product((group, *group.parents), versions):
-            with contextlib.suppress(OSError, ValueError):  # no such file, or "max"
-                files = (_CGROUP_ROOT / controllers / level / name for name in names)
-                yield [int(word) for file in files for word in file.read_text().split()]
-
-
-def usable_memory() -> int:
-    """The machine's bytes, or the least that a cgroup allows."""
-    limits = _cgroup_limits("memory", ["memory.limit_in_bytes"], ["memory.max"])
-    return min([psutil.virtual_memory().total, *(limit for (limit,) in limits)])
-
-
-def usable_cores() -> int:
-    """The cores that this process may run on, or the least quota of a cgroup, rounded up."""
-    quotas = _cgroup_limits("cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"], ["cpu.max"])
-    return min([CPU_COUNT, *(-(-quota // period) for quota, period in quotas if quota > 0)])
-
-
-def cores_name() -> str:
-    """Equal for two processes if they have the same cores, unlike two Slurm jobs on one machine."""
-    cgroups = _OWN_CGROUPS.read_text() if _OWN_CGROUPS.exists() else ""
-    affinity = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else ""
-    return f"{machine_name()} {cgroups} {affinity}"
 
 
 def allow_open_files(workers: int) -> None:

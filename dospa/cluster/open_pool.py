@@ -5,9 +5,8 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 
 from dospa.cluster import preflight
-from dospa.cluster.connect import Target
-from dospa.cluster.dask_pool import DaskPool, Needs
 from dospa.cluster.pool import MAX_THREADS, Pool
+from dospa.cluster.target import Target
 from dospa.progress import Progress
 
 # Seconds of one core. A job of less gains nothing from workers that can die and be replaced.
@@ -38,9 +37,12 @@ def open_pool(
         with contextlib.closing(Pool(threads, progress)) as here:
             yield here
         return
+    from dospa.cluster.connect import open_client  # `distributed` is slow to import
+    from dospa.cluster.dask_pool import DaskPool, Needs
+
     memory = None if target.is_local else memory
     needs = Needs(checks(), memory) if has_user_code or not target.is_local else None
-    with target.connect(useful_threads, progress) as client:
+    with open_client(target, useful_threads, progress) as client:
         if needs:
             preflight.check_scheduler(client)
         with contextlib.closing(DaskPool(client, needs, progress)) as pool:

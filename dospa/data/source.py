@@ -142,7 +142,7 @@ class Examples:
 
 
 class Part(NamedTuple):
-    """A chunk of `Fetched`: up to 1,024 examples, `make()[row]`.
+    """A chunk of `Fetched`: the examples `make()[row]`.
 
     For sparse data, `make` returns `SparseRows`. Chunks may share one buffer, which stays in the
     cache, so use each before making the next.

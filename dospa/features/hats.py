@@ -80,27 +80,29 @@ class Hats(Features):
 
     def _expanded(self, info: DataInfo, fitted: Arrays, x: Matrix, chosen: np.ndarray) -> Any:
         if not info.sparsity:
-            x, chosen = x[chosen], np.arange(len(chosen))
+            x, chosen = x.take(chosen, axis=0), np.arange(len(chosen))
             entries = np.flatnonzero(x != 0)
             starts = entries.searchsorted(np.arange(len(chosen) + 1) * x.shape[1])
-            x = SparseRows(x.take(entries), entries % x.shape[1], starts)
+            columns = np.tile(np.arange(x.shape[1], dtype=np.int32), len(chosen))
+            x = SparseRows(x.take(entries), columns.take(entries), starts)
         values = x.data.astype(np.float32, copy=False)
-        given = values, x.indices.astype(np.int32), x.indptr.astype(np.int64)
+        given = values, x.indices.astype(np.int32, copy=False), x.indptr.astype(np.int64)
         size = int(np.sum(x.indptr[chosen + 1] - x.indptr[chosen]))
         size += 3 * len(chosen) * len(fitted["mean"]) + 1
         data, indices = np.empty(size, np.float32), np.empty(size, np.int32)
         out = data, indices, (indptr := np.empty(len(chosen) + 1, np.int32))
-        shape = fitted["mean"], fitted["gain"], fitted["knots"]
+        shape = fitted["mean"], fitted["gain"], fitted["knots"], np.isfinite(fitted["knots"]).sum(1)
         add_hats(given, chosen, *shape, float(fitted["scale"][0]), info.n_features, out)
         return SparseRows(data[: indptr[-1]], indices[: indptr[-1]], indptr)
 
     def sparse_columns(self, info: DataInfo, fitted: Arrays) -> np.ndarray:
-        count, used = self._count_numbers(info), np.arange(info.n_features)
+        count = self._count_numbers(info)
         if count != len(fitted["mean"]):
             raise DospaError("hats have no knots for the new features; begin a new run")
-        if info.sparsity:
-            used = np.union1d(used[:count], fitted[USED])
-        return np.r_[used, info.n_features : info.n_features + count * self.knots]
+        used = fitted[USED] if info.sparsity else np.arange(info.n_features)
+        return np.r_[
+            :count, used[used >= count], info.n_features : info.n_features + count * self.knots
+        ]
 
     def packer(self, info: DataInfo, fitted: Arrays) -> Packer:
         end = info.n_features + self._count_numbers(info) * self.knots

@@ -102,7 +102,7 @@ class PackedBlock:
 
     def _pack(self, first: int, fetched: Fetched, packers: Packers, at: int, end: int) -> int:
         """Write the rows from the row `at` and the value `end` on, and return their values' end."""
-        out = self._rows({name: np.empty(CHUNK, dtype) for name, dtype in _PER_ROW.items()})
+        out = self._rows({name: np.empty(BLOCK, dtype) for name, dtype in _PER_ROW.items()})
         done = 0
         for chunk, pack in _chunks(fetched, first, packers):
             with numbered(fetched.position[done:], AT_POSITION):
@@ -139,7 +139,7 @@ class PackedBlock:
                 self._kept[key] = {name: arrays[name][:done].copy() for name in _PER_ROW}
             arrays["label"][:done], arrays["offset"][:done] = (
                 fetched.label,
-                fetched.position % BLOCK,
+                fetched.position,  # its low 16 bits
             )
             if self._is_weighted:
                 weight = arrays["weight"] = self._arrays["weight"][count:]
@@ -147,7 +147,7 @@ class PackedBlock:
                 weight[:done] *= 1 if class_weights is None else class_weights[fetched.label]
                 order = order[weight[order] > 0]
             for array in arrays.values():
-                array[: len(order)] = array.take(order)
+                array[: len(order)] = array.take(order, mode="clip")
             positions.append(first + arrays["offset"][: len(order)].astype(np.int64))
             count += len(order)
         self._count, self._orders = len(positions[0]), {}
@@ -158,11 +158,12 @@ class PackedBlock:
         with self._sorting:
             if shuffle not in self._orders:
                 label, offset = (self._arrays[name][: self._count] for name in ("label", "offset"))
-                row = np.arange(self._count)
+                row = np.arange(self._count, dtype=np.int32)
                 if shuffle:
                     offset = self._stream.shuffled_offsets(start, *shuffle).take(offset)
                     row = np.argsort(offset, kind="stable")
-                self._orders[shuffle] = row.astype(np.uint16), label.take(row), offset.take(row)
+                    label, offset = label.take(row), offset.take(row)
+                self._orders[shuffle] = row, label, offset
         return self._orders[shuffle]
 
     def batches(
@@ -177,27 +178,30 @@ class PackedBlock:
 
         With `tests`, they hold the examples of every class, and say which are to be scored.
         """
-        ordered = self._in_order(start, shuffle)
-        chosen = np.flatnonzero(of_classes(ordered[1], parts.classes) | tests)
-        position = ordered[2].take(chosen).astype(np.int64) + self._stream.block_at(start)[1]
-        low, high = position.searchsorted((start, stop))
-        row, label = (array.take(chosen[low:high]) for array in ordered[:2])
-        position, row = position[low:high], row.astype(np.intp)
+        first, ordered = self._stream.block_at(start)[1], self._in_order(start, shuffle)
+        low, high = ordered[2].searchsorted(np.array([start, stop]) - first)
+        row, label, offset = (array[low:high] for array in ordered)
+        if not (takes_all := tests or len(parts.classes) == self._setup.n_classes):
+            chosen = np.flatnonzero(of_classes(label, parts.classes))
+            row, label, offset = (array.take(chosen) for array in (row, label, offset))
+        position, are_in_order = offset.astype(np.int64) + first, takes_all and not shuffle
 
         rows, size = self._rows(self._arrays), rows_at_once(self._setup.width, self._setup.sparse)
         size = min(size, max(1, _MOST_STEPS // (parts.n_scores if tests else parts.steps_per_row)))
         for k, bounds in enumerate(pairwise([start, *position[size::size].tolist(), stop])):
             span = slice(k * size, (k + 1) * size)
-            needed, own = row[span], (label[span], position[span])
-            numbers, labels, due = np.arange(len(needed)), *own
+            own, count = (label[span], position[span]), len(label[span])
+            numbers, labels, due = np.arange(count), *own
+            needed: Any = slice(low + span.start, low + span.start + count)
+            needed = needed if are_in_order else row[span].astype(np.intp)
             if tests and self._stream.delay:
                 later = np.arange(*self._later.searchsorted(np.add(bounds, self._stream.delay)))
                 numbers, due = (
-                    len(needed) + np.arange(len(later)),
+                    count + np.arange(len(later)),
                     self._later[later] - self._stream.delay,
                 )
                 needed, labels = (
-                    np.append(needed, self._count + later),
+                    np.append(row[span], self._count + later),
                     self._arrays["label"][self._count + later],
                 )
             scores = np.empty((len(numbers) * tests, parts.n_scores), np.float32)

@@ -39,6 +39,7 @@ class Raw(Features):
             return pack.pack_into(make(), chosen, out.take(slice(len(chosen))), end)
         if lz4 is None or out.value.dtype != np.uint8 or out.width % 2 == 0:
             return None
+        out = out.take(slice(CHUNK))
         if not pack_zero_runs(lz4, self.normalize, out, end, int(chosen[-1]) + 1):
             return None
         return out if len(chosen) == CHUNK else out.take(chosen)

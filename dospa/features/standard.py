@@ -6,12 +6,12 @@ import numpy as np
 
 from dospa.data.source import DataInfo
 from dospa.features.base import Bias, Features, Packer
+from dospa.kernels.packing import standardize
 from dospa.kernels.rows import Rows, aligned_zeros, padded
 from dospa.learners.base import Arrays, Setup
 from dospa.learners.rows import dense_rows
 
 _MAX_SAMPLE_VALUES = 2**26
-_MAX_DEVIATIONS = 1e6  # a value further out than this could overflow its row's norm
 
 
 def is_indicator(sample: np.ndarray) -> np.ndarray:
@@ -49,7 +49,7 @@ class Standard(Features):
 
         def pack(x: np.ndarray, chosen: np.ndarray) -> Rows:
             z = aligned_zeros((len(chosen), padded(count)))
-            np.clip((x[chosen] - mean) * gain, -_MAX_DEVIATIONS, _MAX_DEVIATIONS, out=z[:, :count])
+            standardize(x, chosen, mean, gain, z)
             return dense_rows(z, count, self.normalize, self.bias)
 
         return pack

@@ -10,15 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dospa.kernels.jit import inline, kernel
-from dospa.kernels.quantized import Quantized, proves_passive, requantize, update_tile
-from dospa.kernels.rows import Rows, project
+from dospa.kernels.quantized import Quantized, skip_passive, update_tile
+from dospa.kernels.rows import Rows, fetch_weights, project
 from dospa.kernels.simd.llvm import HALF, LANES
-from dospa.kernels.simd.vectors import even_and_odd_sums, item, load, multiply_add, splat
+from dospa.kernels.simd.vectors import even_and_odd_sums, item, load, multiply_add, splat, store
 from dospa.kernels.steps import (
     KernelState,
     Steps,
     aim,
     begin_step,
+    count_passive,
     note_loss,
     note_update,
     only_scores,
@@ -64,7 +65,7 @@ def _solve_alpha(a: float, b: float, goal: float, kappa: float) -> float:
         step = excess * norm / (target + (1 - alpha) * (kappa / 2 + b / (1 + alpha) ** 3))
         if norm == 0 or not low <= alpha + step <= high:
             alpha = (low + high) / 2
-        elif abs(step) < 1e-9 * alpha:  # the error that is left is far smaller than this step
+        elif abs(step) < 1e-7 * alpha:  # the error that is left is about the square of this step
             return alpha + step
         else:
             alpha += step
@@ -157,13 +158,16 @@ def train_dos(
     steps that have signs and no use for scores.
     """
     for part in range(len(arrays.weights)):
-        tiles, first, stop = arrays.weights[part], steps.offsets[part], steps.offsets[part + 1]
-        for step in range(first, stop):
+        tiles, done, stop = arrays.weights[part], steps.offsets[part], steps.offsets[part + 1]
+        while done < stop:
+            step = skip_passive(quantized, tiles, rows, steps, part, done)
+            count_passive(arrays, part, steps, done, step)
+            if step == stop:
+                break
+            done = step + 1
             row, target, upcoming = step_at(steps, step, stop)
-            requantize(quantized, tiles, rows, step - first, stop - step)
-            if proves_passive(quantized, rows, row, target, upcoming):
-                begin_step(arrays, part, row)
-                continue
+            for tile in range(len(tiles)):
+                fetch_weights(tiles[tile], rows, item(steps.row, min(step + 1, stop - 1)))
             project(tiles, rows, row, upcoming, projection)  # Uz and Vz
             u_energy, v_energy = energies(projection)
             if only_scores(arrays.scores, step, u_energy - v_energy, target):
@@ -178,6 +182,8 @@ def train_dos(
             squared_norm = np.float64(item(rows.squared_norm, row))
             if squared_norm == 0:
                 continue
+            for tile in range(len(tiles)):
+                fetch_weights(arrays.lag[part, tile], rows, row)
             alpha, grow, shrink = weighted_rule(rule, weight, share, a, b, goal, squared_norm)
             note_update(arrays, part, alpha)
             if a < NO_ENERGY:
@@ -189,13 +195,15 @@ def train_dos(
 
 
 @kernel
-def subtract_energies(projections: np.ndarray, rank: int, out: np.ndarray) -> None:
-    """Scores (row, model) from rows that hold Uz and then Vz for one model after another."""
-    for row in range(out.shape[0]):
-        for model in range(out.shape[1]):
-            u_first = row * projections.shape[1] + 2 * rank * model
-            score = np.float32(0)
-            for k in range(u_first, u_first + rank):
-                u, v = item(projections, k), item(projections, k + rank)
-                score += u * u - v * v
-            out[row, model] = score
+def subtract_energies(projections: np.ndarray, rank: int, count: int, out: np.ndarray) -> None:
+    """Write the scores (row, model) of `count` models, from projections (row, side, rank, model).
+
+    It reads and writes whole vectors, so `out` and the last row need room for one more.
+    """
+    for row in range(len(projections)):
+        for model in range(0, count, LANES):
+            score, first = splat(0), row * projections.shape[1] + model
+            for k in range(first, first + rank * count, count):
+                u, v = load(projections, k), load(projections, k + rank * count)
+                score = score + (u * u - v * v)
+            store(out, row * count + model, score)

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import llvmlite.binding
@@ -17,6 +18,8 @@ import numba
 import platformdirs
 from numba.core import event
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -123,12 +126,33 @@ def kernel(function: Function) -> Function:
     return cast(Function, dispatcher)
 
 
+class _OnlyToLink(JITCodeLibrary):
+    """A helper never runs alone, so it is optimised and assembled only as a part of its kernels."""
+
+    codegen = SimpleNamespace(set_env=lambda *_: None)  # there is no machine code to write it to
+
+    def _optimize_functions(self, ll_module: Any) -> None: ...
+
+    def _optimize_final_module(self) -> None: ...
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _HelperCompiler(Compiler):
+    def define_pipelines(self) -> Any:
+        self.state.library = _OnlyToLink(self.state.targetctx.codegen(), "helper")
+        return super().define_pipelines()
+
+
 def inline(function: Function) -> Function:
     """Compile a helper that only kernels call."""
     options: dict[str, Any] = dict.fromkeys(
         ("forceinline", "no_cpython_wrapper", "no_cfunc_wrapper"), True
     )
-    return cast(Function, numba.njit(**_OPTIONS | options)(function))
+    return cast(
+        Function, numba.njit(**_OPTIONS | options, pipeline_class=_HelperCompiler)(function)
+    )
 
 
 @functools.cache

@@ -18,7 +18,7 @@ from dospa.kernels.dos import (
 )
 from dospa.kernels.jit import inline, kernel
 from dospa.kernels.linear import Costs, step_size
-from dospa.kernels.rows import Rows, add_outer, add_row, dot, project
+from dospa.kernels.rows import Rows, add_outer, add_to_column, project, score_columns
 from dospa.kernels.simd.llvm import LANES
 from dospa.kernels.simd.vectors import load
 from dospa.kernels.steps import (
@@ -52,17 +52,16 @@ def _rival(scores: np.ndarray, label: int) -> int:
 
 @kernel
 def train_joint_linear(
-    arrays: KernelState, rows: Rows, steps: Steps, costs: Costs, scores: np.ndarray
+    arrays: KernelState, rows: Rows, steps: Steps, costs: Costs, room: np.ndarray
 ) -> None:
-    """Multi-prototype PA (Crammer et al., 2006), for weights of shape (1, class, padded width).
+    """Multi-prototype PA (Crammer et al., 2006), for weights of shape (padded width, class).
 
-    `scores` is scratch space.
+    `room` is scratch space for the scores and one more vector.
     """
-    w, lag, stop = arrays.weights[0], arrays.lag[0], len(steps.row)
+    w, stop, scores = arrays.weights, len(steps.row), room[: arrays.weights.shape[1]]
     for step in range(stop):
-        row, target, upcoming = step_at(steps, step, stop)
-        for k in range(len(w)):
-            scores[k] = dot(w[k], rows, row, upcoming)
+        row, target, _ = step_at(steps, step, stop)
+        score_columns(w, rows, row, room, 0)
         if _only_scores(arrays, step, scores, target):
             continue
         age, weight, share = begin_step(arrays, 0, row)
@@ -75,8 +74,9 @@ def train_joint_linear(
         if rows.squared_norm[row] > 0:
             tau = step_size(1.0 - margin, 2 * rows.squared_norm[row], costs, weight, share)
             note_update(arrays, 0, tau)
-            add_row(w[label], lag[label], age, tau, rows, row)
-            add_row(w[rival], lag[rival], age, -tau, rows, row)
+            for k, change in (label, tau), (rival, -tau):
+                add_to_column(w, k, change, rows, row)
+                add_to_column(arrays.lag, k, age * change, rows, row)
 
 
 @inline

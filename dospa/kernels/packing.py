@@ -9,7 +9,17 @@ from dospa.kernels.jit import inline, kernel
 from dospa.kernels.rows import STRIDE, Rows
 from dospa.kernels.simd.by_twos import add_squared_bytes, keep_by_twos
 from dospa.kernels.simd.llvm import HALF, LANES
-from dospa.kernels.simd.vectors import item, prefetch, splat, store, whole_sum, whole_zeros
+from dospa.kernels.simd.vectors import (
+    even_and_odd_sums,
+    item,
+    load,
+    multiply_add,
+    prefetch,
+    splat,
+    store,
+    whole_sum,
+    whole_zeros,
+)
 
 _SQUARES_THAT_FIT = 2**16  # of bytes, in a uint32
 # Kernels multiply by a row's values before its scale. In float32 that is safe while ‖x‖² is within
@@ -17,6 +27,7 @@ _SQUARES_THAT_FIT = 2**16  # of bytes, in a uint32
 SAFE_SQUARES = 1e24
 # A step divides by ‖z‖². A row with less than this counts as blank, and causes no update.
 BLANK_SQUARES = 1e-24
+_MOST_DEVIATIONS = 1e6  # a value further out than this could overflow its row's norm
 
 
 @inline
@@ -151,3 +162,25 @@ def pack_used_features(
         out.start[row], end = end, end + (len(given) + LANES - 1) // LANES * LANES
         out.stop[row] = end
         _scale_row(out, row, _sum_in_fours(data, start, stop), normalize)
+
+
+@kernel
+def standardize(
+    x: np.ndarray, chosen: np.ndarray, mean: np.ndarray, gain: np.ndarray, out: np.ndarray
+) -> None:
+    """Write `(x[chosen] - mean) * gain` to the first columns of `out`."""
+    for row in range(len(chosen)):
+        given, z = x[chosen[row]], out[row]
+        for k in range(len(mean)):
+            z[k] = min(max((given[k] - mean[k]) * gain[k], -_MOST_DEVIATIONS), _MOST_DEVIATIONS)
+
+
+@kernel
+def sum_squares(x: np.ndarray, out: np.ndarray) -> None:
+    """Of each row of a float32 matrix that is padded to whole vectors."""
+    for row in range(len(out)):
+        total = splat(0)
+        for k in range(row * x.shape[1], (row + 1) * x.shape[1], LANES):
+            total = multiply_add(load(x, k), load(x, k), total)
+        even, odd = even_and_odd_sums(total)
+        out[row] = even + odd

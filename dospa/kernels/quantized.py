@@ -40,9 +40,10 @@ from dospa.kernels.simd.vectors import (
     store,
     whole_zeros,
 )
+from dospa.kernels.steps import Steps, step_at
 
 # The items of `Quantized.scalars`: the weight that an int16 of 1 stands for, the largest weight
-# that fits, and how many more proofs may fail.
+# that fits or 0 for an outdated copy, and how many more proofs may fail.
 _UNIT, _LIMIT, _FAILURES_LEFT = range(3)
 # The weights are quantized afresh for each period of steps. A failed proof wastes time, so once
 # this share of a period's proofs have failed, the rest of the period uses only the float weights.
@@ -79,32 +80,30 @@ def quantized_for(rows: Rows, n_tiles: int, padded_width: int) -> Quantized | No
 
 
 @inline
-def requantize(
-    quantized: Quantized | None, tiles: np.ndarray, rows: Rows, done: int, left: int
-) -> None:
-    """Quantize at the start of each period, unless too few steps are left to repay the cost."""
+def skip_passive(
+    quantized: Quantized | None, tiles: np.ndarray, rows: Rows, steps: Steps, part: int, step: int
+) -> int:
+    """The part's first step from `step` on whose margin may be below 1, or else its end."""
     if quantized is None:
-        return
-    if done % _PERIOD == 0:
-        quantized.scalars[_FAILURES_LEFT] = 0
-        if 4 * left >= tiles.shape[1]:
-            quantized.scalars[_FAILURES_LEFT] = _MAX_FAILURES * min(left, _PERIOD)
-            _quantize(quantized, tiles, rows)
-
-
-@inline
-def proves_passive(
-    quantized: Quantized | None, rows: Rows, row: int, y: float, upcoming: int
-) -> bool:
-    """Whether the margin is surely 1 or more."""
-    if quantized is None:
-        return False
-    if quantized.scalars[_FAILURES_LEFT] <= 0:
-        return False
-    if _least_margin(quantized, rows, row, y, upcoming) >= 1:
-        return True
-    quantized.scalars[_FAILURES_LEFT] -= 1
-    return False
+        return step
+    first, stop, scalars = steps.offsets[part], steps.offsets[part + 1], quantized.scalars
+    while step < stop:
+        if (step - first) % _PERIOD == 0:
+            repays_copying = 4 * (stop - step) >= tiles.shape[1]
+            scalars[_FAILURES_LEFT] = _MAX_FAILURES * min(stop - step, _PERIOD) * repays_copying
+            scalars[_LIMIT] = 0
+        if scalars[_FAILURES_LEFT] > 0 and scalars[_LIMIT] == 0:
+            quantize(quantized, tiles, rows)
+        if scalars[_FAILURES_LEFT] <= 0:
+            break
+        end = min(step + _PERIOD - (step - first) % _PERIOD, stop)
+        while step < end:
+            row, y, upcoming = step_at(steps, step, stop)
+            if not least_margin(quantized, rows, row, y, upcoming) >= 1:
+                scalars[_FAILURES_LEFT] -= 1
+                return step
+            step += 1
+    return step
 
 
 @inline
@@ -126,7 +125,7 @@ def update_tile(
             _note_bias(quantized, tiles, number >> 1, rows)
             quantized.bounds[number] += largest(absolute(step)) * item(rows.scale, row) * _MAX_VALUE
             if quantized.bounds[number] > quantized.scalars[_LIMIT]:
-                _quantize(quantized, tiles, rows)
+                quantized.scalars[_LIMIT] = 0  # so that the next step quantizes afresh
             return
     add_outer(tiles[number], lags[number], age, step, rows, row, None)
 
@@ -137,7 +136,7 @@ def _copy_of(quantized: Quantized, tile: int) -> RoundedCopy:
 
 
 @inline
-def _quantize(quantized: Quantized, tiles: np.ndarray, rows: Rows) -> None:
+def quantize(quantized: Quantized, tiles: np.ndarray, rows: Rows) -> None:
     sizes = splat(1e-20)
     for at in range(0, tiles.size, LANES):
         sizes = maximum(absolute(load(tiles, at)), sizes)
@@ -164,7 +163,7 @@ def _note_bias(quantized: Quantized, tiles: np.ndarray, number: int, rows: Rows)
 
 
 @inline
-def _least_margin(quantized: Quantized, rows: Rows, row: int, y: float, upcoming: int) -> float:
+def least_margin(quantized: Quantized, rows: Rows, row: int, y: float, upcoming: int) -> float:
     """A lower bound of `y·(‖Uz‖² − ‖Vz‖²)`.
 
     An item `p` of Uz or Vz is off by at most `e`, the error of a weight times ‖z‖₁ ≤ √count·‖z‖.
@@ -174,7 +173,7 @@ def _least_margin(quantized: Quantized, rows: Rows, row: int, y: float, upcoming
     unit, count = quantized.scalars[_UNIT], np.float32(stop - start)
     e = splat(_WEIGHT_ERROR * unit * np.sqrt(count * item(rows.squared_norm, row)))
     scale, signs, total = splat(unit * item(rows.scale, row)), load(_SIGNS, int(y < 0)), splat(0)
-    for number in range(len(quantized.tiles)):
+    for number in range(max(len(quantized.tiles), 1)):
         products = _products(quantized.tiles[number], rows, row, upcoming)
         p = absolute(multiply_add(products, scale, load(quantized.bias_terms, number * LANES)))
         total = multiply_add(multiply_add(signs, p, splat(-2) * e), p, total - e * e)

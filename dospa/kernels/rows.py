@@ -37,6 +37,7 @@ from dospa.kernels.simd.vectors import (
 # a factor that x86 addressing applies for free.
 STRIDE = 4
 _ONE_HALF = np.repeat(np.array([1, 0, 1], np.float32), HALF)
+_CACHED_WEIGHTS = 2**19
 # Floats of this size are whole numbers, so a number added to it is rounded into the low bits.
 ROUNDER = 1.5 * 2**23
 # Where a tile is quantized to: an int16 tile, which half of it, and the factor to apply first.
@@ -280,6 +281,17 @@ def add_outer(
 
 
 @inline
+def fetch_weights(tile: np.ndarray, rows: Rows, row: int) -> None:
+    """Start loading the weights of a row, if they are too many to stay in the cache."""
+    if if_csr(rows.feature, tile.size > _CACHED_WEIGHTS, False):
+        start, stop = bounds_of(rows, row)
+        for k in range(start, stop, 2):
+            even, odd = _places_in_csr(rows.feature, k)
+            prefetch(tile, even)
+            prefetch(tile, odd)
+
+
+@inline
 def store_rounded(copy: RoundedCopy, at: int, weights: Any) -> None:
     tile, half, gain = copy
     store_low_bits(tile, 2 * at + half * LANES, multiply_add(weights, gain, splat(ROUNDER)))
@@ -299,9 +311,46 @@ def project_rows(tiles: np.ndarray, rows: Rows, first: int, out: np.ndarray) -> 
             store(out, r * out.shape[1] + number * HALF, fold(left, right))
 
 
+@inline
+def feature_of(rows: Rows, start: int, k: int) -> int:
+    """The feature of the value `k`, in the row from `start`."""
+    by_twos = _feature_at(rows.feature, start, k & ~1, 0) // STRIDE + (k & 1)
+    in_csr = _places_in_csr(rows.feature, if_csr(rows.feature, k, 0))[0] // HALF
+    return if_csr(rows.feature, in_csr, by_twos)
+
+
+@inline
+def score_columns(w: np.ndarray, rows: Rows, row: int, out: np.ndarray, at: int) -> None:
+    """Write `zᵀ·w` to `out` from `at` on, for weights (feature, model). Models lie along the lanes.
+
+    It reads and writes whole vectors, so both arrays need room for one more.
+    """
+    (start, stop), count = bounds_of(rows, row), w.shape[1]
+    while stop > start and item(rows.value, stop - 1) == 0 and item(rows.value, stop - 2) == 0:
+        stop -= 2
+    for first in range(0, count, LANES):
+        even = odd = splat(0)
+        for k in range(start, stop, 2):
+            weights = load(w, feature_of(rows, start, k) * count + first)
+            even = multiply_add(weights, splat(item(rows.value, k)), even)
+            weights = load(w, feature_of(rows, start, k + 1) * count + first)
+            odd = multiply_add(weights, splat(item(rows.value, k + 1)), odd)
+        bias = load(w, (rows.width - 1) * count + first) * splat(rows.bias)
+        store(out, at + first, multiply_add(even + odd, splat(item(rows.scale, row)), bias))
+
+
+@inline
+def add_to_column(w: np.ndarray, column: int, step: float, rows: Rows, row: int) -> None:
+    """`w[:, column] += step·z`."""
+    start, stop = bounds_of(rows, row)
+    scaled_step, column = np.float32(step * item(rows.scale, row)), np.uint64(column)
+    for k in range(start, stop):
+        w[np.uint64(feature_of(rows, start, k)), column] += scaled_step * item(rows.value, k)
+    w[rows.width - 1, column] += step * rows.bias
+
+
 @kernel
-def dot_rows(weights: np.ndarray, rows: Rows, out: np.ndarray) -> None:
-    """`out[r, m] = weights[m]·z`, for weights of a padded width."""
-    for model in range(len(weights)):
-        for row in range(len(out)):
-            out[row, model] = dot(weights[model], rows, row, min(row + 2, len(out) - 1))
+def score_rows(w: np.ndarray, rows: Rows, out: np.ndarray) -> None:
+    """`score_columns` for one row after another."""
+    for row in range(len(rows.scale)):
+        score_columns(w, rows, row, out, row * w.shape[1])

@@ -23,7 +23,11 @@ class Steps(NamedTuple):
     @classmethod
     def of_all(cls, row: np.ndarray, y: np.ndarray) -> "Steps":
         """Every part takes the same rows, with the targets `y` (part, step)."""
-        return cls(np.arange(len(y) + 1) * len(row), np.tile(row, len(y)), y.ravel())
+        return cls(
+            np.arange(len(y) + 1) * len(row),
+            row if len(y) == 1 else np.tile(row, len(y)),
+            y.ravel(),
+        )
 
 
 class Importance(NamedTuple):
@@ -51,7 +55,7 @@ class KernelState(NamedTuple):
 @inline
 def step_at(steps: Steps, step: int, stop: int) -> tuple[int, float, int]:
     """A step's row and target, and a later row that is worth fetching into the cache now."""
-    return item(steps.row, step), item(steps.y, step), item(steps.row, min(step + 2, stop - 1))
+    return item(steps.row, step), item(steps.y, step), item(steps.row, min(step + 6, stop - 1))
 
 
 @inline
@@ -104,6 +108,14 @@ def begin_step(arrays: KernelState, part: int, row: int) -> tuple[int, float, fl
     arrays.age[part] += 1
     weight, share = _weigh_row(arrays.importance, part, row)
     return arrays.age[part] - 1, weight, share
+
+
+@inline
+def count_passive(arrays: KernelState, part: int, steps: Steps, start: int, stop: int) -> None:
+    """All that `begin_step` does for a run of steps."""
+    arrays.age[part] += stop - start
+    for step in range(start, stop):
+        _weigh_row(arrays.importance, part, item(steps.row, step))
 
 
 @inline

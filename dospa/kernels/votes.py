@@ -37,13 +37,13 @@ def list_steps(
 
 @kernel
 def cast_votes(scores: np.ndarray, pairs: np.ndarray, tally: np.ndarray) -> None:
-    """Add the scores (example, pair) to the tally (example, class)."""
+    """Add the scores (example, pair) to the tally (class, example)."""
     for example in range(len(scores)):
         for pair in range(len(pairs)):
             score = np.float64(scores[example, pair])
             confidence = np.int64(score / (1 + abs(score)) * CONFIDENCE)
-            tally[example, np.uint64(pairs[pair, 0])] += (score >= 0) * VOTE + confidence
-            tally[example, np.uint64(pairs[pair, 1])] += (score < 0) * VOTE - confidence
+            tally[np.uint64(pairs[pair, 0]), example] += (score >= 0) * VOTE + confidence
+            tally[np.uint64(pairs[pair, 1]), example] += (score < 0) * VOTE - confidence
 
 
 @kernel

@@ -241,6 +241,6 @@ class Learner(Settings):
     def check_finite(self, *arrays: np.ndarray) -> None:
         """Raise a `DospaError` if one of these arrays (part, …) holds an infinity or a NaN."""
         for array in arrays:
-            finite = np.isfinite(array).reshape(len(array), -1).all(axis=1)
-            if not finite.all():
-                raise NotFiniteError(int(finite.argmin()), self.overflow_advice)
+            if not (finite := np.isfinite(array)).all():
+                part = finite.reshape(len(array), -1).all(axis=1).argmin()
+                raise NotFiniteError(int(part), self.overflow_advice)

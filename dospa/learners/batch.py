@@ -64,25 +64,34 @@ class Batch:
             return None
         return self.positions.searchsorted(self.tested.due)
 
+    @property
+    def learned_before(self) -> np.ndarray:
+        """How many of the examples have been learned when each tested row is scored."""
+        return np.arange(len(self.labels)) if self._scored_before is None else self._scored_before
+
     @cached_property
     def steps(self) -> Steps:
         """The rows and targets of all parts, in the form that compiled kernels take."""
+        return self.steps_of(self.pairs)
+
+    def steps_of(self, parts: Problem) -> Steps:
+        """The same for other parts."""
         if not self.tested:
-            return self.pairs.steps(self.labels, self.first_row)
-        row, y = self._own_rows, self.pairs.targets(self.labels)
+            return parts.steps(self.labels, self.first_row)
+        row, y = self._own_rows, parts.targets(self.labels)
         if (at := self._scored_before) is not None:
             row, y = np.insert(row, at, self.tested.row), np.insert(y, at, np.nan, axis=1)
         return Steps.of_all(row, y)
 
     def room_for_scores(self) -> np.ndarray | None:
         """Where a kernel writes the scores of its `steps`, if any are `tested`."""
-        size = self.tested and len(self.steps.row) * self.pairs.n_scores // len(self.pairs)
-        return None if size is None else np.empty(size, np.float32)
+        count = len(self.labels) + (0 if (at := self._scored_before) is None else len(at))
+        return np.empty(count * self.pairs.n_scores, np.float32) if self.tested else None
 
     def take_scores(self, scores: np.ndarray | None) -> None:
         """Pass on those that a kernel wrote."""
         if self.tested and scores is not None and len(scores):
-            by_step = scores.reshape(len(self.pairs), self.steps.offsets[1], -1)
+            by_step = scores.reshape(len(self.pairs), -1, self.pairs.n_scores // len(self.pairs))
             if (at := self._scored_before) is not None:
                 by_step = by_step[:, at + np.arange(len(at))]
             self.tested.scores[:] = by_step.swapaxes(0, 1).reshape(self.tested.scores.shape)

@@ -3,6 +3,7 @@
 The most likely class is always the one that the classifier predicts.
 """
 
+from functools import cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -15,11 +16,17 @@ def rows_to_calibrate(n_scores: int) -> int:
     return min(MOST_ROWS, max(256, _MOST_LOGITS // n_scores))
 
 
-def _softmax(logits: np.ndarray, temperature: float) -> np.ndarray:
+def _gaps(logits: np.ndarray) -> np.ndarray:
+    """How far each is below its example's best, as (class, example), which is faster to sum."""
+    logits = np.ascontiguousarray(logits.T)
     with np.errstate(over="ignore"):  # an unseen class has the lowest float
-        gaps = (logits - logits.max(axis=1, keepdims=True)) / temperature
-    powers = np.exp(np.maximum(gaps, _LOWEST_EXPONENT))
-    return powers / powers.sum(axis=1, keepdims=True)
+        return logits - logits.max(axis=0)
+
+
+def _powers(gaps: np.ndarray, temperature: float) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        powers = gaps / temperature
+    return np.exp(np.maximum(powers, _LOWEST_EXPONENT, out=powers), out=powers)
 
 
 class Calibration(NamedTuple):
@@ -29,7 +36,8 @@ class Calibration(NamedTuple):
     smoothing: float = 0.01
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
-        shares = _softmax(logits.astype(np.float64), self.temperature)
+        powers = _powers(_gaps(logits.astype(np.float64)), self.temperature).T.copy()
+        shares = powers / powers.sum(axis=1, keepdims=True)
         return (1 - self.smoothing) * shares + self.smoothing / logits.shape[1]
 
     @classmethod
@@ -42,15 +50,17 @@ class Calibration(NamedTuple):
             return cls()
         row, smoothing = np.arange(count), 1 / (count + 2)
         runner_up = logits.argpartition(-2, axis=1)[:, -2]
-        gaps = logits.max(axis=1).astype(float) - logits[row, runner_up]
-        gaps = gaps[(gaps > 0) & (gaps < 1e29)]  # larger ones are to unseen classes
+        gaps = _gaps(logits)
+        of_both = gaps[[labels, runner_up], row]
+        leads = -of_both[1, (of_both[1] < 0) & (of_both[1] > -1e29)]  # not over unseen classes
 
+        @cache
         def loss(temperature: float) -> float:
-            shares = _softmax(logits, temperature)[row, [labels, runner_up]]
+            shares = _powers(of_both, temperature) / _powers(gaps, temperature).sum(axis=0)
             right, wrong = np.log((1 - smoothing) * shares + smoothing / logits.shape[1])
             return -float(np.mean(right + smoothing * wrong))
 
-        best = float(np.median(gaps)) if len(gaps) else 1.0
+        best = float(np.median(leads)) if len(leads) else 1.0
         for step, reach in (2.0, 7), (2**0.25, 3), (2 ** (1 / 16), 3):
             best = min((best * step**k for k in range(-reach, reach + 1)), key=loss)
         return cls(best, smoothing)

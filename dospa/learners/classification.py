@@ -31,14 +31,14 @@ class Classification(Problem):
         baselines[:, 0] = seen[[COUNT, LATEST]].argmax(axis=1) if seen.any() else -1
         baselines[1, 1:] = labels
         running_majority(seen[COUNT].copy(), labels, baselines[0])
-        unseen = np.flatnonzero(seen[COUNT].take(labels) == 0)
+        unseen = np.flatnonzero([] if seen[COUNT].all() else seen[COUNT].take(labels) == 0)
         firsts = np.sort(unseen[np.unique(labels[unseen], return_index=True)[1]])
         first, *others = np.split(scores, learned.searchsorted(firsts, "right"))
         tallies, seen = [self.tally(first, seen)], seen.copy()
         for label, stretch in zip(labels[firsts], others, strict=True):
             seen[COUNT, label] = 1
             tallies.append(self.tally(stretch, seen))
-        return np.concatenate(tallies, axis=-1), baselines[:, learned]
+        return np.concatenate(tallies, axis=-1), baselines.take(learned, axis=1)
 
     def losses(self, predictions: np.ndarray, labels: np.ndarray) -> np.ndarray:
         return predictions != labels

@@ -7,13 +7,13 @@ import numpy as np
 from pydantic import Field
 
 from dospa.errors import DospaError
-from dospa.kernels.rows import Rows, aligned_zeros, dot_rows, padded
+from dospa.kernels.rows import Rows, aligned_zeros, padded, score_rows
+from dospa.kernels.simd.llvm import LANES
 from dospa.kernels.steps import LOSS, STEP_COUNT, STEP_SIZE, Importance, KernelState
 from dospa.learners.averaging import per_part
 from dospa.learners.base import Arrays, Learner, Setup
 from dospa.learners.batch import Batch
 from dospa.learners.problem import Problem
-from dospa.learners.rows import as_tiles, products
 
 LARGEST_WEIGHT = "largest_weight"  # its key in a state: among each part's examples so far
 _DEFAULT_EPSILON = 0.05
@@ -73,7 +73,7 @@ class CompiledLearner(Learner):
 
     def take_measures(self, setup: Setup, state: Arrays) -> Arrays:
         totals = state["totals"]
-        weights = state["weights"].reshape(len(totals), -1)  # the padding is zero
+        weights = np.ascontiguousarray(state["weights"]).reshape(len(totals), -1)  # padded with 0
         steps = np.where(totals[:, STEP_COUNT] > 0, totals[:, STEP_COUNT], np.nan)
         with np.errstate(over="ignore", invalid="ignore"):  # an overflow is reported elsewhere
             return {
@@ -127,7 +127,7 @@ class LinearLearner(CompiledLearner):
         return np.zeros((len(parts), self.count_weights(setup)), np.float32)
 
     def to_kernel_layout(self, weights: np.ndarray) -> np.ndarray:
-        whole_vectors = aligned_zeros((*weights.shape[:-1], padded(weights.shape[-1])))
+        whole_vectors = aligned_zeros((*weights.shape[:-1], padded(weights.shape[-1]) + LANES))
         whole_vectors[..., : weights.shape[-1]] = weights
         return whole_vectors
 
@@ -140,10 +140,8 @@ class LinearLearner(CompiledLearner):
 
     def score(self, setup: Setup, weights: np.ndarray, parts: Problem, rows: Rows) -> np.ndarray:
         weights = weights.reshape(-1, weights.shape[-1])
-        scores = np.empty((rows.n_rows, len(weights)), np.float32)
-        if setup.sparse:  # tiles of such long vectors would take longer to make than to use
-            dot_rows(self.to_kernel_layout(weights), rows, scores)
-            return scores
-        for span, product in products(as_tiles(weights), rows):
-            scores[span] = product[:, : len(weights)]
-        return scores
+        by_feature = aligned_zeros((padded(setup.width) + LANES, len(weights)))
+        by_feature[: weights.shape[1]] = weights.T
+        scores = np.empty(rows.n_rows * len(weights) + LANES, np.float32)
+        score_rows(by_feature, rows, scores)
+        return scores[:-LANES].reshape(-1, len(weights))

@@ -80,10 +80,13 @@ class Pairs(Classification):
 
     def targets(self, labels: np.ndarray) -> np.ndarray:
         first, second = self.array.T.astype(np.int16)[..., None]
-        if_not_first = np.where(second == labels, np.float32(-1), np.float32(np.nan))
-        return np.where(first == labels, np.float32(1), if_not_first)
+        signs = np.subtract(first == labels, second == labels, dtype=np.float32)
+        signs[signs == 0] = np.nan
+        return signs
 
     def steps(self, labels: np.ndarray, first_row: int) -> Steps:
+        if len(self) == 1:
+            return super().steps(labels, first_row)
         offsets = np.zeros(len(self) + 1, np.int64)
         np.cumsum(self.sizes(labels), out=offsets[1:])
         steps = Steps(offsets, np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.float32))
@@ -115,10 +118,10 @@ class Pairs(Classification):
         has_first, has_second = seen[COUNT, self.array.T] > 0
         if not (has_first & has_second).all():
             scores = np.where(has_first & has_second, scores, np.where(has_second, -1, 1))
-        tally = np.zeros((len(scores), len(self.classes)), np.int64)
+        tally = np.zeros((len(self.classes), len(scores)), np.int64)
         columns = self.classes.searchsorted(self.array)
         cast_votes(np.ascontiguousarray(scores, np.float32), columns, tally)
-        return tally.T
+        return tally
 
     def empty_tally(self, n_models: int, n_examples: int) -> np.ndarray:
         return np.zeros((n_models, len(self.classes), n_examples), np.int64)
@@ -128,7 +131,10 @@ class Pairs(Classification):
             total[..., target, :] += tally[..., source, :]
 
     def predict(self, tally: np.ndarray) -> np.ndarray:
-        return self.classes.astype(np.int16)[tally.argmax(axis=-2)]
+        # Faster than `argmax`, which would go through the classes of one example at a time.
+        is_best = tally == tally.max(axis=-2, keepdims=True)
+        last = np.int16(self.classes[-1])
+        return last - (is_best * (last - self.classes.astype(np.int16))[:, None]).max(axis=-2)
 
     def class_scores(self, scores: np.ndarray, seen: np.ndarray) -> np.ndarray:
         """Each class's votes, plus a fraction that breaks ties."""
@@ -143,7 +149,7 @@ class Pairs(Classification):
             logits[:, k] = margins.min(axis=1, initial=1e30) if is_seen[label] else LOWEST
         # Where the pairs' votes go in a circle, the class that is predicted takes the top place.
         row, top = np.arange(len(logits)), logits.argmax(axis=1)
-        winner = self.tally(scores, seen).argmax(axis=0)
+        winner = self.classes.searchsorted(self.predict(self.tally(scores, seen)))
         logits[row, top], logits[row, winner] = logits[row, winner], logits[row, top]
         return logits
 

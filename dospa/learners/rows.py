@@ -13,11 +13,13 @@ from dospa.kernels.packing import (
     pack_csr,
     pack_dense,
     pack_used_features,
+    sum_squares,
 )
 from dospa.kernels.rows import STRIDE, Rows, aligned_empty, aligned_zeros, padded, project_rows
 from dospa.kernels.simd.llvm import HALF, LANES
 
 MAX_ROWS_AT_ONCE, _MAX_VALUES_AT_ONCE = 8192, 2**23
+_LEAST_VALUES_AT_ONCE = 2**20  # with fewer, a batch would spend most of its time in Python
 # This many rows of digits stay in the second-level cache while the tiles of weights pass by.
 _ROWS_PER_PASS = 512
 MAX_LENGTH = 1e15  # of a row: its square, and a DoS score, then stay well within float32
@@ -67,7 +69,8 @@ def rows_at_once(n_features: int, sparse: bool = False) -> int:
     """How many rows to pack together: they stay in the cache while every part passes over them."""
     if sparse:
         return MAX_ROWS_AT_ONCE
-    return max(1, min(MAX_ROWS_AT_ONCE, _MAX_VALUES_AT_ONCE // n_features))
+    most = max(MAX_ROWS_AT_ONCE, _LEAST_VALUES_AT_ONCE // padded(n_features))
+    return max(1, min(most, _MAX_VALUES_AT_ONCE // n_features))
 
 
 def index_type(n_features: int) -> type:
@@ -151,8 +154,8 @@ def dense_rows(x: np.ndarray, n_features: int, normalize: bool, bias: float) -> 
     """Rows that use the memory of `x`, a float32 matrix padded with zeros to whole vectors."""
     if normalize:
         into_safe_range(x)
-    with np.errstate(over="ignore"):  # it is refused below
-        squares, scale = np.vecdot(x, x), np.ones(len(x), np.float32)
+    squares, scale = np.ones((2, len(x)), np.float32)
+    sum_squares(x, squares)
     if normalize:
         np.divide(1, np.sqrt(squares), out=scale, where=squares > 0)
         squares = np.sign(squares)
@@ -212,9 +215,9 @@ def to_csr(rows: Rows, chosen: np.ndarray) -> Any:
 def as_tiles(vectors: np.ndarray) -> np.ndarray:
     """Lay out weight vectors (vector, width) for `products`."""
     count, width = vectors.shape
-    tiles = aligned_zeros((padded(count) // HALF, padded(width), HALF))
-    for tile, first in zip(tiles, range(0, count, HALF), strict=False):
-        tile[:width, : count - first] = vectors[first : first + HALF].T
+    tiles, whole = aligned_zeros((padded(count) // HALF, padded(width), HALF)), count // HALF
+    tiles[:whole, :width] = vectors[: whole * HALF].reshape(whole, HALF, width).mT
+    tiles[whole : whole + 1, :width, : count % HALF] = vectors[whole * HALF :].T
     return tiles
 
 
@@ -227,7 +230,7 @@ def products(
     """
     stop = rows.n_rows if stop is None else stop
     size = _ROWS_PER_PASS if len(tiles) > 2 else MAX_ROWS_AT_ONCE  # two tiles pass only once
-    buffer = aligned_empty((min(size, stop - first), len(tiles) * HALF))
+    buffer = aligned_empty((min(size, stop - first) + 1, len(tiles) * HALF))[:-1]  # a row to spare
     for start in range(first, stop, size):
         out = buffer[: stop - start]
         project_rows(tiles, rows, start, out)

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from dospa.cluster.connect import Cluster, Target
 from dospa.cluster.open_pool import open_pool
 from dospa.cluster.pool import Pool
+from dospa.cluster.target import Cluster, Target
 from dospa.data.source import DataInfo, Group, Source, count_blocks, require_group
 from dospa.data.sources import checks_to_read, open_source
 from dospa.errors import DospaError

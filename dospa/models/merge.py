@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from dospa.cluster.connect import Cluster, Target
+from dospa.cluster.target import Cluster, Target
 from dospa.errors import DospaError
 from dospa.learners.base import Arrays
 from dospa.learners.calibration import Calibration

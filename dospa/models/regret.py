@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
-from dospa.cluster.connect import Target
+from dospa.cluster.target import Target
 from dospa.data.stream import Stream
 from dospa.errors import DospaError
 from dospa.features.base import CLASS_WEIGHTS

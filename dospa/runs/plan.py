@@ -7,11 +7,11 @@ from itertools import pairwise
 from math import inf
 from typing import Any
 
-from dospa.cluster.connect import Target
-from dospa.cluster.local import usable_memory
+from dospa.cluster.machine import usable_memory
 from dospa.cluster.open_pool import runs_here
 from dospa.cluster.pool import MAX_THREADS
 from dospa.cluster.rlimits import require_address_space
+from dospa.cluster.target import Target
 from dospa.data.source import BLOCK, DataInfo
 from dospa.data.store.generate import bytes_to_write, require_disk
 from dospa.data.store.reader import Store

@@ -51,7 +51,7 @@ class Predicted(NamedTuple):
         """
         assert batch.tested
         _, labels, due, scores = batch.tested
-        learned = batch.positions.searchsorted(due)
+        learned = batch.learned_before
         skipped = max(due.searchsorted(first), 0 if seen.any() else learned.searchsorted(1))
         found = batch.pairs.prequential_tally(
             scores[skipped:], seen, batch.labels, learned[skipped:]
@@ -77,10 +77,15 @@ class PrequentialTally(Tally):
     def reduced(self) -> Losses:
         (predictions,), labels = self.parts.predict(self.votes), self.labels
         losses, *others = (self.parts.losses(p, labels) for p in (predictions, *self.baselines))
-        point = self.points.searchsorted(self.due, "right")
-        terms = None, losses, np.sqrt(losses, dtype=np.float64), *others
-        sums = np.column_stack([np.bincount(point, term, len(self.points)) for term in terms])
+        bounds, sums = (
+            self.due.searchsorted([0, *self.points]),
+            np.zeros((len(self.points), N_SUMS)),
+        )
+        sums[:, EXAMPLES] = np.diff(bounds)
+        some, absolute = sums[:, EXAMPLES] > 0, losses if self.n_classes else np.sqrt(losses)
+        for k, term in enumerate((losses, absolute, *others), LOSS):
+            sums[some, k] = np.add.reduceat(term, bounds[:-1][some], dtype=np.float64)
         classes = np.zeros((2, self.n_classes), np.int64)
         if self.n_classes:
             classes[:] = [np.bincount(c, minlength=self.n_classes) for c in (labels, predictions)]
-        return Losses(self.points, sums.astype(np.float64), classes)
+        return Losses(self.points, sums, classes)

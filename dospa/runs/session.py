@@ -13,11 +13,11 @@ from typing import Any
 import psutil
 import xarray as xr
 
-from dospa.cluster.connect import Target
 from dospa.cluster.interrupts import interrupts_deferred
 from dospa.cluster.open_pool import open_pool
 from dospa.cluster.pool import Pool
 from dospa.cluster.preflight import Check, can_import, driver_software
+from dospa.cluster.target import Target
 from dospa.data.sources import checks_to_read
 from dospa.data.store.generate import checks_to_generate, fill_store
 from dospa.errors import DospaError, LearnerError

@@ -12,6 +12,7 @@ from dospa.errors import DospaError
 from dospa.storage import formats
 
 Sections = Mapping[str, Mapping[str, np.ndarray]]
+_TYPES = "BOOL U8 U16 U32 U64 I8 I16 I32 I64 F16 F32 F64 C64".split()  # noqa: SIM905
 _OLD_ESTIMATOR = "dospa estimator"  # the format of versions 1 and 2, which migrates to a model
 
 
@@ -23,7 +24,23 @@ def encode(kind: str, header: dict[str, Any], sections: Sections) -> bytes:
     }
     text = json.dumps(header)
     metadata = formats.stamp(kind) | {"header": text, "crc32c": _checksum(text, arrays)}
-    return safetensors.numpy.save(arrays, {key: str(value) for key, value in metadata.items()})
+    # The library's writer copies every array three times, which for wide models takes seconds.
+    index: dict[str, Any] = {"__metadata__": {key: str(value) for key, value in metadata.items()}}
+    names, end = sorted(arrays, key=lambda name: (-arrays[name].itemsize, name)), 0
+    for name in names:
+        array, kind = arrays[name], arrays[name].dtype.kind
+        dtype = "BOOL" if kind == "b" else f"{kind.upper()}{8 * array.itemsize}"
+        if dtype not in _TYPES or not array.dtype.isnative:
+            raise DospaError(f"{name} has the type {array.dtype}, which a file cannot hold")
+        offsets, end = (end, end + array.nbytes), end + array.nbytes
+        index[name] = {"dtype": dtype, "shape": array.shape, "data_offsets": offsets}
+    start = json.dumps(index).encode()
+    start += b" " * (-len(start) % 8)
+    return b"".join([len(start).to_bytes(8, "little"), start, *(_bytes(arrays[n]) for n in names)])
+
+
+def _bytes(array: np.ndarray) -> Any:
+    return array.reshape(-1).view(np.uint8)
 
 
 def decode(
@@ -70,5 +87,5 @@ def _metadata(content: bytes) -> dict[str, str]:
 def _checksum(text: str, arrays: dict[str, np.ndarray]) -> str:
     crc = google_crc32c.value(text.encode())
     for name in sorted(arrays):
-        crc = google_crc32c.extend(crc, arrays[name].tobytes())
+        crc = google_crc32c.extend(crc, _bytes(arrays[name]))
     return str(crc)

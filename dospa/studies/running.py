@@ -11,10 +11,10 @@ import numpy as np
 import xarray as xr
 
 from dospa.api import plan_run
-from dospa.cluster.connect import Cluster, Target
 from dospa.cluster.open_pool import open_pool
 from dospa.cluster.pool import LOSS_CAUSE, Pool
 from dospa.cluster.preflight import Check
+from dospa.cluster.target import Cluster, Target
 from dospa.data.ingest.importing import import_data
 from dospa.data.sources import checks_to_read
 from dospa.errors import DospaError, LearnerError

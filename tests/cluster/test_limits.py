@@ -7,7 +7,7 @@ import pytest
 from distributed import Client
 
 import dospa
-from dospa.cluster import local
+from dospa.cluster import machine
 from tests.cluster.harness import TINY, digests_in, run_command
 from tests.support import digests
 
@@ -15,8 +15,8 @@ from tests.support import digests
 @pytest.fixture
 def cgroup_files(tmp_path, monkeypatch):
     """Writes the tree that dospa reads. The file "own" stands for /proc/self/cgroup."""
-    monkeypatch.setattr(local, "_OWN_CGROUPS", tmp_path / "own")
-    monkeypatch.setattr(local, "_CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(machine, "_OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(machine, "_CGROUP_ROOT", tmp_path)
 
     def write(texts):
         for name, text in texts.items():
@@ -46,7 +46,7 @@ def quota_v1(folder, quota):
 )
 def test_the_workers_keep_to_the_least_quota(cgroup_files, monkeypatch, own, files, workers):
     cgroup_files({"own": own} | files)
-    monkeypatch.setattr(local, "CPU_COUNT", 64)
+    monkeypatch.setattr(machine, "CPU_COUNT", 64)
     assert dospa.dry_run(data="infimnist")["workers"] == workers
 
 

@@ -17,8 +17,8 @@ PAIR = Pairs(((0, 1),))
 
 @njit
 def least_margins(copy, tiles, rows, y):
-    quantized.requantize(copy, tiles, rows, 0, 2**20)
-    return [quantized._least_margin(copy, rows, row, y, row) for row in range(len(rows.scale))]
+    quantized.quantize(copy, tiles, rows)
+    return [quantized.least_margin(copy, rows, row, y, row) for row in range(len(rows.scale))]
 
 
 def bounds_and_margins(factors, x, y, normalize=True):

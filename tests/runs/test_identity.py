@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import dospa
-from dospa.cluster.connect import Target
+from dospa.cluster.target import Target
 from tests.support import ROOT, digests, dospa_command, files_of, interrupt_at
 
 EXTENSIONS = ROOT / "tests/extensions"

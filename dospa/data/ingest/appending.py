@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from dospa.cluster.connect import Target
 from dospa.cluster.pool import Pool
+from dospa.cluster.target import Target
 from dospa.data.ingest.content import (
     Content,
     parse_inputs,

@@ -4,8 +4,8 @@ from collections import deque
 from dataclasses import replace
 from typing import Any
 
-from dospa.cluster.connect import Cluster, Target
 from dospa.cluster.pool import Pool
+from dospa.cluster.target import Cluster, Target
 from dospa.data.ingest.appending import append
 from dospa.data.ingest.content import Content, arrange, parse_inputs
 from dospa.data.ingest.inputs import Input, describe_inputs, find_inputs

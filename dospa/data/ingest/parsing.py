@@ -3,9 +3,11 @@
 The cells wait in temporary files of a bounded size, until the schema and the classes are known.
 """
 
+import json
 import uuid
 from collections import defaultdict
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -30,11 +32,15 @@ _FILE_BYTES, _BYTES_PER_ROW = 2**25, 32  # sorting takes this much more memory f
 _NOTICE_ROWS = 500_000
 
 
-def _as_batch(piece: Piece, numbers: dict[str, np.ndarray]) -> pa.RecordBatch:
+def _as_batch(piece: Piece, numbers: dict[str, np.ndarray], wordy: set[str]) -> pa.RecordBatch:
+    """The columns that are `wordy` are saved in the coded form that their profiles have made."""
     cells = piece.cells.values()
-    columns = [vectors.from_matrix(c.values) if c.is_matrix else c.values for c in cells]
+    columns = [
+        vectors.from_matrix(c.values) if c.is_matrix else c.coded if name in wordy else c.values
+        for name, c in piece.cells.items()
+    ]
     labels = pa.StructArray.from_arrays(list(numbers.values()), list(numbers))
-    about = {"decimal": next(iter(cells)).decimal}
+    about = {"decimal": next(iter(cells)).decimal, "coded": json.dumps(list(wordy))}
     return pa.record_batch([labels, *columns], ["label", *piece.cells], metadata=about)
 
 
@@ -47,7 +53,9 @@ def read_parsed(content: bytes) -> Iterator[tuple[dict[str, np.ndarray], dict[st
         columns = [vectors.to_array(c, "", str) if vectors.is_vector(c) else c for c in columns]
         decimal, names = batch.schema.metadata[b"decimal"].decode(), batch.schema.names[1:]
         numbers = {field.name: labels.field(field.name).to_numpy() for field in labels.type}
-        yield numbers, {n: Cells(c, decimal) for n, c in zip(names, columns, strict=True)}
+        forms = dict.fromkeys(json.loads(batch.schema.metadata[b"coded"]), Cells.of_coded)
+        named = zip(names, columns, strict=True)
+        yield numbers, {name: forms.get(name, Cells)(c, decimal) for name, c in named}
 
 
 @dataclass
@@ -82,18 +90,20 @@ class ParsedInput:
             width = sum(cells.matrix.shape[1] for cells in piece.cells.values())
             self.widths.setdefault(width, piece.place(0))
         texts = {column.name for column in piece.schema.columns if column.role == "text"}
-        words, numeric = np.zeros(len(piece), int), 0
+        words, numeric, wordy = np.zeros(len(piece), int), 0, set()
         for name, cells in piece.cells.items():
             is_stray = self.profiles[name].add(cells, piece.place, name in texts)
             if np.mean(is_stray) <= 0.1:
                 words, numeric = words + is_stray, numeric + 1
+            elif cells.is_a("string"):
+                wordy.add(name)
         if (words > max(1, 0.7 * numeric)).any() and not self.problems:
             self.problems.append(
                 f"{piece.place(int(words.argmax()))} has words where the other rows have numbers,"
                 " as a header or a row of units has; remove it"
             )
         self.spellings.is_text |= piece.is_typed and isinstance(piece.labels[0], str | bytes)
-        return _as_batch(piece, self._note_labels(piece, piece.labels))
+        return _as_batch(piece, self._note_labels(piece, piece.labels), wordy)
 
     def _note_labels(self, piece: Piece, labels: np.ndarray) -> dict[str, np.ndarray]:
         """Until all inputs are read, it is open whether the labels are classes or numbers."""
@@ -110,6 +120,22 @@ class ParsedInput:
         return {"code": codes, "target": numbers, "weight": weights}
 
 
+def _read_ahead(pieces: Iterator[Piece]) -> Iterator[Piece]:
+    """Another thread reads the next piece, and its numbers, while this one is noted."""
+
+    def read() -> Piece | None:
+        piece = next(pieces, None)
+        for cells in piece.cells.values() if piece else ():
+            _ = cells.matrix  # the cells keep it
+        return piece
+
+    with ThreadPoolExecutor(1) as thread:
+        following = thread.submit(read)
+        while (piece := following.result()) is not None:
+            following = thread.submit(read)
+            yield piece
+
+
 def parse_input(
     shared: tuple[Request, Folder], source: Input, progress: Progress = ignore
 ) -> ParsedInput:
@@ -124,7 +150,8 @@ def parse_input(
         parsed.files[name] = parsed.length - saved
 
     try:
-        for piece in source.pieces(replace(request, progress=parsed.events.append)):
+        pieces = source.pieces(replace(request, progress=parsed.events.append))
+        for piece in _read_ahead(pieces) if source.is_files else pieces:
             batch = parsed.note(piece)
             if parsed.spellings.are_too_many and parsed.targets.n_faults > parsed.length / 2:
                 return parsed

@@ -4,10 +4,10 @@ import multiprocessing
 from contextlib import AbstractContextManager, closing
 from functools import partial
 
-from dospa.cluster.connect import Target
 from dospa.cluster.open_pool import open_pool
 from dospa.cluster.pool import Pool
 from dospa.cluster.preflight import Check
+from dospa.cluster.target import Target
 from dospa.data.ingest.inputs import Input
 from dospa.data.store.generate import check_to_see, require_visible
 from dospa.progress import Progress

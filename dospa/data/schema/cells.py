@@ -2,7 +2,7 @@
 
 import contextlib
 import unicodedata
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,12 +35,33 @@ def matches(words: Any, pattern: str) -> np.ndarray:
     return pc.match_substring_regex(words, pattern).to_numpy(zero_copy_only=False)
 
 
+_as_array = cache(pa.array)
+
+
 def is_among(words: Any, known: tuple[str, ...]) -> np.ndarray:
-    return pc.is_in(pc.ascii_lower(words), pa.array(known)).to_numpy(zero_copy_only=False)
+    return pc.is_in(pc.ascii_lower(words), _as_array(known)).to_numpy(zero_copy_only=False)
+
+
+def _bytes_of(words: Any) -> np.ndarray:
+    """Those of all strings in one array. Looking there first spares most slow patterns."""
+    _, offsets, data = words.buffers()
+    if not (len(words) and data):
+        return np.zeros(0, np.uint8)
+    ends = np.frombuffer(offsets, np.int32)[[words.offset, words.offset + len(words)]]
+    return np.frombuffer(data, np.uint8)[slice(*ends)]
+
+
+def _are_solid(words: Any) -> bool:
+    """Whether all are ASCII without a space. Other bytes are negative as int8."""
+    return bool(_bytes_of(words).view(np.int8).min(initial=127) > ord(" "))
+
+
+def trimmed(words: Any) -> Any:
+    return words if _are_solid(words) else pc.utf8_trim_whitespace(words)
 
 
 def _normalized(words: Any, form: Any) -> Any:
-    if pc.all(pc.string_is_ascii(words)).as_py():
+    if _bytes_of(words).max(initial=0) < 128:
         return words
     return pa.array([unicodedata.normalize(form, word) for word in words.to_pylist()], pa.string())
 
@@ -56,6 +77,13 @@ def parse_numbers(words: Any, decimal: str) -> np.ndarray:
     [1200.5, 7.0, 1.0, nan]
     """
     words = pc.ascii_lower(_normalized(words, "NFKC"))
+    if _bytes_of(words).tobytes().translate(None, b"0123456789e"):  # not just codes of digits
+        words = _without_signs(words, decimal)
+    words = pc.if_else(matches(words, f"^{NUMBER}$"), pc.ascii_ltrim(words, "+"), None)
+    return words.cast("float64").to_numpy(zero_copy_only=False)
+
+
+def _without_signs(words: Any, decimal: str) -> Any:
     words = pc.replace_substring_regex(words, r"^\x{2212}|^\((.*\d.*)\)$", r"-\1")
     words = pc.replace_substring_regex(words, r"^([+-]?)\p{Sc} ?| ?[%\p{Sc}]$", r"\1")
     thousands = " '" + ("," if decimal == "." else ".")
@@ -63,8 +91,7 @@ def parse_numbers(words: Any, decimal: str) -> np.ndarray:
     words = pc.if_else(matches(words, _grouped(thousands, decimal)), plain, words)
     for spelling, number in ((f"[{decimal}]", "."), ("^true$", "1"), ("^false$", "0")):
         words = pc.replace_substring_regex(words, spelling, number)
-    words = pc.if_else(matches(words, f"^{NUMBER}$"), pc.ascii_ltrim(words, "+"), None)
-    return words.cast("float64").to_numpy(zero_copy_only=False)
+    return words
 
 
 def decimal_mark(columns: list[Any], given: Any, known: Any, usual: str) -> tuple[str, str | None]:
@@ -114,15 +141,28 @@ class Cells:
         return not self.is_matrix and getattr(pa.types, f"is_{kind}")(self.values.type)
 
     @cached_property
-    def words(self) -> Entries:
-        """Each cell as one word. A gap is the empty word, and pandas' `7.0` becomes `7`."""
+    def coded(self) -> Any:
+        """The cells as a dictionary of texts, with the empty text for a gap."""
         values = self.values
         with contextlib.suppress(pa.ArrowInvalid):  # Arrow would write a long code as 1.2e+10
             values = values.cast("int64") if self.is_a("floating") else values
-        texts = values.cast("string").fill_null("").dictionary_encode()
-        words = _normalized(pc.utf8_trim_whitespace(texts.dictionary), "NFC")
-        words = pc.replace_substring_regex(words, r"^(-?\d+)\.0$", r"\1")
-        codes = texts.indices.to_numpy()
+        return values.cast("string").fill_null("").dictionary_encode()
+
+    @classmethod
+    def of_coded(cls, coded: Any, decimal: str) -> "Cells":
+        cells = cls(coded, decimal)
+        cells.coded = coded
+        return cells
+
+    @cached_property
+    def words(self) -> Entries:
+        """Each cell as one word. A gap is the empty word, and pandas' `7.0` becomes `7`."""
+        words, codes = (
+            _normalized(trimmed(self.coded.dictionary), "NFC"),
+            self.coded.indices.to_numpy(),
+        )
+        if ord(".") in _bytes_of(words):
+            words = pc.replace_substring_regex(words, r"^(-?\d+)\.0$", r"\1")
         return Entries(np.arange(len(codes)), codes, words, np.ones(len(codes), np.float32))
 
     @cached_property
@@ -131,7 +171,8 @@ class Cells:
         found = None
         if self.is_a("temporal") or self.is_a("map"):
             return np.full(len(self.values), np.nan)
-        if self.decimal == "." or not self.is_a("string"):
+        kind = getattr(self.values.type, "value_type", self.values.type)
+        if self.decimal == "." or not pa.types.is_string(kind):
             with contextlib.suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
                 self.values[:20].cast("float64", safe=False)  # to fail early on a column of words
                 found = self.values.cast("float64", safe=False).to_numpy(zero_copy_only=False)
@@ -152,6 +193,8 @@ class Cells:
 
     @property
     def may_be_times(self) -> bool:
+        if _bytes_of(self.words.words[:200]).tobytes().isalnum():
+            return False
         return bool(matches(self.words.words[:200], r"\d[-/.: ].*\d\d|^\w{3,9}[ -]\d{4}$").any())
 
     def times(self, day_first: bool | None) -> np.ndarray:
@@ -167,6 +210,8 @@ class Cells:
     @property
     def is_spaced(self) -> np.ndarray:
         """Which cells have several words."""
+        if _are_solid(self.words.words):
+            return np.zeros(len(self.values), bool)
         return matches(self.words.words, rf"\s|{_UNSPACED}{{4}}")[self.words.codes]
 
     def tokens(self) -> Entries:

@@ -6,6 +6,7 @@ then one for each column with gaps, and last those of each hashed column.
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import takewhile
 from typing import Literal, Self
 
 import numpy as np
@@ -92,7 +93,8 @@ class Schema(Settings):
         return self.first_hashed + sum(c.hashed for c in self.used)
 
     def first_hash_of(self, column: Column) -> int:
-        return self.first_hashed + sum(c.hashed for c in self.used[: self.used.index(column)])
+        before = takewhile(lambda other: other.name != column.name, self.used)
+        return self.first_hashed + sum(c.hashed for c in before)
 
     def features(self) -> Iterator[tuple[Column, str]]:
         """The column and the name of each feature that is not hashed."""

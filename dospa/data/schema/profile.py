@@ -65,7 +65,8 @@ class Profile:
 
     def _add_hashes(self, new: np.ndarray) -> None:
         new = new[new < self.sketch[-1]] if len(self.sketch) == _SKETCH else new
-        self.sketch = np.union1d(self.sketch, new)[:_SKETCH]
+        both = np.sort(np.append(self.sketch, new))  # `np.unique` is far slower on many repeats
+        self.sketch = np.append(both[:1], both[1:][both[1:] != both[:-1]])[:_SKETCH]
 
     def _add_sums(self, key: str, x: np.ndarray) -> None:
         is_known = np.isfinite(x)
@@ -92,7 +93,7 @@ class Profile:
         is_number = ~np.isnan(cells.numbers)
         self._add_hashes(mix((cells.numbers[is_number] + 0.0).view(np.uint64)))
         self.counts["declared"] += cells.is_a("dictionary")
-        if cells.is_a("string"):
+        if cells.is_a("string") and is_number.any():
             has_zero = pc.starts_with(cells.values, "0").fill_null(False).to_numpy(False)
             self.counts["codes"] += int(np.sum(has_zero & (cells.numbers >= 1)))
         if self.values is not None and len(self.sketch) <= MAX_CATEGORIES:

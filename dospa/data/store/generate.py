@@ -4,10 +4,10 @@ import shutil
 from functools import partial
 from pathlib import Path
 
-from dospa.cluster.connect import Cluster, Target
 from dospa.cluster.open_pool import open_pool
 from dospa.cluster.pool import Pool
 from dospa.cluster.preflight import Check
+from dospa.cluster.target import Cluster, Target
 from dospa.data.infimnist.generator import Generator, Infimnist
 from dospa.data.source import BLOCK, DataInfo, Source, within
 from dospa.data.sources import reopen

@@ -9,9 +9,11 @@ or from its journal, and cut to the length that the reader knows.
 """
 
 import contextlib
+import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import islice
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -39,6 +41,7 @@ from dospa.storage.folder import JOURNAL, Folder
 
 USED_FEATURES = "used_features/c/0"
 NARROW_FEATURES = 2**16  # a sparse store with no more has 16-bit indices
+_JOINED_VALUES = 2**18
 SHARING_ADVICE = "use a shared folder, a store URL such as s3://bucket/name, or --data infimnist"
 BlockId = tuple[Group, int]
 Result = TypeVar("Result")
@@ -327,15 +330,25 @@ class BlockReader:
     def dense_chunks(self, rows: dict[int, np.ndarray]) -> Iterator[Part]:
         """`rows` has the wanted rows of the block, by the number of their chunk."""
         store = self._store
-        x = np.empty((CHUNK, store.info.n_features), store.info.dtype)
+        shape, dtype = (CHUNK, store.info.n_features), np.dtype(store.info.dtype)
+        # Each `Part` costs time in Python, so small chunks of floats are joined.
+        together = max(1, _JOINED_VALUES // math.prod(shape)) if dtype.kind == "f" else 1
+        x, numbers = np.empty((together, *shape), dtype), list(rows)
+        compressed = self.compressed("x", numbers)
 
-        def chunk(number: int, compressed: tuple[Buffer, np.ndarray]) -> Part:
-            content, view = compressed
-            make = partial(shards.decode_chunk, content, x, store.compression)
-            stream = shards.lz4_stream(view, len(content), x.size)
-            return Part(make, rows[number] - number * CHUNK, stream)
+        def decode(contents: Sequence[Buffer]) -> np.ndarray:
+            for content, out in zip(contents, x, strict=False):
+                shards.decode_chunk(content, out, store.compression)
+            return x.reshape(-1, shape[1])
 
-        return map(chunk, rows, self.compressed("x", list(rows)))
+        def part(first: int) -> Part:
+            joined = numbers[first : first + together]
+            contents, views = zip(*islice(compressed, together), strict=True)
+            row = np.concatenate([rows[n] + (k - n) * CHUNK for k, n in enumerate(joined)])
+            stream = shards.lz4_stream(views[0], len(contents[0]), x.size)
+            return Part(partial(decode, contents), row, stream)
+
+        return map(part, range(0, len(numbers), together))
 
     def sparse_chunks(self, rows: dict[int, np.ndarray]) -> Iterator[Part]:
         store, groups = self._store, list(rows.values())

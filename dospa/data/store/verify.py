@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from dospa.cluster.connect import Cluster, Target
 from dospa.cluster.open_pool import open_pool
+from dospa.cluster.target import Cluster, Target
 from dospa.data.sources import checks_to_read
 from dospa.data.store import writer
 from dospa.data.store.reader import BlockId, Store

@@ -6,7 +6,16 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from dospa.errors import DospaError
-from dospa.kernels.dos import FLOW, PA, POLYAK, SGD, SOFTMAX, Rule, subtract_energies, train_dos
+from dospa.kernels.dos import (
+    FLOW,
+    PA,
+    POLYAK,
+    SGD,
+    SOFTMAX,
+    Rule,
+    subtract_energies,
+    train_dos,
+)
 from dospa.kernels.joint import train_joint_dos
 from dospa.kernels.quantized import quantized_for
 from dospa.kernels.rows import Rows, aligned_empty, aligned_zeros, padded
@@ -129,7 +138,9 @@ class DoS(PassiveAggressive):
 
     def score(self, setup: Setup, weights: np.ndarray, parts: Problem, rows: Rows) -> np.ndarray:
         weights = weights.reshape(-1, *weights.shape[-3:])
-        scores = np.empty((rows.n_rows, len(weights)), np.float32)
-        for span, projections in products(as_tiles(weights.reshape(-1, setup.width)), rows):
-            subtract_energies(projections, weights.shape[2], scores[span])
-        return scores
+        count, _, rank, width = weights.shape
+        scores = np.empty(rows.n_rows * count + LANES, np.float32)
+        tiles = as_tiles(weights.transpose(1, 2, 0, 3).reshape(-1, width))
+        for span, projections in products(tiles, rows):
+            subtract_energies(projections, rank, count, scores[span.start * count :])
+        return scores[:-LANES].reshape(-1, count)

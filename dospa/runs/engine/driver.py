@@ -32,7 +32,7 @@ from dospa.storage.outages import give_up_if_interrupted
 
 CHECKPOINT_SECONDS = 5.0
 # Checkpoints are spaced to take at most this share of the time.
-_CHECKPOINT_SHARE = 0.05
+_CHECKPOINT_SHARE, _SAVED_BYTES_A_SECOND = 0.05, 5e8
 # Commits checkpoints or final models, with what the workers have used since the last call.
 Save = Callable[[Sequence[LearnerFile], Usage], None]
 # Takes the models of all learners at a rung, and commits those that stop there. Gives their names.
@@ -63,7 +63,8 @@ class Driver:
         self._deaths: Counter[tuple[str, int]] = Counter()  # by part, since the last checkpoint
         self._suspects: set[str] = set()  # may kill workers, so trained alone
         self._speeds: dict[str, float] = {}  # of the workers
-        self._saving_seconds, self._saved_at = 0.0, time.monotonic()
+        self._saving_seconds = plan.memory.states / _SAVED_BYTES_A_SECOND  # until one is timed
+        self._saved_at = time.monotonic()
 
     def run(self, evaluation_set: EvaluationSet, fail: Callable[[LearnerError], None]) -> None:
         self._refit(evaluation_set)

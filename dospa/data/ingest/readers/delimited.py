@@ -19,11 +19,14 @@ from pyarrow import compute as pc
 from dospa.data.ingest.readers.base import RawTable, Request, require_n_features
 from dospa.data.ingest.readers.header import SAMPLE_ROWS, find_header
 from dospa.data.ingest.readers.input_file import LONGEST_LINE, InputFile, Place, places_of
+from dospa.data.schema.cells import trimmed
 from dospa.display import quoted
 from dospa.errors import DospaError
 
 Dialect = dict[str, Any]  # the options of `csv.reader`
 _SNIFF = "select Delimiter, Quote, Escape, len(Columns) from sniff_csv(?, null_padding = true{})"
+_ZERO, _GAP = pa.scalar(0, pa.int32()), pa.scalar(None, pa.string())
+_BLOCKS_AT_ONCE = 6
 _NO_QUOTE = "\x1f"  # turns quoting off, as this character never occurs in text
 
 
@@ -81,10 +84,11 @@ def _records(text: str, dialect: Dialect) -> Iterator[tuple[int, int, list[str] 
         start = stop
 
 
-def _split(text: str, dialect: Dialect, width: int) -> list[Any] | None:
+def _split(text: str, dialect: Dialect, width: int, n_lines: int) -> list[Any] | None:
     """The columns, if each line is one plain row."""
     mark, quote, names = dialect["delimiter"], dialect["quotechar"], list(map(str, range(width)))
-    if mark == " " or text.count(quote) % 2 or f"{mark} {quote}" in text or not mark.isascii():
+    has_odd_quotes = quote in text and (text.count(quote) % 2 or f"{mark} {quote}" in text)
+    if mark == " " or has_odd_quotes or not mark.isascii():
         return None
     content, escape = text.encode(), dialect["escapechar"] or False
     with contextlib.suppress(pa.ArrowInvalid):
@@ -94,19 +98,28 @@ def _split(text: str, dialect: Dialect, width: int) -> list[Any] | None:
                 use_threads=False, block_size=len(content) + 1, column_names=names
             ),
             pyarrow.csv.ParseOptions(delimiter=mark, quote_char=quote, escape_char=escape),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, "string")),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, "string"),
+                check_utf8=False,
+                strings_can_be_null=True,
+                null_values=[""],
+            ),
         )
-        if len(table) == text.count("\n") and width > 1:
-            return [column.combine_chunks() for column in table.columns]
+        if len(table) == n_lines and width > 1:
+            return [column.chunk(0) for column in table.columns]
     return None
+
+
+def _with_gaps(column: Any) -> Any:
+    is_empty = pc.equal(pc.binary_length(column), _ZERO)
+    return pc.if_else(is_empty, _GAP, column) if is_empty.true_count else column
 
 
 def table_of(
     names: list[str] | None, columns: list[Any], lines: Any, file: InputFile, request: Request
 ) -> RawTable:
     """Trim columns of text and drop empty rows, unless they may be examples with only gaps."""
-    columns = [pc.utf8_trim_whitespace(column) for column in columns]
-    columns = [pc.if_else(pc.equal(column, ""), None, column) for column in columns]
+    columns = [_with_gaps(trimmed(column)) for column in columns]
     had_gaps = request.schema and any(c.flagged or "" in c.values for c in request.schema.used)
     keeps_gaps = request.labels == "apart" or (request.labels == "optional" and had_gaps)
     is_empty = np.full(len(lines), not keeps_gaps)
@@ -158,12 +171,21 @@ def read(file: InputFile, request: Request) -> Iterator[RawTable]:
     first, text = next(blocks, (1, ""))
     dialect, width, names, skipped = _start(file, first, text, request)
     rest = text.split("\n", skipped)[-1]
-    first, waiting = first + skipped, ""
-    for text in chain([rest], (text for _, text in blocks)):
+    first, waiting, held = first + skipped, "", list[tuple[list[Any], Any]]()
+
+    def joined() -> RawTable:
+        """Each column of a table costs time in Python, so a table takes several blocks."""
+        parts, lines = zip(*held, strict=True)
+        held.clear()
+        columns = [pa.concat_arrays(column) for column in zip(*parts, strict=True)]
+        table = table_of(names, columns, np.concatenate(lines), file, request)
+        return replace(table, decimal="," if dialect["delimiter"] == ";" else ".")
+
+    for number, text in enumerate(chain([rest], (text for _, text in blocks))):
         text, waiting = waiting + text, ""
         lines: Any = range(first, first + text.count("\n"))
-        columns, following = _split(text, dialect, width), lines.stop
-        if columns is None:
+        columns, following = _split(text, dialect, width, len(lines)), lines.stop
+        if not (is_plain := columns is not None):
             rows, lines = [], []
             for start, _, row in _records(text, dialect):
                 if row is None:
@@ -178,10 +200,13 @@ def read(file: InputFile, request: Request) -> Iterator[RawTable]:
                     )
             columns = [pa.array(cells, pa.string()) for cells in zip(*rows, strict=True)]
         if columns:
-            table = table_of(names, columns, lines, file, request)
-            yield replace(table, decimal="," if dialect["delimiter"] == ";" else ".")
+            held.append((columns, np.arange(first, following) if is_plain else lines))
+        if held and number % _BLOCKS_AT_ONCE == 0:
+            yield joined()
         first = following
         if len(waiting) > LONGEST_LINE:
             break
+    if held:
+        yield joined()
     if waiting:
         raise DospaError(f"{Place(file, first)} opens a quote that no cell ends with; close it")

@@ -110,7 +110,8 @@ class InputFile:
         return next(whole.blocks(quiet, 2**16), (1, ""))[1]
 
     def _require_short_lines(self, block: str, first: int) -> None:
-        if len(block if block.isascii() else block.encode()) > LONGEST_LINE:
+        step = LONGEST_LINE // 16  # a line that is too long fills one of these stretches
+        if any(block.find("\n", k, k + step) < 0 for k in range(0, len(block) - step, step)):
             for number, line in enumerate(block.encode().split(b"\n"), first):
                 if len(line) > LONGEST_LINE:
                     raise DospaError(f"{Place(self, number)} is longer than 4 MB")
