@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from river import evaluate, linear_model, metrics
+from river import linear_model
 
 import dospa
 from benchmarks.common import Line, call, medians, run_afresh
@@ -65,8 +65,11 @@ def measure(scratch: Path) -> Iterator[Line]:
     rows = list(zip(first.iloc[:, :-1].to_dict("records"), first.label.tolist(), strict=True))
 
     def river() -> float:
-        model = linear_model.LogisticRegression()
-        return 1 - evaluate.progressive_val_score(rows, model, metrics.Accuracy()).get()
+        model, mistakes = linear_model.LogisticRegression(), 0
+        for x, y in rows:  # faster than its `progressive_val_score`
+            mistakes += model.predict_one(x) != y
+            model.learn_one(x, y)
+        return mistakes / len(rows)
 
     keys = {"learners": "linear/variant=pa1/c=0.01", "features": "standard"}
     ours = partial(run_afresh, out, data=store, protocol="prequential", **keys)

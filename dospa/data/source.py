@@ -162,8 +162,10 @@ class Fetched(NamedTuple):
     weight: np.ndarray | None = None  # float32
 
     def stream_order(self) -> np.ndarray:
-        # NumPy sorts 16-bit numbers in linear time, and they hold a position within a block.
-        return np.argsort(self.position.astype(np.uint16), kind="stable")
+        """The positions differ, and lie in one block, so each has a slot of its own."""
+        slots = np.full(BLOCK, -1, np.int32)
+        slots[self.position & (BLOCK - 1)] = np.arange(len(self.position), dtype=np.int32)
+        return slots.take(np.flatnonzero(slots >= 0)).astype(np.int64)
 
     def by_rows(self) -> "Fetched":
         """The same without LZ4, from which a chunk is packed whole, and might overflow a block."""

@@ -44,7 +44,7 @@ class Stream:
     delay: int = 0
     passes: int = 1
 
-    @property
+    @cached_property
     def stored_length(self) -> int:
         """The source's length, or for an endless source one that no position reaches."""
         return self.source.length("train") or 2**62
@@ -53,7 +53,7 @@ class Stream:
     def appends(self) -> list[Append]:
         return [append for append in self.source.info.appends if append.start >= self.period]
 
-    @property
+    @cached_property
     def pass_length(self) -> int:
         return self.period if self.appends else self.stored_length
 
@@ -106,7 +106,7 @@ class Stream:
             block = (position - self.repeated) // BLOCK
         return block, self.start_of(number), self.start_of(number + 1)
 
-    @property
+    @cached_property
     def _blocks_a_pass(self) -> int:
         return count_blocks(self.pass_length)
 

@@ -65,7 +65,7 @@ def _solve_alpha(a: float, b: float, goal: float, kappa: float) -> float:
         step = excess * norm / (target + (1 - alpha) * (kappa / 2 + b / (1 + alpha) ** 3))
         if norm == 0 or not low <= alpha + step <= high:
             alpha = (low + high) / 2
-        elif abs(step) < 1e-7 * alpha:  # the error that is left is about the square of this step
+        elif abs(step) < 1e-9 * alpha:  # the error that is left is far smaller than this step
             return alpha + step
         else:
             alpha += step

@@ -78,8 +78,9 @@ class Rows(NamedTuple):
 
     def take(self, chosen: Any) -> "Rows":
         """Some of the rows, without a copy of their values."""
-        per_row = ("start", "stop", "scale", "squared_norm")
-        return self._replace(**{name: getattr(self, name)[chosen] for name in per_row})
+        start, stop, feature, value, scale, squared_norm, *rest = self
+        per_row = scale[chosen], squared_norm[chosen]
+        return Rows(start[chosen], stop[chosen], feature, value, *per_row, *rest)
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray:

@@ -8,7 +8,7 @@ The stream is cut into *windows*. The mean iterate of each is folded into three 
 """
 
 from dataclasses import dataclass, replace
-from typing import Protocol, runtime_checkable
+from typing import Protocol, cast, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -65,7 +65,8 @@ def trainer_of(learner: Learner) -> "Learner | TimeAverages":
     """What to start, train and snapshot: the learner, with its averages if it asks for them."""
     if not learner.time_averages:
         return learner
-    return TimeAverages(learner, learner if isinstance(learner, KeepsWindowMean) else None)
+    is_exact = issubclass(type(learner), KeepsWindowMean)  # unlike `isinstance`, this is cached
+    return TimeAverages(learner, cast(KeepsWindowMean, learner) if is_exact else None)
 
 
 @dataclass(frozen=True)

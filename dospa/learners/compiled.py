@@ -140,7 +140,7 @@ class LinearLearner(CompiledLearner):
 
     def score(self, setup: Setup, weights: np.ndarray, parts: Problem, rows: Rows) -> np.ndarray:
         weights = weights.reshape(-1, weights.shape[-1])
-        by_feature = aligned_zeros((padded(setup.width) + LANES, len(weights)))
+        by_feature = aligned_zeros((padded(rows.width) + LANES, len(weights)))
         by_feature[: weights.shape[1]] = weights.T
         scores = np.empty(rows.n_rows * len(weights) + LANES, np.float32)
         score_rows(by_feature, rows, scores)

@@ -94,6 +94,9 @@ class Pairs(Classification):
         return steps
 
     def sizes(self, labels: np.ndarray) -> np.ndarray:
+        if len(self) == 1:  # faster than counting every class
+            ((first, second),) = self
+            return np.array([np.count_nonzero((labels == first) | (labels == second))])
         return np.add(*np.bincount(labels, minlength=self.classes[-1] + 1).take(self.array.T))
 
     @property

@@ -24,6 +24,8 @@ def of_classes(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Which labels are among the classes. With no classes, as in regression, all are."""
     if not len(classes):
         return np.ones(len(labels), bool)
+    if len(classes) == 2:  # faster than a table
+        return (labels == int(classes[0])) | (labels == int(classes[1]))
     return np.bincount(classes, minlength=classes[-1] + 2).astype(bool).take(labels, mode="clip")
 
 

@@ -1,4 +1,4 @@
-"""Writing a local file in one step, by way of a *partial* file beside it.
+"""Reading parts of local files, and writing one in one step by way of a *partial* file.
 
 A write calls `fence`, which checks the lock, once its partial file exists. So removing the
 partial files also stops every write that has passed that check and then stalled.
@@ -9,10 +9,24 @@ import errno
 import os
 import re
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 PARTIAL = re.compile(r"\.[0-9a-f]{32}\.partial")
+
+
+def read_ranges(
+    paths: Sequence[str], starts: Sequence[int], stops: Sequence[int | None]
+) -> Iterator[bytes | OSError]:
+    """As fsspec's `cat_ranges`, whose file objects cost more than reading a block's small files."""
+    for path, start, stop in zip(paths, starts, stops, strict=True):
+        try:
+            with open(path, "rb") as file:
+                first, end, _ = slice(start, stop).indices(file.seek(0, os.SEEK_END))
+                file.seek(first)
+                yield file.read(max(0, end - first))
+        except OSError as error:
+            yield error
 
 
 @contextlib.contextmanager

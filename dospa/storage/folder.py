@@ -137,7 +137,8 @@ class Folder:
             fs, *paths = self._open(*names)
             if urls.protocol_of(self.url) in urls.AZURE:  # it cannot count from the end
                 starts = [_from_start(fs, *both) for both in zip(paths, starts, strict=True)]
-            for span, content in zip(rest, fs.cat_ranges(paths, starts, stops), strict=True):
+            read = disk.read_ranges if self.is_local else fs.cat_ranges
+            for span, content in zip(rest, read(paths, starts, stops), strict=True):
                 if not isinstance(content, Exception):
                     contents[span] = _cut(content, *span[1:])
                 elif failures.status_of(content) == 416:  # the range begins past the end
