@@ -88,6 +88,7 @@ def use_the_kernels(folder):
     for classifier in (dospa.LinearPAClassifier(passes=1), dospa.DoSClassifier(passes=1)):
         classifier.fit(images, labels, sample_weight=labels + 1)
         classifier.set_params(multiclass="joint").fit(images, labels)
+        classifier.set_params(multiclass="ovr").fit(images, np.arange(30) % 5)
     for x in (images, images.astype(np.float32)):
         for transformer in (dospa.PixelFeatures(), dospa.PCAFeatures(), dospa.GradientFeatures()):
             transformer.fit_transform(x)
@@ -109,6 +110,8 @@ def use_the_kernels(folder):
         table = pd.DataFrame({"size": images[:, 0], "note": "a few words", "label": labels})
         job = {"data": table, "text": "note", "learners": "linear", "passes": 1}
         dospa.run(out=folder / "table", cluster=client, report=False, **job)
+        job = {"data": folder / "dense", "features": "standard", "learners": "linear"}
+        dospa.run(out=folder / "standard", cluster=client, report=False, **job)
         job = {"data": table, "text": "note", "learners": "linear,dos-4,fm-4", "task": "regression"}
         dospa.run(out=folder / "numbers", cluster=client, report=False, **job)
 

@@ -125,15 +125,15 @@ def _read_ahead(pieces: Iterator[Piece]) -> Iterator[Piece]:
 
     def read() -> Piece | None:
         piece = next(pieces, None)
-        for cells in piece.cells.values() if piece else ():
+        for cells in piece.cells.values() if piece is not None else ():
             _ = cells.matrix  # the cells keep it
         return piece
 
-    with ThreadPoolExecutor(1) as thread:
+    thread = ThreadPoolExecutor(1)  # it ends with its last reference, so an error need not wait
+    following = thread.submit(read)
+    while (piece := following.result()) is not None:
         following = thread.submit(read)
-        while (piece := following.result()) is not None:
-            following = thread.submit(read)
-            yield piece
+        yield piece
 
 
 def parse_input(

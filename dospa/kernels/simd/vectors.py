@@ -11,7 +11,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import overload
+from numba.extending import lower_builtin, type_callable
 
 from dospa.kernels.simd import llvm
 from dospa.kernels.simd.llvm import (
@@ -39,11 +39,8 @@ def _lanewise(arity: int, emit: Callable[..., Any], kind: Any = VECTOR) -> Any:
 
 
 def _define_operator(symbol: Any, emit: Callable[..., Any], kind: Any = VECTOR) -> None:
-    operation = _lanewise(2, emit, kind)
-
-    @overload(symbol, jit_options={"forceinline": True}, strict=False)
-    def implement(a: Any, b: Any) -> Any:
-        return (lambda a, b: operation(a, b)) if a == b == kind else None
+    type_callable(symbol)(lambda _: lambda a, b: kind if a == b == kind else None)
+    lower_builtin(symbol, kind, kind)(lambda _, builder, __, arguments: emit(builder, *arguments))
 
 
 _define_operator(operator.add, ir.IRBuilder.fadd)

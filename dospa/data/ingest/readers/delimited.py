@@ -26,7 +26,7 @@ from dospa.errors import DospaError
 Dialect = dict[str, Any]  # the options of `csv.reader`
 _SNIFF = "select Delimiter, Quote, Escape, len(Columns) from sniff_csv(?, null_padding = true{})"
 _ZERO, _GAP = pa.scalar(0, pa.int32()), pa.scalar(None, pa.string())
-_BLOCKS_AT_ONCE = 6
+_BLOCKS_AT_ONCE, _ENOUGH_ROWS = 6, 2**16
 _NO_QUOTE = "\x1f"  # turns quoting off, as this character never occurs in text
 
 
@@ -201,7 +201,8 @@ def read(file: InputFile, request: Request) -> Iterator[RawTable]:
             columns = [pa.array(cells, pa.string()) for cells in zip(*rows, strict=True)]
         if columns:
             held.append((columns, np.arange(first, following) if is_plain else lines))
-        if held and number % _BLOCKS_AT_ONCE == 0:
+        is_full = sum(len(lines) for _, lines in held) >= _ENOUGH_ROWS
+        if is_full or (held and number % _BLOCKS_AT_ONCE == 0):
             yield joined()
         first = following
         if len(waiting) > LONGEST_LINE:
