@@ -5,6 +5,7 @@ import importlib
 import tempfile
 from pathlib import Path
 
+from dospa.cluster.malloc import keep_memory
 from dospa.kernels.jit import cpu_name
 
 PARTS = ["digits", "steps", "startup", "letter", "clicks", "texts", "regression", "prequential"]
@@ -18,6 +19,7 @@ arguments = parser.parse_args()
 if unknown := set(arguments.parts) - set(PARTS):
     parser.error(f"unknown parts: {', '.join(sorted(unknown))}")
 
+keep_memory()  # as the command does, for the jobs that run in this process
 print(f"{cpu_name()}\n\n| Measure | Measured | Against | Ratio | Errors |\n|---{'|---:' * 4}|")
 with tempfile.TemporaryDirectory(dir=arguments.scratch) as scratch:
     for part in arguments.parts or PARTS:

@@ -61,7 +61,7 @@ def write_both(stem: Path, rows: int, seed: int) -> tuple[Path, Path]:
 def measure(scratch: Path) -> Iterator[Line]:
     test, its_test = write_both(scratch / "clicks-test", _ROWS_AT_ONCE, 2)
     command = [*DOSPA, "run", "--label=click", "--learners=linear/variant=pa1/c=0.05"]
-    command += ["--set=validation=0", "--test", test, "--out", out := scratch / "clicks-run"]
+    command += ["--set=validation=0", f"--test={test}", f"--out={(out := scratch / 'clicks-run')}"]
     taken, shared = [], ["--binary", "--loss_function=logistic", "-b22"]
     for rows in (3 * _ROWS_AT_ONCE, ROWS // 10, ROWS):  # the first only compiles the kernels
         ours, its = write_both(scratch / "clicks", rows, 1)

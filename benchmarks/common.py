@@ -47,7 +47,7 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def medians(contenders: dict[str, Callable[[], object]], rounds: int = 5) -> dict[str, float]:
+def medians(contenders: dict[Any, Callable[[], object]], rounds: int = 5) -> dict[Any, float]:
     """Median seconds after a warm-up. Taking turns spreads the machine's noise over all of them."""
     times = [{name: seconds(work) for name, work in contenders.items()} for _ in range(rounds + 1)]
     return {name: statistics.median(turn[name] for turn in times[1:]) for name in contenders}

@@ -1,8 +1,10 @@
 """A whole `dos-8` run from a store, against scikit-learn's bare PA loop and against dask-ml."""
 
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -21,14 +23,16 @@ from dospa.data.stream import Stream
 from dospa.learners.one_vs_one import Pairs
 
 EXAMPLES, PAIRS = 20_000_000, Pairs.of(10)
-DASK_ML_EXAMPLES = 16 * BLOCK  # the CSR rows of all its pairs must fit in memory
+DASK_ML_EXAMPLES = 12 * BLOCK  # the CSR rows of all its pairs must fit in memory
 Rows = tuple[sparse.csr_matrix, np.ndarray]
 
 
 def _stretches(store: str, examples: int) -> Iterator[list[Rows]]:
-    """Each pair's rows and signs, for one block after another."""
-    for *_, block in Stream(Store.open(store), examples).read(0, examples, PAIRS.classes):
-        z, targets = unit_rows(block.in_order()), PAIRS.targets(block.label)
+    """Each pair's rows and signs, in stretches so long that the cost of a call is slight."""
+    blocks = Stream(Store.open(store), examples).read(0, examples, PAIRS.classes)
+    while stretch := [block for *_, block in islice(blocks, 4)]:
+        z = sparse.vstack([unit_rows(block.in_order()) for block in stretch], "csr")
+        targets = PAIRS.targets(np.concatenate([block.label for block in stretch]))
         yield [(z[own], y[own]) for y in targets for own in [np.flatnonzero(~np.isnan(y))]]
 
 
@@ -44,8 +48,9 @@ def _bare_loop(store: str) -> tuple[float, float]:
     models, spent = [averaged_pa() for _ in PAIRS], 0.0
     with ThreadPoolExecutor(2) as threads:
         for rows in _stretches(store, EXAMPLES):
-            columns = list(zip(*rows, strict=True))
-            spent += seconds(lambda: list(threads.map(bare_pass, models, *columns)))  # noqa: B023
+            started = time.perf_counter()
+            list(threads.map(bare_pass, models, *zip(*rows, strict=True)))
+            spent += time.perf_counter() - started
     return spent, _test_error(store, models)
 
 
@@ -84,6 +89,7 @@ def _against(title: str, run: Timed, peer: tuple[float, float]) -> Line:
 def measure(scratch: Path) -> Iterator[Line]:
     store = digits_store(scratch, EXAMPLES)
     peer = _bare_loop(store)
+    dospa.verify(store)  # which brings it into the page cache
     with dospa.connect(useful_workers=2) as client:
         run = partial(timed_run, scratch, client, data=store, learners="dos-8", examples=EXAMPLES)
         for title, keys in {
@@ -95,4 +101,4 @@ def measure(scratch: Path) -> Iterator[Line]:
             yield from _stages(middle)
         yield _against("The same for `linear`", run(learners="linear"), peer)
         short = run(learners="linear", examples=DASK_ML_EXAMPLES)
-        yield _against("A `linear` run of 1M, against dask-ml", short, _dask_ml(store, client))
+        yield _against("A `linear` run of 786k, against dask-ml", short, _dask_ml(store, client))

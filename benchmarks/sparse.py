@@ -9,7 +9,6 @@ import shutil
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow
@@ -19,11 +18,17 @@ from sklearn.datasets import load_svmlight_file
 
 import dospa
 from benchmarks import vowpal
-from benchmarks.common import DOSPA, Line, best_error, seconds, timed_run, watch
+from benchmarks.common import (
+    DOSPA,
+    Line,
+    best_error,
+    medians,
+    run_afresh,
+    seconds,
+    watch,
+)
 
 ROWS, TEST_ROWS, WORDS, DRAWS = 5_000_000, 23_149, 47_236, 92
-# The work that the peer does: every row, in the order of the file.
-AS_IT_IS: dict[str, Any] = {"validation": 0, "stream": {"reshuffle": False}}
 _CHUNK = 50_000
 _VALUES = np.random.default_rng(0).gamma(3, 0.033, 2**20).astype(np.float32)
 
@@ -122,22 +127,18 @@ def one_pass(scratch: Path) -> Iterator[Line]:
 
 
 def widths(scratch: Path) -> Iterator[Line]:
-    times, errors = [], []
-    with dospa.connect(useful_workers=2) as client:
-        for spread in (22, 1):
-            groups = {
-                "train": hashed(ROWS, 1, 20, spread),
-                "test": hashed(TEST_ROWS, 2, 20, spread),
-            }
-            store = dospa.import_data(scratch / f"hashed-{spread}", **groups, cluster=client)
-            os.sync()
-            run = timed_run(scratch, client, data=store, learners="dos-8", **AS_IT_IS)
-            times.append(run.seconds)
-            errors.append(best_error(folder := run.results.attrs["folder"]))
-            shutil.rmtree(store)
-            shutil.rmtree(folder)
+    runs = {}
+    for spread in (22, 1):
+        train, test = hashed(ROWS, 1, 20, spread), hashed(TEST_ROWS, 2, 20, spread)
+        store = dospa.import_data(scratch / f"hashed-{spread}", train, test=test, workers=2)
+        out = scratch / f"hashed-run-{spread}"
+        runs[out] = partial(run_afresh, out, data=store, learners="dos-8", validation=0)
+    os.sync()
+    wide, narrow = (medians({out: run}, 3)[out] for out, run in runs.items())
     title = "Sparse `dos-8` with a million features in use, against 47,000"
-    yield Line(title, *times, "s", errors=tuple(errors))
+    yield Line(title, wide, narrow, "s", errors=tuple(map(best_error, runs)))
+    for folder in scratch.glob("hashed-*"):
+        shutil.rmtree(folder)
 
 
 def measure(scratch: Path) -> Iterator[Line]:

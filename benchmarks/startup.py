@@ -30,6 +30,8 @@ def _warm(scratch: Path) -> Iterator[Line]:
 
 
 def _cold(scratch: Path) -> Iterator[Line]:
+    call(*DOSPA, "run", f"--out={(out := new_folder(scratch))}")  # so that both find warm disks
+    shutil.rmtree(out)
     cache, times, errors = os.environ | {"NUMBA_CACHE_DIR": str(scratch / "kernels")}, [], []
     for _ in range(2):
         command = partial(call, *DOSPA, "run", f"--out={(out := new_folder(scratch))}", env=cache)
@@ -38,7 +40,7 @@ def _cold(scratch: Path) -> Iterator[Line]:
         shutil.rmtree(out)
         os.sync()
     title = "The default job with no compiled code, against the same again"
-    yield Line(title, *times, "s", errors=tuple(errors))
+    yield Line(title, times[0], times[1], "s", errors=tuple(errors))
 
 
 def measure(scratch: Path) -> Iterator[Line]:

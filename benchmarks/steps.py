@@ -96,8 +96,13 @@ def _river_pass(rows: list[dict[int, float]], signs: np.ndarray) -> None:
 
 def unit_rows(x: np.ndarray) -> sparse.csr_matrix:
     """The rows that dospa makes of these digits, as CSR float32."""
-    unit = normalize(sparse.csr_matrix(x).astype(np.float32))
-    return sparse.hstack([unit, sparse.csr_matrix(np.full((len(x), 1), 0.1, "f4"))], "csr")
+    x = np.pad(x, ((0, 0), (0, 1)), constant_values=1)
+    entries = np.flatnonzero(x != 0).astype(np.int32)
+    ends = entries.searchsorted(np.arange(len(x) + 1) * x.shape[1]).astype(np.int32)
+    z = sparse.csr_matrix((x.take(entries).astype("f4"), entries % x.shape[1], ends), x.shape)
+    z.data[ends[1:] - 1] = 0
+    normalize(z, copy=False).data[ends[1:] - 1] = SETUP.bias
+    return z
 
 
 def pair_rows() -> tuple[Batch, sparse.csr_matrix, np.ndarray]:

@@ -158,7 +158,7 @@ class PackedBlock:
         with self._sorting:
             if shuffle not in self._orders:
                 label, offset = (self._arrays[name][: self._count] for name in ("label", "offset"))
-                row = np.arange(self._count, dtype=np.int32)
+                row = np.arange(self._count)
                 if shuffle:
                     offset = self._stream.shuffled_offsets(start, *shuffle).take(offset)
                     row = np.argsort(offset, kind="stable")
@@ -193,7 +193,7 @@ class PackedBlock:
             own, count = (label[span], position[span]), len(label[span])
             numbers, labels, due = np.arange(count), *own
             needed: Any = slice(low + span.start, low + span.start + count)
-            needed = needed if are_in_order else row[span].astype(np.intp)
+            needed = needed if are_in_order else row[span]
             if tests and self._stream.delay:
                 later = np.arange(*self._later.searchsorted(np.add(bounds, self._stream.delay)))
                 numbers, due = (

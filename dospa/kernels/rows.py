@@ -78,9 +78,9 @@ class Rows(NamedTuple):
 
     def take(self, chosen: Any) -> "Rows":
         """Some of the rows, without a copy of their values."""
-        start, stop, feature, value, scale, squared_norm, *rest = self
+        start, stop, feature, value, scale, squared_norm, bias, width = self
         per_row = scale[chosen], squared_norm[chosen]
-        return Rows(start[chosen], stop[chosen], feature, value, *per_row, *rest)
+        return Rows(start[chosen], stop[chosen], feature, value, *per_row, bias, width)
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray:
@@ -344,9 +344,9 @@ def score_columns(w: np.ndarray, rows: Rows, row: int, out: np.ndarray, at: int)
 def add_to_column(w: np.ndarray, column: int, step: float, rows: Rows, row: int) -> None:
     """`w[:, column] += step·z`."""
     start, stop = bounds_of(rows, row)
-    scaled_step, column = np.float32(step * item(rows.scale, row)), np.uint64(column)
+    scaled_step, at = np.float32(step * item(rows.scale, row)), np.uint64(column)
     for k in range(start, stop):
-        w[np.uint64(feature_of(rows, start, k)), column] += scaled_step * item(rows.value, k)
+        w[np.uint64(feature_of(rows, start, k)), at] += scaled_step * item(rows.value, k)
     w[rows.width - 1, column] += step * rows.bias
 
 

@@ -203,3 +203,11 @@ def test_a_warning_is_one_line(tmp_path):
     done = dospa_command("import", "--train", "a.csv", "--out", "store", cwd=tmp_path)
     (line,) = (line for line in done.stderr.splitlines() if "line ending" in line)
     assert line.startswith("Warning: a.csv, line 20")
+
+
+def test_a_small_run_never_loads_distributed(tmp_path):
+    script = (
+        "import sys, dospa; dospa.run(examples=2000, learners='linear', report=False);"
+        " print('distributed' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path).strip() == b"False"

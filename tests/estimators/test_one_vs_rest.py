@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn import datasets
 from sklearn.linear_model import SGDClassifier
 
@@ -27,6 +28,24 @@ def test_linear_pa1_is_that_of_scikit_learn(bias):
     np.testing.assert_allclose(model.intercept_, peer.coef_[:, -1], atol=1e-5)
     np.testing.assert_allclose(model.decision_function(X), peer.decision_function(rows), atol=1e-4)
     np.testing.assert_array_equal(model.predict(X), peer.predict(rows))
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("n_classes", [5, 16, 37])
+@pytest.mark.parametrize("form", [np.uint8, np.float32, "csr"])
+def test_many_linear_parts_at_once_are_those_of_the_equations(form, n_classes):
+    random = np.random.default_rng(n_classes)
+    x = random.integers(256, size=(300, 47)) * (random.random((300, 47)) < 0.3)
+    y, weights = np.arange(300) % n_classes, random.uniform(0.1, 3, 300)
+    given = sparse.csr_array(x.astype(np.float32)) if form == "csr" else x.astype(form)
+    options = {"variant": "pa1", "c": 0.5, "normalize": True, "multiclass": "ovr"}
+    model = LinearPAClassifier(**options).partial_fit(given, y, range(n_classes), weights)
+    Z, w, total = reference.rows(x), np.zeros((n_classes, 48)), 0
+    for z, label, weight in zip(Z, y, weights, strict=True):
+        signs = np.where(np.arange(n_classes) == label, 1, -1)
+        w = [reference.linear_step(w[k], z, signs[k], "pa1", weight / 2) for k in range(n_classes)]
+        total += np.array(w)
+    np.testing.assert_allclose(model.decision_function(given), Z @ total.T / 300, atol=1e-4)
 
 
 @pytest.mark.parametrize(

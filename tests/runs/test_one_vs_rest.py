@@ -30,7 +30,8 @@ def test_linear_pa_equals_that_of_scikit_learn(run):
 
 
 @pytest.mark.parametrize(
-    "learners", first_is_quick([["dos-3", USERS], ["svm/basis=60/batch_size=50", *ALTERNATIVES]])
+    "learners",
+    first_is_quick([["dos-3", "linear", USERS], ["svm/basis=60/batch_size=50", *ALTERNATIVES]]),
 )
 def test_every_learner_learns_and_gives_the_same_bits_however_it_is_divided(run, learners):
     keys = {"examples": 3000, "learners": learners, "evaluation": {"shortest": BLOCK}} | OVR

@@ -104,6 +104,16 @@ def test_a_learner_that_stops_for_each_test_gives_the_same(prequential, monkeypa
     np.testing.assert_allclose(stopping.prequential_loss, compiled.prequential_loss, atol=1)
 
 
+@pytest.mark.parametrize("delay", [0, 5])
+def test_many_linear_parts_are_tested_as_in_a_plain_loop(prequential, delay):
+    y, keys = X.argmax(axis=1), {"multiclass": "ovr", "features": "pixels", "pairs_per_task": 4}
+    results = prequential(X, y, learners="linear", delay=delay, **keys)
+    options = {"normalize": True, "average": False, "probability": False}
+    model = dospa.LinearPAClassifier(variant="pa", multiclass="ovr", **options)
+    said = loop(model, y, delay, classes=range(6))
+    assert results.prequential_loss[0, -1] == np.sum(said != y[delay + 1 :])
+
+
 @pytest.mark.parametrize(
     ("name", "y"), [("JointPerceptron", X[:, 2:].argmax(axis=1)), ("LeastMeanSquares", TARGETS)]
 )

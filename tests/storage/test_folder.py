@@ -91,3 +91,10 @@ def test_a_durable_file_is_followed_to_the_disk_by_its_name(tmp_path, monkeypatc
     Folder.at(tmp_path).write("new/file", b"content", durable=True)
     expected = [(tmp_path, False), (target, False), (target.parent, True)]
     assert [(s.st_ino, seen) for s, seen in synced] == [(p.stat().st_ino, e) for p, e in expected]
+
+
+def test_ranges_of_a_local_file_are_its_slices(tmp_path):
+    (tmp_path / "file").write_bytes(content := bytes(range(100)))
+    spans = [(0, None), (10, 20), (-7, None), (-500, None), (90, 500), (200, 300), (5, 5)]
+    found = Folder.at(tmp_path).read_ranges([("gone", 0, 1), *(("file", *s) for s in spans)])
+    assert found == [None, *(content[start:stop] for start, stop in spans)]
