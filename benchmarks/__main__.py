@@ -2,10 +2,11 @@
 
 import argparse
 import importlib
+import sys
 import tempfile
+import traceback
 from pathlib import Path
 
-from dospa.cluster.malloc import keep_memory
 from dospa.kernels.jit import cpu_name
 
 PARTS = ["digits", "steps", "startup", "letter", "clicks", "texts", "regression", "prequential"]
@@ -19,9 +20,14 @@ arguments = parser.parse_args()
 if unknown := set(arguments.parts) - set(PARTS):
     parser.error(f"unknown parts: {', '.join(sorted(unknown))}")
 
-keep_memory()  # as the command does, for the jobs that run in this process
 print(f"{cpu_name()}\n\n| Measure | Measured | Against | Ratio | Errors |\n|---{'|---:' * 4}|")
+status = 0
 with tempfile.TemporaryDirectory(dir=arguments.scratch) as scratch:
     for part in arguments.parts or PARTS:
-        for line in importlib.import_module(f"benchmarks.{part}").measure(Path(scratch)):
-            print(line, flush=True)
+        try:
+            for line in importlib.import_module(f"benchmarks.{part}").measure(Path(scratch)):
+                print(line, flush=True)
+        except Exception:  # one part's failure must not cost the figures of the others
+            traceback.print_exc()
+            status = 1
+sys.exit(status)

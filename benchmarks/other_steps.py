@@ -52,7 +52,9 @@ def measure(scratch: Path) -> Iterator[Line]:
     peers = {
         "scikit-learn's averaged perceptron": ns["its perceptron"],
         "`vw --adaptive`": _vowpal_step(scratch, csr[:VOWPAL_ROWS], signs, "--adaptive"),
-        "`vw --lrq` of rank 8": _vowpal_step(scratch, csr[:LRQ_ROWS], signs, "--lrq=xx8"),
+        "`vw --lrq`, on all pairs of values": _vowpal_step(
+            scratch, csr[:LRQ_ROWS], signs, "--lrq=xx8"
+        ),
         "`RBFSampler` and averaged PA": ns["its map"] * len(signs) / FOURIER_ROWS,
     }
     for name, (peer, its) in zip(ours, peers.items(), strict=True):

@@ -74,11 +74,13 @@ def measure(scratch: Path) -> Iterator[Line]:
     keys = {"learners": "linear/variant=pa1/c=0.01", "features": "standard"}
     ours = partial(run_afresh, out, data=store, protocol="prequential", **keys)
     times = medians({"ours": ours, "river": river}, 3)
-    (learner,) = dospa.inspect(out)["learners"].values()
-    own, error = 1e9 * times["ours"] / ROWS, learner["prequential_error"]
-    title = "A row of test-then-train, against"
-    peer = 1e9 * times["river"] / RIVER_ROWS
-    yield Line(f"{title} River's logistic regression", own, peer, "ns", True, (error, river()))
-    seconds, its_error, name = _capymoa(scratch, frame[:CAPYMOA_ROWS])
-    peer = 1e9 * seconds / CAPYMOA_ROWS
-    yield Line(f"{title} CapyMOA's {name}", own, peer, "ns", True, (error, its_error))
+    own, title = 1e9 * times["ours"] / ROWS, "A row of test-then-train, against"
+    *capymoa, name = _capymoa(scratch, frame[:CAPYMOA_ROWS])
+    for peer, count, (seconds, error) in (
+        ("River's logistic regression", RIVER_ROWS, (times["river"], river())),
+        (f"CapyMOA's {name}", CAPYMOA_ROWS, capymoa),
+    ):
+        ours(examples=count)  # for the error on the same rows
+        (learner,) = dospa.inspect(out)["learners"].values()
+        errors = learner["prequential_error"], error
+        yield Line(f"{title} {peer}", own, 1e9 * seconds / count, "ns", True, errors)

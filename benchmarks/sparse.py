@@ -127,18 +127,19 @@ def one_pass(scratch: Path) -> Iterator[Line]:
 
 
 def widths(scratch: Path) -> Iterator[Line]:
-    runs = {}
-    for spread in (22, 1):
-        train, test = hashed(ROWS, 1, 20, spread), hashed(TEST_ROWS, 2, 20, spread)
-        store = dospa.import_data(scratch / f"hashed-{spread}", train, test=test, workers=2)
-        out = scratch / f"hashed-run-{spread}"
-        runs[out] = partial(run_afresh, out, data=store, learners="dos-8", validation=0)
-    os.sync()
-    wide, narrow = (medians({out: run}, 3)[out] for out, run in runs.items())
+    times, errors = [], []
+    with dospa.connect(useful_workers=2) as client:
+        for spread in (22, 1):
+            train, test = hashed(ROWS, 1, 20, spread), hashed(TEST_ROWS, 2, 20, spread)
+            store = dospa.import_data(scratch / "hashed", train, test=test, cluster=client)
+            os.sync()
+            keys = {"data": store, "learners": "dos-8", "validation": 0, "cluster": client}
+            times += medians({0: partial(run_afresh, scratch / "wide-run", **keys)}, 3).values()
+            errors.append(best_error(scratch / "wide-run"))
+            shutil.rmtree(store)
+    shutil.rmtree(scratch / "wide-run")
     title = "Sparse `dos-8` with a million features in use, against 47,000"
-    yield Line(title, wide, narrow, "s", errors=tuple(map(best_error, runs)))
-    for folder in scratch.glob("hashed-*"):
-        shutil.rmtree(folder)
+    yield Line(title, times[0], times[1], "s", errors=tuple(errors))
 
 
 def measure(scratch: Path) -> Iterator[Line]:

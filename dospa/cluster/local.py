@@ -10,9 +10,9 @@ from typing import Any
 import dask
 from distributed import LocalCluster, Security
 
+from dospa.cluster import malloc
 from dospa.cluster.interrupts import interrupts_blocked
 from dospa.cluster.machine import usable_cores
-from dospa.cluster.malloc import KEEPING_MEMORY
 from dospa.cluster.security import LOOPBACK, Options, new_credentials, private, routes_as_asked
 from dospa.errors import DospaError
 
@@ -25,7 +25,7 @@ _CONFIG = {
     # twice in a row.
     "distributed.deploy.lost-worker-timeout": "365d",
     "distributed.nanny.pre-spawn-environ": {
-        **KEEPING_MEMORY,  # Dask's default has glibc return every large array to the system
+        **malloc.environment(),  # Dask's default has glibc return every large array to the system
         **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
         "VECLIB_MAXIMUM_THREADS": "1",  # Apple's Accelerate, which threadpoolctl cannot limit
     },

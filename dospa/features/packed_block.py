@@ -19,6 +19,7 @@ from dospa.learners.problem import Problem, of_classes
 from dospa.learners.rows import AT_POSITION, numbered, room_for_values, rows_at_once
 
 _PER_ROW = {"start": np.int64, "stop": np.int64, "scale": np.float32, "squared_norm": np.float32}
+_LEAST_VALUES = 2**20  # in a batch, or it would spend most of its time in Python
 _MOST_STEPS = 2**21  # in a batch, whose list of steps takes 8 bytes for each
 # A block's own examples, and then any later ones that are tested during it. Each range comes with
 # the stream position of its block.
@@ -187,10 +188,12 @@ class PackedBlock:
         position, are_in_order = offset.astype(np.int64) + first, takes_all and not shuffle
 
         rows, size = self._rows(self._arrays), rows_at_once(self._setup.width, self._setup.sparse)
+        if not self._setup.sparse:
+            size = max(size, _LEAST_VALUES // padded(self._setup.width))
         size = min(size, max(1, _MOST_STEPS // (parts.n_scores if tests else parts.steps_per_row)))
         for k, bounds in enumerate(pairwise([start, *position[size::size].tolist(), stop])):
             span = slice(k * size, (k + 1) * size)
-            own, count = (label[span], position[span]), len(label[span])
+            own, count = (label[span].copy(), position[span]), len(label[span])
             numbers, labels, due = np.arange(count), *own
             needed: Any = slice(low + span.start, low + span.start + count)
             needed = needed if are_in_order else row[span]
@@ -206,5 +209,5 @@ class PackedBlock:
                 )
             scores = np.empty((len(numbers) * tests, parts.n_scores), np.float32)
             tested = Tested(numbers, labels, due, scores) if tests else None
-            weights = self._arrays["weight"][needed] if self._is_weighted else None
+            weights = self._arrays["weight"][needed].copy() if self._is_weighted else None
             yield Batch(rows.take(needed), *own, parts, *bounds, 0, weights, tested)

@@ -198,7 +198,7 @@ def train_dos(
 def subtract_energies(projections: np.ndarray, rank: int, count: int, out: np.ndarray) -> None:
     """Write the scores (row, model) of `count` models, from projections (row, side, rank, model).
 
-    It reads and writes whole vectors, so `out` and the last row need room for one more.
+    It reads and writes whole vectors, so both arrays must have a spare vector at their end.
     """
     for row in range(len(projections)):
         for model in range(0, count, LANES):

@@ -23,7 +23,8 @@ def add_hats(
     """From some rows of a CSR matrix, whose first `len(mean)` features are numbers, to another.
 
     Number `j` has the rising `knots[j, :n_knots[j]]`, padded with infinity, and its hats follow
-    each other from `first_hat` on. `out` needs room for `x` and three more values for each number.
+    each other from `first_hat` on. `out` needs room for three more values than `x` for each
+    number and row.
     """
     (data, indices, indptr), (value, feature, ends) = x, out
     end, one = np.uint64(0), np.uint64(1)  # an unsigned index is not tested for a sign

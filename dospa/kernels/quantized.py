@@ -173,7 +173,7 @@ def least_margin(quantized: Quantized, rows: Rows, row: int, y: float, upcoming:
     unit, count = quantized.scalars[_UNIT], np.float32(stop - start)
     e = splat(_WEIGHT_ERROR * unit * np.sqrt(count * item(rows.squared_norm, row)))
     scale, signs, total = splat(unit * item(rows.scale, row)), load(_SIGNS, int(y < 0)), splat(0)
-    for number in range(max(len(quantized.tiles), 1)):
+    for number in range(len(quantized.tiles)):
         products = _products(quantized.tiles[number], rows, row, upcoming)
         p = absolute(multiply_add(products, scale, load(quantized.bias_terms, number * LANES)))
         total = multiply_add(multiply_add(signs, p, splat(-2) * e), p, total - e * e)

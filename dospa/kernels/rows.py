@@ -324,7 +324,7 @@ def feature_of(rows: Rows, start: int, k: int) -> int:
 def score_columns(w: np.ndarray, rows: Rows, row: int, out: np.ndarray, at: int) -> None:
     """Write `zᵀ·w` to `out` from `at` on, for weights (feature, model). Models lie along the lanes.
 
-    It reads and writes whole vectors, so both arrays need room for one more.
+    It reads and writes whole vectors, so both arrays must have a spare vector at their end.
     """
     (start, stop), count = bounds_of(rows, row), w.shape[1]
     while stop > start and item(rows.value, stop - 1) == 0 and item(rows.value, stop - 2) == 0:

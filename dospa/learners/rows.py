@@ -19,7 +19,6 @@ from dospa.kernels.rows import STRIDE, Rows, aligned_empty, aligned_zeros, padde
 from dospa.kernels.simd.llvm import HALF, LANES
 
 MAX_ROWS_AT_ONCE, _MAX_VALUES_AT_ONCE = 8192, 2**23
-_LEAST_VALUES_AT_ONCE = 2**20  # with fewer, a batch would spend most of its time in Python
 # This many rows of digits stay in the second-level cache while the tiles of weights pass by.
 _ROWS_PER_PASS = 512
 MAX_LENGTH = 1e15  # of a row: its square, and a DoS score, then stay well within float32
@@ -69,8 +68,7 @@ def rows_at_once(n_features: int, sparse: bool = False) -> int:
     """How many rows to pack together: they stay in the cache while every part passes over them."""
     if sparse:
         return MAX_ROWS_AT_ONCE
-    most = max(MAX_ROWS_AT_ONCE, _LEAST_VALUES_AT_ONCE // padded(n_features))
-    return max(1, min(most, _MAX_VALUES_AT_ONCE // n_features))
+    return max(1, min(MAX_ROWS_AT_ONCE, _MAX_VALUES_AT_ONCE // n_features))
 
 
 def index_type(n_features: int) -> type:

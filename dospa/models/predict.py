@@ -10,7 +10,7 @@ from dospa.data.ingest.new_rows import features_of
 from dospa.data.ingest.readers.base import ReadOptions
 from dospa.data.schema.columns import Schema
 from dospa.data.source import Examples
-from dospa.learners.rows import MAX_ROWS_AT_ONCE, rows_at_once
+from dospa.learners.rows import rows_at_once
 from dospa.models.select import select
 from dospa.progress import Event, Progress, ignore, warn
 from dospa.runs.output.learner_files import FittedModel
@@ -37,7 +37,7 @@ def iter_predictions(
     fitted, info = fitted.only(model), fitted.info
     answer = _probabilities(fitted, model) if probabilities else _labels(fitted)
     step = rows_at_once(info.n_features, bool(info.sparsity))
-    step = min(step, rows_at_once(len(info.classes) or 1), MAX_ROWS_AT_ONCE)
+    step = min(step, rows_at_once(len(info.classes) or 1))
     done, schema = 0, info.input_schema or Schema.of_array(info.n_features)
     pieces = features_of(data, options, schema, info.classes, bool(info.sparsity), progress)
     for number, piece in enumerate(pieces):

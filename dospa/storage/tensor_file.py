@@ -12,7 +12,9 @@ from dospa.errors import DospaError
 from dospa.storage import formats
 
 Sections = Mapping[str, Mapping[str, np.ndarray]]
-_TYPES = "BOOL U8 U16 U32 U64 I8 I16 I32 I64 F16 F32 F64 C64".split()  # noqa: SIM905
+_NUMBERS = "u1", "u2", "u4", "u8", "i1", "i2", "i4", "i8", "f2", "f4", "f8", "c8"
+_TYPES = {np.dtype(code): f"{code[0].upper()}{8 * int(code[1])}" for code in _NUMBERS}
+_TYPES[np.dtype(bool)] = "BOOL"
 _OLD_ESTIMATOR = "dospa estimator"  # the format of versions 1 and 2, which migrates to a model
 
 
@@ -22,18 +24,17 @@ def encode(kind: str, header: dict[str, Any], sections: Sections) -> bytes:
         for section, members in sections.items()
         for name, array in members.items()
     }
+    if odd := next((name for name, array in arrays.items() if array.dtype not in _TYPES), None):
+        raise DospaError(f"{odd} has the type {arrays[odd].dtype}, which a file cannot hold")
     text = json.dumps(header)
     metadata = formats.stamp(kind) | {"header": text, "crc32c": _checksum(text, arrays)}
     # The library's writer copies every array three times, which for wide models takes seconds.
     index: dict[str, Any] = {"__metadata__": {key: str(value) for key, value in metadata.items()}}
     names, end = sorted(arrays, key=lambda name: (-arrays[name].itemsize, name)), 0
     for name in names:
-        array, kind = arrays[name], arrays[name].dtype.kind
-        dtype = "BOOL" if kind == "b" else f"{kind.upper()}{8 * array.itemsize}"
-        if dtype not in _TYPES or not array.dtype.isnative:
-            raise DospaError(f"{name} has the type {array.dtype}, which a file cannot hold")
+        array = arrays[name]
         offsets, end = (end, end + array.nbytes), end + array.nbytes
-        index[name] = {"dtype": dtype, "shape": array.shape, "data_offsets": offsets}
+        index[name] = {"dtype": _TYPES[array.dtype], "shape": array.shape, "data_offsets": offsets}
     start = json.dumps(index).encode()
     start += b" " * (-len(start) % 8)
     return b"".join([len(start).to_bytes(8, "little"), start, *(_bytes(arrays[n]) for n in names)])

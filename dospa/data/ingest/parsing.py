@@ -129,7 +129,7 @@ def _read_ahead(pieces: Iterator[Piece]) -> Iterator[Piece]:
             _ = cells.matrix  # the cells keep it
         return piece
 
-    thread = ThreadPoolExecutor(1)  # it ends with its last reference, so an error need not wait
+    thread = ThreadPoolExecutor(1)  # no `with`, which would hold an error up for the next piece
     following = thread.submit(read)
     while (piece := following.result()) is not None:
         following = thread.submit(read)
@@ -159,7 +159,10 @@ def parse_input(
             options = pa.ipc.IpcWriteOptions(compression=codec, use_threads=False)
             with pa.ipc.new_stream(sink, batch.schema, options=options) as stream:
                 stream.write_batch(batch)
-            if (size := size + batch.nbytes + _BYTES_PER_ROW * len(piece)) >= _FILE_BYTES:
+            # Sorting expands the coded columns again, so they count at their plain size.
+            plain = sum(c.values.nbytes for c in piece.cells.values() if not c.is_matrix)
+            size += max(batch.nbytes, plain) + _BYTES_PER_ROW * len(piece)
+            if size >= _FILE_BYTES:
                 save()
                 sink, size, saved = pa.BufferOutputStream(), 0, parsed.length
             if piece.total:

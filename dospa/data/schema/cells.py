@@ -77,13 +77,13 @@ def parse_numbers(words: Any, decimal: str) -> np.ndarray:
     [1200.5, 7.0, 1.0, nan]
     """
     words = pc.ascii_lower(_normalized(words, "NFKC"))
-    if _bytes_of(words).tobytes().translate(None, b"0123456789e"):  # not just codes of digits
-        words = _without_signs(words, decimal)
+    if _bytes_of(words).tobytes().translate(None, b"0123456789e"):  # else they are plain already
+        words = _in_plain_notation(words, decimal)
     words = pc.if_else(matches(words, f"^{NUMBER}$"), pc.ascii_ltrim(words, "+"), None)
     return words.cast("float64").to_numpy(zero_copy_only=False)
 
 
-def _without_signs(words: Any, decimal: str) -> Any:
+def _in_plain_notation(words: Any, decimal: str) -> Any:
     words = pc.replace_substring_regex(words, r"^\x{2212}|^\((.*\d.*)\)$", r"-\1")
     words = pc.replace_substring_regex(words, r"^([+-]?)\p{Sc} ?| ?[%\p{Sc}]$", r"\1")
     thousands = " '" + ("," if decimal == "." else ".")

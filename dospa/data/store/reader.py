@@ -345,7 +345,7 @@ class BlockReader:
             joined = numbers[first : first + together]
             contents, views = zip(*islice(compressed, together), strict=True)
             row = np.concatenate([rows[n] + (k - n) * CHUNK for k, n in enumerate(joined)])
-            stream = shards.lz4_stream(views[0], len(contents[0]), x.size)
+            stream = None if together > 1 else shards.lz4_stream(views[0], len(contents[0]), x.size)
             return Part(partial(decode, contents), row, stream)
 
         return map(part, range(0, len(numbers), together))

@@ -28,9 +28,8 @@ class Linear(PassiveAggressive, LinearLearner):
     default_c: ClassVar = 0.3
 
     def train(self, setup: Setup, state: Arrays, batch: Batch) -> np.ndarray:
-        if _is_by_feature(
-            batch.pairs
-        ):  # the shapes stay, and a feature's weights become neighbours
+        # In Fortran's order the shapes stay, and the weights of a feature become neighbours.
+        if _is_by_feature(batch.pairs):
             state |= {key: np.asfortranarray(state[key]) for key in ("weights", "lag")}
         return super().train(setup, state, batch)
 

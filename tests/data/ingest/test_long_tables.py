@@ -21,7 +21,7 @@ def lines():
     for k in range(ROWS):
         size = "lost" if k > 2700 and k % 2 else f"{random.normal():.3f}".replace(".", ",")
         colour = '"dark\nred"' if k % 700 == 699 else random.choice(["red", " blue ", "grün", ""])
-        yield f"{size};{colour};{random.integers(3)}.0;{'ab'[k % 2]}\n"
+        yield f"{size};{colour};{random.integers(3)};{'ab'[k % 2]}\n"
 
 
 def test_the_store_is_that_of_one_block(tmp_path, small_blocks):
@@ -39,7 +39,7 @@ def test_the_store_is_that_of_one_block(tmp_path, small_blocks):
 @pytest.mark.parametrize("row", [500, 1400, 2999])
 def test_a_message_names_the_line(tmp_path, small_blocks, row):
     rows = list(lines())
-    rows[row] = "1,5;red;1.0;\n"
+    rows[row] = "1,5;red;1;\n"
     file = write(tmp_path / "table.csv", "".join(["size;colour;code;label\n", *rows]))
     small_blocks()
     line = 2 + "".join(rows[:row]).count("\n")
