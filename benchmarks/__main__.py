@@ -10,12 +10,12 @@ from pathlib import Path
 from dospa.kernels.jit import cpu_name
 
 PARTS = ["digits", "steps", "startup", "letter", "clicks", "texts", "regression", "prequential"]
-PARTS += ["sparse", "stages", "other_steps", "nystroem", "scaling", "latency", "efficiency"]
-PARTS += ["sharing", "memory", "importing", "plan", "study", "halving", "appending"]
+PARTS += ["sparse", "memory", "stages", "other_steps", "study", "appending", "halving", "plan"]
+PARTS += ["importing", "nystroem", "efficiency", "sharing", "latency", "scaling"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
-parser.add_argument("--scratch", help="a folder with 30 GB free; by default the temporary one")
+parser.add_argument("--scratch", help="a folder with 45 GB free; by default the temporary one")
 arguments = parser.parse_args()
 if unknown := set(arguments.parts) - set(PARTS):
     parser.error(f"unknown parts: {', '.join(sorted(unknown))}")

@@ -14,8 +14,6 @@ def measure(scratch: Path) -> Iterator[Line]:
 
     short, long = (peaks(n, f"--data={digits_store(scratch, 20_000_000)}") for n in ("2M", "20M"))
     yield Line("Worker's peak memory, default learners: 20M against 2M", long[1], short[1], "MB")
-    short, long = (peaks(n, "--data=infimnist", "--learners=dos-8") for n in ("10M", "100M"))
+    short, long = (peaks(n, "--data=infimnist", "--learners=dos-8") for n in ("5M", "50M"))
     for who, before, after in zip(("Driver", "Worker"), short, long, strict=True):
-        yield Line(
-            f"{who}'s peak memory, `dos-8` on the fly: 100M against 10M", after, before, "MB"
-        )
+        yield Line(f"{who}'s peak memory, `dos-8` on the fly: 50M against 5M", after, before, "MB")

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import dospa
-from dospa.cluster.target import Target
+from dospa.cluster import connect
 from tests.support import ROOT, digests, dospa_command, files_of, interrupt_at
 
 EXTENSIONS = ROOT / "tests/extensions"
@@ -134,13 +134,13 @@ def test_the_command_trains_an_edited_learner_again(tmp_path, monkeypatch):
 @pytest.mark.slow
 def test_an_edit_as_local_workers_start_stops_the_job(module, tmp_path, monkeypatch):
     module.write_text(PERCEPTRON)
-    connect = Target.connect
+    open_client = connect.open_client
 
     def edit_and_connect(*arguments):
         module.write_text(WRONG_SIGN)
-        return connect(*arguments)
+        return open_client(*arguments)
 
-    monkeypatch.setattr(Target, "connect", edit_and_connect)
+    monkeypatch.setattr(connect, "open_client", edit_and_connect)
     keys = {"data": SOURCE, "examples": 2000, "learners": f"{module.stem}:NoisyPerceptron"}
     with pytest.raises(dospa.DospaError, match="differs from the driver's copy"):
         dospa.run(out=tmp_path / "run", workers=1, **keys)
