@@ -20,7 +20,13 @@ def jobs(scratch: Path) -> Iterator[tuple[str, list[str]]]:
     y = random.permutation(np.arange(24_000) % 256)
     x = random.normal(size=(256, 16))[y] + random.normal(size=(len(y), 16))
     store = dospa.import_data(scratch / "256-classes", x.astype(np.float32), y)
-    plain = ["--features=pixels", "--set=passes=1", "--set=validation=0", "--workers=2"]
+    plain = [
+        "--features=pixels",
+        "--multiclass=ovo",
+        "--set=passes=1",
+        "--set=validation=0",
+        "--workers=2",
+    ]
     six = ",".join(f"linear/order={order}" for order in range(6))
     yield "256 classes", [f"--data={store}", f"--learners={six}", *plain]
 

@@ -111,9 +111,13 @@ def one_pass(scratch: Path) -> Iterator[Line]:
     shared = train, "--binary", "--loss_function=hinge", "-b16"
     setting, out = vowpal.best_setting(*shared, examples=ROWS // 10), scratch / "sparse-run"
 
+    sweep = [{"kind": "linear/variant=pa1", "c": [0.1, 0.3, 1]}]
+    run_afresh(out, data=scratch / f"sparse-{ROWS // 10}", learners=sweep, validation=20_000)
+    learner = dospa.inspect(out)["best"]["learner"]
+
     def run(rows: int) -> tuple[float, ...]:
         shutil.rmtree(out, ignore_errors=True)
-        flags = "--learners=linear/variant=pa1/c=0.1", "--set=validation=0", f"--out={out}"
+        flags = f"--learners={learner}", "--set=validation=0", f"--out={out}"
         return watch([*DOSPA, "run", f"--data={scratch / f'sparse-{rows}'}", *flags])
 
     os.sync()

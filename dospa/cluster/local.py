@@ -25,7 +25,7 @@ _CONFIG = {
     # twice in a row.
     "distributed.deploy.lost-worker-timeout": "365d",
     "distributed.nanny.pre-spawn-environ": {
-        **malloc.environment(),  # Dask's default has glibc return every large array to the system
+        **malloc.ENVIRONMENT,  # Dask's default has glibc return every large array to the system
         **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
         "VECLIB_MAXIMUM_THREADS": "1",  # Apple's Accelerate, which threadpoolctl cannot limit
     },

@@ -1,29 +1,18 @@
-"""Having glibc reuse the memory of large arrays, since fresh pages cost more than most kernels."""
+"""Having glibc reuse the memory of blocks, since fresh pages cost more than most kernels.
+
+Larger arrays still go back to the system. Keeping those too raised a wide model's peak by 40%.
+"""
 
 import contextlib
 import ctypes
-import math
 
-from dospa.cluster.rlimits import address_space
-
-# By its variable: the number of each option of `mallopt`, and its value. Any heap but the first
-# holds only 64 MB, and reserves them at once.
-_ONE_HEAP = {"MALLOC_ARENA_MAX": (-8, 1)}
-_KEEPING = {"MALLOC_MMAP_MAX_": (-4, 0), "MALLOC_TRIM_THRESHOLD_": (-1, 2**30)}
-
-
-def _options() -> dict[str, tuple[int, int]]:
-    """Under `ulimit -v`, memory that is kept might leave no room for a thread."""
-    return _ONE_HEAP | (_KEEPING if address_space() == math.inf else {})
-
-
-def environment() -> dict[str, str]:
-    """For new processes."""
-    return {name: str(value) for name, (_, value) in _options().items()}
+# By its variable: the number of each option of `mallopt`, and its value.
+_OPTIONS = {"MALLOC_TRIM_THRESHOLD_": (-1, 2**28), "MALLOC_MMAP_THRESHOLD_": (-3, 2**25)}
+ENVIRONMENT = {name: str(value) for name, (_, value) in _OPTIONS.items()}
 
 
 def keep_memory() -> None:
     """For this process, which has read its environment already. It must be dospa's own."""
     with contextlib.suppress(AttributeError, TypeError):  # only glibc has it
-        for option in _options().values():
+        for option in _OPTIONS.values():
             ctypes.CDLL(None).mallopt(*option)
