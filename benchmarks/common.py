@@ -7,7 +7,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -51,6 +51,16 @@ def medians(contenders: dict[Any, Callable[[], object]], rounds: int = 5) -> dic
     """Median seconds after a warm-up. Taking turns spreads the machine's noise over all of them."""
     times = [{name: seconds(work) for name, work in contenders.items()} for _ in range(rounds + 1)]
     return {name: statistics.median(turn[name] for turn in times[1:]) for name in contenders}
+
+
+@contextlib.contextmanager
+def one_core() -> Iterator[None]:
+    usual = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(usual)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, usual)
 
 
 def call(*command: Any, **options: Any) -> str:

@@ -10,8 +10,8 @@ from sklearn.kernel_approximation import RBFSampler
 from threadpoolctl import threadpool_limits
 
 from benchmarks import vowpal
-from benchmarks.common import Line, medians
-from benchmarks.steps import as_dicts, averaged_pa, bare_pass, dospa_pass, one_core, pair_rows
+from benchmarks.common import Line, medians, one_core
+from benchmarks.steps import as_dicts, averaged_pa, bare_pass, dospa_pass, pair_rows
 from dospa.learners.averaging import WINDOWS
 
 FOURIER_ROWS, ROWS_AT_ONCE = 20_000, 4000
@@ -37,8 +37,8 @@ def _vowpal_step(scratch: Path, csr: Any, signs: np.ndarray, option: str) -> flo
     text = scratch / f"pair-{csr.shape[0]}.vw"
     text.write_text("".join(f"{y} |x {line}\n" for y, line in zip(signs, lines, strict=False)))
     learn = partial(vowpal.learn, vowpal.cached(text), "--loss_function=hinge", option)
-    times = medians({"all": learn, "none": partial(learn, "--examples=1")}, 3)
-    return 1e9 * (times["all"] - times["none"]) / csr.shape[0]
+    whole, start = (vowpal.fastest(partial(learn, *more))[0] for more in ((), ["--examples=1"]))
+    return 1e9 * (whole - start) / csr.shape[0]
 
 
 def measure(scratch: Path) -> Iterator[Line]:

@@ -45,6 +45,7 @@ def measure(scratch: Path) -> Iterator[Line]:
     setting, out = vowpal.best_setting(train, "-q::", examples=ROWS // 10), scratch / "regression"
     keys = {"learners": "dos-8/variant=pa1", "features": "standard", "validation": 0}
     peer = partial(vowpal.train_and_test, [train, "-q::", *setting], test)
-    times = medians({"ours": partial(run_afresh, out, data=store, **keys), "peer": peer}, 3)
+    ours = medians({0: partial(run_afresh, out, data=store, **keys)}, 3)[0]
+    its, error = vowpal.fastest(peer)
     title = f"DoS regression on 20 columns, against `vw -q :: {' '.join(setting)}`"
-    yield Line(title, times["ours"], times["peer"], "s", True, (best_error(out), peer() ** 0.5))
+    yield Line(title, ours, its, "s", True, (best_error(out), error**0.5))

@@ -122,8 +122,8 @@ def one_pass(scratch: Path) -> Iterator[Line]:
 
     os.sync()
     small = [run(ROWS // 10) for _ in range(2)][-1]  # the first compiles the kernels
-    turns = [(*run(ROWS), *vowpal.as_command([*shared, *setting], test)) for _ in range(3)]
-    *large, peer, error = np.median(turns, axis=0)
+    large = np.median([run(ROWS) for _ in range(3)], axis=0).tolist()
+    peer, error = vowpal.as_command([*shared, *setting], test)
     title = f"One sparse pass as a command, against `vw {' '.join(setting)}`"
     yield Line(title, large[0], peer, "s", True, (best_error(out), error))
     yield from tenfold("Running on", large, small)

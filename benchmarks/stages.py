@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.common import Line, digits_store, medians
-from benchmarks.steps import averaged_pa, bare_pass, one_core, pair_rows
+from benchmarks.common import Line, digits_store, medians, one_core
+from benchmarks.steps import averaged_pa, bare_pass, pair_rows
 from dospa.data.infimnist.generator import Infimnist
 from dospa.data.source import BLOCK, Source
 from dospa.data.store.reader import Store

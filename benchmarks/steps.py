@@ -3,8 +3,6 @@
 Every contender gets its rows ready-made in main memory, in the form that suits it best.
 """
 
-import contextlib
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, partial
@@ -18,7 +16,7 @@ from sklearn.linear_model import SGDClassifier
 from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_limits
 
-from benchmarks.common import Line, medians
+from benchmarks.common import Line, medians, one_core
 from dospa.data.infimnist.generator import Infimnist
 from dospa.data.stream import Stream
 from dospa.learners.averaging import WINDOWS
@@ -49,16 +47,6 @@ def bare_pass(model: SGDClassifier, csr: sparse.csr_matrix, signs: np.ndarray) -
     """Without its checks of the input, this is a call of scikit-learn's compiled loop."""
     with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
         return model.partial_fit(csr, signs, classes=[-1, 1])
-
-
-@contextlib.contextmanager
-def one_core() -> Iterator[None]:
-    usual = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {min(usual)})
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, usual)
 
 
 @cache

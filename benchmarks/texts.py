@@ -43,6 +43,7 @@ def measure(scratch: Path) -> Iterator[Line]:
     setting, out = vowpal.best_setting(*shared, examples=ROWS // 20), scratch / "texts-run"
     keys = {"learners": "linear/variant=pa1/c=0.1", "multiclass": "ovr", "validation": 0}
     peer = partial(vowpal.train_and_test, [*shared, *setting], caches[1])
-    times = medians({"ours": partial(run_afresh, out, data=store, **keys), "peer": peer}, 3)
+    ours = medians({0: partial(run_afresh, out, data=store, **keys)}, 3)[0]
+    its, error = vowpal.fastest(peer)
     title = f"150 classes of text, against `vw --oaa {' '.join(setting)}`"
-    yield Line(title, times["ours"], times["peer"], "s", True, (best_error(out), peer()))
+    yield Line(title, ours, its, "s", True, (best_error(out), error))

@@ -1,14 +1,17 @@
 """Vowpal Wabbit at its best: from its cache, with the fastest settings that still learn well."""
 
+import contextlib
 import inspect
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import vowpalwabbit
 
-from benchmarks.common import call, medians
+from benchmarks.common import call, one_core
 
 # Its default steps are adaptive, normalised and invariant. Plain ones are faster.
 _SETTINGS = [(), *(("--sgd", f"-l{rate}") for rate in (0.003, 0.03, 0.5, 4, 30))]
@@ -33,14 +36,24 @@ def cached(text: Path, *arguments: str) -> str:
     return cache
 
 
+def fastest(work: Callable[[], float], rounds: int = 2) -> tuple[float, float]:
+    """The least seconds, and the result. Its two threads are often much faster on one core."""
+    turns = []
+    for cores in [one_core, contextlib.nullcontext] * rounds:
+        with cores():
+            started = time.perf_counter()
+            result = work()
+            turns.append((time.perf_counter() - started, result))
+    return min(turns)
+
+
 def best_setting(*arguments: str, examples: int) -> tuple[str, ...]:
     """The fastest on the first examples, among those whose loss there is nearly the least."""
     given = *arguments, f"--examples={examples}"
     losses = {setting: learn(*given, *setting) for setting in _SETTINGS}
     plain = min(_SETTINGS[1:], key=losses.__getitem__)
     good = [s for s in ((), plain) if losses[s] <= _NEARLY_AS_GOOD * min(losses.values())]
-    times = medians({s: lambda s=s: learn(*given, *s) for s in good}, 1)
-    return min(good, key=times.__getitem__)
+    return min(good, key=lambda setting: fastest(partial(learn, *given, *setting), 1))
 
 
 def train_and_test(arguments: list[str], test: str) -> float:
@@ -56,6 +69,4 @@ def as_command(arguments: list[str], test: str) -> tuple[float, float]:
         ["import tempfile, vowpalwabbit", *map(inspect.getsource, (learn, train_and_test))]
     )
     script += f"\nprint(train_and_test({arguments!r}, {test!r}))"
-    started = time.perf_counter()
-    loss = float(call(sys.executable, "-c", script))
-    return time.perf_counter() - started, loss
+    return fastest(lambda: float(call(sys.executable, "-c", script)))
