@@ -39,8 +39,8 @@ def cached(text: Path, *arguments: str) -> str:
 def fastest(work: Callable[[], float], rounds: int = 2) -> tuple[float, float]:
     """The least seconds, and the result. Its two threads are often much faster on one core."""
     turns = []
-    for cores in [one_core, contextlib.nullcontext] * rounds:
-        with cores():
+    for is_pinned in [True, False] * rounds:
+        with one_core() if is_pinned else contextlib.nullcontext():
             started = time.perf_counter()
             result = work()
             turns.append((time.perf_counter() - started, result))

@@ -10,10 +10,7 @@ from dospa.kernels.rows import STRIDE, Rows
 from dospa.kernels.simd.by_twos import add_squared_bytes, keep_by_twos
 from dospa.kernels.simd.llvm import HALF, LANES
 from dospa.kernels.simd.vectors import (
-    even_and_odd_sums,
     item,
-    load,
-    multiply_add,
     prefetch,
     splat,
     store,
@@ -173,14 +170,3 @@ def standardize(
         given, z = x[chosen[row]], out[row]
         for k in range(len(mean)):
             z[k] = min(max((given[k] - mean[k]) * gain[k], -_MOST_DEVIATIONS), _MOST_DEVIATIONS)
-
-
-@kernel
-def sum_squares(x: np.ndarray, out: np.ndarray) -> None:
-    """Of each row of a float32 matrix that is padded to whole vectors."""
-    for row in range(len(out)):
-        total = splat(0)
-        for k in range(row * x.shape[1], (row + 1) * x.shape[1], LANES):
-            total = multiply_add(load(x, k), load(x, k), total)
-        even, odd = even_and_odd_sums(total)
-        out[row] = even + odd

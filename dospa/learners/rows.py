@@ -13,7 +13,6 @@ from dospa.kernels.packing import (
     pack_csr,
     pack_dense,
     pack_used_features,
-    sum_squares,
 )
 from dospa.kernels.rows import STRIDE, Rows, aligned_empty, aligned_zeros, padded, project_rows
 from dospa.kernels.simd.llvm import HALF, LANES
@@ -152,8 +151,8 @@ def dense_rows(x: np.ndarray, n_features: int, normalize: bool, bias: float) -> 
     """Rows that use the memory of `x`, a float32 matrix padded with zeros to whole vectors."""
     if normalize:
         into_safe_range(x)
-    squares, scale = np.ones((2, len(x)), np.float32)
-    sum_squares(x, squares)
+    with np.errstate(over="ignore"):  # it is refused below
+        squares, scale = np.vecdot(x, x), np.ones(len(x), np.float32)
     if normalize:
         np.divide(1, np.sqrt(squares), out=scale, where=squares > 0)
         squares = np.sign(squares)
