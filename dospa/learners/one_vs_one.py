@@ -85,8 +85,6 @@ class Pairs(Classification):
         return signs
 
     def steps(self, labels: np.ndarray, first_row: int) -> Steps:
-        if len(self) == 1:
-            return super().steps(labels, first_row)
         offsets = np.zeros(len(self) + 1, np.int64)
         np.cumsum(self.sizes(labels), out=offsets[1:])
         steps = Steps(offsets, np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.float32))
