@@ -64,7 +64,7 @@ class Scores:
 def packed(examples: Examples, pack: Packer, problem: Problem) -> Iterator[tuple[Rows, np.ndarray]]:
     """The rows and labels of the examples. Each batch may overwrite the one before."""
     # Scoring a batch repacks the weights, which dominates on sparse data: use large batches.
-    size = _SPARSE_ROWS_AT_ONCE if is_sparse(examples.x) else rows_at_once(examples.x.shape[1])
+    size = _SPARSE_ROWS_AT_ONCE if is_sparse(examples.x) else 2 * rows_at_once(examples.x.shape[1])
     size = min(size, _MOST_SCORES * len(problem) // problem.n_scores)
     for first in range(0, max(len(examples), 1), size):
         batch = examples[first : first + size]
@@ -128,6 +128,21 @@ def checked_scores(
     return scores
 
 
+def group_scores(
+    learner: Learner,
+    setup: Setup,
+    weights: np.ndarray,
+    numbers: np.ndarray,
+    group: Problem,
+    rows: Rows,
+) -> np.ndarray:
+    """The scores of the `group` of parts that have these `numbers` among the weights."""
+    try:
+        return checked_scores(learner, setup, weights[numbers], group, rows)
+    except NotFiniteError as error:
+        raise NotFiniteError(int(numbers[error.part]), error.advice) from None
+
+
 def tally_models(
     learner: Learner,
     setup: Setup,
@@ -146,10 +161,7 @@ def tally_models(
             votes[model], errors[model] = votes[model - 1], errors[model - 1]
             continue
         for numbers, group in parts.groups:
-            try:
-                scores = checked_scores(learner, setup, weights[numbers], group, rows)
-            except NotFiniteError as error:
-                raise NotFiniteError(int(numbers[error.part]), error.advice) from None
+            scores = group_scores(learner, setup, weights, numbers, group, rows)
             parts.add_tally(votes[model], group, group.tally(scores, seen))
             errors[model, numbers] = group.part_errors(scores, labels)
     return total

@@ -19,8 +19,10 @@ from dospa.learners.batch import Batch
 from dospa.runs.engine.blocks import BlockCache
 from dospa.runs.engine.context import Failures, TaskContext, Usage
 from dospa.runs.engine.outcome import Learned, Outcome, TallySum, Timing, add_outcomes
+from dospa.runs.engine.own_pairs import Snapshots, saves_time, tally_own_pairs_first
 from dospa.runs.engine.placement import Assignment
 from dospa.runs.output.history import MISTAKES, SEEN, Trace
+from dospa.runs.output.pieces import Piece
 from dospa.runs.partitions import Partition
 from dospa.runs.prequential import Predicted, PrequentialTally
 from dospa.runs.scoring import Tally, tally_models
@@ -61,7 +63,14 @@ def train(context: TaskContext, work: Assignment, before: Trained, segment: Segm
         }
         for name, parts in work.parts_by_learner.items()
     }
-    trainers = [_Trainer(context, share, segment, failures, sums) for share in work.partitions]
+    snapshots = {
+        name: {position: Snapshots(len(parts)) for position in segment.tests}
+        for name, parts in work.parts_by_learner.items()
+        if len(parts) == len(context.problem)
+        and saves_time(context.problem, context.setups[name], context.stream.n_scored)
+    }
+    shared = segment, failures, sums, snapshots
+    trainers = [_Trainer(context, share, *shared) for share in work.partitions]
     classes = np.unique(np.concatenate([trainer.parts.classes for trainer in trainers]))
     classes = context.problem.classes if blocks else classes
 
@@ -103,7 +112,9 @@ class _Trainer:
         segment: Segment,
         failures: Failures,
         sums: _Sums,
+        snapshots: dict[str, dict[int, Snapshots]],
     ) -> None:
+        self._snapshots = snapshots
         self._context, self._segment, self._failures = context, segment, failures
         self._partition, self._sums, self._usage = partition, sums, Usage()
         self._cuts = sorted({*segment.points, *segment.tests})
@@ -192,14 +203,19 @@ class _Trainer:
     def _score(self, name: str, position: int) -> None:
         context, parts, failures = self._context, self.parts, self._failures
         learner, setup, tallies = context.entries[name].learner, context.setups[name], []
-        seen = self._traces[name].seen_labels
+        seen, numbers, tally = self._traces[name].seen_labels, self._partition.parts, tally_models
         with failures.blamed("training", name, parts):
             models = context.snapshot(name, self.state[name], parts, position)
+        if name in self._snapshots and failures.survivors([name]):
+            if not (whole := self._snapshots[name][position].add(Piece(numbers, models), seen)):
+                return
+            (models, seen), parts, tally = whole, context.problem, tally_own_pairs_first
+            numbers = np.arange(len(parts))
         for rows, labels in context.evaluation_rows() if failures.survivors([name]) else ():
             with failures.blamed("scoring", name, parts):
-                tallies.append(tally_models(learner, setup, models, parts, seen, rows, labels))
+                tallies.append(tally(learner, setup, models, parts, seen, rows, labels))
         if failures.survivors([name]):
-            self._sums[name][position].add(self._partition.parts, Tally.concatenate(tallies))
+            self._sums[name][position].add(numbers, Tally.concatenate(tallies))
 
     def outcome(self, worker: str) -> Outcome:
         steps, seconds = 0, self._usage.seconds

@@ -1,0 +1,82 @@
+"""Scoring one-vs-one by each example's own pairs first. This method is dospa's own.
+
+A class that wins all of its pairs wins the vote. So the other pairs need score only the examples
+whose class has lost one, and the predictions stay the same. That takes all pairs in one place.
+"""
+
+import threading
+
+import numpy as np
+
+from dospa.cluster.task import in_threads
+from dospa.kernels.labels import COUNT
+from dospa.kernels.rows import Rows
+from dospa.learners.base import Arrays, Learner, Setup
+from dospa.learners.problem import Problem
+from dospa.runs.output.pieces import Piece, join_pieces
+from dospa.runs.scoring import Tally, group_scores, tally_models
+
+_LEAST_CLASSES, _LEAST_EXAMPLES = 6, 100  # of each class
+
+
+def saves_time(problem: Problem, setup: Setup, n_examples: int) -> bool:
+    """It lays out the weights three times, which takes long if they are wide or the rows few."""
+    n_classes = len(problem.classes)
+    is_large = _LEAST_CLASSES <= n_classes <= n_examples / max(_LEAST_EXAMPLES, setup.width / 2)
+    return is_large and problem.kind == "ovo" and problem.can_predict
+
+
+class Snapshots:
+    """Collects a learner's models at a test point, from the threads that train its parts."""
+
+    def __init__(self, n_parts: int) -> None:
+        self._missing, self._lock = n_parts, threading.Lock()
+        self._pieces, self._seen = list[Piece](), list[np.ndarray]()
+
+    def add(self, piece: Piece, seen: np.ndarray) -> tuple[Arrays, np.ndarray] | None:
+        """The thread that comes last gets the whole models, and the labels' statistics."""
+        with self._lock:
+            self._pieces.append(piece)
+            self._seen.append(seen.copy())
+            self._missing -= len(piece.parts)
+            if self._missing:
+                return None
+        pieces, self._pieces = self._pieces, []
+        return join_pieces(pieces).arrays, np.max(self._seen, axis=0)
+
+
+def tally_own_pairs_first(
+    learner: Learner,
+    setup: Setup,
+    models: Arrays,
+    pairs: Problem,
+    seen: np.ndarray,
+    rows: Rows,
+    labels: np.ndarray,
+) -> Tally:
+    """As `tally_models`, but the votes are good only for predicting. Each model takes a thread."""
+    total, all_weights = Tally.empty(pairs, len(models), labels), list(models.values())
+    by_class = [
+        (k, own, pairs.take(own), examples)
+        for k, label in enumerate(pairs.classes)
+        for own in [np.nonzero(pairs.array == label)[0]]
+        if len(examples := np.flatnonzero(labels == label))
+    ]
+
+    def tally(model: int) -> None:
+        weights, votes, is_open = all_weights[model], total.votes[model], seen[COUNT, labels] == 0
+        for k, own, group, examples in by_class:
+            scores = group_scores(learner, setup, weights, own, group, rows.take(examples))
+            is_lost = (scores >= 0) != (group.array[:, 0] == pairs.classes[k])
+            total.part_errors[model, own] += is_lost.sum(axis=0, dtype=np.int32)
+            is_open[examples] |= is_lost.any(axis=1)
+            votes[k, examples] = 1
+        if is_open.any():
+            rest = pairs, seen, rows.take(is_open), labels[is_open]
+            votes[:, is_open] = tally_models(learner, setup, {"": weights}, *rest).votes[0]
+
+    repeats = [k for k in range(1, len(models)) if np.array_equal(*all_weights[k - 1 : k + 1])]
+    in_threads(tally, [k for k in range(len(models)) if k not in repeats])
+    for k in repeats:
+        total.votes[k], total.part_errors[k] = total.votes[k - 1], total.part_errors[k - 1]
+    return total
