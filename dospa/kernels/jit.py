@@ -115,9 +115,40 @@ class _SharedCache(FunctionCache):
             super().save_overload(sig, data)
 
 
+class _KernelLibrary(JITCodeLibrary):
+    """One round of optimisation is enough. Numba's other two serve to prune reference counts."""
+
+    def _optimize_functions(self, ll_module: Any) -> None: ...
+
+    def _optimize_final_module(self) -> None:
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+
+class _HelperLibrary(_KernelLibrary):
+    """A helper never runs alone, so it is optimised and assembled only as a part of its kernels."""
+
+    codegen = SimpleNamespace(set_env=lambda *_: None)  # there is no machine code to write it to
+
+    def _optimize_final_module(self) -> None: ...
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+def _jit(library: type[JITCodeLibrary], **options: bool) -> Callable[[Any], Any]:
+    class Pipeline(Compiler):
+        def define_pipelines(self) -> Any:
+            self.state.library = library(self.state.targetctx.codegen(), "kernel")
+            self.state.library.enable_object_caching()
+            return super().define_pipelines()
+
+    return numba.njit(**_OPTIONS | options, pipeline_class=Pipeline, no_cfunc_wrapper=True)
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the result on disk where that is possible."""
-    dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher = _jit(_KernelLibrary)(function)
     with _SETTING_FOLDER:
         default_folder, _CONFIG.CACHE_DIR = _CONFIG.CACHE_DIR, _CACHE_FOLDER
         with contextlib.suppress(RuntimeError):  # nowhere to write: compile in each process
@@ -126,33 +157,13 @@ def kernel(function: Function) -> Function:
     return cast(Function, dispatcher)
 
 
-class _OnlyToLink(JITCodeLibrary):
-    """A helper never runs alone, so it is optimised and assembled only as a part of its kernels."""
-
-    codegen = SimpleNamespace(set_env=lambda *_: None)  # there is no machine code to write it to
-
-    def _optimize_functions(self, ll_module: Any) -> None: ...
-
-    def _optimize_final_module(self) -> None: ...
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
-
-
-class _HelperCompiler(Compiler):
-    def define_pipelines(self) -> Any:
-        self.state.library = _OnlyToLink(self.state.targetctx.codegen(), "helper")
-        return super().define_pipelines()
-
-
 def inline(function: Function) -> Function:
     """Compile a helper that only kernels call."""
-    options: dict[str, Any] = dict.fromkeys(
-        ("forceinline", "no_cpython_wrapper", "no_cfunc_wrapper"), True
-    )
-    return cast(
-        Function, numba.njit(**_OPTIONS | options, pipeline_class=_HelperCompiler)(function)
-    )
+    dispatcher = _jit(_HelperLibrary, forceinline=True, no_cpython_wrapper=True)(function)
+    # Numba would compile it again for each constant that it is given. Inlining folds those anyway.
+    resolve, unliteral = dispatcher.get_call_template, numba.types.unliteral
+    dispatcher.get_call_template = lambda args, kws: resolve(tuple(map(unliteral, args)), kws)
+    return cast(Function, dispatcher)
 
 
 @functools.cache

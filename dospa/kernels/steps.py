@@ -55,7 +55,8 @@ class KernelState(NamedTuple):
 @inline
 def step_at(steps: Steps, step: int, stop: int) -> tuple[int, float, int]:
     """A step's row and target, and a later row that is worth fetching into the cache now."""
-    return item(steps.row, step), item(steps.y, step), item(steps.row, min(step + 2, stop - 1))
+    row, upcoming = item(steps.row, step), item(steps.row, min(step + 2, stop - 1))
+    return np.int64(row), item(steps.y, step), np.int64(upcoming)
 
 
 @inline
