@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dospa.runs.output.learner_files import FittedModel
-from dospa.runs.scoring import EvaluationSet
+from dospa.runs.scoring import EvaluationSet, map_models
 from dospa.runs.session import TrainedRun
 
 _ROC_POINTS, _BINS = 81, 10
@@ -73,12 +73,14 @@ def _measures(fitted: FittedModel, model: str, batches: Iterator[Any], step: int
 
 
 def _of_learner(shared: tuple[EvaluationSet, int], fitted: FittedModel) -> dict[str, Any]:
-    (data, step), pack = shared, fitted.packer()
+    (data, step), models = shared, list(fitted.models)
 
-    def batches() -> Iterator[Any]:
-        return (batch for block in data.blocks for batch in pack(data.read(block)))
+    def measure(model: str) -> dict[str, Any]:
+        pack = fitted.packer()
+        batches = (batch for block in data.blocks for batch in pack(data.read(block)))
+        return _measures(fitted, model, batches, step)
 
-    return {model: _measures(fitted, model, batches(), step) for model in fitted.models}
+    return dict(zip(models, map_models(fitted.entry.learner, measure, models), strict=True))
 
 
 def probability_measures(run: TrainedRun) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from dospa.cluster.pool import Pool
+from dospa.cluster.task import in_threads
 from dospa.data.matrices import is_sparse, stack
 from dospa.data.source import DataInfo, Examples
 from dospa.data.stream import Stream
@@ -115,6 +116,13 @@ class Tally:
     def reduced(self) -> Any:
         """What the driver gets, once it covers every part."""
         return self.scores()
+
+
+def map_models(
+    learner: Learner, function: Callable[[Any], Any], models: Sequence[Any]
+) -> list[Any]:
+    """Each model gets a thread if the learner can use them, as a run's other cores may be idle."""
+    return in_threads(function, models) if learner.releases_gil else list(map(function, models))
 
 
 def checked_scores(

@@ -1,6 +1,7 @@
 """The tasks that fit models' probabilities, on examples that those have not trained on."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from dospa.features.stages import packers_of
 from dospa.kernels.rows import Rows
 from dospa.learners.calibration import Calibration, rows_to_calibrate
 from dospa.runs.output.learner_files import FittedModel
-from dospa.runs.scoring import EvaluationSet
+from dospa.runs.scoring import EvaluationSet, map_models
 
 # Held-out examples, or the positions of a stream that training has yet to reach.
 Unseen = EvaluationSet | tuple[Stream, range]
@@ -36,17 +37,17 @@ def _rows(fitted: FittedModel, unseen: Unseen) -> Iterator[tuple[Rows, np.ndarra
 
 def _fit(unseen: Unseen, fitted: FittedModel) -> dict[str, Calibration] | str:
     """By model, or else what went wrong."""
-    logits, labels = {model: list[np.ndarray]() for model in fitted.models}, []
+    learner, models, logits, labels = fitted.entry.learner, list(fitted.models), [], []
     for rows, label in _rows(fitted, unseen):
         labels.append(fitted.problem.classes.searchsorted(label))
         try:
-            for model, found in logits.items():
-                found.append(fitted.logits(model, rows))
+            logits.append(map_models(learner, partial(fitted.logits, rows=rows), models))
         except Exception as error:
             return (
                 str(error) if isinstance(error, DospaError) else f"{type(error).__name__}: {error}"
             )
-    return {m: Calibration.fit(np.vstack(found), np.hstack(labels)) for m, found in logits.items()}
+    by_model = zip(models, zip(*logits, strict=True), strict=True)
+    return {m: Calibration.fit(np.vstack(found), np.hstack(labels)) for m, found in by_model}
 
 
 def calibrate(

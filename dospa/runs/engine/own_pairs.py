@@ -8,13 +8,12 @@ import threading
 
 import numpy as np
 
-from dospa.cluster.task import in_threads
 from dospa.kernels.labels import COUNT
 from dospa.kernels.rows import Rows
 from dospa.learners.base import Arrays, Learner, Setup
 from dospa.learners.problem import Problem
 from dospa.runs.output.pieces import Piece, join_pieces
-from dospa.runs.scoring import Tally, group_scores, tally_models
+from dospa.runs.scoring import Tally, group_scores, map_models, tally_models
 
 _LEAST_CLASSES, _LEAST_EXAMPLES = 6, 100  # of each class
 
@@ -54,7 +53,7 @@ def tally_own_pairs_first(
     rows: Rows,
     labels: np.ndarray,
 ) -> Tally:
-    """As `tally_models`, but the votes are good only for predicting. Each model takes a thread."""
+    """As `tally_models`, but the votes are good only for predicting."""
     total, all_weights = Tally.empty(pairs, len(models), labels), list(models.values())
     by_class = [
         (k, own, pairs.take(own), examples)
@@ -76,7 +75,7 @@ def tally_own_pairs_first(
             votes[:, is_open] = tally_models(learner, setup, {"": weights}, *rest).votes[0]
 
     repeats = [k for k in range(1, len(models)) if np.array_equal(*all_weights[k - 1 : k + 1])]
-    in_threads(tally, [k for k in range(len(models)) if k not in repeats])
+    map_models(learner, tally, [k for k in range(len(models)) if k not in repeats])
     for k in repeats:
         total.votes[k], total.part_errors[k] = total.votes[k - 1], total.part_errors[k - 1]
     return total
