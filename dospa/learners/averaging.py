@@ -7,6 +7,7 @@ The stream is cut into *windows*. The mean iterate of each is folded into three 
 - the same for the current *tail span*. The last two or three of these make up `tail`.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol, cast, runtime_checkable
 
@@ -14,6 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dospa.grid import Grid
+from dospa.kernels.means import move_towards
 from dospa.learners.base import Arrays, Learner, Setup
 from dospa.learners.batch import Batch
 from dospa.learners.problem import Problem
@@ -45,12 +47,16 @@ def per_part(numbers: np.ndarray, like: np.ndarray) -> np.ndarray:
     return numbers.reshape(-1, *[1] * (like.ndim - 1))
 
 
-def _mix(mean: np.ndarray, seen: np.ndarray, new: np.ndarray, new_seen: np.ndarray) -> np.ndarray:
-    share = per_part(new_seen / np.maximum(seen + new_seen, 1), mean)
-    mixed = np.subtract(new, mean, dtype=np.float32)  # in place from here, as the arrays are large
-    mixed *= share.astype(np.float32)
-    mixed += mean
-    return mixed
+def _mix(mean: np.ndarray, seen: np.ndarray, new: np.ndarray, new_seen: np.ndarray) -> None:
+    """In place, since fresh memory costs a wide model more than the arithmetic."""
+    share, new = new_seen / np.maximum(seen + new_seen, 1), np.require(new, np.float32, "CW")
+    flat = mean.reshape(len(mean), -1)
+    move_towards(flat, new.reshape(flat.shape), share.astype(np.float32))
+    mean[...] = flat.reshape(mean.shape)  # NumPy skips this unless `flat` had to be a copy
+
+
+def _running_means(state: Arrays) -> tuple[np.ndarray, ...]:
+    return state[_NAIVE], state[_AVERAGE], state[_TAIL_SPANS][:, -1]
 
 
 def _widened(grid: Grid, setup: Setup) -> Grid:
@@ -126,7 +132,8 @@ class TimeAverages:
                 self._close_window(setup, state, stretch.pairs, stretch.stop)
             if stretch.stop in tail_spans:
                 for key in (_TAIL_SPANS, _TAIL_SEEN):
-                    state[key][:, :-1] = state[key][:, 1:]
+                    for span in range(1, _TAIL_SPANS_KEPT):  # all at once would take a copy
+                        state[key][:, span - 1] = state[key][:, span]
                     state[key][:, -1] = 0
         return counts
 
@@ -137,31 +144,27 @@ class TimeAverages:
         weights, new = self._iterate(setup, state, parts, at), state[_UNSAMPLED]
         return state[_SUM] + per_part(new, weights) * weights, state[_SAMPLED] + new
 
-    def _with_window(
-        self, setup: Setup, state: Arrays, parts: Problem, at: int
-    ) -> tuple[np.ndarray, ...]:
-        """`naive`, `average` and the current tail span with the open window, and its count."""
+    def _add_window(
+        self, setup: Setup, state: Arrays, parts: Problem, at: int, means: Sequence[np.ndarray]
+    ) -> np.ndarray:
+        """Mix the open window into `naive`, `average` and the current tail span. Gives its size."""
         with np.errstate(invalid="ignore"):  # an overflow is reported below
             if self.exact:
                 mean, age = self.exact.window_mean(setup, state)
             else:
                 total, age = self._sample(setup, state, parts, at)
                 mean = total / per_part(np.maximum(age, 1), total)
-        seen, average, span = state[_SEEN], state[_AVERAGE], state[_TAIL_SPANS][:, -1]
-        if not age.any():
-            return state[_NAIVE].copy(), average.copy(), span.copy(), age
-        self.learner.check_finite(mean)
-        form, align = self.learner.canonical_form(mean), self.learner.align_weights
-        return (
-            _mix(state[_NAIVE], seen, mean, age),
-            _mix(average, self._remembered(seen, age), align(form, average), age),
-            _mix(span, state[_TAIL_SEEN][:, -1], align(form, span), age),
-            age,
-        )
+        if age.any():
+            self.learner.check_finite(mean)
+            form, align = self.learner.canonical_form(mean), self.learner.align_weights
+            seen, (naive, average, span) = state[_SEEN], means
+            _mix(naive, seen, mean, age)
+            _mix(average, self._remembered(seen, age), align(form, average), age)
+            _mix(span, state[_TAIL_SEEN][:, -1], align(form, span), age)
+        return age
 
     def _close_window(self, setup: Setup, state: Arrays, parts: Problem, at: int) -> None:
-        means = self._with_window(setup, state, parts, at)
-        state[_NAIVE], state[_AVERAGE], state[_TAIL_SPANS][:, -1], age = means
+        age = self._add_window(setup, state, parts, at, _running_means(state))
         state[_SEEN] += age
         state[_TAIL_SEEN][:, -1] += age
         if self.exact:
@@ -171,11 +174,12 @@ class TimeAverages:
 
     def snapshot(self, setup: Setup, state: Arrays, parts: Problem, position: int) -> Arrays:
         models = self.learner.snapshot(setup, state, parts, position)
-        naive, average, tail, age = self._with_window(setup, state, parts, position)
+        naive, average, tail = (mean.copy() for mean in _running_means(state))
+        age = self._add_window(setup, state, parts, position, (naive, average, tail))
         seen, tail_seen = state[_SEEN] + age, state[_TAIL_SEEN][:, -1] + age
         for older in range(2, _spans_in_tail(setup, position) + 1):
             span, span_seen = state[_TAIL_SPANS][:, -older], state[_TAIL_SEEN][:, -older]
-            tail = _mix(tail, tail_seen, self.learner.align_weights(span, tail), span_seen)
+            _mix(tail, tail_seen, self.learner.align_weights(span, tail), span_seen)
             tail_seen = tail_seen + span_seen
         means = zip(MEANS, (naive, average, tail), (seen, seen, tail_seen), strict=True)
         iterate = models[self.learner.models[0]]  # stands in for a mean of nothing

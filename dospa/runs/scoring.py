@@ -145,8 +145,9 @@ def group_scores(
     rows: Rows,
 ) -> np.ndarray:
     """The scores of the `group` of parts that have these `numbers` among the weights."""
+    own = weights if len(numbers) == len(weights) else weights[numbers]
     try:
-        return checked_scores(learner, setup, weights[numbers], group, rows)
+        return checked_scores(learner, setup, own, group, rows)
     except NotFiniteError as error:
         raise NotFiniteError(int(numbers[error.part]), error.advice) from None
 

@@ -30,6 +30,7 @@ from dospa.learners.problem import Problem
 from dospa.learners.rows import as_tiles, products
 
 MAX_RANK = 1024
+_CACHED_FEATURES = 4096  # so many stay in the cache while they are transposed
 WITH_RATE = "sgd", "polyak", "softmax"
 _DEFAULT_RATES = {"sgd": 0.15, "softmax": 0.2}  # chosen on validation
 # The sparse start, relative to the dense one: the features' weights, and the bias's share of ‖Uz‖.
@@ -101,8 +102,13 @@ class DoS(PassiveAggressive):
         return by_score
 
     def from_kernel_layout(self, setup: Setup, weights: np.ndarray) -> np.ndarray:
-        by_side = weights[..., : setup.width, :].mT.reshape(*weights.shape[:-3], -1, 2, setup.width)
-        return by_side[..., : self.rank, :, :].swapaxes(-2, -3)
+        *scores, n_tiles, _, _ = weights.shape
+        tiles = weights[..., : setup.width, :].reshape(*scores, n_tiles, setup.width, -1, 2)
+        by_side = np.empty((*scores, 2, n_tiles, HALF // 2, setup.width), np.float32)
+        for first in range(0, setup.width, _CACHED_FEATURES):
+            span = slice(first, first + _CACHED_FEATURES)
+            by_side[..., span] = np.moveaxis(tiles[..., span, :, :], (-1, -3), (-4, -1))
+        return by_side.reshape(*scores, 2, -1, setup.width)[..., : self.rank, :]
 
     def call_kernel(self, setup: Setup, state: Arrays, batch: Batch, arrays: KernelState) -> None:
         (n_tiles, width, _), parts = arrays.weights.shape[-3:], batch.pairs
