@@ -184,6 +184,13 @@ class Cells:
         return np.where(np.isinf(found), np.nan, found)
 
     @property
+    def first_bytes(self) -> np.ndarray:
+        """Of each string, if one has any. That of a gap means nothing."""
+        _, offsets, data = self.values.buffers()
+        starts = np.frombuffer(offsets, np.int32)[self.values.offset :][: len(self.values)]
+        return np.frombuffer(data, np.uint8).take(starts, mode="clip")
+
+    @property
     def labels(self) -> np.ndarray:
         return np.fromiter(self.values.to_pylist(), object, len(self.values))
 

@@ -1,5 +1,6 @@
 """From cells to features, as a schema says. Imports, predictions and estimators all come here."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -87,8 +88,9 @@ def encode(
                 features = indices_among(column.values, words)
                 start = first_number if column.width else first_indicator
                 features = np.where(features < 0, -1, start + features)
-            is_known = features[codes] >= 0
-            entries.append((values[is_known], rows[is_known], features[codes][is_known]))
+            features = features.astype(np.int32).take(codes)
+            known = slice(None) if features.min(initial=0) >= 0 else features >= 0
+            entries.append((values[known], rows[known], features[known]))
             numbers += [np.zeros((length, column.width), dtype)]
         first_number += numbers[-1].shape[1]
         first_indicator += len(column.indicators)
@@ -96,6 +98,14 @@ def encode(
         rows, flag = np.hstack(flags).nonzero()
         entries.append((np.ones(len(rows)), rows, first_indicator + flag))
     return _assembled(numbers, entries, (length, schema.n_features), dtype, sparse)
+
+
+def _entries_of(x: Matrix) -> tuple[np.ndarray, ...]:
+    """The values that are not zero, with their rows and their features."""
+    if is_sparse(x):
+        return x.data, np.arange(x.shape[0]).repeat(np.diff(x.indptr)), x.indices
+    at = np.flatnonzero(x != 0).astype(np.int32 if x.size < 2**31 else np.int64)
+    return x.take(at), *np.divmod(at, max(1, x.shape[1]))
 
 
 def _assembled(
@@ -107,11 +117,14 @@ def _assembled(
 
         matrices = [hstack(list(map(csr, matrices)), format="csr")]
     x = np.hstack(matrices) if len(matrices) > 1 else matrices[0]
-    x = converted(x, shape[1], dtype, sparse or bool(entries))
     if entries:
-        values, rows, features = map(np.concatenate, zip(*entries, strict=True))
-        indices = rows.astype(np.int32), features.astype(np.int32)
-        x = x + csr((values.astype(dtype), indices), shape=shape)
+        # In the order of their features, the entries of a row mostly need no sorting.
+        entries = sorted((e for e in entries if len(e[2])), key=lambda entry: entry[2][0])
+        values, rows, features = zip(_entries_of(x[:, : shape[1]]), *entries, strict=True)
+        join = partial(np.concatenate, casting="unsafe")
+        indices = join(rows, dtype=np.int32), join(features, dtype=np.int32)
+        x = csr((join(values, dtype=dtype), indices), shape=shape)
+    x = converted(x, shape[1], dtype, sparse or bool(entries))
     if is_sparse(x) and not x.data.all():
         x = x.copy()
         x.eliminate_zeros()

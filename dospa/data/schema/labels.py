@@ -71,7 +71,8 @@ class Spellings:
     def encode(
         self, labels: np.ndarray, place: Callable[[int], object], decimal: str
     ) -> np.ndarray:
-        texts = [label if isinstance(label, bytes | None) else str(label) for label in labels]
+        kept = str, bytes, type(None)
+        texts = [label if isinstance(label, kept) else str(label) for label in labels]
         known, row = {}, 0
         for text in dict.fromkeys(texts):
             spelling = re.sub(rf"^([+-]?\d+)[{decimal}](\d+)$", r"\1.\2", clean_text(text))

@@ -94,8 +94,8 @@ class Profile:
         self._add_hashes(mix((cells.numbers[is_number] + 0.0).view(np.uint64)))
         self.counts["declared"] += cells.is_a("dictionary")
         if cells.is_a("string") and is_number.any():
-            has_zero = pc.starts_with(cells.values, "0").fill_null(False).to_numpy(False)
-            self.counts["codes"] += int(np.sum(has_zero & (cells.numbers >= 1)))
+            has_zero = cells.first_bytes == ord("0")
+            self.counts["codes"] += int(np.count_nonzero(has_zero & (cells.numbers >= 1)))
         if self.values is not None and len(self.sketch) <= MAX_CATEGORIES:
             words = cells.words.words[: 2 * MAX_CATEGORIES]
             self._add_values(set(pc.if_else(is_among(words, GAPS), "", words).to_pylist()))
