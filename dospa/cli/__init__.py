@@ -16,7 +16,7 @@ _INTERRUPTED = 130
 
 def main() -> None:
     # Imports and figures make many objects and little garbage, so collect less often.
-    gc.set_threshold(50_000)
+    gc.set_threshold(50_000, 25)
     # A batch system ends a job with SIGTERM: save and shut down as for Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.unraisablehook = _repeat_lost_interrupt

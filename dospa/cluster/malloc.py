@@ -8,11 +8,20 @@ import ctypes
 
 # By its variable: the number of each option of `mallopt`, and its value.
 _OPTIONS = {"MALLOC_TRIM_THRESHOLD_": (-1, 2**28), "MALLOC_MMAP_THRESHOLD_": (-3, 2**25)}
+_ARENA_MAX = -8
 ENVIRONMENT = {name: str(value) for name, (_, value) in _OPTIONS.items()}
 
 
-def keep_memory() -> None:
+def _set(option: int, value: int) -> None:
     """For this process, which has read its environment already. It must be dospa's own."""
     with contextlib.suppress(AttributeError, TypeError):  # only glibc has it
-        for option in _OPTIONS.values():
-            ctypes.CDLL(None).mallopt(*option)
+        ctypes.CDLL(None).mallopt(option, value)
+
+
+def keep_memory() -> None:
+    for option in _OPTIONS.values():
+        _set(*option)
+
+
+def use_one_heap() -> None:
+    _set(_ARENA_MAX, 1)

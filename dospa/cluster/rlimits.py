@@ -1,10 +1,9 @@
 """The limits that `ulimit` sets on each process. This module loads no library."""
 
-import contextlib
-import ctypes
 import math
 import os
 
+from dospa.cluster import malloc
 from dospa.errors import DospaError
 
 # The address space of a process that has loaded the libraries, and what a driver and a worker
@@ -12,7 +11,6 @@ from dospa.errors import DospaError
 _LIBRARY_BYTES, _DRIVER_UNUSED_BYTES, _WORKER_UNUSED_BYTES = 0.6e9, 0.5e9, 0.3e9
 # How Python, the loader, the system and C++ say that there is no more.
 _SIGNS = ("start new thread", "failed to map segment", "Cannot allocate memory", "bad_alloc")
-_M_ARENA_MAX = -8  # of glibc's `mallopt`
 # Each of these would reserve far more address space than it uses: a gigabyte for Arrow's own
 # allocator, and tens of megabytes for every heap of malloc and every thread of BLAS.
 _SPARING = {
@@ -63,5 +61,4 @@ def spare_address_space() -> None:
     _require("dospa", _LIBRARY_BYTES, "raise that limit")
     if address_space() < math.inf:
         os.environ.update(_SPARING)
-        with contextlib.suppress(AttributeError):  # only glibc has it
-            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)  # it has read the environment already
+        malloc.use_one_heap()

@@ -27,6 +27,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Without numba's runtime (`_nrt`) a kernel cannot allocate, and pays no atomic reference count
 # each time it passes an array to a helper.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
+_OPTIONS["no_cfunc_wrapper"] = True
 _CONFIG: Any = numba.config  # it makes its attributes at run time
 
 
@@ -136,14 +137,14 @@ class _HelperLibrary(_KernelLibrary):
         self._finalized = True
 
 
-def _jit(library: type[JITCodeLibrary], **options: bool) -> Callable[[Any], Any]:
+def _jit(library: type[JITCodeLibrary], **options: Any) -> Callable[[Any], Any]:
     class Pipeline(Compiler):
         def define_pipelines(self) -> Any:
             self.state.library = library(self.state.targetctx.codegen(), "kernel")
             self.state.library.enable_object_caching()
             return super().define_pipelines()
 
-    return numba.njit(**_OPTIONS | options, pipeline_class=Pipeline, no_cfunc_wrapper=True)
+    return numba.njit(**_OPTIONS | options, pipeline_class=Pipeline)
 
 
 def kernel(function: Function) -> Function:

@@ -23,11 +23,7 @@ class Steps(NamedTuple):
     @classmethod
     def of_all(cls, row: np.ndarray, y: np.ndarray) -> "Steps":
         """Every part takes the same rows, with the targets `y` (part, step)."""
-        return cls(
-            np.arange(len(y) + 1) * len(row),
-            row if len(y) == 1 else np.tile(row, len(y)),
-            y.ravel(),
-        )
+        return cls(np.arange(len(y) + 1) * len(row), np.tile(row, len(y)), y.ravel())
 
 
 class Importance(NamedTuple):
@@ -53,7 +49,7 @@ class KernelState(NamedTuple):
 
 
 @inline
-def step_at(steps: Steps, step: int, stop: int) -> tuple[int, float, int]:
+def step_at(steps: Steps, step: int, stop: int) -> tuple[Any, float, Any]:
     """A step's row and target, and a later row that is worth fetching into the cache now."""
     row, upcoming = item(steps.row, step), item(steps.row, min(step + 2, stop - 1))
     return np.int64(row), item(steps.y, step), np.int64(upcoming)

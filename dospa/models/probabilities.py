@@ -1,10 +1,12 @@
 """How good a run's probabilities are: log loss, the ROC curve and its area, and reliability."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from dospa.kernels.rows import Rows
 from dospa.runs.output.learner_files import FittedModel
 from dospa.runs.scoring import EvaluationSet, map_models
 from dospa.runs.session import TrainedRun
@@ -55,32 +57,34 @@ def _reliability(stated: np.ndarray, is_so: np.ndarray) -> dict[str, np.ndarray]
     return {"bin_size": size, "bin_probability": means[0], "bin_frequency": means[1]}
 
 
-def _measures(fitted: FittedModel, model: str, batches: Iterator[Any], step: int) -> dict[str, Any]:
+def _columns(fitted: FittedModel, rows: Rows, label: np.ndarray, step: int, model: str) -> Any:
+    """What the measures need of one batch."""
     calibration, classes = fitted.calibration.get(model), fitted.problem.classes
-    columns = []
-    for rows, label in batches:
-        logits, label = fitted.logits(model, rows).astype(float), classes.searchsorted(label)
-        shares = calibration.probabilities(logits) if calibration else logits
-        stated = np.ones_like(label) if len(classes) == 2 else shares.argmax(axis=1)
-        row, ranked = np.arange(len(label)), logits if len(classes) == 2 else shares
-        found = shares[row, label], shares[row, stated], label == stated
-        columns.append((ranked[::step].copy(), label[::step], *found))
+    logits, label = fitted.logits(model, rows).astype(float), classes.searchsorted(label)
+    shares = calibration.probabilities(logits) if calibration else logits
+    stated = np.ones_like(label) if len(classes) == 2 else shares.argmax(axis=1)
+    row, ranked = np.arange(len(label)), logits if len(classes) == 2 else shares
+    found = shares[row, label], shares[row, stated], label == stated
+    return ranked[::step].copy(), label[::step], *found
+
+
+def _measures(fitted: FittedModel, model: str, columns: Sequence[Any]) -> dict[str, Any]:
     ranked, labels, of_label, stated, is_so = map(np.concatenate, zip(*columns, strict=True))
-    if calibration is None:
-        return _ranking(ranked, labels) if len(classes) == 2 else {}
+    if model not in fitted.calibration:
+        return _ranking(ranked, labels) if len(fitted.problem.classes) == 2 else {}
     log_loss = {"test_log_loss": -np.log(of_label).mean()}
     return _ranking(ranked, labels) | log_loss | _reliability(stated, is_so)
 
 
 def _of_learner(shared: tuple[EvaluationSet, int], fitted: FittedModel) -> dict[str, Any]:
-    (data, step), models = shared, list(fitted.models)
-
-    def measure(model: str) -> dict[str, Any]:
-        pack = fitted.packer()
-        batches = (batch for block in data.blocks for batch in pack(data.read(block)))
-        return _measures(fitted, model, batches, step)
-
-    return dict(zip(models, map_models(fitted.entry.learner, measure, models), strict=True))
+    (data, step), pack, models = shared, fitted.packer(), list(fitted.models)
+    batches = [
+        map_models(fitted.entry.learner, partial(_columns, fitted, *batch, step), models)
+        for block in data.blocks
+        for batch in pack(data.read(block))
+    ]
+    by_model = zip(models, zip(*batches, strict=True), strict=True)
+    return {model: _measures(fitted, model, columns) for model, columns in by_model}
 
 
 def probability_measures(run: TrainedRun) -> dict[str, Any]:

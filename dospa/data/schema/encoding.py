@@ -71,7 +71,7 @@ def encode(
     schema: Schema, table: dict[str, Cells], length: int, dtype: Any, sparse: bool
 ) -> Matrix:
     """The features of `length` rows. A column that the table lacks is all gaps."""
-    numbers, flags, entries = [np.empty((length, 0), dtype)], list[np.ndarray](), []
+    numbers, flags, entries = [np.empty((length, 0), dtype)], list[np.ndarray](), list[Any]()
     first_number, first_indicator = 0, schema.n_numbers
     for column in schema.used:
         cells = table.get(column.name) or Cells(pa.nulls(length, pa.string()))

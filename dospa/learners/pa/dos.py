@@ -6,16 +6,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from dospa.errors import DospaError
-from dospa.kernels.dos import (
-    FLOW,
-    PA,
-    POLYAK,
-    SGD,
-    SOFTMAX,
-    Rule,
-    subtract_energies,
-    train_dos,
-)
+from dospa.kernels.dos import FLOW, PA, POLYAK, SGD, SOFTMAX, Rule, subtract_energies, train_dos
 from dospa.kernels.joint import train_joint_dos
 from dospa.kernels.quantized import quantized_for
 from dospa.kernels.rows import Rows, aligned_empty, aligned_zeros, padded

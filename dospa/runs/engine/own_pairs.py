@@ -5,6 +5,7 @@ whose class has lost one, and the predictions stay the same. That takes all pair
 """
 
 import threading
+from itertools import pairwise
 
 import numpy as np
 
@@ -15,13 +16,13 @@ from dospa.learners.problem import Problem
 from dospa.runs.output.pieces import Piece, join_pieces
 from dospa.runs.scoring import Tally, group_scores, map_models, tally_models
 
-_LEAST_CLASSES, _LEAST_EXAMPLES = 6, 100  # of each class
+_LEAST_CLASSES, _LEAST_EXAMPLES_OF_CLASS = 6, 100
 
 
 def saves_time(problem: Problem, setup: Setup, n_examples: int) -> bool:
     """It lays out the weights three times, which takes long if they are wide or the rows few."""
-    n_classes = len(problem.classes)
-    is_large = _LEAST_CLASSES <= n_classes <= n_examples / max(_LEAST_EXAMPLES, setup.width / 2)
+    n_classes, least = len(problem.classes), max(_LEAST_EXAMPLES_OF_CLASS, setup.width // 2)
+    is_large = n_classes >= _LEAST_CLASSES and n_examples >= n_classes * least
     return is_large and problem.kind == "ovo" and problem.can_predict
 
 
@@ -48,17 +49,17 @@ def tally_own_pairs_first(
     learner: Learner,
     setup: Setup,
     models: Arrays,
-    pairs: Problem,
+    parts: Problem,
     seen: np.ndarray,
     rows: Rows,
     labels: np.ndarray,
 ) -> Tally:
     """As `tally_models`, but the votes are good only for predicting."""
-    total, all_weights = Tally.empty(pairs, len(models), labels), list(models.values())
+    total, all_weights = Tally.empty(parts, len(models), labels), list(models.values())
     by_class = [
-        (k, own, pairs.take(own), examples)
-        for k, label in enumerate(pairs.classes)
-        for own in [np.nonzero(pairs.array == label)[0]]
+        (k, own, parts.take(own), examples)
+        for k, label in enumerate(parts.classes)
+        for own in [np.nonzero(parts.array == label)[0]]
         if len(examples := np.flatnonzero(labels == label))
     ]
 
@@ -66,15 +67,15 @@ def tally_own_pairs_first(
         weights, votes, is_open = all_weights[model], total.votes[model], seen[COUNT, labels] == 0
         for k, own, group, examples in by_class:
             scores = group_scores(learner, setup, weights, own, group, rows.take(examples))
-            is_lost = (scores >= 0) != (group.array[:, 0] == pairs.classes[k])
+            is_lost = (scores.astype(np.float32) >= 0) != (group.array[:, 0] == parts.classes[k])
             total.part_errors[model, own] += is_lost.sum(axis=0, dtype=np.int32)
             is_open[examples] |= is_lost.any(axis=1)
             votes[k, examples] = 1
         if is_open.any():
-            rest = pairs, seen, rows.take(is_open), labels[is_open]
+            rest = parts, seen, rows.take(is_open), labels[is_open]
             votes[:, is_open] = tally_models(learner, setup, {"": weights}, *rest).votes[0]
 
-    repeats = [k for k in range(1, len(models)) if np.array_equal(*all_weights[k - 1 : k + 1])]
+    repeats = [k for k, both in enumerate(pairwise(all_weights), 1) if np.array_equal(*both)]
     map_models(learner, tally, [k for k in range(len(models)) if k not in repeats])
     for k in repeats:
         total.votes[k], total.part_errors[k] = total.votes[k - 1], total.part_errors[k - 1]
