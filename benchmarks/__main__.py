@@ -1,12 +1,14 @@
 """Run the benchmarks, or the named ones, and print a Markdown table. Use an idle machine."""
 
 import argparse
+import compileall
 import importlib
 import sys
 import tempfile
 import traceback
 from pathlib import Path
 
+import dospa
 from dospa.kernels.jit import cpu_name
 
 PARTS = ["digits", "steps", "startup", "letter", "clicks", "texts", "regression", "prequential"]
@@ -20,6 +22,8 @@ arguments = parser.parse_args()
 if unknown := set(arguments.parts) - set(PARTS):
     parser.error(f"unknown parts: {', '.join(sorted(unknown))}")
 
+# An installed package has its bytecode, as the peers have, even where Python is set to write none.
+compileall.compile_dir(Path(dospa.__file__).parent, quiet=1)
 print(f"{cpu_name()}\n\n| Measure | Measured | Against | Ratio | Errors |\n|---{'|---:' * 4}|")
 status = 0
 with tempfile.TemporaryDirectory(dir=arguments.scratch) as scratch:

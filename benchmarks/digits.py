@@ -1,7 +1,7 @@
 """A whole `dos-8` run from a store, against scikit-learn's bare PA loop and against dask-ml."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import islice
@@ -24,13 +24,14 @@ from dospa.learners.one_vs_one import Pairs
 
 EXAMPLES, PAIRS = 20_000_000, Pairs.of(10)
 DASK_ML_EXAMPLES = 12 * BLOCK  # the CSR rows of all its pairs must fit in memory
+_BLOCKS = 4  # in a stretch
 Rows = tuple[sparse.csr_matrix, np.ndarray]
 
 
 def _stretches(store: str, examples: int) -> Iterator[list[Rows]]:
     """Each pair's rows and signs, in stretches so long that the cost of a call is slight."""
     blocks = Stream(Store.open(store), examples).read(0, examples, PAIRS.classes)
-    while stretch := [block for *_, block in islice(blocks, 4)]:
+    while stretch := [block for *_, block in islice(blocks, _BLOCKS)]:
         z = sparse.vstack([unit_rows(block.in_order()) for block in stretch], "csr")
         targets = PAIRS.targets(np.concatenate([block.label for block in stretch]))
         yield [(z[own], y[own]) for y in targets for own in [np.flatnonzero(~np.isnan(y))]]
@@ -43,14 +44,19 @@ def _test_error(store: str, models: list[Any]) -> float:
     return float(np.mean(PAIRS.predict(PAIRS.tally(scores, np.ones((2, 10)))) != test.label))
 
 
-def _bare_loop(store: str) -> tuple[float, float]:
-    """Seconds on two cores and the test error. The clock stops while the rows are made."""
-    models, spent = [averaged_pa() for _ in PAIRS], 0.0
+def _bare_loop(store: str, meanwhile: Callable[[], object]) -> tuple[float, float]:
+    """Seconds on two cores and the test error. The clock stops while the rows are made.
+
+    It stops for `meanwhile` too, in the middle of each third, so that both meet the same noise.
+    """
+    models, spent, count = [averaged_pa() for _ in PAIRS], 0.0, EXAMPLES // (_BLOCKS * BLOCK)
     with ThreadPoolExecutor(2) as threads:
-        for rows in _stretches(store, EXAMPLES):
+        for number, rows in enumerate(_stretches(store, EXAMPLES)):
             started = time.perf_counter()
             list(threads.map(bare_pass, models, *zip(*rows, strict=True)))
             spent += time.perf_counter() - started
+            if number in (count // 6, count // 2, 5 * count // 6):
+                meanwhile()
     return spent, _test_error(store, models)
 
 
@@ -88,17 +94,23 @@ def _against(title: str, run: Timed, peer: tuple[float, float]) -> Line:
 
 def measure(scratch: Path) -> Iterator[Line]:
     store = digits_store(scratch, EXAMPLES)
-    peer = _bare_loop(store)
-    dospa.verify(store)  # which brings it into the page cache
+    jobs: dict[str, dict[str, Any]] = {
+        "A whole `dos-8` run of 20M, against the bare loop": {},
+        "The same with one pair a task": {"pairs_per_task": 1, "shared_memory": 0},
+        "The same for `linear`": {"learners": "linear"},
+    }
+    turns: list[list[Timed]] = []
     with dospa.connect(useful_workers=2) as client:
         run = partial(timed_run, scratch, client, data=store, learners="dos-8", examples=EXAMPLES)
-        for title, keys in {
-            "A whole `dos-8` run of 20M, against the bare loop": {},
-            "The same with one pair a task": {"pairs_per_task": 1, "shared_memory": 0},
-        }.items():
-            middle = sorted((run(**keys) for _ in range(3)), key=lambda timed: timed.seconds)[1]
+
+        def take_turn() -> None:
+            dospa.verify(store, cluster=client)  # which brings it into the page cache
+            turns.append([run(**keys) for keys in jobs.values()])
+
+        peer = _bare_loop(store, take_turn)
+        for title, runs in zip(jobs, zip(*turns, strict=True), strict=True):
+            middle = sorted(runs, key=lambda timed: timed.seconds)[1]
             yield _against(title, middle, peer)
             yield from _stages(middle)
-        yield _against("The same for `linear`", run(learners="linear"), peer)
         short = run(learners="linear", examples=DASK_ML_EXAMPLES)
         yield _against("A `linear` run of 786k, against dask-ml", short, _dask_ml(store, client))
