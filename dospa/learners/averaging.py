@@ -50,7 +50,7 @@ def per_part(numbers: np.ndarray, like: np.ndarray) -> np.ndarray:
 def _mix(mean: np.ndarray, seen: np.ndarray, new: np.ndarray, new_seen: np.ndarray) -> None:
     """In place, since fresh memory costs a wide model more than the arithmetic."""
     share, new = new_seen / np.maximum(seen + new_seen, 1), np.ascontiguousarray(new, np.float32)
-    flat = mean.reshape(len(mean), -1)
+    flat = np.ascontiguousarray(mean).reshape(len(mean), -1)
     move_towards(flat, new.reshape(flat.shape), share.astype(np.float32))
     mean[...] = flat.reshape(mean.shape)  # NumPy skips this unless `flat` had to be a copy
 
