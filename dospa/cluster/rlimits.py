@@ -3,7 +3,6 @@
 import math
 import os
 
-from dospa.cluster import malloc
 from dospa.errors import DospaError
 
 # The address space of a process that has loaded the libraries, and what a driver and a worker
@@ -12,10 +11,9 @@ _LIBRARY_BYTES, _DRIVER_UNUSED_BYTES, _WORKER_UNUSED_BYTES = 0.6e9, 0.5e9, 0.3e9
 # How Python, the loader, the system and C++ say that there is no more.
 _SIGNS = ("start new thread", "failed to map segment", "Cannot allocate memory", "bad_alloc")
 # Each of these would reserve far more address space than it uses: a gigabyte for Arrow's own
-# allocator, and tens of megabytes for every heap of malloc and every thread of BLAS.
+# allocator, and tens of megabytes for every thread of BLAS.
 _SPARING = {
     "ARROW_DEFAULT_MEMORY_POOL": "system",
-    "MALLOC_ARENA_MAX": "1",
     "OPENBLAS_NUM_THREADS": "1",
 }
 
@@ -61,4 +59,3 @@ def spare_address_space() -> None:
     _require("dospa", _LIBRARY_BYTES, "raise that limit")
     if address_space() < math.inf:
         os.environ.update(_SPARING)
-        malloc.use_one_heap()

@@ -53,6 +53,7 @@ def tally_own_pairs_first(
     seen: np.ndarray,
     rows: Rows,
     labels: np.ndarray,
+    in_threads: bool = False,
 ) -> Tally:
     """As `tally_models`, but the votes are good only for predicting."""
     total, all_weights = Tally.empty(parts, len(models), labels), list(models.values())
@@ -76,7 +77,12 @@ def tally_own_pairs_first(
             votes[:, is_open] = tally_models(learner, setup, {"": weights}, *rest).votes[0]
 
     repeats = [k for k, both in enumerate(pairwise(all_weights), 1) if np.array_equal(*both)]
-    map_models(learner, tally, [k for k in range(len(models)) if k not in repeats])
+    distinct = [k for k in range(len(models)) if k not in repeats]
+    if in_threads:
+        map_models(learner, tally, distinct)
+    else:
+        for model in distinct:
+            tally(model)
     for k in repeats:
         total.votes[k], total.part_errors[k] = total.votes[k - 1], total.part_errors[k - 1]
     return total

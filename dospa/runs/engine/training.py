@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -209,7 +210,9 @@ class _Trainer:
         if name in self._snapshots and failures.survivors([name]):
             if not (whole := self._snapshots[name][position].add(Piece(numbers, models), seen)):
                 return
-            (models, seen), parts, tally = whole, context.problem, tally_own_pairs_first
+            # If other threads have left their pairs to this one, it should not work alone.
+            tally = partial(tally_own_pairs_first, in_threads=len(parts) < len(context.problem))
+            (models, seen), parts = whole, context.problem
             numbers = np.arange(len(parts))
         for rows, labels in context.evaluation_rows() if failures.survivors([name]) else ():
             with failures.blamed("scoring", name, parts):
