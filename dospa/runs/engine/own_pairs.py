@@ -12,6 +12,7 @@ import numpy as np
 from dospa.kernels.labels import COUNT
 from dospa.kernels.rows import Rows
 from dospa.learners.base import Arrays, Learner, Setup
+from dospa.learners.one_vs_one import Pairs
 from dospa.learners.problem import Problem
 from dospa.runs.output.pieces import Piece, join_pieces
 from dospa.runs.scoring import Tally, group_scores, map_models, tally_models
@@ -49,7 +50,7 @@ def tally_own_pairs_first(
     learner: Learner,
     setup: Setup,
     models: Arrays,
-    parts: Problem,
+    parts: Pairs,
     seen: np.ndarray,
     rows: Rows,
     labels: np.ndarray,
@@ -60,7 +61,7 @@ def tally_own_pairs_first(
     by_class = [
         (k, own, parts.take(own), examples)
         for k, label in enumerate(parts.classes)
-        for own in [np.nonzero(parts.array == label)[0]]
+        for own in [parts.parts_of(label)]
         if len(examples := np.flatnonzero(labels == label))
     ]
 
