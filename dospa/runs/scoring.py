@@ -1,8 +1,9 @@
 """Scoring models on examples. Groups of parts give tallies, which add up to a prediction."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -65,6 +66,7 @@ class Scores:
 def packed(examples: Examples, pack: Packer, problem: Problem) -> Iterator[tuple[Rows, np.ndarray]]:
     """The rows and labels of the examples. Each batch may overwrite the one before."""
     # Scoring a batch repacks the weights, which dominates on sparse data: use large batches.
+    # Twice the usual dense batch holds all of MNIST's test set.
     size = _SPARSE_ROWS_AT_ONCE if is_sparse(examples.x) else 2 * rows_at_once(examples.x.shape[1])
     size = min(size, _MOST_SCORES * len(problem) // problem.n_scores)
     for first in range(0, max(len(examples), 1), size):
@@ -152,6 +154,27 @@ def group_scores(
         raise NotFiniteError(int(numbers[error.part]), error.advice) from None
 
 
+def tally_distinct(
+    fill: Callable[[np.ndarray, np.ndarray, np.ndarray], None],
+    models: Arrays,
+    parts: Problem,
+    labels: np.ndarray,
+    each: Callable[..., Iterable[None]] = map,
+) -> Tally:
+    """Call `fill(weights, votes, part_errors)` for `each` model that differs from the one before.
+
+    Often `average` equals `naive`, and one scoring serves both.
+    """
+    total, weights = Tally.empty(parts, len(models), labels), list(models.values())
+    votes, errors = total.votes, total.part_errors
+    repeats = [k for k, both in enumerate(pairwise(weights), 1) if np.array_equal(*both)]
+    distinct = [k for k in range(len(models)) if k not in repeats]
+    list(each(lambda k: fill(weights[k], votes[k], errors[k]), distinct))
+    for k in repeats:
+        votes[k], errors[k] = votes[k - 1], errors[k - 1]
+    return total
+
+
 def tally_models(
     learner: Learner,
     setup: Setup,
@@ -162,15 +185,11 @@ def tally_models(
     labels: np.ndarray,
 ) -> Tally:
     """A group of parts at a time, so that the scores of many classes are never held at once."""
-    total, all_weights = Tally.empty(parts, len(models), labels), list(models.values())
-    votes, errors = total.votes, total.part_errors
-    for model, weights in enumerate(all_weights):
-        # Often `average` equals `naive`; reuse it.
-        if model and np.array_equal(weights, all_weights[model - 1]):
-            votes[model], errors[model] = votes[model - 1], errors[model - 1]
-            continue
+
+    def fill(weights: np.ndarray, votes: np.ndarray, errors: np.ndarray) -> None:
         for numbers, group in parts.groups:
             scores = group_scores(learner, setup, weights, numbers, group, rows)
-            parts.add_tally(votes[model], group, group.tally(scores, seen))
-            errors[model, numbers] = group.part_errors(scores, labels)
-    return total
+            parts.add_tally(votes, group, group.tally(scores, seen))
+            errors[numbers] = group.part_errors(scores, labels)
+
+    return tally_distinct(fill, models, parts, labels)

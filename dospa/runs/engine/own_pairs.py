@@ -5,7 +5,7 @@ whose class has lost one, and the predictions stay the same. That takes all pair
 """
 
 import threading
-from itertools import pairwise
+from functools import partial
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from dospa.learners.base import Arrays, Learner, Setup
 from dospa.learners.one_vs_one import Pairs
 from dospa.learners.problem import Problem
 from dospa.runs.output.pieces import Piece, join_pieces
-from dospa.runs.scoring import Tally, group_scores, map_models, tally_models
+from dospa.runs.scoring import Tally, group_scores, map_models, tally_distinct, tally_models
 
 _LEAST_CLASSES, _LEAST_EXAMPLES_OF_CLASS = 6, 100
 
@@ -34,7 +34,7 @@ class Snapshots:
         self._missing, self._lock = n_parts, threading.Lock()
         self._pieces, self._seen = list[Piece](), list[np.ndarray]()
 
-    def add(self, piece: Piece, seen: np.ndarray) -> tuple[Arrays, np.ndarray] | None:
+    def add(self, piece: Piece, seen: np.ndarray) -> tuple[Piece, np.ndarray] | None:
         """The thread that comes last gets the whole models, and the labels' statistics."""
         with self._lock:
             self._pieces.append(piece)
@@ -43,7 +43,7 @@ class Snapshots:
             if self._missing:
                 return None
         pieces, self._pieces = self._pieces, []
-        return join_pieces(pieces).arrays, np.max(self._seen, axis=0)
+        return join_pieces(pieces), np.max(self._seen, axis=0)
 
 
 def tally_own_pairs_first(
@@ -57,7 +57,6 @@ def tally_own_pairs_first(
     in_threads: bool = False,
 ) -> Tally:
     """As `tally_models`, but the votes are good only for predicting."""
-    total, all_weights = Tally.empty(parts, len(models), labels), list(models.values())
     by_class = [
         (k, own, parts.take(own), examples)
         for k, label in enumerate(parts.classes)
@@ -65,25 +64,17 @@ def tally_own_pairs_first(
         if len(examples := np.flatnonzero(labels == label))
     ]
 
-    def tally(model: int) -> None:
-        weights, votes, is_open = all_weights[model], total.votes[model], seen[COUNT, labels] == 0
+    def fill(weights: np.ndarray, votes: np.ndarray, errors: np.ndarray) -> None:
+        is_open = seen[COUNT, labels] == 0
         for k, own, group, examples in by_class:
             scores = group_scores(learner, setup, weights, own, group, rows.take(examples))
             is_lost = (scores.astype(np.float32) >= 0) != (group.array[:, 0] == parts.classes[k])
-            total.part_errors[model, own] += is_lost.sum(axis=0, dtype=np.int32)
+            errors[own] += is_lost.sum(axis=0, dtype=np.int32)
             is_open[examples] |= is_lost.any(axis=1)
             votes[k, examples] = 1
         if is_open.any():
             rest = parts, seen, rows.take(is_open), labels[is_open]
             votes[:, is_open] = tally_models(learner, setup, {"": weights}, *rest).votes[0]
 
-    repeats = [k for k, both in enumerate(pairwise(all_weights), 1) if np.array_equal(*both)]
-    distinct = [k for k in range(len(models)) if k not in repeats]
-    if in_threads:
-        map_models(learner, tally, distinct)
-    else:
-        for model in distinct:
-            tally(model)
-    for k in repeats:
-        total.votes[k], total.part_errors[k] = total.votes[k - 1], total.part_errors[k - 1]
-    return total
+    each = partial(map_models, learner) if in_threads else map
+    return tally_distinct(fill, models, parts, labels, each)

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import partial
@@ -17,6 +17,7 @@ from dospa.kernels.rows import aligned_copy
 from dospa.learners import training
 from dospa.learners.base import Arrays
 from dospa.learners.batch import Batch
+from dospa.learners.problem import Problem
 from dospa.runs.engine.blocks import BlockCache
 from dospa.runs.engine.context import Failures, TaskContext, Usage
 from dospa.runs.engine.outcome import Learned, Outcome, TallySum, Timing, add_outcomes
@@ -202,23 +203,33 @@ class _Trainer:
                     self._score(name, position)
 
     def _score(self, name: str, position: int) -> None:
-        context, parts, failures = self._context, self.parts, self._failures
-        learner, setup, tallies = context.entries[name].learner, context.setups[name], []
-        seen, numbers, tally = self._traces[name].seen_labels, self._partition.parts, tally_models
-        with failures.blamed("training", name, parts):
-            models = context.snapshot(name, self.state[name], parts, position)
-        if name in self._snapshots and failures.survivors([name]):
-            if not (whole := self._snapshots[name][position].add(Piece(numbers, models), seen)):
-                return
+        context, seen = self._context, self._traces[name].seen_labels
+        with self._failures.blamed("training", name, self.parts):
+            models = context.snapshot(name, self.state[name], self.parts, position)
+        own = Piece(self._partition.parts, models)
+        if name not in self._snapshots or not self._failures.survivors([name]):
+            self._add_tally(name, position, tally_models, own, self.parts, seen)
+        elif gathered := self._snapshots[name][position].add(own, seen):
             # If other threads have left their pairs to this one, it should not work alone.
-            tally = partial(tally_own_pairs_first, in_threads=len(parts) < len(context.problem))
-            (models, seen), parts = whole, context.problem
-            numbers = np.arange(len(parts))
+            tally = partial(tally_own_pairs_first, in_threads=len(own.parts) < len(context.problem))
+            self._add_tally(name, position, tally, gathered[0], context.problem, gathered[1])
+
+    def _add_tally(
+        self,
+        name: str,
+        position: int,
+        tally: Callable[..., Tally],
+        models: Piece,
+        parts: Problem,
+        seen: np.ndarray,
+    ) -> None:
+        context, failures, tallies = self._context, self._failures, []
+        given = context.entries[name].learner, context.setups[name], models.arrays, parts, seen
         for rows, labels in context.evaluation_rows() if failures.survivors([name]) else ():
             with failures.blamed("scoring", name, parts):
-                tallies.append(tally(learner, setup, models, parts, seen, rows, labels))
+                tallies.append(tally(*given, rows, labels))
         if failures.survivors([name]):
-            self._sums[name][position].add(numbers, Tally.concatenate(tallies))
+            self._sums[name][position].add(models.parts, Tally.concatenate(tallies))
 
     def outcome(self, worker: str) -> Outcome:
         steps, seconds = 0, self._usage.seconds
