@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks.common import DOSPA, Line, best_error, call, medians, new_folder, seconds
+from benchmarks.common import DOSPA, Line, best_error, call, medians, new_folder
 
 EMPTY_CLUSTER = """
 from distributed import Client, LocalCluster
@@ -30,17 +30,16 @@ def _warm(scratch: Path) -> Iterator[Line]:
 
 
 def _cold(scratch: Path) -> Iterator[Line]:
-    call(*DOSPA, "run", f"--out={(out := new_folder(scratch))}")  # so that both find warm disks
-    shutil.rmtree(out)
-    cache, times, errors = os.environ | {"NUMBA_CACHE_DIR": str(scratch / "kernels")}, [], []
-    for _ in range(2):
-        command = partial(call, *DOSPA, "run", f"--out={(out := new_folder(scratch))}", env=cache)
-        times.append(seconds(command))
-        errors.append(best_error(out))
-        shutil.rmtree(out)
-        os.sync()
+    kernels, out = scratch / "kernels", scratch / "default-job"
+
+    def run(*removed: Path) -> None:
+        for folder in (out, *removed):
+            shutil.rmtree(folder, ignore_errors=True)
+        call(*DOSPA, "run", f"--out={out}", env=os.environ | {"NUMBA_CACHE_DIR": str(kernels)})
+
+    times = medians({"cold": partial(run, kernels), "again": run}, 3)
     title = "The default job with no compiled code, against the same again"
-    yield Line(title, times[0], times[1], "s", errors=tuple(errors))
+    yield Line(title, times["cold"], times["again"], "s", errors=(best_error(out),))
 
 
 def measure(scratch: Path) -> Iterator[Line]:
