@@ -11,6 +11,7 @@ from typing import Any
 from dospa.cluster.user_code import UserCode
 from dospa.data.schema.columns import MOST_TABLE_NUMBERS
 from dospa.data.source import DataInfo, Source
+from dospa.data.sources import is_name
 from dospa.features.registry import parse_features
 from dospa.learners.joint import Joint
 from dospa.learners.problems import MAX_PAIRED_CLASSES, make_problem
@@ -113,4 +114,5 @@ def with_defaults(spec: Spec, source: Source, begun: Spec | None) -> Spec:
     whole = Spec.load(spec, **{key: value for key, value in keys.items() if key not in given})
     if spec.out or spec.name or "learners" in given:
         return whole
-    return Spec.load(whole, out=whole.folder_named(PurePath(spec.data or "").stem))
+    data = spec.data or ""
+    return Spec.load(whole, out=whole.folder_named(data if is_name(data) else PurePath(data).stem))

@@ -118,3 +118,7 @@ def test_a_stream_that_drifts_is_read_once():
     assert {name: dospa.dry_run(data=f"{name}/size=900")["passes"] for name in passes} == passes
     with pytest.raises(dospa.DospaError, match="average_half_life needs time_averages"):
         dospa.dry_run(data="sea", learners="linear/time_averages=false/average_half_life=99")
+
+
+def test_a_runs_folder_is_named_from_the_whole_source():
+    assert "/runs/sea_at_2k_noise_0_1-" in dospa.dry_run(data="sea/at=2k/noise=0.1")["out"]
