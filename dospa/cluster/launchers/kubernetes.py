@@ -153,7 +153,7 @@ def _cluster_spec(options: dict[str, Any]) -> dict[str, Any]:
         jupyter=options.pop("jupyter", False),
         **given,
     )
-    spec = yaml.safe_load(Path(spec).read_text()) if isinstance(spec, str) else spec
+    spec = yaml.safe_load(Path(spec).read_bytes()) if isinstance(spec, str) else spec
     validate_cluster_name(spec["metadata"]["name"])
     body, extra = spec["spec"], options.pop("pod", {})
     body["idleTimeout"] = _take(options, "idle_timeout") or body.get("idleTimeout") or IDLE_SECONDS
