@@ -5,6 +5,7 @@ Both have a basis of 1,000, the same kernel and one core, and both make their di
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from sklearn.linear_model import SGDClassifier
 from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_limits
 
-from benchmarks.common import Line, past_startup, seconds
+from benchmarks.common import Line, one_core, past_startup, seconds
 from dospa.data.infimnist.generator import Infimnist
 from dospa.data.stream import Stream
 
@@ -24,9 +25,10 @@ PAIR = np.array([4, 9])
 def measure(scratch: Path) -> Iterator[Line]:
     stream = Stream(Infimnist(), POSITIONS)
     basis = Nystroem(gamma=2.0, n_components=1000, random_state=0)
-    # The better of the peer's two usual losses, with the run's regularisation.
+    # The best of the peer's two usual losses, averaged or not, with the run's regularisation.
     peers = [
-        SGDClassifier(loss, alpha=1e-6, random_state=0) for loss in ("hinge", "modified_huber")
+        SGDClassifier(loss, alpha=1e-6, average=average, random_state=0)
+        for loss, average in product(("hinge", "modified_huber"), (False, True))
     ]
     spent = np.zeros(len(peers))
 
@@ -44,9 +46,9 @@ def measure(scratch: Path) -> Iterator[Line]:
     errors = [1 - peer.score(features, test.label) for peer in peers]
     error, peer_seconds = min(errors), shared + spent[np.argmin(errors)]
 
-    run = past_startup(
-        scratch, 1, data="infimnist", examples=POSITIONS, learners="svm", pairs="4-9"
-    )
+    with one_core():  # or idle threads would help
+        keys = {"data": "infimnist", "examples": POSITIONS, "learners": "svm", "pairs": "4-9"}
+        run = past_startup(scratch, 1, **keys)
     ours = run.results.test_error.values[0, 0, -1]
     yield Line(
         "`svm` on a million of 4-9, against Nystroem and SGD", run.seconds, peer_seconds, "s", True
