@@ -66,7 +66,9 @@ class Memory:
     def worker(self, threads: int, working_threads: int) -> int:
         """It holds three states: the last reported, the next, and the one in training."""
         reading = self.blocks(threads) * self._filled + self._fetched + self._scored
-        learning = 3 * self.states + self._largest + 2 * self._histories
+        # It exports all models at once, and saves a learner from a copy and that copy's bytes.
+        saving = max(self.models, 2 * self._largest)
+        learning = 3 * self.states + saving + 2 * self._histories
         fixed = _WORKER_BYTES + self._prepared + threads * self._tallies
         return int(fixed + reading + min(1, threads / working_threads) * learning)
 
