@@ -206,8 +206,10 @@ class _Trainer:
         context, seen = self._context, self._traces[name].seen_labels
         with self._failures.blamed("training", name, self.parts):
             models = context.snapshot(name, self.state[name], self.parts, position)
+        if not self._failures.survivors([name]):
+            return
         own = Piece(self._partition.parts, models)
-        if name not in self._snapshots or not self._failures.survivors([name]):
+        if name not in self._snapshots:
             self._add_tally(name, position, tally_models, own, self.parts, seen)
         elif gathered := self._snapshots[name][position].add(own, seen):
             # If other threads have left their pairs to this one, it should not work alone.
@@ -225,7 +227,7 @@ class _Trainer:
     ) -> None:
         context, failures, tallies = self._context, self._failures, []
         given = context.entries[name].learner, context.setups[name], models.arrays, parts, seen
-        for rows, labels in context.evaluation_rows() if failures.survivors([name]) else ():
+        for rows, labels in context.evaluation_rows():
             with failures.blamed("scoring", name, parts):
                 tallies.append(tally(*given, rows, labels))
         if failures.survivors([name]):

@@ -11,6 +11,7 @@ from dospa.learners.one_vs_one import Pairs
 from dospa.learners.pa.linear import Linear
 from dospa.learners.rows import SparsePacker
 from dospa.runs.engine import own_pairs, training
+from dospa.runs.engine.context import TaskContext
 from dospa.runs.scoring import tally_models
 
 
@@ -56,3 +57,21 @@ def test_a_run_scores_fewer_rows_and_gives_the_same_results(tmp_path, monkeypatc
     last = found.prediction.sel(model="average").isel(learner=0)
     predicted = dospa.predict(tmp_path / "own pairs", mnist.images("test"), model="average")
     np.testing.assert_array_equal(predicted.astype(int), last)
+
+
+@pytest.mark.parametrize("saves_time", [False, True])
+def test_a_failed_snapshot_costs_only_its_learner(tmp_path, monkeypatch, saves_time):
+    snapshot = TaskContext.snapshot
+
+    def failing(self, name, state, parts, position):
+        if name == "linear" and position == 4096:  # a test point
+            raise ValueError("no weights")
+        return snapshot(self, name, state, parts, position)
+
+    monkeypatch.setattr(TaskContext, "snapshot", failing)
+    monkeypatch.setattr(training, "saves_time", lambda *_: saves_time)
+    keys = {"data": "infimnist", "examples": 5000, "learners": ["linear", "perceptron"]}
+    with pytest.raises(dospa.LearnerError, match="no weights") as raised:
+        dospa.run(out=tmp_path / "run", report=False, **keys)
+    assert list(raised.value.failures) == ["linear"]
+    assert raised.value.results.test_error.sel(learner="perceptron").min() < 0.2
