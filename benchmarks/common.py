@@ -49,8 +49,12 @@ def seconds(work: Callable[[], object]) -> float:
 
 def medians(contenders: dict[Any, Callable[[], object]], rounds: int = 5) -> dict[Any, float]:
     """Median seconds after a warm-up. Taking turns spreads the machine's noise over all of them."""
-    times = [{name: seconds(work) for name, work in contenders.items()} for _ in range(rounds + 1)]
-    return {name: statistics.median(turn[name] for turn in times[1:]) for name in contenders}
+    times: dict[Any, list[float]] = {name: [] for name in contenders}
+    for _ in range(rounds + 1):
+        for name, work in contenders.items():
+            os.sync()  # or this turn would pay for the files that the last one wrote
+            times[name].append(seconds(work))
+    return {name: statistics.median(turns[1:]) for name, turns in times.items()}
 
 
 @contextlib.contextmanager

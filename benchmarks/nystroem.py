@@ -16,14 +16,16 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.common import Line, one_core, past_startup, seconds
 from dospa.data.infimnist.generator import Infimnist
+from dospa.data.source import Examples
 from dospa.data.stream import Stream
 
 POSITIONS = 5_090_000  # of which a million are 4s and 9s
+VALIDATION = 200_000  # the positions after those, on which the peer's setting is chosen
 PAIR = np.array([4, 9])
 
 
 def measure(scratch: Path) -> Iterator[Line]:
-    stream = Stream(Infimnist(), POSITIONS)
+    stream = Stream(Infimnist(), POSITIONS + VALIDATION)
     basis = Nystroem(gamma=2.0, n_components=1000, random_state=0)
     # The best of the peer's two usual losses, averaged or not, with the run's regularisation.
     peers = [
@@ -32,19 +34,26 @@ def measure(scratch: Path) -> Iterator[Line]:
     ]
     spent = np.zeros(len(peers))
 
+    def unit_rows(examples: Examples) -> np.ndarray:
+        return normalize(examples.in_order().astype(np.float32), copy=False)
+
     def fit() -> None:
         for start, _, examples in stream.read(0, POSITIONS, PAIR):
-            x = normalize(examples.in_order().astype(np.float32), copy=False)
+            x = unit_rows(examples)
             features = basis.transform(x) if start else basis.fit_transform(x)
             for number, peer in enumerate(peers):
                 spent[number] += seconds(partial(peer.partial_fit, features, examples.label, PAIR))
 
-    with threadpool_limits(1):
+    def mistakes(examples: Examples) -> np.ndarray:
+        features = basis.transform(unit_rows(examples))
+        return np.array([np.sum(peer.predict(features) != examples.label) for peer in peers])
+
+    with one_core(), threadpool_limits(1):
         shared = seconds(fit) - spent.sum()
+    later = stream.read(POSITIONS, POSITIONS + VALIDATION, PAIR)
+    best = np.argmin(sum(mistakes(examples) for _, _, examples in later))
     test = stream.read_evaluation(False, PAIR, 0)
-    features = basis.transform(normalize(test.in_order().astype(np.float32)))
-    errors = [1 - peer.score(features, test.label) for peer in peers]
-    error, peer_seconds = min(errors), shared + spent[np.argmin(errors)]
+    error, peer_seconds = mistakes(test)[best] / len(test.label), shared + spent[best]
 
     with one_core():  # or idle threads would help
         keys = {"data": "infimnist", "examples": POSITIONS, "learners": "svm", "pairs": "4-9"}

@@ -1,7 +1,6 @@
 """Whole commands on digits, in new processes."""
 
 import os
-import shutil
 import sys
 from collections.abc import Iterator
 from functools import partial
@@ -30,16 +29,18 @@ def _warm(scratch: Path) -> Iterator[Line]:
 
 
 def _cold(scratch: Path) -> Iterator[Line]:
-    kernels, out = scratch / "kernels", scratch / "default-job"
+    outs = {}
 
-    def run(*removed: Path) -> None:
-        for folder in (out, *removed):
-            shutil.rmtree(folder, ignore_errors=True)
-        call(*DOSPA, "run", f"--out={out}", env=os.environ | {"NUMBA_CACHE_DIR": str(kernels)})
+    def run(name: str) -> None:
+        """A cold run compiles into a new folder, and the next run finds the code there."""
+        outs[name] = new_folder(scratch)
+        kernels = {"NUMBA_CACHE_DIR": f"{outs['cold']}-kernels"}
+        call(*DOSPA, "run", f"--out={outs[name]}", env=os.environ | kernels)
 
-    times = medians({"cold": partial(run, kernels), "again": run}, 3)
+    times = medians({name: partial(run, name) for name in ("cold", "again")}, 3)
     title = "The default job with no compiled code, against the same again"
-    yield Line(title, times["cold"], times["again"], "s", errors=(best_error(out),))
+    errors = tuple(map(best_error, outs.values()))
+    yield Line(title, times["cold"], times["again"], "s", errors=errors)
 
 
 def measure(scratch: Path) -> Iterator[Line]:
