@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import psutil
+from threadpoolctl import threadpool_limits
 
 import dospa
 from dospa.data.store.shards import DEFAULT_COMPRESSION
@@ -62,7 +63,8 @@ def one_core() -> Iterator[None]:
     usual = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(usual)})
     try:
-        yield
+        with threadpool_limits(1):
+            yield
     finally:
         os.sched_setaffinity(0, usual)
 

@@ -12,7 +12,6 @@ import numpy as np
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import SGDClassifier
 from sklearn.preprocessing import normalize
-from threadpoolctl import threadpool_limits
 
 from benchmarks.common import Line, one_core, past_startup, seconds
 from dospa.data.infimnist.generator import Infimnist
@@ -48,7 +47,7 @@ def measure(scratch: Path) -> Iterator[Line]:
         features = basis.transform(unit_rows(examples))
         return np.array([np.sum(peer.predict(features) != examples.label) for peer in peers])
 
-    with one_core(), threadpool_limits(1):
+    with one_core():
         shared = seconds(fit) - spent.sum()
     later = stream.read(POSITIONS, POSITIONS + VALIDATION, PAIR)
     best = np.argmin(sum(mistakes(examples) for _, _, examples in later))

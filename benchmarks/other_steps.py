@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.kernel_approximation import RBFSampler
-from threadpoolctl import threadpool_limits
 
 from benchmarks import vowpal
 from benchmarks.common import Line, medians, one_core
@@ -47,7 +46,7 @@ def measure(scratch: Path) -> Iterator[Line]:
     contenders = {name: partial(dospa_pass, name, batches) for name in ours}
     contenders["its perceptron"] = partial(_perceptron, csr, signs)
     contenders["its map"] = partial(_fourier, csr[:FOURIER_ROWS].toarray(), signs)
-    with threadpool_limits(1), one_core():
+    with one_core():
         ns = {name: 1e9 * time / len(signs) for name, time in medians(contenders, 3).items()}
     peers = {
         "scikit-learn's averaged perceptron": ns["its perceptron"],

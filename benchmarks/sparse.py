@@ -136,7 +136,6 @@ def widths(scratch: Path) -> Iterator[Line]:
         for spread in (22, 1):
             train, test = hashed(ROWS, 1, 20, spread), hashed(TEST_ROWS, 2, 20, spread)
             store = dospa.import_data(scratch / "hashed", train, test=test, cluster=client)
-            os.sync()
             keys = {"data": store, "learners": "dos-8", "validation": 0, "cluster": client}
             times += medians({0: partial(run_afresh, scratch / "wide-run", **keys)}, 3).values()
             errors.append(best_error(scratch / "wide-run"))

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from benchmarks.common import Line, digits_store, medians, one_core
 from benchmarks.steps import averaged_pa, bare_pass, pair_rows
@@ -50,7 +49,7 @@ def measure(scratch: Path) -> Iterator[Line]:
         "Reading it, with `gradient` features": _making(lz4, "gradient"),
         "peer": lambda: bare_pass(averaged_pa(), csr, signs),
     }
-    with threadpool_limits(1), one_core():
+    with one_core():
         times = medians(contenders, 9)
     peer = 1e9 * times.pop("peer") / len(signs)
     for name, time in times.items():

@@ -14,7 +14,6 @@ from river.linear_model import PAClassifier
 from scipy import sparse
 from sklearn.linear_model import SGDClassifier
 from sklearn.preprocessing import normalize
-from threadpoolctl import threadpool_limits
 
 from benchmarks.common import Line, medians, one_core
 from dospa.data.infimnist.generator import Infimnist
@@ -131,7 +130,7 @@ def measure(scratch: Path) -> Iterator[Line]:
         "peer": lambda: bare_pass(averaged_pa(), csr, signs),
         "river": partial(_river_pass, as_dicts(csr[:RIVER_ROWS]), signs),
     }
-    with threadpool_limits(1), one_core():
+    with one_core():
         times = medians(contenders, rounds=15)
     ns = {name: 1e9 * time / len(signs) for name, time in times.items()}
     for name in ours:
